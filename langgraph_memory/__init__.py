@@ -1,0 +1,1 @@
+"""Memory for LangGraph agents: journaled facts, compaction, and a checkpointer that grows linearly."""

@@ -1,0 +1,1 @@
+"""Budgets: the ledger, and metering of every physical call."""

@@ -1,0 +1,1 @@
+"""JournalSaver, the checkpointer."""

@@ -1,0 +1,1 @@
+"""What an agent sees: history, notes, summaries and the prompt."""

@@ -1,0 +1,137 @@
+"""Keyword search: BM25 over our own postings.
+
+FTS5 and Postgres's text search have no statistics per scope, split Chinese differently, and parse queries as syntax.
+"""
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from py_rust_stemmers import SnowballStemmer
+from sqlalchemy import bindparam, delete, insert, select
+
+from langgraph_memory.db.database import Tx
+from langgraph_memory.db.schema.core import corpora, postings
+from langgraph_memory.db.sql import batches, upsert
+from langgraph_memory.ids import digest64
+
+MAX_QUERY_TERMS = 64
+_K1, _B = 1.2, 0.75
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, kana, Han, Hangul
+_WORD = re.compile(
+    f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff])"
+)
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_STEMMER = SnowballStemmer("english")
+_STOP_TEXT = """a about after all also am an and any are as at be been before being both but by can could d did do does
+    doing for from had has have having he her here hers him his how i if in into is it its just ll m me my no nor not of
+    on or our out re s she should so some such t than that the their them then there these they this those to too up us
+    ve very was we were what when where which while who whom whose why will with would you your"""
+STOP_WORDS = frozenset(_STOP_TEXT.split())
+
+_OF = (postings.c.kind == bindparam("kind"), postings.c.corpus == bindparam("corpus"))
+_COLUMNS = (postings.c.term, postings.c.doc, postings.c.frequency, postings.c.length)
+_ALL = select(*_COLUMNS).where(*_OF, postings.c.term.in_(bindparam("terms", expanding=True)))
+_NEWEST = (
+    select(*_COLUMNS)
+    .where(*_OF, postings.c.term == bindparam("term"))
+    .order_by(postings.c.doc.desc())
+    .limit(bindparam("limit"))
+)
+_REMOVE = delete(postings).where(*_OF, postings.c.doc.in_(bindparam("docs", expanding=True)))
+_STATS = select(corpora.c.docs, corpora.c.length).where(
+    corpora.c.kind == bindparam("kind"), corpora.c.corpus == bindparam("corpus")
+)
+_COUNT = upsert(corpora, add=["docs", "length"])
+_ADD = insert(postings)
+
+
+def words(text: str) -> list[str]:
+    """Split into lower-case words without accents. Scripts with no spaces give each character and each pair."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    found: list[str] = []
+    for run, word in _WORD.findall(text.casefold()):
+        found += [word] if word else [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
+    return found
+
+
+@functools.lru_cache(maxsize=65_536)
+def term(word: str) -> int:
+    """The stored form of a word: a hash of its stem."""
+    return digest64(_STEMMER.stem_word(word).encode())
+
+
+def query_terms(query: str) -> list[int]:
+    """The distinct terms of a query, without stop words unless it has nothing else."""
+    found = words(query)
+    telling = [word for word in found if word not in STOP_WORDS] or found
+    return list(dict.fromkeys(map(term, telling)))[:MAX_QUERY_TERMS]
+
+
+@dataclass(frozen=True, slots=True)
+class KeywordIndex:
+    """The postings of one kind of document. A corpus is a scope or a thread; writers hold its lock."""
+
+    kind: int
+
+    def add(self, tx: Tx, corpus: int, docs: Mapping[int, str]) -> None:
+        """Index documents, by number, that are not indexed yet."""
+        key = {"kind": self.kind, "corpus": corpus}
+        counted = {doc: Counter(map(term, found)) for doc, text in docs.items() if (found := words(text))}
+        lengths = {doc: counts.total() for doc, counts in counted.items()}
+        rows = [
+            {**key, "term": hashed, "doc": doc, "frequency": frequency, "length": lengths[doc]}
+            for doc, counts in counted.items()
+            for hashed, frequency in counts.items()
+        ]
+        if rows:
+            tx.execute(_ADD, rows)
+            tx.execute(_COUNT, {**key, "docs": len(lengths), "length": sum(lengths.values())})
+
+    def remove(self, tx: Tx, corpus: int, docs: Collection[int]) -> None:
+        """Forget documents. This reads the whole corpus, so it is for deletion and erasure."""
+        key = {"kind": self.kind, "corpus": corpus}
+        for batch in batches(docs):
+            gone = tx.execute(_REMOVE.returning(postings.c.doc, postings.c.length), {**key, "docs": batch}).all()
+            if lengths := {row.doc: row.length for row in gone}:
+                tx.execute(_COUNT, {**key, "docs": -len(lengths), "length": -sum(lengths.values())})
+
+    def drop(self, tx: Tx, corpus: int) -> None:
+        for table in (postings, corpora):
+            tx.execute(delete(table).where(table.c.kind == self.kind, table.c.corpus == corpus))
+
+    def scores(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> dict[int, float]:
+        """BM25 by document. With `newest`, each term reaches only that many documents, which bounds the cost."""
+        key = {"kind": self.kind, "corpus": corpus}
+        stats = tx.execute(_STATS, key).first()
+        if not terms or not stats or not stats.docs:
+            return {}
+        docs, mean = stats.docs, stats.length / stats.docs
+        by_term: dict[int, list[Any]] = defaultdict(list)
+        queries = (
+            [(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
+            if newest
+            else [(_ALL, {**key, "terms": terms})]
+        )
+        for statement, params in queries:
+            for row in tx.execute(statement, params).all():
+                by_term[row[0]].append(row)
+        scores: dict[int, float] = defaultdict(float)
+        for rows in by_term.values():
+            holding: float = len(rows)
+            if holding == newest:  # assume that older documents hold it as often as these
+                holding = min(docs, docs * holding / max(docs - rows[-1][1], holding))
+            weight = math.log(1 + (docs - holding + 0.5) / (holding + 0.5)) * (_K1 + 1)
+            for _, doc, frequency, length in rows:
+                scores[doc] += weight * frequency / (frequency + _K1 * (1 - _B + _B * length / mean))
+        return scores
+
+
+FACTS = KeywordIndex(1)
+HISTORY = KeywordIndex(2)

@@ -1,0 +1,1 @@
+"""Tables of checkpoints and pending writes."""

@@ -1,0 +1,70 @@
+"""Tables that several parts share: settings, threads, revocations and the keyword index."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, SmallInteger, Table
+
+from langgraph_memory.db.sql import Json, Serial, Str
+
+metadata = MetaData()
+
+settings = Table(
+    "lgm_settings",
+    metadata,
+    Column("name", Str, primary_key=True),
+    Column("value", Json),
+)
+
+threads = Table(
+    "lgm_threads",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("name", Str, nullable=False, unique=True),  # LangGraph's thread id
+    Column("owner", Str, index=True),  # hash of the user id, which outlasts the user's erasure
+    Column("user_id", Str),
+    Column("project", Str),  # null until a memory node has run on the thread
+    Column("shared", Boolean, nullable=False, default=False),  # the owner is not the config's user: a chat room, say
+    Column("generation", Integer, nullable=False, default=0),  # rises with each erasure
+    Column("guard", Json),  # holds back the turn that an erasure overtook; see db/threads.py
+    sqlite_autoincrement=True,
+)
+
+markers = Table(
+    "lgm_markers",  # erased messages and notes, which are never stored or shown again
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+revocations = Table(
+    "lgm_revocations",
+    metadata,
+    Column("space", Str, primary_key=True),  # ids.digest(user, project)
+    Column("source", Str, primary_key=True),
+    Column("whole", Boolean, primary_key=True),  # every revision, present and future
+    Column("revision", Str, primary_key=True),  # empty if whole
+    Column("agent", Str, primary_key=True),  # empty for the project's shared facts
+    Column("at", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+postings = Table(
+    "lgm_postings",
+    metadata,
+    Column("kind", SmallInteger, primary_key=True),
+    Column("corpus", BigInteger, primary_key=True),
+    Column("term", BigInteger, primary_key=True),  # hashed
+    Column("doc", BigInteger, primary_key=True),
+    Column("frequency", Integer, nullable=False),
+    Column("length", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+corpora = Table(
+    "lgm_corpora",
+    metadata,
+    Column("kind", SmallInteger, primary_key=True),
+    Column("corpus", BigInteger, primary_key=True),
+    Column("docs", BigInteger, nullable=False),
+    Column("length", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)

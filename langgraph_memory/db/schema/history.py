@@ -1,0 +1,85 @@
+"""Tables of a thread's history: messages, the chains that order them, summaries, and what each agent last did."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
+
+from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import Json, Str
+
+messages = Table(
+    "lgm_messages",  # each version of a message or a note, once a thread
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("id", Str, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    Column("role", Str, nullable=False),  # user, assistant, tool, system; memory (our tools' results); note
+    Column("turn", Str),  # id of the user's message that began its turn
+    Column("origin", Str),  # the thread where it was said, if that is another
+    Column("refs", Json),  # the facts, messages, notes and summaries that it rests on
+    Column("at", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),  # compressed JSON
+    Index("lgm_messages_id", "thread", "id"),
+    Index("lgm_messages_origin", "thread", "origin", "turn"),
+)
+
+entries = Table(
+    "lgm_entries",  # a message's place in a chain; its parent is the entry one depth up
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("branch", BigInteger, primary_key=True),
+    Column("depth", Integer, primary_key=True),
+    Column("parent", BigInteger, nullable=False),  # the parent's branch, or 0 at the root
+    Column("seq", Integer, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    Index("lgm_entries_seq", "thread", "seq"),
+    sqlite_with_rowid=False,
+)
+
+branches = Table(
+    "lgm_branches",  # runs of entries that begin at a fork
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("branch", BigInteger, primary_key=True),
+    Column("path", Json, nullable=False),  # [branch, end depth] of each run that leads here
+)
+
+summaries = Table(
+    "lgm_summaries",
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),
+    Column("span", Str, nullable=False),  # hash of the range and the purpose
+    Column("writer", Str, nullable=False),  # model, agent or extractive
+    Column("level", Integer, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("seen_branch", BigInteger, nullable=False),  # the writer saw nothing outside [start, seen_stop)
+    Column("seen_stop", Integer, nullable=False),
+    Column("basis", Json, nullable=False),  # what else it rests on, and what its writer asked to keep
+    Column("text", Str, nullable=False),
+    Column("at", Double, nullable=False),
+    Index("lgm_summaries_span", "thread", "span"),
+)
+
+lanes = Table(
+    "lgm_lanes",  # one agent's latest position in a thread; no message text
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("agent", Str, primary_key=True),
+    Column("path", Str, primary_key=True),  # the nodes that it is nested in
+    Column("turn", Str),  # the running turn
+    Column("stopped", Str),  # the turn that was asked to stop
+    Column("data", Json, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+prompts = Table(
+    "lgm_prompts",  # what each model call was given: sizes and receipts, no text
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("agent", Str, primary_key=True),
+    Column("branch", BigInteger, primary_key=True),
+    Column("depth", Integer, primary_key=True),  # the reply takes this depth
+    Column("data", Json, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,77 @@
+"""Column types and statements that mean the same on SQLite and Postgres."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import BigInteger, Dialect, Integer, Table, Text, TextClause, TypeDecorator, bindparam, text
+from sqlalchemy.types import TypeEngine
+
+T = TypeVar("T")
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff\uffff]")
+_ESCAPED = re.compile("\uffff([0-9a-f]{4})")
+
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+"""A generated primary key. Give its table `sqlite_autoincrement=True` if a deleted key must not come back."""
+
+
+class Str(TypeDecorator[str]):
+    """Any Python string, ordered by code point. NUL and lone surrogates, which the drivers refuse, are escaped."""
+
+    impl = Text
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[str]:
+        return Text(collation="C") if dialect.name == "postgresql" else Text()
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or (value.isascii() and "\0" not in value):
+            return value
+        return _UNSTORABLE.sub(lambda match: f"\uffff{ord(match[0]):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or "\uffff" not in value:
+            return value
+        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+
+
+class Json(TypeDecorator[Any]):
+    """Plain data as ASCII JSON text."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+def upsert(
+    table: Table, *, replace: Sequence[str] = (), add: Sequence[str] = (), omit: Sequence[str] = ()
+) -> TextClause:
+    """An insert of every column but `omit`. Build it once, at import.
+
+    On a clash of primary keys the `replace` columns take the new values and the `add` columns are increased by
+    them. With neither, a clash on any unique key leaves the old row.
+    """
+    columns = [column for column in table.c if column.name not in omit]
+    changes = [f'"{name}" = excluded."{name}"' for name in replace]
+    changes += [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add]
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    action = f"({key}) DO UPDATE SET {', '.join(changes)}" if changes else "DO NOTHING"
+    names = ", ".join(f'"{column.name}"' for column in columns)
+    values = ", ".join(f":{column.name}" for column in columns)
+    statement = text(f"INSERT INTO {table.name} ({names}) VALUES ({values}) ON CONFLICT {action}")
+    return statement.bindparams(*(bindparam(column.name, type_=column.type) for column in columns))
+
+
+def batches(items: Iterable[T], size: int = 2_000) -> Iterator[list[T]]:
+    """Split `items` so that an IN list stays within both databases' limits on parameters."""
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch

@@ -1,0 +1,155 @@
+"""Threads: who owns them, what was erased from them, and copying and deleting their history."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
+
+from langgraph_memory.db import keywords
+from langgraph_memory.db.database import Tx
+from langgraph_memory.db.schema import history
+from langgraph_memory.db.schema.core import markers, threads
+from langgraph_memory.db.sql import Str, upsert
+from langgraph_memory.errors import ConflictError
+from langgraph_memory.ids import digest
+from langgraph_memory.redaction import Fingerprint, Redaction
+
+_FIND = select(threads).where(threads.c.name == bindparam("name"))
+_MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
+_MARK = upsert(markers)
+_HISTORY = (history.messages, history.entries, history.branches, history.summaries, history.prompts, history.lanes)
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """A row of the threads table.
+
+    A run that an erasure overtakes still holds the erased text, and may write it under new ids or in other channels.
+    So the erasure sets `guard`, which stays until the thread's next turn begins: `{"closed": True}` drops every
+    write, and `{"literals": [...]}` redacts them.
+    """
+
+    id: int
+    name: str
+    owner: str | None = None
+    user_id: str | None = None
+    project: str | None = None
+    shared: bool = False
+    generation: int = 0
+    guard: dict[str, Any] | None = None
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.guard and self.guard.get("closed"))
+
+
+def owner_of(user: str) -> str:
+    return digest("user", user)
+
+
+def find(tx: Tx, name: str) -> Thread | None:
+    row = tx.execute(_FIND, {"name": name}).first()
+    return Thread(**row._mapping) if row else None
+
+
+def lock(tx: Tx, name: str) -> None:
+    """Every write to a thread's checkpoints or history holds this."""
+    tx.lock(f"thread:{name}")
+
+
+def acquire(tx: Tx, name: str) -> Thread:
+    """Lock a thread for writing, and create it if need be."""
+    lock(tx, name)
+    return find(tx, name) or Thread(
+        tx.execute(insert(threads).returning(threads.c.id), {"name": name}).scalar_one(), name
+    )
+
+
+def change(tx: Tx, thread: Thread, **values: Any) -> Thread:
+    tx.execute(update(threads).where(threads.c.id == thread.id).values(**values))
+    return replace(thread, **values)
+
+
+def check_user(thread: Thread, user: str | None) -> None:
+    """Refuse a config that names someone other than the thread's owner."""
+    if user is not None and thread.owner and not thread.shared and thread.owner != owner_of(user):
+        raise _foreign(thread, "user")
+
+
+def admit(tx: Tx, thread: Thread, user: str | None) -> Thread:
+    """For the checkpointer: check the config's user, who becomes the owner if there is none."""
+    check_user(thread, user)
+    if user is None or thread.shared or thread.user_id is not None:
+        return thread
+    return change(tx, thread, owner=owner_of(user), user_id=user)
+
+
+def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = False) -> Thread:
+    """For memory nodes: bind the thread to its first user and project, and refuse any other.
+
+    `shared` says that an option, not the config, named the user. That overrides the checkpointer's guess.
+    """
+    if thread.owner not in (None, owner_of(user)) and not (shared and thread.project is None):
+        raise _foreign(thread, "user")
+    if thread.project not in (None, project):
+        raise _foreign(thread, "project")
+    if (thread.user_id, thread.project) == (user, project) and shared <= thread.shared:
+        return thread
+    return change(tx, thread, owner=owner_of(user), user_id=user, project=project, shared=shared or thread.shared)
+
+
+def _foreign(thread: Thread, what: str) -> ConflictError:
+    return ConflictError("foreign_thread", f"Thread {thread.name!r} belongs to another {what}. Use a new thread id.")
+
+
+def redaction(tx: Tx, thread: Thread) -> Redaction | None:
+    """What must be taken out of anything written to this thread; None if nothing was ever erased from it."""
+    if not thread.generation:
+        return None
+    literals = tuple(Fingerprint(**stored) for stored in (thread.guard or {}).get("literals", ()))
+    return Redaction(frozenset(tx.execute(_MARKERS, {"thread": thread.id}).scalars()), literals)
+
+
+def mark(tx: Tx, thread: Thread, erased: Redaction, *, closed: bool = False) -> Thread:
+    """Record an erasure, so that nothing writes it back."""
+    tx.execute_each(_MARK, [{"thread": thread.id, "id": id_} for id_ in erased.ids])
+    literals = [*(thread.guard or {}).get("literals", ()), *map(asdict, erased.literals)]
+    guard = {"closed": True} if closed or thread.closed else {"literals": literals} if literals else None
+    return change(tx, thread, generation=thread.generation + 1, guard=guard)
+
+
+def begin_turn(tx: Tx, thread: Thread) -> Thread:
+    """New input has arrived, in a run that began after the last erasure."""
+    return change(tx, thread, guard=None) if thread.guard else thread
+
+
+def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
+    """Give `target`, which has no history, the owner and history of `source`. Messages keep their origin."""
+    for table in (*_HISTORY, markers):
+        copy_rows(tx, table, source, target)
+    return change(
+        tx, target, **{name: getattr(source, name) for name in ("owner", "user_id", "project", "shared", "generation")}
+    )
+
+
+def copy_rows(tx: Tx, table: Table, source: Thread, target: Thread, *where: ColumnElement[bool]) -> None:
+    """Copy one thread's rows of a table that has a `thread` column."""
+    columns: dict[str, Any] = {column.name: column for column in table.c} | {"thread": literal(target.id)}
+    if table is history.messages:
+        columns["origin"] = func.coalesce(table.c.origin, literal(source.name, Str))
+    rows = select(*columns.values()).where(table.c.thread == source.id, *where)
+    tx.execute(insert(table).from_select(list(columns), rows))
+
+
+def clear(tx: Tx, thread: Thread) -> None:
+    """Delete a thread's history and summaries, and keep its owner and markers."""
+    for table in _HISTORY:
+        tx.execute(delete(table).where(table.c.thread == thread.id))
+    keywords.HISTORY.drop(tx, thread.id)
+
+
+def remove(tx: Tx, thread: Thread) -> None:
+    """Delete all but the thread's checkpoints, which are the caller's. Its row id is never used again."""
+    clear(tx, thread)
+    tx.execute(delete(markers).where(markers.c.thread == thread.id))
+    tx.execute(delete(threads).where(threads.c.id == thread.id))

@@ -1,0 +1,1 @@
+"""Erasure and export: the jobs that cross facts, context and checkpoints."""

@@ -1,0 +1,61 @@
+"""The errors that this package raises. Each has a stable `code` and a message that names the way out."""
+
+from datetime import datetime
+from typing import Any
+
+
+class AgentMemoryError(Exception):
+    """Base of every error of ours. Match on `code`; the message is for people and may change."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross process pools, and the default would call __init__ with the message alone.
+        return _rebuild, (type(self), self.args), self.__dict__
+
+
+def _rebuild(kind: type[AgentMemoryError], args: tuple[Any, ...]) -> AgentMemoryError:
+    return kind.__new__(kind, *args)
+
+
+class InvalidInputError(AgentMemoryError, ValueError):
+    """An argument, option or file is wrong, or names something that is not there. Nothing was written."""
+
+
+class ConflictError(AgentMemoryError):
+    """The request clashes with what is stored: a stale version, a reused key, a revoked source, another's thread."""
+
+
+class StorageError(AgentMemoryError):
+    """The database or the index cannot be used."""
+
+
+class ProviderError(AgentMemoryError):
+    """A chat model or an embedder failed, or gave an unusable reply."""
+
+
+class BudgetExceededError(AgentMemoryError):
+    """A call was refused before it was sent, because it does not fit a budget."""
+
+    def __init__(
+        self, *, budget: str, measure: str, used: int, limit: int, needed: int, resets_at: datetime | None
+    ) -> None:
+        wait = f", or wait until {resets_at:%Y-%m-%d %H:%M} UTC" if resets_at else ""
+        super().__init__(
+            "budget_exceeded",
+            f"Budget {budget!r} has used {used:,} of {limit:,} {measure}, and this call needs {needed:,}. "
+            f"Raise the limit or grant more{wait}.",
+        )
+        self.budget = budget
+        self.measure = measure
+        self.used = used
+        self.limit = limit
+        self.needed = needed
+        self.resets_at = resets_at
+
+
+def describe(error: BaseException) -> str:
+    """Name a failure without its message, which may quote users' text and must not be stored."""
+    return error.code if isinstance(error, AgentMemoryError) else type(error).__name__

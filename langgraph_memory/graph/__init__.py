@@ -1,0 +1,1 @@
+"""Memory as LangGraph nodes, middleware, tools and a retriever."""

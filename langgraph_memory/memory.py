@@ -1,0 +1,1 @@
+"""AgentMemory: opens the parts and holds them together."""

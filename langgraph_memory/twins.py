@@ -1,0 +1,22 @@
+"""Async twins of synchronous methods."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async form of `method`, which runs it in a thread: `aget = twin(get)`."""
+
+    @functools.wraps(method)
+    async def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        # By name, so that a subclass's override is the one that runs.
+        bound: Callable[..., T] = getattr(args[0], method.__name__)
+        return await asyncio.to_thread(bound, *args[1:], **kwargs)
+
+    run.__name__ = f"a{method.__name__}"
+    return run

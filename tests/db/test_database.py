@@ -1,0 +1,114 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select, text
+
+from langgraph_memory.db import Database, keywords, migrations, threads, upsert
+from langgraph_memory.db.schema.core import settings
+from langgraph_memory.errors import AgentMemoryError
+
+PUT = upsert(settings, replace=["value"])
+
+
+def put(tx, name, value):
+    tx.execute(PUT, {"name": name, "value": value})
+
+
+def get(tx, name):
+    return tx.execute(select(settings.c.value).where(settings.c.name == name)).scalar()
+
+
+@pytest.mark.parametrize("name", ["nul\0", "\ud800", "\uffff0000", "中文 😀", "'; --%s :x"])
+def test_any_string_comes_back(db, name):
+    db.write(lambda tx: threads.acquire(tx, name))
+    assert db.read(lambda tx: threads.find(tx, name)).name == name
+
+
+def test_a_failed_transaction_leaves_nothing_of_those_that_joined_it(db):
+    def work(tx):
+        db.write(lambda inner: put(inner, "a", 1))
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        db.write(work)
+    assert db.read(lambda tx: get(tx, "a")) is None
+
+
+def test_first_opens_race_and_a_lock_serialises_writers(location):
+    def increase(tx):
+        tx.lock("n")
+        put(tx, "n", (get(tx, "n") or 0) + 1)
+
+    databases = [Database(location) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda db: [db.write(increase) for _ in range(25)], databases))
+    assert databases[0].read(lambda tx: get(tx, "n")) == 100
+    for db in databases:
+        db.close()
+
+
+def test_a_newer_format_is_refused_untouched(folder):
+    db = Database(folder)
+    db.write(lambda tx: put(tx, "format", migrations.FORMAT + 1))
+    db.close()
+    before = Path(folder, "journal.db").read_bytes()
+    with pytest.raises(AgentMemoryError) as caught:
+        db.read(lambda tx: None)
+    assert caught.value.code == "newer_format"
+    assert Path(folder, "journal.db").read_bytes() == before
+
+
+def test_a_migration_runs_once_and_a_failed_one_changes_nothing(db, location, monkeypatch):
+    db.write(lambda tx: put(tx, "kept", 1))
+    runs = []
+
+    def step(connection):
+        connection.execute(text("CREATE TABLE lgm_added (n INTEGER)"))
+        runs.append(1)
+        if len(runs) == 1:
+            raise KeyError
+
+    monkeypatch.setitem(migrations.STEPS, migrations.FORMAT, step)
+    monkeypatch.setattr(migrations, "FORMAT", migrations.FORMAT + 1)
+    databases = [Database(location) for _ in range(3)]
+    with pytest.raises(KeyError):
+        databases[0].read(lambda tx: None)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda other: other.read(lambda tx: get(tx, "kept")), databases)) == [1, 1, 1]
+    assert len(runs) == 2
+    for other in databases:
+        other.close()
+
+
+def test_scrub_leaves_no_deleted_bytes_and_says_when_a_reader_is_in_the_way(folder):
+    db = Database(folder)
+    db.write(lambda tx: put(tx, "a", "SECRET" * 3000))
+    reader = sqlite3.connect(Path(folder, "journal.db"))
+    reader.execute("BEGIN").execute("SELECT * FROM lgm_settings").fetchall()
+    db.write(lambda tx: put(tx, "a", ""))
+    assert not db.scrub()
+    reader.close()
+    assert db.scrub()
+    assert not any(b"SECRET" in path.read_bytes() for path in Path(folder).iterdir())
+    db.close()
+
+
+@pytest.mark.parametrize("bad", ["", ":memory:", "mysql://localhost/db", None, "postgresql://u:p@ss@localhost/db:x@"])
+def test_a_bad_location_is_refused(bad):
+    with pytest.raises(AgentMemoryError) as caught:
+        Database(bad)
+    assert caught.value.code == "invalid_location"
+
+
+def test_keywords_match_stems_accents_and_unspaced_scripts_within_one_corpus(db):
+    docs = {1: "She was running a café", 2: "我住在里斯本", 3: "follow-up OR nothing"}
+    db.write(lambda tx: [keywords.FACTS.add(tx, 1, docs), keywords.FACTS.add(tx, 2, {9: "cafe"})])
+
+    def found(query):
+        return set(db.read(lambda tx: keywords.FACTS.scores(tx, 1, keywords.query_terms(query))))
+
+    assert [found(query) for query in ("the CAFE", "runs", "里斯本", '"follow-up', "*")] == [{1}, {1}, {2}, {3}, set()]
+    db.write(lambda tx: keywords.FACTS.remove(tx, 1, [1]))
+    assert found("cafe") == set()
