@@ -1,1 +1,28 @@
-"""Budgets: the ledger, and metering of every physical call."""
+"""Budgets: a ledger outside the checkpoints, and the metering of every call against it."""
+
+from langgraph_memory.budgets.asking import ask_for_more
+from langgraph_memory.budgets.costs import estimate, reported
+from langgraph_memory.budgets.ledger import Charge, Ledger
+from langgraph_memory.budgets.meter import Meter, already_charged
+from langgraph_memory.budgets.providers import cap_output, chosen_cap
+from langgraph_memory.budgets.side_model import SideModel
+from langgraph_memory.budgets.values import Allowance, Budget, Cost, Payer, Spending, Usage
+
+__all__ = [
+    "Allowance",
+    "Budget",
+    "Charge",
+    "Cost",
+    "Ledger",
+    "Meter",
+    "Payer",
+    "SideModel",
+    "Spending",
+    "Usage",
+    "already_charged",
+    "ask_for_more",
+    "cap_output",
+    "chosen_cap",
+    "estimate",
+    "reported",
+]

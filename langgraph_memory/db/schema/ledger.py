@@ -1,1 +1,52 @@
-"""Tables of budgets and spending."""
+"""Tables of budgets and spending. A subject is the hash of a user, thread or operation, or a shard of everyone."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, SmallInteger, Table
+
+from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import Json, Serial, Str
+
+AMOUNTS = ("input_tokens", "output_tokens", "model_calls", "embedding_calls", "input_chars")
+STAGES = ("reserved", "reported", "unsettled")
+MEASURES = ("model_calls", "embedding_calls", "input_chars", "output_tokens", "tokens")
+
+budgets = Table(
+    "lgm_budgets",
+    metadata,
+    Column("name", Str, primary_key=True),
+    Column("per", Str, nullable=False),
+    Column("period", Str),
+    Column("covers", Str, nullable=False),
+    *(Column(measure, BigInteger) for measure in MEASURES),
+    sqlite_with_rowid=False,
+)
+
+spending = Table(
+    "lgm_spending",  # running totals; a period's row starts again with the first call of the next period
+    metadata,
+    Column("subject", BigInteger, primary_key=True),
+    Column("span", SmallInteger, primary_key=True),  # for good, month, day, hour
+    Column("purpose", Str, primary_key=True),
+    Column("start", BigInteger, nullable=False),
+    *(Column(f"{stage}_{amount}", BigInteger, nullable=False) for stage in STAGES for amount in AMOUNTS),
+    sqlite_with_rowid=False,
+)
+
+grants = Table(
+    "lgm_grants",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("budget", Str, nullable=False),
+    Column("subject", BigInteger, nullable=False),
+    Column("at", Double, nullable=False),
+    *(Column(measure, BigInteger, nullable=False) for measure in MEASURES),
+    Index("lgm_grants_by_subject", "budget", "subject", "at"),
+)
+
+questions = Table(
+    "lgm_budget_questions",  # interrupts that asked for more, so that each answer is acted on once
+    metadata,
+    Column("id", Str, primary_key=True),
+    Column("question", Json, nullable=False),
+    Column("answered", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,87 @@
+"""Interrupting a run to ask for more budget."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables.config import set_config_context
+from langgraph.config import get_config
+from langgraph.types import interrupt
+from sqlalchemy import update
+
+from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
+from langgraph_memory.budgets.ledger import Ledger, add_grant
+from langgraph_memory.budgets.values import Payer, limits_of
+from langgraph_memory.db import Tx, upsert
+from langgraph_memory.db.schema.ledger import MEASURES, questions
+from langgraph_memory.errors import BudgetExceededError, InvalidInputError
+from langgraph_memory.ids import digest
+
+_SCRATCHPAD = "__pregel_scratchpad"
+_ASK = upsert(questions)
+
+
+def ask_for_more(ledger: Ledger, error: BudgetExceededError, payer: Payer) -> None:
+    """Interrupt the running node, and on resume grant what was answered, or raise `error` if that was no.
+
+    Call it in a loop with the reservation, outside any transaction. A node starts again at each resume and is handed
+    its earlier answers again; those return at once, so that the loop comes to the new question.
+
+    The answer is True (the question's `offer`), False, or amounts such as `{"tokens": 50_000}`.
+    """
+    config = get_config()
+    configurable = config["configurable"]
+    # An answer is known only by its task and its place among that task's interrupts, which LangGraph does not tell.
+    # So we draw the place ourselves, and lend it to `interrupt`.
+    place = configurable[_SCRATCHPAD].interrupt_counter()
+    scratchpad = replace(configurable[_SCRATCHPAD], interrupt_counter=lambda: place)
+    key = digest(payer.thread, configurable["checkpoint_ns"], place)
+
+    # Kept, because by the time of the answer another budget may be the one that refuses.
+    question = _question(ledger, error)
+    ledger._db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
+    with set_config_context({**config, "configurable": {**configurable, _SCRATCHPAD: scratchpad}}) as context:
+        answer = context.run(interrupt, question)
+
+    def act(tx: Tx) -> Exception | None:
+        unanswered = update(questions).where(questions.c.id == key, ~questions.c.answered)
+        asked = tx.execute(unanswered.values(answered=True).returning(questions.c.question)).scalar()
+        if asked is None:
+            return None
+        if answer is False:
+            return error
+        try:
+            add_grant(tx, asked["budget"], payer, _amounts(answer, asked))
+        except InvalidInputError as refusal:
+            return refusal  # not raised here: a bad answer must be used up too, or each resume would meet it again
+        return None
+
+    if refusal := ledger._db.write(act):
+        raise refusal
+
+
+def _question(ledger: Ledger, error: BudgetExceededError) -> dict[str, Any]:
+    size = next((limits_of(each).get(error.measure, 0) for each in ledger.budgets() if each.name == error.budget), 0)
+    return {
+        "type": "budget_exceeded",
+        **{name: getattr(error, name) for name in ("budget", "measure", "used", "limit", "needed")},
+        "resets_at": error.resets_at and error.resets_at.isoformat(),
+        "offer": {error.measure: _offer(size, error)},
+        "message": str(error),
+    }
+
+
+def _offer(size: int, error: BudgetExceededError) -> int:
+    """The budget's limit once more, or what this call needs if that is greater."""
+    room = ASSUMED_OUTPUT if error.measure in ("tokens", "output_tokens") and size < error.needed else 0
+    return max(size, error.used + error.needed + room - error.limit)
+
+
+def _amounts(answer: object, question: Mapping[str, Any]) -> dict[str, int]:
+    if answer is True:
+        return dict(question["offer"])
+    if isinstance(answer, Mapping) and all(measure in MEASURES for measure in answer):
+        return dict(answer)
+    raise InvalidInputError(
+        "invalid_grant", f"Resume with True, False, or amounts such as {question['offer']}. Nothing was granted."
+    )

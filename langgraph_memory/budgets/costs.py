@@ -1,0 +1,52 @@
+"""What a model call is expected to cost, and what its provider says that it did."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from langgraph_memory.budgets.values import MAX_AMOUNT, Cost
+from langgraph_memory.tokens import count_messages, count_text
+
+ASSUMED_OUTPUT = 1_024
+"""Reserved for a call with no cap of its own. All that a model could write would shut out the calls beside it."""
+
+
+def estimate(messages: Sequence[BaseMessage], tools: Iterable[Any] = (), max_output: int | None = None) -> Cost:
+    """The reservation for one chat call. `tools` are LangChain tools or schemas, and `max_output` the call's cap."""
+    schemas = "".join(_json(tool if isinstance(tool, dict) else _schema(tool)) for tool in tools)
+    return Cost(
+        input_tokens=count_messages(messages) + count_text(schemas),
+        output_tokens=max_output or ASSUMED_OUTPUT,
+        model_calls=1,
+        input_chars=sum(map(_chars, messages)) + len(schemas),
+    )
+
+
+def reported(message: BaseMessage) -> Cost | None:
+    """The usage on a reply. None if it has none, or only the zeros that some servers send in its place."""
+    usage = getattr(message, "usage_metadata", None) or {}
+    read, written, total = (usage.get(f"{part}_tokens") or 0 for part in ("input", "output", "total"))
+    if not (read or written) or not all(isinstance(n, int) and 0 <= n <= MAX_AMOUNT for n in (read, written, total)):
+        return None
+    # Some providers count reasoning in the total alone.
+    return Cost(input_tokens=read, output_tokens=max(written, total - read), model_calls=1)
+
+
+def _schema(tool: Any) -> object:
+    try:
+        return convert_to_openai_tool(tool)
+    except ValueError:  # a provider's own kind of tool
+        return tool
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+
+
+def _chars(message: BaseMessage) -> int:
+    calls = message.tool_calls if isinstance(message, AIMessage) else ()
+    text = message.content if isinstance(message.content, str) else message.text
+    return len(text) + sum(len(_json(call["args"])) for call in calls)

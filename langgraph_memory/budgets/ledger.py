@@ -1,0 +1,278 @@
+"""The ledger: stored budgets, and the admission of each call against them."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+
+from sqlalchemy import delete, insert, select
+
+from langgraph_memory.budgets import totals
+from langgraph_memory.budgets.meter import Meter
+from langgraph_memory.budgets.totals import Subjects
+from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
+from langgraph_memory.db import Database, Tx, upsert
+from langgraph_memory.db.schema import ledger as tables
+from langgraph_memory.errors import BudgetExceededError, InvalidInputError, StorageError, describe
+from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.ids import check_id
+from langgraph_memory.twins import twin
+
+_BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
+_SET = upsert(tables.budgets, replace=["per", "period", "covers", *tables.MEASURES])
+
+
+@dataclass(slots=True)
+class Charge:
+    """One call's reservation. Unless it is settled, it stays charged as it is.
+
+    Attributes:
+        reserved: The cost that was asked for, with its output lowered to `max_output`.
+        max_output: The output tokens that the budgets leave; None if none limits them.
+    """
+
+    reserved: Cost
+    max_output: int | None
+    _ledger: "Ledger"
+    _who: Subjects
+    _purpose: str
+    _at: float
+    _locks: list[str]
+    _settled: bool = False
+
+    def report(self, cost: Cost | None) -> None:
+        """Settle in a transaction of its own. A storage failure is an event, since the reply is already paid for."""
+        try:
+            self._ledger.settle(self, cost)
+        except StorageError as error:
+            emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
+
+
+class Ledger:
+    """Budgets, and what was spent against them. It lies outside the checkpoints, so nothing refunds a call."""
+
+    def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
+        self._db = db
+        self._pending = _checked(budgets)
+
+    def __repr__(self) -> str:
+        return f"Ledger({self._db.backend.label!r})"
+
+    @functools.cached_property
+    def meter(self) -> Meter:
+        """A callback handler that holds a graph's model calls to the budgets."""
+        return Meter(self)
+
+    def set(self, budget: Budget) -> None:
+        """Store a budget, in place of any of the same name. It applies to what is already spent."""
+        (budget,) = _checked([budget])
+        self.store_pending()
+        self._db.write(lambda tx: tx.execute(_SET, asdict(budget)).close())
+
+    def remove(self, name: str) -> None:
+        """Remove a budget and its grants. Spending stays on record."""
+
+        def work(tx: Tx) -> None:
+            _named(tx, name)
+            tx.execute(delete(tables.budgets).where(tables.budgets.c.name == name))
+            tx.execute(delete(tables.grants).where(tables.grants.c.budget == name))
+
+        self.store_pending()
+        self._db.write(work)
+
+    def budgets(self) -> list[Budget]:
+        """The stored budgets, by name."""
+        self.store_pending()
+        return self._db.read(_stored)
+
+    def grant(
+        self,
+        name: str,
+        *,
+        user: str | None = None,
+        thread: str | None = None,
+        tokens: int = 0,
+        model_calls: int = 0,
+        embedding_calls: int = 0,
+        input_chars: int = 0,
+        output_tokens: int = 0,
+    ) -> None:
+        """Allow more under a budget, for its current period. Name the user or the thread, as the budget's `per` is."""
+        payer = _payer(user, thread)
+        amounts = {
+            "tokens": tokens,
+            "model_calls": model_calls,
+            "embedding_calls": embedding_calls,
+            "input_chars": input_chars,
+            "output_tokens": output_tokens,
+        }
+
+        def work(tx: Tx) -> None:
+            budget = _named(tx, name)
+            # Ignoring a name would widen the grant: what was meant for one user would go to all.
+            if (budget.per == "all" and (payer.user or payer.thread)) or (
+                budget.per != "all" and getattr(payer, budget.per) is None
+            ):
+                advice = "Name no user or thread" if budget.per == "all" else f"Pass {budget.per}="
+                raise InvalidInputError("invalid_grant", f"Budget {name!r} has per={budget.per!r}. {advice}.")
+            add_grant(tx, name, payer, amounts)
+
+        self.store_pending()
+        self._db.write(work)
+
+    def usage(self, user: str | None = None, thread: str | None = None, *, operation: str | None = None) -> Usage:
+        """What the operation spent, else the thread, else the user, else everyone.
+
+        Its `budgets` are the overall ones, and those of the user and the thread that are named.
+        """
+        payer = replace(_payer(user, thread), operation=operation)
+        who = Subjects.of(payer)
+        subject = who.operation or who.thread or (who.user if payer.user else totals.EVERYONE)
+
+        def work(tx: Tx) -> Usage:
+            spent, now = totals.by_purpose(tx, subject), tx.now()
+            standing = [
+                allowance
+                for budget in ([] if operation else _stored(tx))
+                if (under := who.under(budget)) is not None and (payer.user or budget.per != "user")
+                for allowance in totals.allowances(tx, budget, under, now)
+            ]
+            stages = {stage: sum((getattr(each, stage) for each in spent.values()), Cost()) for stage in tables.STAGES}
+            return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
+
+        if not operation:
+            self.store_pending()
+        return self._db.read(work)
+
+    aset = twin(set)
+    aremove = twin(remove)
+    abudgets = twin(budgets)
+    agrant = twin(grant)
+    ausage = twin(usage)
+
+    def store_pending(self) -> None:
+        """Store the budgets given at construction, if that is still to do."""
+
+        def work(tx: Tx) -> None:
+            tx.lock("ledger:budgets")
+            tx.execute_each(_SET, [asdict(budget) for budget in self._pending[:]])
+            tx.after_commit.append(self._pending.clear)
+
+        if self._pending:
+            self._db.write(work)
+
+    @contextmanager
+    def charge(self, payer: Payer, purpose: str, cost: Cost) -> Iterator[Charge]:
+        """`reserve`, as a block around the call."""
+        yield self.reserve(payer, purpose, cost)
+
+    def reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
+        """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write."""
+        _check_cost(cost)
+        who = Subjects.of(payer)
+        covered = ("all", "agent" if purpose == AGENT else "memory")
+
+        def work(tx: Tx) -> Charge:
+            binding = [
+                (budget, subject)
+                for budget in _stored(tx)
+                if budget.covers in covered and (subject := who.under(budget)) is not None
+            ]
+            # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
+            pers = {budget.per for budget, _ in binding}
+            locks = ["ledger:all"] * ("all" in pers) + [f"ledger:{who.shard}"]
+            locks += [f"ledger:thread:{who.thread}"] * ("thread" in pers)
+            for name in locks:
+                tx.lock(name)
+            now = tx.now()
+            room = _admit([each for pair in binding for each in totals.allowances(tx, *pair, now)], cost)
+            reserved = cost if room is None or room >= cost.output_tokens else replace(cost, output_tokens=room)
+            totals.reserve(tx, who, purpose, now, reserved)
+            return Charge(reserved, room, self, who, purpose, now, locks)
+
+        self.store_pending()
+        return self._db.write(work)
+
+    def settle(self, charge: Charge, cost: Cost | None) -> None:
+        """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
+
+        Providers report tokens alone, so calls and characters that `cost` leaves at zero stay as reserved.
+        """
+        if cost is None or charge._settled:
+            return
+        _check_cost(cost)
+        held = charge.reserved
+        counts = {name: getattr(cost, name) or getattr(held, name) for name in tables.AMOUNTS[2:]}
+        final = replace(cost, **counts)
+
+        def work(tx: Tx) -> None:
+            for name in charge._locks:
+                tx.lock(name)
+            totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)
+            tx.after_commit.append(lambda: setattr(charge, "_settled", True))
+
+        self._db.write(work)
+
+
+def _admit(allowances: list[Allowance], cost: Cost) -> int | None:
+    """The output tokens that are left for a call; None if nothing limits them. Raises if the call does not fit."""
+    # Output can be capped, so a model call needs room for its input and for one token more.
+    writes = bool(cost.model_calls or cost.output_tokens)
+    least = replace(cost, output_tokens=int(writes)) if allowances else cost
+    refusing = [each for each in allowances if getattr(least, each.measure) > each.left]
+    if refusing:
+        # Name the limit that lasts longest, since waiting for another would not help.
+        last = max(refusing, key=lambda each: each.resets_at.timestamp() if each.resets_at else float("inf"))
+        raise BudgetExceededError(**asdict(last), needed=getattr(least, last.measure))
+    taken = {"tokens": cost.input_tokens, "output_tokens": 0} if writes else {}
+    return min((each.left - taken[each.measure] for each in allowances if each.measure in taken), default=None)
+
+
+def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
+    budget = _named(tx, name)
+    for measure, amount in amounts.items():
+        check_amount(amount, f"A grant's {measure}", "invalid_grant")
+    granted = {measure for measure, amount in amounts.items() if amount}
+    subject = Subjects.of(payer).under(budget)
+    if not granted or not granted <= limits_of(budget).keys() or subject is None:
+        raise InvalidInputError(
+            "invalid_grant", f"Budget {name!r} limits {', '.join(limits_of(budget))}. Grant an amount of that."
+        )
+    row = dict.fromkeys(tables.MEASURES, 0) | amounts
+    tx.execute(insert(tables.grants), {"budget": name, "subject": subject, "at": tx.now(), **row})
+
+
+def _stored(tx: Tx) -> list[Budget]:
+    return [_budget(*row) for row in tx.execute(_BUDGETS).all()]
+
+
+@functools.lru_cache(maxsize=256)
+def _budget(*row: object) -> Budget:
+    return Budget(**dict(zip(tables.budgets.c.keys(), row, strict=True)))  # type: ignore[arg-type]
+
+
+def _named(tx: Tx, name: str) -> Budget:
+    stored = {budget.name: budget for budget in _stored(tx)}
+    if not isinstance(name, str) or name not in stored:
+        raise InvalidInputError("unknown_budget", f"No budget is named {name!r}. The stored ones are {list(stored)}.")
+    return stored[name]
+
+
+def _checked(budgets: Iterable[Budget]) -> list[Budget]:
+    given = list(budgets) if isinstance(budgets, Iterable) else [budgets]
+    if not all(isinstance(budget, Budget) for budget in given):
+        raise InvalidInputError("invalid_budget", 'Budgets must be given as, say, Budget("daily", tokens=100_000).')
+    if len({budget.name for budget in given}) < len(given):
+        raise InvalidInputError("invalid_budget", "Two budgets have the same name. Give each its own.")
+    return given
+
+
+def _check_cost(cost: Cost) -> None:
+    for amount in tables.AMOUNTS:
+        check_amount(getattr(cost, amount), amount, "invalid_cost")
+
+
+def _payer(user: object, thread: object) -> Payer:
+    return Payer(
+        None if user is None else check_id(user, "user id"), None if thread is None else check_id(thread, "thread id")
+    )

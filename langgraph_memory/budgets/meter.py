@@ -1,0 +1,105 @@
+"""The callback handler that holds a graph's own model calls to the budgets."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
+
+from langgraph_memory.budgets.costs import estimate, reported
+from langgraph_memory.budgets.providers import lowest_cap
+from langgraph_memory.budgets.values import AGENT, Payer
+from langgraph_memory.db import threads
+from langgraph_memory.identity import named_user
+
+if TYPE_CHECKING:
+    from langgraph_memory.budgets.ledger import Charge, Ledger
+
+_MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end
+_charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)
+# Shared by all meters, so that a graph and its subgraph may each have one.
+_in_flight: "dict[tuple[Ledger, UUID], Charge | None]" = {}
+_in_flight_lock = threading.Lock()
+
+
+@contextmanager
+def already_charged() -> Iterator[None]:
+    """Meters pass over the model calls of this block, which the caller has reserved itself."""
+    token = _charged.set(True)
+    try:
+        yield
+    finally:
+        _charged.reset(token)
+
+
+class Meter(BaseCallbackHandler):
+    """Reserves each model call before it is sent, and settles it afterwards.
+
+    Its methods are synchronous and not inline, so in an async run LangChain calls them in a thread.
+
+    Example:
+        `graph.compile(checkpointer=saver).with_config(callbacks=[saver.ledger.meter])`
+    """
+
+    raise_error = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, ledger: "Ledger", payer: Callable[[], Payer] | None = None) -> None:
+        self._ledger = ledger
+        self._payer = payer
+
+    def on_chat_model_start(
+        self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
+    ) -> None:
+        key = (self._ledger, run_id)
+        with _in_flight_lock:
+            if _charged.get() or key in _in_flight:
+                return
+            _in_flight[key] = None
+            if len(_in_flight) > _MAX_IN_FLIGHT:
+                del _in_flight[next(iter(_in_flight))]
+        charge = None
+        try:
+            params = kwargs.get("invocation_params") or {}
+            cost = estimate(messages[0], params.get("tools") or (), lowest_cap(params))
+            payer = self._payer() if self._payer else self._running_payer(kwargs.get("metadata") or {})
+            charge = self._ledger.reserve(payer, AGENT, cost)
+        finally:
+            with _in_flight_lock:
+                if charge:
+                    _in_flight[key] = charge
+                else:
+                    _in_flight.pop(key, None)
+
+    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], *, run_id: UUID, **kwargs: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], run_id=run_id, **kwargs)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        # Each of a call's choices carries the usage of the whole call.
+        first = next((choice for choices in response.generations for choice in choices), None)
+        if (charge := self._land(run_id)) and isinstance(first, ChatGeneration):
+            charge.report(reported(first.message))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self._land(run_id)
+
+    def _land(self, run_id: UUID) -> "Charge | None":
+        with _in_flight_lock:
+            return _in_flight.pop((self._ledger, run_id), None)
+
+    def _running_payer(self, metadata: Mapping[str, Any]) -> Payer:
+        # A model called outside any graph has no running config, only its metadata.
+        config: Mapping[str, Any] = var_child_runnable_config.get() or {"configurable": metadata}
+        thread_id = (config.get("configurable") or {}).get("thread_id")
+        name = None if thread_id is None else str(thread_id)
+        user = named_user(config)
+        if user is None and name is not None:
+            thread = self._ledger._db.read(lambda tx: threads.find(tx, name))
+            user = thread.user_id if thread else None
+        return Payer(user, name)

@@ -1,0 +1,108 @@
+"""The model that memory calls for its own jobs."""
+
+import contextvars
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, MessageLikeRepresentation, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import TAG_NOSTREAM
+
+from langgraph_memory.budgets.costs import estimate, reported
+from langgraph_memory.budgets.ledger import Ledger
+from langgraph_memory.budgets.meter import already_charged
+from langgraph_memory.budgets.providers import cap_output, chosen_cap, profile
+from langgraph_memory.budgets.values import Payer
+from langgraph_memory.errors import InvalidInputError, ProviderError, describe
+
+
+class SideModel:
+    """A chat model, or a `"provider:name"` made into one on first use, whose every call is metered."""
+
+    def __init__(self, ledger: Ledger, model: BaseChatModel | str) -> None:
+        if not (isinstance(model, str) or callable(getattr(model, "invoke", None))):
+            raise InvalidInputError(
+                "invalid_model", f'The model must be a chat model or "provider:name"; got {type(model).__name__}.'
+            )
+        self._ledger = ledger
+        self._model = model
+
+    @property
+    def window(self) -> int | None:
+        """The input limit in the model's profile."""
+        return profile(self._resolved()).get("max_input_tokens")
+
+    def call(
+        self,
+        messages: Sequence[MessageLikeRepresentation],
+        *,
+        payer: Payer,
+        purpose: str,
+        max_output: int | None = None,
+        timeout: float | None = None,
+    ) -> AIMessage:
+        """Make one call, out of the agent's message stream. Raises `BudgetExceededError` or `ProviderError`."""
+        model, prompt = self._resolved(), convert_to_messages(messages)
+        cost = estimate(prompt, max_output=_lowest(max_output, chosen_cap(model)))
+        charge = self._ledger.reserve(payer, purpose, cost)
+        settings = cap_output(model, _lowest(max_output, charge.max_output))
+        config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}
+
+        def send() -> AIMessage:
+            try:
+                with already_charged():
+                    reply: Any = model.invoke(prompt, config, **settings)
+            except Exception as error:
+                raise ProviderError(
+                    "model_timeout" if "Timeout" in type(error).__name__ else "model_failed",
+                    f"The model's {purpose} call failed ({describe(error)}). Check its key and service, and try again.",
+                ) from error
+            if not isinstance(reply, AIMessage):
+                raise ProviderError(
+                    "model_failed", f"The model gave a {type(reply).__name__}, not a message. Pass a plain chat model."
+                )
+            charge.report(reported(reply))
+            return reply
+
+        return send() if timeout is None else _within(timeout, send, purpose)
+
+    def _resolved(self) -> BaseChatModel:
+        if isinstance(name := self._model, str):
+            from langchain.chat_models import init_chat_model
+
+            try:
+                model = init_chat_model(name)
+            except Exception as error:
+                # A validation error would quote the settings, and the key among them.
+                cause = describe(error) if hasattr(error, "errors") else str(error).strip().partition("\n")[0]
+                raise ProviderError(
+                    "model_unavailable",
+                    f'Cannot set up the model {name!r}: {cause} Give "provider:name", with that provider\'s '
+                    "package installed and its key set.",
+                ) from error
+            self._model = model
+            return model
+        return name
+
+
+def _lowest(*caps: int | None) -> int | None:
+    return min((cap for cap in caps if cap is not None), default=None)
+
+
+def _within(seconds: float, send: Callable[[], AIMessage], purpose: str) -> AIMessage:
+    """A blocking call cannot be cancelled. It is left to a daemon thread, which settles it if it ever returns."""
+    future: Future[AIMessage] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(send())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="memory-side-call", daemon=True).start()
+    if not wait([future], seconds).done:
+        raise ProviderError("model_timeout", f"The model's {purpose} call took over {seconds:g} seconds. Try again.")
+    return future.result()

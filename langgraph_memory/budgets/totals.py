@@ -1,0 +1,157 @@
+"""Running totals of spending and grants.
+
+Each call is added to its user, its thread and a shard of everyone, for good and for the current month, day and hour.
+So any budget, whenever it is set, reads a bounded number of rows.
+"""
+
+import functools
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Select, bindparam, func, select, text
+
+from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Period, Spending, limits_of
+from langgraph_memory.db import Tx
+from langgraph_memory.db.schema.ledger import AMOUNTS, MEASURES, STAGES, grants, spending
+from langgraph_memory.db.sql import Str
+from langgraph_memory.ids import digest64
+
+SHARDS = 16  # everyone's total is split, so that users do not queue on one row
+EVERYONE = 0
+_SPANS: tuple[Period | None, ...] = (None, "month", "day", "hour")
+_TOTALS = [f"{stage}_{amount}" for stage in STAGES for amount in AMOUNTS]
+_PURPOSE = bindparam("purpose", type_=Str)
+
+
+def _number(name: str) -> str:
+    return f"CAST(:{name} AS BIGINT)"
+
+
+# A clock that has stepped back adds to the newer period, rather than spending unseen.
+_ADD = text(f"""
+    INSERT INTO lgm_spending (subject, span, purpose, start, {", ".join(_TOTALS)})
+    SELECT subject, span, :purpose, start, {", ".join(map(_number, _TOTALS))}
+    FROM (SELECT {_number("shard")} AS subject, 3 AS spans UNION ALL SELECT {_number("user")}, 3
+          UNION ALL SELECT {_number("thread")}, 3 UNION ALL SELECT {_number("operation")}, 0) AS subjects,
+         (SELECT 0 AS span, 0 AS start UNION ALL SELECT 1, {_number("month")}
+          UNION ALL SELECT 2, {_number("day")} UNION ALL SELECT 3, {_number("hour")}) AS periods
+    WHERE subject IS NOT NULL AND span <= spans
+    ON CONFLICT (subject, span, purpose) DO UPDATE SET
+    start = CASE WHEN excluded.start > lgm_spending.start THEN excluded.start ELSE lgm_spending.start END,
+    {
+    ", ".join(
+        f"{name} = excluded.{name} + CASE WHEN excluded.start > lgm_spending.start THEN 0 ELSE lgm_spending.{name} END"
+        for name in _TOTALS
+    )
+}""").bindparams(_PURPOSE)
+# A call belongs to the period that admitted it, so it is not refunded to the next.
+_SETTLE = text(f"""
+    UPDATE lgm_spending SET {", ".join(f"{name} = {name} + :{name}" for name in _TOTALS[len(AMOUNTS) :])}
+    WHERE subject IN (:shard, :user, :thread, :operation) AND purpose = :purpose
+    AND start = CASE span WHEN 0 THEN 0 WHEN 1 THEN :month WHEN 2 THEN :day ELSE :hour END
+""").bindparams(_PURPOSE)
+
+_c = spending.c
+_WHOSE = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
+_COVERED = {"all": (), "agent": (_c.purpose == AGENT,), "memory": (_c.purpose != AGENT,)}
+_USED: dict[tuple[bool, str], Select[Any]] = {
+    (everyone, covers): select(
+        *(func.sum(_c[f"reported_{amount}"] + _c[f"unsettled_{amount}"]) for amount in AMOUNTS)
+    ).where(whose, _c.span == bindparam("span"), _c.start >= bindparam("start"), *covered)
+    for everyone, whose in _WHOSE.items()
+    for covers, covered in _COVERED.items()
+}
+_BY_PURPOSE = {
+    everyone: select(_c.purpose, *(func.sum(_c[name]) for name in _TOTALS))
+    .where(whose, _c.span == 0)
+    .group_by(_c.purpose)
+    .order_by(_c.purpose)
+    for everyone, whose in _WHOSE.items()
+}
+_GRANTED = select(*(func.sum(grants.c[measure]).label(measure) for measure in MEASURES)).where(
+    grants.c.budget == bindparam("budget"), grants.c.subject == bindparam("subject"), grants.c.at >= bindparam("start")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Subjects:
+    """A payer as the ledger knows it: hashes."""
+
+    user: int
+    thread: int | None
+    operation: int | None
+
+    @classmethod
+    def of(cls, payer: Payer) -> "Subjects":
+        # Calls that name no user share one allowance; leaving the name out must not lift a limit.
+        return cls(
+            _hash("user", "" if payer.user is None else payer.user),
+            None if payer.thread is None else _hash("thread", payer.thread),
+            None if payer.operation is None else _hash("operation", payer.operation),
+        )
+
+    @property
+    def shard(self) -> int:
+        return self.user % SHARDS
+
+    def under(self, budget: Budget) -> int | None:
+        """Whose total `budget` limits; None if it is for threads and this call has none."""
+        return {"all": EVERYONE, "user": self.user, "thread": self.thread}[budget.per]
+
+
+def _hash(kind: str, name: str) -> int:
+    return digest64(f"ledger:{kind}:{name}".encode(errors="surrogatepass"))
+
+
+@functools.lru_cache(maxsize=4)
+def _periods(hours: int) -> dict[Period | None, tuple[int, datetime | None]]:
+    """When each period that holds this hour of the epoch starts, and when it ends."""
+    hour = datetime.fromtimestamp(hours * 3600, UTC)
+    day = hour.replace(hour=0)
+    month = day.replace(day=1)
+    return {
+        None: (0, None),
+        "month": (int(month.timestamp()), (month + timedelta(days=31)).replace(day=1)),
+        "day": (int(day.timestamp()), day + timedelta(days=1)),
+        "hour": (int(hour.timestamp()), hour + timedelta(hours=1)),
+    }
+
+
+def _rows(who: Subjects, purpose: str, at: float) -> dict[str, Any]:
+    starts = {period: start for period, (start, _) in _periods(int(at // 3600)).items() if period}
+    subjects = {"shard": who.shard, "user": who.user, "thread": who.thread, "operation": who.operation}
+    return {"purpose": purpose, **subjects, **starts}
+
+
+def _amounts(stage: str, cost: Cost, sign: int = 1) -> dict[str, int]:
+    return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in AMOUNTS}
+
+
+def reserve(tx: Tx, who: Subjects, purpose: str, at: float, cost: Cost) -> None:
+    amounts = _amounts("reserved", cost) | _amounts("reported", cost, 0) | _amounts("unsettled", cost)
+    tx.execute(_ADD, _rows(who, purpose, at) | amounts)
+
+
+def settle(tx: Tx, who: Subjects, purpose: str, at: float, reserved: Cost, cost: Cost) -> None:
+    tx.execute(_SETTLE, _rows(who, purpose, at) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
+
+
+def allowances(tx: Tx, budget: Budget, subject: int, now: float) -> list[Allowance]:
+    """Where each of a budget's limits stands for one subject."""
+    start, end = _periods(int(now // 3600))[budget.period]
+    params = {"budget": budget.name, "subject": subject, "span": _SPANS.index(budget.period), "start": start}
+    used = Cost(*(int(total or 0) for total in tx.execute(_USED[subject == EVERYONE, budget.covers], params).one()))
+    granted = tx.execute(_GRANTED, params).one()
+    return [
+        Allowance(budget.name, measure, getattr(used, measure), limit + int(getattr(granted, measure) or 0), end)
+        for measure, limit in limits_of(budget).items()
+    ]
+
+
+def by_purpose(tx: Tx, subject: int) -> dict[str, Spending]:
+    size = len(AMOUNTS)
+    return {
+        purpose: Spending(*(Cost(*map(int, totals[at : at + size])) for at in range(0, len(totals), size)))
+        for purpose, *totals in tx.execute(_BY_PURPOSE[subject == EVERYONE], {"subject": subject}).all()
+    }
