@@ -17,7 +17,7 @@ from langgraph_memory.redaction import Fingerprint, Redaction
 _FIND = select(threads).where(threads.c.name == bindparam("name"))
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
-_HISTORY = (history.messages, history.entries, history.branches, history.summaries, history.prompts, history.lanes)
+_HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ class Thread:
     shared: bool = False
     generation: int = 0
     guard: dict[str, Any] | None = None
+    indexed: int = 0
 
     @property
     def closed(self) -> bool:
@@ -146,6 +147,7 @@ def clear(tx: Tx, thread: Thread) -> None:
     for table in _HISTORY:
         tx.execute(delete(table).where(table.c.thread == thread.id))
     keywords.HISTORY.drop(tx, thread.id)
+    change(tx, thread, indexed=0)
 
 
 def remove(tx: Tx, thread: Thread) -> None:

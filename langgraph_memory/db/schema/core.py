@@ -24,6 +24,7 @@ threads = Table(
     Column("shared", Boolean, nullable=False, default=False),  # the owner is not the config's user: a chat room, say
     Column("generation", Integer, nullable=False, default=0),  # rises with each erasure
     Column("guard", Json),  # holds back the turn that an erasure overtook; see db/threads.py
+    Column("indexed", Integer, nullable=False, default=0),  # messages up to this seq are in the keyword index
     sqlite_autoincrement=True,
 )
 

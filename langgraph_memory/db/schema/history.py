@@ -35,20 +35,12 @@ entries = Table(
     sqlite_with_rowid=False,
 )
 
-branches = Table(
-    "lgm_branches",  # runs of entries that begin at a fork
-    metadata,
-    Column("thread", BigInteger, primary_key=True),
-    Column("branch", BigInteger, primary_key=True),
-    Column("path", Json, nullable=False),  # [branch, end depth] of each run that leads here
-)
-
 summaries = Table(
     "lgm_summaries",
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("id", Str, primary_key=True),
-    Column("span", Str, nullable=False),  # hash of the range and the purpose
+    Column("purpose", Str, nullable=False),  # turns, progress, or notes (edits prepared in the background)
     Column("writer", Str, nullable=False),  # model, agent or extractive
     Column("level", Integer, nullable=False),
     Column("start", Integer, nullable=False),
@@ -58,7 +50,7 @@ summaries = Table(
     Column("basis", Json, nullable=False),  # what else it rests on, and what its writer asked to keep
     Column("text", Str, nullable=False),
     Column("at", Double, nullable=False),
-    Index("lgm_summaries_span", "thread", "span"),
+    Index("lgm_summaries_start", "thread", "start"),
 )
 
 lanes = Table(
@@ -70,11 +62,13 @@ lanes = Table(
     Column("turn", Str),  # the running turn
     Column("stopped", Str),  # the turn that was asked to stop
     Column("data", Json, nullable=False),
+    Column("failure", Json),  # the last side job that failed
+    Column("handoff", Json),  # the handoff policy's attempts and switch
     sqlite_with_rowid=False,
 )
 
 prompts = Table(
-    "lgm_prompts",  # what each model call was given: sizes and receipts, no text
+    "lgm_prompts",  # the size of each model call's prompt, by part
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("agent", Str, primary_key=True),
