@@ -1,1 +1,5 @@
-"""JournalSaver, the checkpointer."""
+"""JournalSaver: a LangGraph checkpointer that stores each message once."""
+
+from langgraph_memory.checkpoint.saver import JournalSaver
+
+__all__ = ["JournalSaver"]

@@ -1,0 +1,208 @@
+"""A thread's blobs: pieces stored once, under a number.
+
+Rows hold *nodes*. A node is a piece in which any part may be replaced by the number of a blob, itself a node. Two
+kinds exist only here: a RUN stands for its parts, in place, and a JOIN for their bytes, joined. A blob is found
+again by a keyed hash of its content.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import ormsgpack
+from sqlalchemy import bindparam, delete, func, select
+
+from langgraph_memory.checkpoint import chunks
+from langgraph_memory.checkpoint.cache import Cache, Known
+from langgraph_memory.checkpoint.codec import JOIN, RUN, SMALL, Codec, Piece, damaged, is_encrypted, main_text
+from langgraph_memory.db import Tx, batches, upsert
+from langgraph_memory.db.schema.checkpoints import blobs, vaults
+from langgraph_memory.db.threads import Thread
+
+Node = int | Piece
+
+_INLINE = 64  # bytes; a shorter leaf is smaller than the keys of a row
+_MINE = blobs.c.thread == bindparam("thread")
+_NUMBERED = blobs.c.number.in_(bindparam("numbers", expanding=True))
+_TOP = select(func.max(blobs.c.number)).where(_MINE).scalar_subquery()
+_VAULT = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == bindparam("thread"))
+_SET_VAULT = upsert(vaults, replace=["epoch", "secret"])
+_PUT = upsert(blobs, replace=["digest", "data"])
+_DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
+_SOME = _DATA.where(_NUMBERED)
+_RANGE = _DATA.where(blobs.c.number.between(bindparam("low"), bindparam("high")))
+_FIND = select(blobs.c.digest, blobs.c.number).where(_MINE, blobs.c.digest.in_(bindparam("digests", expanding=True)))
+_NUMBERS = select(blobs.c.number).where(_MINE)
+_DELETE = delete(blobs).where(_MINE, _NUMBERED)
+
+
+class Vault:
+    """One thread's blobs, within one transaction. The cache learns of them only once that has committed."""
+
+    def __init__(self, tx: Tx, thread: Thread, codec: Codec, cache: Cache) -> None:
+        self.tx, self.thread, self.codec = tx, thread, codec
+        self._cache = cache
+        self._key = {"thread": thread.id}
+        self._learnt: dict[int, Piece] = {}
+        self._rows: dict[int, bytes] = {}
+        self._found: dict[Piece, int] = {}
+        self._new: dict[Piece, tuple[int, Node]] = {}
+
+        epoch, self._sealed, top = tx.execute(_VAULT, self._key).first() or (None, b"", None)
+        self._top: int = top or 0
+        if tx.writes and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
+            # A new key also keeps encrypted checkpoints from sharing the blobs that were written in the clear.
+            self._sealed = codec.seal(secrets.token_bytes(16))
+            epoch = self._new_epoch()
+        stamp = (epoch, thread.generation, codec.cipher)
+        known = cache.get(thread.id)
+        # The top falls within an epoch only if the database has been put back to an earlier time.
+        if known is None or known.stamp != stamp or (tx.writes and known.top > self._top):
+            known = Known(stamp, codec.unseal(self._sealed) if self._sealed else b"")
+        self._known = known
+        tx.after_commit.append(lambda: cache.keep(thread.id, known, self._learnt))
+
+    def store(self, pieces: Sequence[Piece], replace: Mapping[int, Piece] | None = None) -> list[Node]:
+        """Store what is new in `pieces`, and give their nodes. `replace` gives existing numbers a new content."""
+        while True:
+            # Suppose that all which the cache lacks is new, then ask once. Only a cold cache needs another round.
+            self._new = {}
+            nodes = [self._node(piece) for piece in pieces]
+            changed = {content: self._layout(content) for content in (replace or {}).values()}
+            digests = {self._digest(content): content for content in self._new}
+            found = {
+                digests[digest]: number
+                for batch in batches(digests if self._top else ())
+                for digest, number in self.tx.execute(_FIND, {**self._key, "digests": batch})
+            }
+            if not found:
+                break
+            self._found |= found
+        rows = [(digest, *self._new[content]) for digest, content in digests.items()]
+        rows += [(self._digest(content), number, changed[content]) for number, content in (replace or {}).items()]
+        self.tx.execute_each(
+            _PUT, [{**self._key, "digest": d, "number": n, "data": self.codec.seal(node)} for d, n, node in rows]
+        )
+        self._top += len(self._new)
+        self._found |= {content: number for content, (number, _) in self._new.items()}
+        self._learnt |= {number: content for content, number in self._found.items()}
+        return nodes
+
+    def _node(self, piece: Piece) -> Node:
+        if isinstance(piece, bytes):
+            return piece if len(piece) < _INLINE else self._number(piece)
+        number = self._known.numbers.get
+        parts = [(type(part) is bytes and number(part)) or self._node(part) for part in piece[1:]]
+        node = (piece[0], *chunks.fold(parts, self._number))
+        return node if len(ormsgpack.packb(node)) < SMALL else self._number(node)
+
+    def _number(self, content: Piece, whole: bool = False) -> int:
+        if number := self._known.numbers.get(content) or self._found.get(content):
+            return number
+        if content not in self._new:
+            node = content if whole else self._layout(content)
+            self._new[content] = (self._top + len(self._new) + 1, node)
+        return self._new[content][0]
+
+    def _layout(self, content: Piece) -> Node:
+        """How a blob is written: a long text apart from what surrounds it, and anything huge in chunks."""
+        if not isinstance(content, bytes) or len(content) < SMALL:
+            return content
+        text = main_text(content)
+        if not text and len(content) <= chunks.LONGEST_CHUNK:
+            return content
+        parts = [
+            chunk if len(chunk) < SMALL else self._number(chunk, whole=True)
+            for section in (content.partition(text) if text else [content])
+            for chunk in chunks.cut(section)
+        ]
+        return (JOIN, *chunks.fold(parts, self._number))
+
+    def _digest(self, content: Piece) -> bytes:
+        return hashlib.blake2b(ormsgpack.packb(content), digest_size=16, key=self._known.secret).digest()
+
+    def load(self, nodes: Sequence[Node]) -> list[Piece]:
+        """The pieces that `nodes` stand for."""
+        known, learnt = self._known.contents, self._learnt
+        fetched: dict[int, Piece] = {}
+        level, seen = list(nodes), set[int]()
+        while numbers := set(references(level)) - seen:
+            seen |= numbers
+            fetched |= self.fetch([number for number in numbers if number not in known and number not in learnt])
+            level = [node for n in numbers if type(node := known.get(n) or learnt.get(n) or fetched[n]) is tuple]
+
+        def resolve(number: int) -> Piece:
+            content = learnt.get(number) or fetched[number]
+            if type(content) is tuple and content[0] == JOIN:
+                content = b"".join(expand(content[1:], keep=False))
+            learnt[number] = content
+            return content
+
+        def expand(parts: Sequence[Any], keep: bool = True) -> list[Any]:
+            pieces = []
+            for part in parts:
+                if type(part) is int:
+                    part = known.get(part) or (resolve(part) if keep else learnt.get(part) or fetched[part])
+                if type(part) is bytes:
+                    pieces.append(part)
+                elif part[0] == RUN:
+                    pieces += expand(part[1:], keep)
+                elif part[0] == JOIN:
+                    pieces.append(b"".join(expand(part[1:], keep=False)))
+                else:
+                    pieces.append((part[0], *expand(part[1:])))
+            return pieces
+
+        return expand(nodes)
+
+    def fetch(self, numbers: Sequence[int]) -> dict[int, Piece]:
+        """Blobs as they are written."""
+        rows = self._rows
+        if missing := [number for number in numbers if number not in rows]:
+            # A message's text lies just before it, so a dense range brings the next level too.
+            low, high = min(missing) - 1, max(missing)
+            if high - low <= 5 * len(missing):
+                rows.update(iter(self.tx.execute(_RANGE, {**self._key, "low": low, "high": high}).all()))
+            else:
+                for batch in batches(missing):
+                    rows.update(iter(self.tx.execute(_SOME, {**self._key, "numbers": batch}).all()))
+            if any(number not in rows for number in missing):
+                raise damaged("is missing")
+        unseal = self.codec.unseal
+        return {number: frozen(unseal(rows.pop(number))) for number in numbers}
+
+    def sweep(self, roots: Iterable[Node]) -> None:
+        """Delete the blobs that `roots` do not lead to."""
+        self._rows.clear()
+        level, live = list(roots), set[int]()
+        while numbers := set(references(level)) - live:
+            live |= numbers
+            fetched = (self.fetch(batch).values() for batch in batches(sorted(numbers)))
+            level = [node for nodes in fetched for node in nodes if isinstance(node, tuple)]
+        for batch in batches(set(self.tx.execute(_NUMBERS, self._key).scalars()) - live):
+            self.tx.execute(_DELETE, {**self._key, "numbers": batch})
+        self.invalidate()
+
+    def invalidate(self) -> None:
+        """Make every process forget what it knows of these blobs. This vault must not store or load afterwards."""
+        self._new_epoch()
+        self.tx.after_commit.append(lambda: self._cache.forget(self.thread.id))
+
+    def _new_epoch(self) -> int:
+        epoch = secrets.randbits(63)
+        self.tx.execute(_SET_VAULT, {**self._key, "epoch": epoch, "secret": self._sealed})
+        return epoch
+
+
+def references(nodes: Iterable[Node]) -> Iterator[int]:
+    for node in nodes:
+        if isinstance(node, int):
+            yield node
+        elif isinstance(node, tuple):
+            yield from references(node[1:])
+
+
+def frozen(node: Any) -> Any:
+    """A node as msgpack gave it back, with its lists made tuples again."""
+    return tuple([frozen(part) if type(part) is list else part for part in node]) if type(node) is list else node

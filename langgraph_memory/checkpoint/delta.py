@@ -1,0 +1,81 @@
+"""DeltaChannel keeps no value in most checkpoints: it replays its ancestors' writes since its last snapshot."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from langgraph.checkpoint.base import DeltaChannelHistory
+
+from langgraph_memory.checkpoint import records
+from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.codec import Codec
+from langgraph_memory.checkpoint.records import Record, Task
+
+Key = tuple[str, str]  # namespace and checkpoint id
+
+
+def history(vault: Vault, target: Record, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+    """Each channel's nearest stored value before `target`, and its writes since, oldest first."""
+    found: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+    wanted = set(channels)
+    for record, tasks in _ancestors(vault, target):
+        for task, write in reversed(records.in_order(tasks)):
+            if write.channel in wanted:
+                found[write.channel]["writes"].append((task, write.channel, write.value))
+        for channel in wanted & record.values.keys():
+            found[channel]["seed"] = record.values[channel]
+        wanted -= record.values.keys()
+        if not wanted:
+            break
+    for entry in found.values():
+        writes = entry["writes"][::-1]
+        values = map(vault.codec.build, vault.load([node for _, _, node in writes]))
+        entry["writes"] = [(task, channel, next(values)) for task, channel, _ in writes]
+        if "seed" in entry:
+            entry["seed"] = vault.codec.build(vault.load([entry["seed"]])[0])
+    return found
+
+
+def _ancestors(vault: Vault, record: Record) -> Iterator[tuple[Record, list[Task]]]:
+    page: dict[str, Record] = {}
+    tasks: dict[str, list[Task]] = {}
+    seen = {record.id}
+    while record.parent and record.parent not in seen:
+        if record.parent not in page:
+            page = {other.id: other for other in records.up_to(vault, record.ns, record.parent)}
+            if record.parent not in page:
+                return
+            tasks = {id_: [] for id_ in page}
+            for task in records.tasks(vault, record.ns, list(page)):
+                tasks[task.checkpoint].append(task)
+        record = page[record.parent]
+        seen.add(record.id)
+        yield record, tasks[record.id]
+
+
+def channels_of(codec: Codec, stored: Collection[Record]) -> set[str]:
+    """The channels that LangGraph's bookkeeping shows to be DeltaChannels."""
+    return {name for record in stored for name in codec.build(record.metadata).get("counters_since_delta_snapshot", ())}
+
+
+def needed(
+    codec: Codec, stored: Mapping[Key, Record], tasks: Collection[Task], doomed: Collection[Key], channels: set[str]
+) -> set[Key]:
+    """Those of the `doomed` checkpoints that hold a snapshot or a write which some other checkpoint replays."""
+    written = defaultdict(set)
+    for task in tasks:
+        written[task.ns, task.checkpoint] |= {write.channel for write in task.writes}
+    keep: set[Key] = set()
+    walked: set[tuple[Key, str]] = set()
+    for key, record in stored.items():
+        if key in doomed:
+            continue
+        for channel in channels.intersection(codec.build(record.header)["channel_versions"]):
+            at = record
+            while channel not in at.values and (parent := (at.ns, at.parent or "")) in stored:
+                if (parent, channel) in walked:
+                    break
+                walked.add((parent, channel))
+                at = stored[parent]
+                if parent in doomed and (channel in at.values or channel in written[parent]):
+                    keep.add(parent)
+    return keep

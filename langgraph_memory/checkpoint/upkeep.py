@@ -1,0 +1,77 @@
+"""Copying and deleting checkpoints. The caller holds the threads' locks."""
+
+from collections.abc import Callable, Collection
+
+from sqlalchemy import bindparam, delete, select, update
+
+from langgraph_memory.checkpoint import delta, records
+from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.delta import Key
+from langgraph_memory.checkpoint.records import Record
+from langgraph_memory.db import Tx, threads
+from langgraph_memory.db.schema.checkpoints import blobs, checkpoints, vaults, writes
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.errors import ConflictError
+
+_TABLES = (checkpoints, writes, blobs, vaults)
+_DELETES = [
+    delete(table).where(table.c.thread == bindparam("thread"), table.c.ns == bindparam("ns"), id_ == bindparam("id"))
+    for table, id_ in ((checkpoints, checkpoints.c.id), (writes, writes.c.checkpoint))
+]
+
+
+def clear(tx: Tx, thread: Thread) -> int:
+    """Delete all of a thread's checkpoints and writes, and nothing else of it. Gives the number of checkpoints."""
+    counts = [tx.execute(delete(table).where(table.c.thread == thread.id)).rowcount for table in _TABLES]
+    return counts[0]
+
+
+def superseded(stored: Collection[Record]) -> set[Key]:
+    """All but the latest checkpoint of each namespace."""
+    keys = sorted((record.ns, record.id) for record in stored)
+    return set(keys) - set(dict(keys).items())
+
+
+def drop(vault: Vault, choose: Callable[[Collection[Record]], set[Key]]) -> None:
+    """Delete the chosen checkpoints with their writes and blobs, except those that a DeltaChannel still replays."""
+    stored = {(record.ns, record.id): record for record in records.every(vault)}
+    if not (doomed := choose(stored.values())):
+        return
+    tasks = records.every_task(vault)
+    if channels := delta.channels_of(vault.codec, stored.values()):
+        doomed -= delta.needed(vault.codec, stored, tasks, doomed, channels)
+        # Replay follows parents, so close the gaps.
+        for key, record in stored.items():
+            if key not in doomed and (record.ns, record.parent) in doomed:
+                skipped = set()
+                while (parent := (record.ns, record.parent or "")) in doomed and parent not in skipped:
+                    skipped.add(parent)
+                    record.parent = stored[parent].parent
+                records.save(vault, record)
+    for statement in _DELETES:
+        vault.tx.execute_each(statement, [{"thread": vault.thread.id, "ns": ns, "id": id_} for ns, id_ in doomed])
+    kept = [record for key, record in stored.items() if key not in doomed]
+    vault.sweep(records.roots(kept, [task for task in tasks if (task.ns, task.checkpoint) not in doomed]))
+
+
+def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
+    """Give an unused thread its own copy of all that `source` has."""
+    used = tx.execute(select(checkpoints.c.id).where(checkpoints.c.thread == target.id).limit(1)).first()
+    if used or target.project or target.generation or target.owner not in (None, source.owner) or source == target:
+        raise ConflictError("thread_exists", f"Thread {target.name!r} is in use. Copy to a new id, or delete it first.")
+    clear(tx, target)
+    for table in _TABLES:
+        threads.copy_rows(tx, table, source, target)
+    # The runs belong to the original, and deleting one must not reach into the copy.
+    tx.execute(update(checkpoints).where(checkpoints.c.thread == target.id).values(run=None))
+    return threads.copy(tx, source, target)
+
+
+def rename(vault: Vault, old: str) -> None:
+    """LangGraph's server repeats the thread id in the metadata, where a copy must show its own."""
+    latest = records.get(vault, "", None)
+    if latest and "thread_id" in vault.codec.build(latest.metadata):
+        for record in records.every(vault):
+            if str((metadata := vault.codec.build(record.metadata)).get("thread_id")) == old:
+                record.metadata = vault.codec.leaf(metadata | {"thread_id": vault.thread.name})
+                records.save(vault, record)
