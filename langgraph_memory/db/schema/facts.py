@@ -1,1 +1,155 @@
-"""Tables of the facts journal."""
+"""Tables of the facts journal. A fact's times are whole microseconds since the epoch; a lease's are seconds."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
+
+from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import Json, Serial, Str
+
+scopes = Table(
+    "lgm_scopes",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("key", Str, nullable=False, unique=True),  # hash of user, project and agent
+    Column("owner", Str, nullable=False, index=True),  # hash of the user id, which outlasts the user's erasure
+    Column("user_id", Str),
+    Column("project", Str),
+    Column("agent", Str),
+    Column("epoch", BigInteger, nullable=False, default=0),
+    Column("docs", BigInteger, nullable=False, default=0),  # the last wording's number; none is used twice
+    Column("holder", Str),  # of the lease on index writes; it is also the fencing token
+    Column("until", Double),
+    sqlite_autoincrement=True,
+)
+
+facts = Table(
+    "lgm_facts",
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("doc", BigInteger, nullable=False),  # the wording that is its text
+    Column("version", Integer, nullable=False),
+    Column("state", Str, nullable=False),
+    Column("reason", Str),
+    Column("topic", Str),
+    Column("metadata", Json, nullable=False),
+    Column("recorded_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("valid_from", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("ended_at", BigInteger),  # when it stopped holding; null if it holds, or never did
+    Column("gaps", Json),  # [from, to] of each time that it was switched off and on again
+    Column("successors", Json),  # ids of the facts that displaced it
+    Column("activated", BigInteger, nullable=False),  # the epoch at which this text last became active
+    Column("batch", Str),  # shared by the facts of one extraction
+    Column("adopted", Boolean, nullable=False),
+    Index("lgm_facts_seq", "scope", "state", "seq"),
+    Index("lgm_facts_topic", "scope", "topic", "valid_from"),
+)
+
+wordings = Table(
+    "lgm_wordings",  # each version of a fact's text, and each further source that supports one
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("doc", BigInteger, primary_key=True),  # its number in the keyword and vector indexes
+    Column("fact", Str, nullable=False),
+    Column("version", Integer, nullable=False),  # the fact's version that brought it, as in a receipt
+    Column("edition", Integer, nullable=False),  # the version of the text that it supports, or its own
+    Column("digest", BigInteger, nullable=False),
+    Column("source", Str),
+    Column("revision", Str),
+    Column("message_ids", Json, nullable=False),
+    Column("speaker", Str),
+    Column("spoken", Boolean, nullable=False),  # a turn, word for word
+    Column("inferred", Boolean, nullable=False),
+    Column("origin", Str),  # the duplicate fact that it was taken from
+    Column("at", BigInteger, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    Column("indexed", Boolean, nullable=False),  # belongs in the indexes
+    Column("text", Str, nullable=False),
+    Index("lgm_wordings_fact", "scope", "fact"),
+    Index("lgm_wordings_source", "scope", "source"),
+    Index("lgm_wordings_digest", "scope", "digest"),
+)
+
+changes = Table(
+    "lgm_changes",
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("fact", Str, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("action", Str, nullable=False),
+    Column("doc", BigInteger, nullable=False),
+    Column("state", Str, nullable=False),
+    Column("reason", Str),
+    Column("metadata", Json, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("operation", Str),
+    Column("at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+operations = Table(
+    "lgm_operations",
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),  # hash of the scope and the key
+    Column("key", Str),  # null once erased, as is `input`
+    Column("kind", Str, nullable=False),
+    Column("input", Str),  # hashed
+    Column("state", Str, nullable=False),
+    Column("result", Json, nullable=False),  # [id, version] of each fact
+    Column("at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+captures = Table(
+    "lgm_captures",  # what an unfinished `remember` or `extract` has left to do
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),  # its operation's
+    Column("source", Str),
+    Column("revision", Str),
+    Column("thread", Str),  # whose budget pays
+    Column("policy", Str, nullable=False),
+    Column("said_at", BigInteger, nullable=False),
+    Column("holder", Str),
+    Column("until", Double, nullable=False),  # the end of the holder's lease, or of the pause after a failure
+    Column("failures", Integer, nullable=False),
+    Column("error", Str),
+    Column("turns", Json, nullable=False),  # those not extracted yet
+)
+
+reviews = Table(
+    "lgm_reviews",  # ids and labels; no text
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("fact", Str, primary_key=True),
+    Column("data", Json, nullable=False),
+)
+
+links = Table(
+    "lgm_links",
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("id", Str, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("from_id", Str, nullable=False),
+    Column("from_version", Integer, nullable=False),
+    Column("to_id", Str, nullable=False),
+    Column("to_version", Integer, nullable=False),
+    Column("relation", Str, nullable=False),
+    Column("note", Str, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Index("lgm_links_seq", "scope", "seq"),
+)
+
+queue = Table(
+    "lgm_index_queue",  # wordings whose row in the vector index is to be written or dropped
+    metadata,
+    Column("scope", BigInteger, primary_key=True),
+    Column("doc", BigInteger, primary_key=True),
+    Column("ticket", Integer, nullable=False),  # rises if it is queued again while being written
+    Column("failures", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)

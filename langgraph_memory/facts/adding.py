@@ -1,0 +1,131 @@
+"""Adding facts that the caller has written: one, many, or those of a Mem0 user."""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts import checks, lifecycle, messages, operations
+from langgraph_memory.facts.core import Core
+from langgraph_memory.facts.operations import Request
+from langgraph_memory.facts.records import Record, Wording
+from langgraph_memory.facts.scope import Address, Scope
+from langgraph_memory.facts.values import DAY, Fact, Source
+from langgraph_memory.facts.vectors import Layout, store_errors
+
+MAX_BATCH = 100_000
+ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at")
+_MEM0_FIELDS = ("data", "hash", "text_lemmatized", "created_at", "updated_at", "user_id", "expiration_date")
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A fact whose arguments have been checked."""
+
+    request: Request
+    record: Record
+    dated: bool
+    arguments: tuple[object, ...]
+
+    def create(self, scope: Scope) -> Record:
+        # A copy, since a transaction may be run again.
+        start = self.record.valid_from if self.dated else scope.now
+        return lifecycle.create(scope, replace(self.record, wording=replace(self.record.wording), valid_from=start))
+
+
+def draft(address: Address, given: dict[str, Any]) -> Draft:
+    wording = Wording.of(checks.text(given.get("text")), checks.source(given.get("source")))
+    state = checks.choice(given.get("state", "active"), ("active", "pending", "disabled"), "state")
+    topic, metadata = checks.name(given.get("topic"), "topic"), checks.metadata(given.get("metadata"))
+    start, expiry = (checks.moment(given.get(name), name) for name in ("valid_from", "expires_at"))
+    if start is not None and expiry is not None and expiry <= start:
+        raise InvalidInputError("invalid_time", "`expires_at` must be later than `valid_from`.")
+    arguments = wording.text, wording.source, wording.revision, state, topic, metadata, start, expiry
+    record = Record(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry)
+    record.reason = "manual" if state == "disabled" else None
+    key = checks.key(given.get("key"))
+    return Draft(Request.of(address, key, "add", *arguments), record, start is not None, (key, *arguments))
+
+
+def add(core: Core, address: Address, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
+    """All or none. `whole` is a key for the batch."""
+
+    def plan(scope: Scope) -> tuple[list[Fact] | None, list[str], Layout | None]:
+        if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
+            return operations.replay(scope, row.result), [], None
+        known = operations.earlier(scope, [each.request for each in drafts])
+        fresh = [each.record.wording for each in drafts if each.request.id not in known]
+        if not fresh and not whole:
+            return operations.replay(scope, [known[each.request.id].result[0] for each in drafts]), [], None
+        for wording in fresh:
+            scope.refuse_revoked(wording.cited)
+        return None, [wording.embedded for wording in fresh], Layout.read(scope.tx)
+
+    def commit(scope: Scope) -> list[Fact]:
+        if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
+            return operations.replay(scope, row.result)
+        known = operations.earlier(scope, [each.request for each in drafts])
+        made = {id_: operations.replay(scope, row.result)[0] for id_, row in known.items()}
+        for each in drafts:
+            if each.request.id not in made:
+                scope.operation = each.request.id
+                fact = made[each.request.id] = each.create(scope).to_fact()
+                operations.record(scope, each.request, [(fact.id, fact.version)])
+        result = [made[each.request.id] for each in drafts]
+        if whole:
+            operations.record(scope, whole, [(fact.id, fact.version) for fact in result])
+        return result
+
+    result, texts, layout = core.read(address, plan)
+    if result is not None:
+        return result
+    paying = (whole or drafts[0].request).id if whole or len(drafts) == 1 else None
+    with core.indexer.preparing(layout, texts, address.payer(paying)) as prepared:
+        result, scope = core.write(address, commit)
+        core.index(address, prepared, paying)
+    core.tend(scope)
+    return result
+
+
+def adopt(core: Core, address: Address, mem0_user_id: str) -> list[Fact]:
+    if core.mem0 is None:
+        raise InvalidInputError("no_mem0", "Adopting needs your Mem0 client: open the memory with mem0=.")
+    with store_errors():
+        rows = core.mem0.rows(mem0_user_id)
+    rows.sort(key=lambda row: (str(row.payload.get("created_at")), str(row.id)))
+    drafts = [each for row in rows for each in _adopted(address, str(row.id), row.payload)]
+
+    def still_new(scope: Scope) -> list[Draft]:
+        known = operations.find(scope, [each.request.id for each in drafts])
+        fresh = [each for each in drafts if each.request.id not in known]
+        return [each for each in fresh if not scope.is_revoked(each.record.wording.cited or Source(""))]
+
+    def held(scope: Scope) -> list[Fact]:
+        known = operations.find(scope, [each.request.id for each in drafts])
+        ids = [known[each.request.id].result[0][0] for each in drafts if each.request.id in known]
+        now = scope.get_many(ids)
+        return [now[id_].to_fact() for id_ in ids if id_ in now and not now[id_].withdrawn]
+
+    add(core, address, core.read(address, still_new))
+    return core.read(address, held)
+
+
+def _adopted(address: Address, id_: str, payload: dict[str, Any]) -> list[Draft]:
+    given: dict[str, Any] = {"source": Source("mem0", id_)}
+    with suppress(InvalidInputError):
+        flat = {name: value for name, value in payload.items() if name not in _MEM0_FIELDS and checks.is_scalar(value)}
+        given["metadata"] = checks.metadata(flat)
+    with suppress(InvalidInputError):
+        checks.moment(payload.get("created_at"), "created_at")
+        given["valid_from"] = payload.get("created_at")
+    parts = [part for part in messages.split(str(payload.get("data") or "")) if part.strip()]
+    drafts = [draft(address, {**given, "text": part, "key": f"adopt:{id_}:{n}"}) for n, part in enumerate(parts)]
+    for each in drafts:
+        each.record.adopted = True
+        each.record.wording.inferred = "role" not in payload  # Mem0 records a role only with infer=False
+        with suppress(InvalidInputError):
+            last_day = checks.moment(payload.get("expiration_date"), "expiration_date")
+            each.record.expires_at = None if last_day is None else last_day + DAY
+    return drafts

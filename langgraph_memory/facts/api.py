@@ -1,0 +1,338 @@
+"""`Facts`: everything that can be done in one scope. It checks arguments and delegates."""
+
+import asyncio
+import builtins
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from itertools import islice
+from typing import Any, Literal, get_args
+
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts import adding, capturing, checks, lifecycle, links, operations, reading, resolve, search
+from langgraph_memory.facts import review as reviewing
+from langgraph_memory.facts.core import Core
+from langgraph_memory.facts.operations import Request
+from langgraph_memory.facts.records import Record, Wording
+from langgraph_memory.facts.scope import Address, Scope
+from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
+from langgraph_memory.facts.vectors import Layout
+from langgraph_memory.ids import check_id
+from langgraph_memory.twins import twin
+
+When = date | str | None
+Policy = Literal["auto", "manual", "ask"] | Callable[[Review], str | None]
+_STATES = ("active", "pending", "disabled")
+_PATIENCE = 1.0  # how long a revocation or deletion, once committed, waits for the index to follow
+
+
+class Facts:
+    """The facts of one user, project and agent. Get it from `AgentMemory.facts`.
+
+    Every change takes a `key`. The same key with the same input gives the first result and calls no provider; with
+    other input it is a conflict. Times are datetimes, dates or ISO strings, in UTC unless they say otherwise.
+    """
+
+    def __init__(self, core: Core, address: Address) -> None:
+        self._core = core
+        self._address = address
+
+    def __repr__(self) -> str:
+        return f"Facts(user={self._address.user!r}, project={self._address.project!r}, agent={self._address.agent!r})"
+
+    @property
+    def epoch(self) -> int:
+        """A number that rises with each change in this scope."""
+        return self._core.read(self._address, lambda scope: scope.epoch)
+
+    def add(
+        self,
+        text: str,
+        *,
+        key: str | None = None,
+        source: Source | str | None = None,
+        topic: str | None = None,
+        state: Literal["active", "pending", "disabled"] = "active",
+        metadata: Mapping[str, Scalar] | None = None,
+        valid_from: When = None,
+        expires_at: When = None,
+    ) -> Fact:
+        """Store `text` as it is, with no model. Of the facts on one `topic`, the latest `valid_from` holds."""
+        given = text, key, source, topic, state, metadata, valid_from, expires_at
+        return self.add_many([dict(zip(adding.ARGUMENTS, given, strict=True))])[0]
+
+    def add_many(self, items: Iterable[str | Mapping[str, Any]], *, key: str | None = None) -> list[Fact]:
+        """Store texts, or dicts of `add`'s arguments: all of them or none, in one transaction."""
+        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+            raise InvalidInputError("invalid_batch", "add_many takes a list of texts or dicts. For one, use add.")
+        items = islice(items, adding.MAX_BATCH + 1)
+        given = [dict(item) if isinstance(item, Mapping) else {"text": item} for item in items]
+        if len(given) > adding.MAX_BATCH or any(item.keys() - adding.ARGUMENTS for item in given):
+            raise InvalidInputError(
+                "invalid_batch",
+                f"A batch has at most {adding.MAX_BATCH:,} items, whose keys are among: {', '.join(adding.ARGUMENTS)}.",
+            )
+        drafts = [adding.draft(self._address, item) for item in given]
+        whole = None if key is None else self._request(key, "add_many", [each.arguments for each in drafts])
+        return adding.add(self._core, self._address, drafts, whole)
+
+    def remember(
+        self,
+        messages: Any,
+        *,
+        key: str | None = None,
+        source: Source | str | None = None,
+        said_at: When = None,
+        review: Policy = "auto",
+        background: bool = False,
+    ) -> list[Fact]:
+        """Extract facts from what the user said, review them and resolve them. With no model, keep the user's words.
+
+        A capture that fails raises, but is kept and retried. With `background`, this returns `[]` once the capture is
+        journaled. `review` is `"auto"`, which leaves conflicts and doubts pending; `"manual"` or `"ask"`, which
+        leave all pending, the second with its review made; or a function from a `Review` to a decision or None.
+        """
+        chooser = review if callable(review) else None
+        policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
+        given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
+        return capturing.remember(self._core, self._address, "remember", messages, *given, policy, chooser, background)
+
+    def extract(
+        self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
+    ) -> list[Fact]:
+        """The first step of `remember` alone: pending facts that cite their messages."""
+        given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
+        return capturing.remember(self._core, self._address, "extract", messages, *given, "manual")
+
+    def adopt(self, mem0_user_id: str) -> list[Fact]:
+        """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
+        return adding.adopt(self._core, self._address, check_id(mem0_user_id, "Mem0 user id"))
+
+    def get(self, id: str) -> Fact | None:
+        """A fact in any state; None if it was deleted or erased, or is another scope's."""
+        id_ = checks.fact_id(id)
+        record = self._core.read(self._address, lambda scope: scope.get(id_))
+        return record.to_fact() if record and record.state != "deleted" else None
+
+    def list(
+        self,
+        *,
+        state: str | Sequence[str] | None = "active",
+        limit: int = 100,
+        after: str | None = None,
+        source: Source | str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        contains: str | None = None,
+        topic: str | None = None,
+    ) -> Page[Fact]:
+        """Facts, oldest first, expired ones too. `state=None` is every state; `contains` ignores case.
+
+        `metadata` must match on every key, and on any of a key's values if they are a list.
+        """
+        asked = _STATES if state in (None, "all") else state if isinstance(state, list | tuple) else [state]
+        states = [checks.choice(each, _STATES, "state") for each in asked]
+        wanted, cited = checks.filters(metadata), checks.source(source)
+        if not isinstance(contains, str | None):
+            raise InvalidInputError("invalid_filter", "`contains` must be a string.")
+        needle, size, start = (contains or "").casefold(), checks.count(limit, "limit"), checks.cursor(after)
+
+        def keep(record: Record) -> bool:
+            on_topic = topic is None or record.topic == topic
+            return on_topic and checks.passes(record.metadata, wanted) and needle in record.wording.text.casefold()
+
+        return self._core.read(self._address, lambda scope: reading.page(scope, states, cited, keep, size, start))
+
+    def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
+        """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
+        if not isinstance(query, str):
+            raise InvalidInputError("invalid_text", f"The query must be a string; got {type(query).__name__}.")
+        options = checks.count(k, "k"), checks.filters(filters), checks.moment(as_of, "as_of")
+        return search.search(self._core, self._address, search.Query(query[: search.MAX_QUERY], *options))
+
+    def update(
+        self, id: str, text: str, *, version: int, source: Source | str | None = None, key: str | None = None
+    ) -> Fact:
+        """Correct a fact's text. Without `source`, the new text keeps the old one's."""
+        id_, version, text, cited = (
+            checks.fact_id(id),
+            checks.version(version),
+            checks.text(text),
+            checks.source(source),
+        )
+        request = self._request(key, "update", id_, version, text, repr(cited))
+
+        def plan(scope: Scope) -> tuple[builtins.list[str], Layout | None]:
+            if operations.earlier(scope, [request]):
+                return [], None
+            lifecycle.refuse_withdrawn(scope.need(id_, version))
+            scope.refuse_revoked(cited)
+            return [text], Layout.read(scope.tx)
+
+        def work(scope: Scope, record: Record) -> None:
+            ids = [] if cited else record.wording.message_ids
+            lifecycle.reword(scope, record, Wording.of(text, cited or record.wording.cited, message_ids=ids))
+
+        texts, layout = self._core.read(self._address, plan)
+        with self._core.indexer.preparing(layout, texts, self._address.payer(request.id)) as prepared:
+            fact = self._change(request, id_, version, work)
+            if texts:
+                self._core.index(self._address, prepared, request.id)
+        return fact
+
+    def set_state(
+        self, id: str, state: str, *, version: int, reason: str | None = None, key: str | None = None
+    ) -> Fact:
+        """Make a fact `active`, `pending` or `disabled`, with no review."""
+        id_, version = checks.fact_id(id), checks.version(version)
+        state, why = checks.choice(state, _STATES, "state"), None if reason is None else checks.text(reason, "reason")
+        request = self._request(key, "set_state", id_, version, state, why)
+        return self._change(request, id_, version, lambda scope, record: lifecycle.set_state(scope, record, state, why))
+
+    def annotate(self, id: str, metadata: Mapping[str, Scalar], *, version: int, key: str | None = None) -> Fact:
+        """Merge `metadata` into a fact's; None removes a key. Receipts and links go on holding."""
+        id_, version, given = checks.fact_id(id), checks.version(version), checks.metadata(metadata)
+
+        def work(scope: Scope, record: Record) -> None:
+            merged = (record.metadata | given).items()
+            record.metadata = checks.metadata({name: item for name, item in merged if given.get(name, 0) is not None})
+            scope.save(record, "annotate")
+
+        return self._change(self._request(key, "annotate", id_, version, given), id_, version, work)
+
+    def delete(self, id: str, *, version: int, key: str | None = None) -> Fact:
+        """Remove a fact for good. Its `history` stays, until it is erased."""
+        id_, version = checks.fact_id(id), checks.version(version)
+        fact = self._change(self._request(key, "delete", id_, version), id_, version, lifecycle.remove)
+        self._core.index_later(self._address, patience=_PATIENCE)
+        return fact
+
+    def history(self, id: str) -> builtins.list[Change]:
+        """Every change to a fact, oldest first."""
+        id_ = checks.fact_id(id)
+        return self._core.read(self._address, lambda scope: reading.history(scope, id_))
+
+    def review(self, id: str) -> Review:
+        """Have the model label a pending fact's neighbours. It changes no fact, and is free while it still stands."""
+        return reviewing.review(self._core, self._address, checks.fact_id(id))
+
+    def resolve(
+        self,
+        review: Review | Mapping[str, Any] | str,
+        decision: str | None = None,
+        *,
+        targets: Sequence[str] | None = None,
+        key: str | None = None,
+    ) -> Fact:
+        """Apply a review's proposal, or your own `decision`, and return the fact that stands for the pending one.
+
+        Give the review, its `to_dict()` or the fact's id. `decision` is activate, duplicate, supersede, conflict or
+        reject; `targets` says which neighbours, where the labels do not. A review that is out of date is refused.
+        """
+        id_, review_id = resolve.subject(review)
+        chosen = None if decision is None else checks.choice(decision, get_args(Decision), "decision")
+        named = None if targets is None else [checks.fact_id(each) for each in checks.several(targets)]
+        if key is None and review_id:
+            key = f"resolve:{review_id}:{chosen}:{named}"
+        request = self._request(key, "resolve", id_, review_id, chosen, named)
+        return resolve.decide(self._core, self._address, request, id_, review_id, chosen, named)
+
+    def link(
+        self, from_fact: Any, to_fact: Any, relation: str = "related", *, note: str = "", key: str | None = None
+    ) -> Link:
+        """Join two usable facts, given as facts, receipts or ids, at their present texts."""
+        given = links.end(from_fact), links.end(to_fact), check_id(relation, "relation")
+        said = checks.text(note, "note") if note else ""
+        request = self._request(key, "link", *given, said)
+        return self._core.write(self._address, lambda scope: links.link(scope, request, *given, said))[0]
+
+    def links(
+        self, id: str | None = None, *, relation: str | None = None, limit: int = 100, after: str | None = None
+    ) -> Page[Link]:
+        """The links of one fact, either way, or of all; oldest first."""
+        which = None if id is None else checks.fact_id(id), checks.name(relation, "relation")
+        size, start = checks.count(limit, "limit"), checks.cursor(after)
+        return self._core.read(self._address, lambda scope: links.page(scope, *which, size, start))
+
+    def revoke(
+        self, source_id: Source | str, revision: str | None = None, *, key: str | None = None
+    ) -> builtins.list[Fact]:
+        """Withdraw one revision of a source, or all, present and future. Returns the facts that this changed."""
+        source = checks.source(source_id) or Source(check_id(source_id, "source id"))
+        one = "" if revision == "" else checks.name(revision, "revision") or source.revision or None
+        request = self._request(key, "revoke", source.id, one)
+
+        def work(scope: Scope) -> Sequence[Record]:
+            lifecycle.revoke(scope, source.id, one)
+            return builtins.list({record.id: record for record in scope.touched}.values())
+
+        def once(scope: Scope) -> builtins.list[Fact]:
+            return operations.once(scope, request, lambda: work(scope), skip_erased=True)
+
+        changed, scope = self._core.write(self._address, once)
+        if scope.queued:
+            self._core.index_later(self._address, patience=_PATIENCE)
+        return changed
+
+    def validate(self, receipts: Iterable[Any]) -> builtins.list[bool]:
+        """For each receipt, whether its fact is still usable and still has that text."""
+        return [record is not None for record, _ in self._check(receipts)]
+
+    def operation(self, key: str) -> Operation | None:
+        """What became of a key: its state, ids and usage. None if it wrote nothing."""
+        return capturing.operation(self._core, self._address, checks.key(key) or check_id(key, "key"))
+
+    def discard(self, key: str) -> Operation:
+        """Abandon an unfinished capture. Its text is dropped, and its pending facts are disabled."""
+        id_ = operations.operation_id(self._address, checks.key(key) or check_id(key, "key"))
+        self._core.write(self._address, lambda scope: capturing.discard(scope, id_), create=False)
+        found = self.operation(key)
+        assert found
+        return found
+
+    aadd = twin(add)
+    aadd_many = twin(add_many)
+    aremember = twin(remember)
+    aextract = twin(extract)
+    aadopt = twin(adopt)
+    aget = twin(get)
+    alist = twin(list)
+    asearch = twin(search)
+    aupdate = twin(update)
+    aset_state = twin(set_state)
+    aannotate = twin(annotate)
+    adelete = twin(delete)
+    ahistory = twin(history)
+    areview = twin(review)
+    aresolve = twin(resolve)
+    alink = twin(link)
+    alinks = twin(links)
+    arevoke = twin(revoke)
+    avalidate = twin(validate)
+    aoperation = twin(operation)
+    adiscard = twin(discard)
+
+    async def aepoch(self) -> int:
+        """`epoch`, without blocking the event loop."""
+        return await asyncio.to_thread(getattr, self, "epoch")
+
+    def _standing(self, receipts: Iterable[Any]) -> builtins.list[Fact | None]:
+        """For each receipt, its fact if it still holds."""
+        return [record.to_fact() if record else None for record, _ in self._check(receipts)]
+
+    def _withdrawn(self, receipts: Iterable[Any]) -> builtins.list[bool]:
+        """For each receipt, whether that text was revoked, deleted or erased, and not merely replaced or expired."""
+        return [withdrawn for _, withdrawn in self._check(receipts)]
+
+    def _check(self, receipts: Iterable[Any]) -> builtins.list[tuple[Record | None, bool]]:
+        given = checks.receipts(receipts)
+        return self._core.read(self._address, lambda scope: reading.check(scope, given)) if given else []
+
+    def _request(self, key: object, kind: str, *arguments: object) -> Request:
+        return Request.of(self._address, checks.key(key), kind, *arguments)
+
+    def _change(self, request: Request, id_: str, version: int, work: Callable[[Scope, Record], object]) -> Fact:
+        def change(scope: Scope) -> Sequence[Record]:
+            work(scope, record := scope.need(id_, version))
+            return [record]
+
+        done, _ = self._core.write(self._address, lambda scope: operations.once(scope, request, lambda: change(scope)))
+        return done[0]

@@ -1,0 +1,85 @@
+"""Jobs off the caller's thread: in order within a lane, and several lanes at once."""
+
+import contextvars
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from langgraph_memory import events
+from langgraph_memory.errors import AgentMemoryError, describe
+
+_WORKERS = 8
+_Job = tuple[str, Callable[[], object], contextvars.Context, threading.Event]
+
+
+def report(step: str, error: BaseException, consequence: str) -> None:
+    """Say that a side job failed. Our own messages give the way out and quote no text; others might."""
+    cause = f"{error.code}: {error}" if isinstance(error, AgentMemoryError) else f"{describe(error)}."
+    events.emit(events.MemoryEvent("fallback", step, detail=f"{cause} {consequence}"))
+
+
+class Background:
+    """Its threads end when there is nothing to do. They are daemons, since every job is journaled first."""
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._changed = threading.Condition()
+        self._lanes: dict[str, deque[_Job]] = {}
+        self._waiting: deque[str] = deque()
+        self._workers = 0
+
+    def submit(self, lane: str, step: str, job: Callable[[], object], *, unless_busy: bool = False) -> threading.Event:
+        """Queue `job`, and give an event that is set when it has ended."""
+        if self._pid != os.getpid():
+            self._reset()
+        done = threading.Event()
+        with self._changed:
+            if lane not in self._lanes:
+                self._lanes[lane] = deque()
+                self._waiting.append(lane)
+            elif unless_busy and self._lanes[lane]:
+                return self._lanes[lane][-1][3]
+            self._lanes[lane].append((step, job, _own_context(), done))
+            if self._waiting and self._workers < _WORKERS:
+                threading.Thread(target=self._work, name="memory-facts", daemon=True).start()
+                self._workers += 1
+        return done
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if self._pid != os.getpid():
+            self._reset()
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._lanes, timeout)
+
+    def _work(self) -> None:
+        lane = None
+        while True:
+            with self._changed:
+                if lane is not None and not self._lanes[lane]:
+                    del self._lanes[lane]
+                    self._changed.notify_all()
+                elif lane is not None:
+                    self._waiting.append(lane)
+                if not self._waiting:
+                    self._workers -= 1
+                    return
+                lane = self._waiting.popleft()
+                step, job, context, done = self._lanes[lane].popleft()
+            try:
+                context.run(job)
+            except BaseException as error:
+                context.run(report, step, error, "The work is kept, and will be tried again.")
+            done.set()
+
+
+def _own_context() -> contextvars.Context:
+    """The caller's context without its LangChain run, which may be over, or another user's, by the time a job runs."""
+    context = contextvars.copy_context()
+    context.run(var_child_runnable_config.set, None)
+    return context

@@ -1,0 +1,117 @@
+"""`Journal`: the facts of every scope in one database, and the upkeep of their index."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from sqlalchemy import select
+
+from langgraph_memory.budgets import Ledger, SideModel
+from langgraph_memory.db import Database, Tx
+from langgraph_memory.db.schema.facts import captures, queue, scopes
+from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.facts import audit, capturing, checks
+from langgraph_memory.facts.api import Facts
+from langgraph_memory.facts.core import Core
+from langgraph_memory.facts.indexer import Indexer
+from langgraph_memory.facts.scope import Address, Scope, addresses
+from langgraph_memory.facts.values import IndexReport
+from langgraph_memory.facts.vectors import Vectors, setting
+from langgraph_memory.ids import check_id
+from langgraph_memory.index import Embedder, Mem0Client, choose_store
+
+SWEEP_SECONDS = 10.0
+_CLOSING_SECONDS = 60.0
+
+
+class Journal:
+    """Opens nothing until it is used. Thread-safe, and usable again after `close`."""
+
+    def __init__(
+        self,
+        db: Database,
+        ledger: Ledger,
+        *,
+        model: SideModel | None = None,
+        embeddings: Embeddings | None = None,
+        mem0: Any = None,
+        qdrant_url: str | None = None,
+    ) -> None:
+        client = None if mem0 is None else Mem0Client(mem0)
+        vectors = Vectors(db, choose_store(db, client, qdrant_url), Embedder(ledger, embeddings, client))
+        self._core = Core(db, ledger, model, client, vectors, Indexer(vectors), self._tend)
+        self._next_sweep = 0.0
+        self._closing = False
+
+    def facts(
+        self, user: str, project: str = "default", agent: str | None = None, *, thread: str | None = None
+    ) -> Facts:
+        """One scope's facts. `thread` says only which thread's budget pays."""
+        names = check_id(user, "user id"), check_id(project, "project"), checks.name(agent, "agent")
+        return Facts(self._core, Address(*names, checks.name(thread, "thread id")))
+
+    def reconcile(self, *, repair: bool = True) -> IndexReport:
+        """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""
+        return audit.reconcile(self._core, repair)
+
+    def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> int:
+        """Rebuild the index with this embedder and store. `progress` gets rows done and in all; returns the latter."""
+        return audit.reindex(self._core, progress)
+
+    def purge(self) -> bool:
+        """After an erasure, clean the vector index and its files. False if that has to wait; it is then done later."""
+        return audit.purge(self._core)
+
+    def drain(self, timeout: float | None = None) -> bool:
+        """Wait for background work, and for what earlier processes left. False if `timeout` seconds passed first."""
+        if self._core.db.backend.folder is None or self._core.db.backend.folder.exists():
+            self._start_sweep()
+        return self._core.background.wait(timeout)
+
+    def close(self) -> None:
+        """Let background captures finish, and release the index. The database is the caller's to close."""
+        self._closing = True
+        try:
+            self._core.background.wait(_CLOSING_SECONDS)
+            self._core.vectors.store.close()
+        finally:
+            self._closing, self._next_sweep = False, 0.0
+
+    def _tend(self, scope: Scope, hopeful: bool = False) -> None:
+        if scope.row and scope.row.capturing:
+            self._retry_later(scope.address, hopeful)
+        if time.monotonic() >= self._next_sweep:
+            with suppress(AgentMemoryError):
+                self._start_sweep()
+
+    def _retry_later(self, address: Address, hopeful: bool = False) -> None:
+        def due(row: Any, now: float) -> bool:
+            return not self._closing and capturing.is_due(row, now, hopeful=hopeful)
+
+        def job() -> None:
+            capturing.retry(self._core, address, due)
+
+        self._core.background.submit(f"capture:{address.key}", "capture", job, unless_busy=not hopeful)
+
+    def _start_sweep(self) -> None:
+        """Look through all scopes for work that a crash, an outage or another process has left."""
+        self._next_sweep = time.monotonic() + SWEEP_SECONDS
+
+        def find(tx: Tx) -> tuple[bool, dict[str, Address | None], dict[str, Address | None]]:
+            unfinished, queued = (addresses(tx, scopes.c.id.in_(select(each.c.scope))) for each in (captures, queue))
+            return bool(setting(tx, audit.PURGE)), unfinished, queued
+
+        def index() -> None:
+            if purging:
+                self.purge()
+            for key in queued:
+                if not self._closing:
+                    self._core.indexer.flush(key)
+
+        purging, unfinished, queued = self._core.db.read(find)
+        for address in filter(None, unfinished.values()):
+            self._retry_later(address)
+        if purging or queued:
+            self._core.background.submit("sweep", "index", index, unless_busy=True)

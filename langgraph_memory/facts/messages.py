@@ -1,0 +1,98 @@
+"""Reading what the user said out of messages of any usual shape."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypedDict
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts.checks import MAX_TEXT
+from langgraph_memory.ids import check_id
+
+MAX_CAPTURE = 4_000_000
+_USER = ("user", "human", "humanmessagechunk")
+_OTHERS = ("assistant", "ai", "aimessagechunk", "model", "system", "developer", "tool", "function", "remove")
+_PREFIX = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [\w.'’-]{1,30}){0,2}): ")
+
+
+class Turn(TypedDict):
+    text: str
+    name: str | None
+    id: str | None
+
+
+def user_turns(messages: object) -> list[Turn]:
+    """The user's turns that have text, split where they are too long for one fact."""
+    pair = isinstance(messages, tuple) and len(messages) == 2 and str(messages[0]).lower() in _USER + _OTHERS
+    if isinstance(messages, str) and not messages.strip():
+        raise InvalidInputError("empty_text", "The message is empty. Give some words.")
+    several = isinstance(messages, Iterable) and not (pair or isinstance(messages, str | Mapping | BaseMessage))
+    turns: list[Turn] = []
+    size = 0
+    for position, message in enumerate(messages if several else [messages]):  # type: ignore[arg-type]
+        role, content, name, id_ = _parts(message, position)
+        if role in _OTHERS:
+            continue
+        text = _text(content, position)
+        if (size := size + len(text)) > MAX_CAPTURE:
+            raise InvalidInputError("text_too_long", f"One call takes {MAX_CAPTURE:,} characters. Use several.")
+        name, id_ = (check_id(value, "message's name or id") if value else None for value in (name, id_))
+        turns += [Turn(text=part, name=name, id=id_) for part in split(text) if part.strip()]
+    return turns
+
+
+def _parts(message: object, position: int) -> tuple[str, Any, Any, Any]:
+    role: Any = None
+    content = name = id_ = None
+    if isinstance(message, str):
+        role, content = "user", message
+    elif isinstance(message, BaseMessage):
+        role, content, name, id_ = getattr(message, "role", message.type), message.content, message.name, message.id
+    elif isinstance(message, Mapping):
+        role = message.get("role") or message.get("type")
+        content, name, id_ = message.get("content", 0), message.get("name"), message.get("id")
+    elif isinstance(message, tuple | list) and len(message) == 2:
+        role, content = message
+    if not isinstance(role, str) or role.lower() not in _USER + _OTHERS:
+        raise InvalidInputError(
+            "invalid_message",
+            f"Message {position} has no known role. Give a string, a LangChain message, a (role, content) pair or a "
+            'dict, with the role user, assistant, system or tool. A speaker goes in "name".',
+        )
+    return role.lower(), content, name, id_
+
+
+def _text(content: object, position: int) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        raise InvalidInputError("invalid_message", f"Message {position} needs content: a string or a list of blocks.")
+    # Text blocks alone: in Anthropic's format, tool results come in a user's message.
+    texts = [
+        block.get("text") if isinstance(block, Mapping) and block.get("type") in ("text", "input_text") else block
+        for block in content
+    ]
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def split(text: str) -> Iterator[str]:
+    """Pieces within the limit that join up to `text`, cut after a paragraph, a sentence or a word where one is near."""
+    start = 0
+    while len(text) - start > MAX_TEXT:
+        ends = (text.rfind(gap, start + MAX_TEXT // 2, start + MAX_TEXT) for gap in ("\n", ". ", "。", " "))
+        stop = next((end + 1 for end in ends if end >= 0), start + MAX_TEXT)
+        yield text[start:stop]
+        start = stop
+    yield text[start:]
+
+
+def speaker(turn: Turn) -> str | None:
+    """The message's name, or the one that its text begins with, as in "Ana: Hello"."""
+    match = _PREFIX.match(turn["text"])
+    return turn["name"] or (match[1] if match and not match[1].rpartition(" ")[2][0].islower() else None)
+
+
+def attributed(text: str, name: str | None) -> str:
+    """`text` as a line of a transcript."""
+    return text if not name or text.startswith(f"{name}:") else f"{name}: {text}"

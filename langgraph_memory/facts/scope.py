@@ -1,0 +1,246 @@
+"""One scope's rows, within one transaction."""
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, delete, exists, insert, select, update
+
+from langgraph_memory.budgets import Payer
+from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db.schema.core import revocations
+from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
+from langgraph_memory.errors import ConflictError, InvalidInputError
+from langgraph_memory.facts.records import Record, Wording, text_digest
+from langgraph_memory.facts.values import Source
+from langgraph_memory.ids import digest
+
+HERE = bindparam("here", type_=scopes.c.id.type)
+_WORDING = [wordings.c[each.name] for each in fields(Wording)]
+_RECORD = [facts.c[each.name] for each in fields(Record)[1:]]
+WORDINGS = select(*_WORDING).where(wordings.c.scope == HERE)
+RECORDS = select(*_WORDING, *_RECORD).where(facts.c.scope == HERE, wordings.c.scope == HERE)
+CURRENT = RECORDS.where(wordings.c.doc == facts.c.doc)
+_BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
+_FIND = select(
+    scopes,
+    exists().where(queue.c.scope == scopes.c.id).label("queued"),
+    exists().where(captures.c.scope == scopes.c.id).label("capturing"),
+).where(scopes.c.key == bindparam("key"))
+_ADVANCE = update(scopes).where(scopes.c.id == HERE)
+_UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fact"))
+_UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
+_REVOKED = select(revocations.c.whole, revocations.c.revision).where(
+    revocations.c.space == bindparam("space"),
+    revocations.c.agent == bindparam("agent"),
+    revocations.c.source.in_([bindparam("source"), bindparam("hashed")]),
+)
+ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
+_INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wordings, changes, operations)}
+
+
+@dataclass(frozen=True)
+class Address:
+    """Whose facts. `thread` says only which thread's budget pays."""
+
+    user: str
+    project: str
+    agent: str | None = None
+    thread: str | None = None
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(self.user, self.project, self.agent)
+
+    @functools.cached_property
+    def space(self) -> str:
+        return digest(self.user, self.project)
+
+    def payer(self, operation: str | None = None) -> Payer:
+        return Payer(self.user, self.thread, operation)
+
+
+class Scope:
+    """Reads and writes. New rows are held back until the next statement or `flush`, so that batches go in as one."""
+
+    def __init__(self, tx: Tx, address: Address, row: Row[Any] | None) -> None:
+        self.tx = tx
+        self.address = address
+        self.row = row
+        self.id: int = row.id if row else 0
+        self.epoch: int = row.epoch if row else 0
+        self.docs: int = row.docs if row else 0
+        self.operation: str | None = None  # what changes are recorded under
+        self.touched: list[Record] = []
+        self.queued = bool(row and row.queued)
+        self._stored = self.epoch, self.docs
+        self._rows: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
+        self._to_index: dict[int, str] = {}
+        self._revoked: dict[Source, bool] = {}
+
+    @classmethod
+    def find(cls, tx: Tx, address: Address) -> Self:
+        """For reading. A scope that was never written has id 0, and no rows."""
+        return cls(tx, address, tx.execute(_FIND, {"key": address.key}).first())
+
+    @classmethod
+    def lock(cls, tx: Tx, address: Address) -> Self:
+        tx.lock(f"scope:{address.key}")
+        return cls.find(tx, address)
+
+    @classmethod
+    def acquire(cls, tx: Tx, address: Address) -> Self:
+        """Lock a scope for writing, and create it if need be."""
+        scope = cls.lock(tx, address)
+        if scope.row and scope.row.user_id is not None:
+            return scope
+        names = {"user_id": address.user, "project": address.project, "agent": address.agent}
+        if scope.row:
+            scope.change(**names)
+        else:
+            tx.execute(insert(scopes), {"key": address.key, "owner": threads.owner_of(address.user), **names})
+        return cls.find(tx, address)
+
+    @functools.cached_property
+    def now(self) -> int:
+        return int((self.tx.now() if self.tx.writes else time.time()) * 1_000_000)
+
+    def run(self, statement: Executable, **params: Any) -> Sequence[Row[Any]]:
+        """Run a statement in which `HERE` is this scope."""
+        self._write_rows()
+        result = self.tx.execute(statement, {"here": self.id, **params})
+        return result.all() if result.returns_rows else []
+
+    def change(self, **values: Any) -> None:
+        self.tx.execute(_ADVANCE, {"here": self.id, **values})
+
+    def append(self, table: Table, row: Mapping[str, Any]) -> None:
+        self._rows[table].append({"scope": self.id, **row})
+
+    def flush(self) -> None:
+        self._write_rows()
+        if self._stored != (self.epoch, self.docs):
+            self.change(epoch=self.epoch, docs=self.docs)
+            self._stored = self.epoch, self.docs
+
+    def _write_rows(self) -> None:
+        while self._rows:
+            table, rows = self._rows.popitem()
+            self.tx.execute(_INSERT[table], rows)
+        if self._to_index:
+            keywords.FACTS.add(self.tx, self.id, self._to_index)
+            self.enqueue(self._to_index)
+            self._to_index = {}
+
+    def records(self, statement: Executable, **params: Any) -> list[Record]:
+        """The rows of a statement made from `RECORDS` or `CURRENT`."""
+        width = len(_WORDING)
+        return [Record(Wording(*row[:width]), *row[width:]) for row in self.run(statement, **params)]
+
+    def where(self, *conditions: ColumnElement[bool]) -> list[Record]:
+        return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))
+
+    def wordings(self, *conditions: ColumnElement[bool]) -> list[Wording]:
+        return [Wording(*row) for row in self.run(WORDINGS.where(*conditions).order_by(wordings.c.doc))]
+
+    def get_many(self, ids: Iterable[str]) -> dict[str, Record]:
+        return {record.id: record for batch in batches(set(ids)) for record in self.records(_BY_ID, ids=batch)}
+
+    def get(self, id_: str) -> Record | None:
+        return self.get_many([id_]).get(id_)
+
+    def need(self, id_: str, version: int | None = None) -> Record:
+        """A fact that is about to be changed."""
+        record = self.get(id_)
+        if record is None or record.state == "deleted":
+            raise InvalidInputError("not_found", "This scope has no such fact. Check the id, user and project.")
+        if version is not None and version != record.version:
+            raise ConflictError(
+                "stale_version", f"Fact {id_} is at version {record.version}, not {version}. Read it again."
+            )
+        return record
+
+    def refuse_revoked(self, source: Source | None) -> None:
+        if source and self.is_revoked(source):
+            raise ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
+
+    def is_revoked(self, source: Source) -> bool:
+        if source not in self._revoked:
+            # Erasing a user leaves their revocations in force, under hashes.
+            params = {"space": self.address.space, "agent": self.address.agent or ""}
+            rows = self.tx.execute(_REVOKED, {**params, "source": source.id, "hashed": digest(source.id)}).all()
+            spellings = source.revision, digest(source.revision)
+            self._revoked[source] = any(whole or revision in spellings for whole, revision in rows)
+        return self._revoked[source]
+
+    def next_number(self) -> int:
+        self.docs += 1
+        return self.docs
+
+    def add_wording(self, record: Record, wording: Wording, *, support: bool = False) -> None:
+        """Give `record` a new text, or support for the one it has. `save` follows."""
+        wording.doc, wording.fact, wording.version = self.next_number(), record.id, record.version + 1
+        wording.edition = record.wording.edition if support else wording.version
+        wording.digest, wording.indexed = text_digest(wording.text, wording.speaker), not support
+        if not support:
+            record.wording = wording
+        self.put_wording(wording)
+
+    def put_wording(self, wording: Wording) -> None:
+        self.append(wordings, vars(wording))
+        if wording.indexed:
+            self._to_index[wording.doc] = wording.keywords
+
+    def index(self, wording: Wording) -> None:
+        if not wording.indexed:
+            wording.indexed = True
+            self.mark([wording.doc], indexed=True)
+            self._to_index[wording.doc] = wording.keywords
+
+    def unindex(self, docs: Collection[int]) -> None:
+        self.mark(docs, indexed=False)
+        keywords.FACTS.remove(self.tx, self.id, docs)
+        self.enqueue(docs)
+
+    def mark(self, docs: Iterable[int], **values: bool) -> None:
+        for batch in batches(docs):
+            self.run(update(wordings).where(wordings.c.scope == HERE, wordings.c.doc.in_(batch)).values(**values))
+
+    def enqueue(self, docs: Collection[int]) -> None:
+        self.tx.execute_each(ENQUEUE, [{"scope": self.id, "doc": doc, "ticket": 1, "failures": 0} for doc in docs])
+        self.queued |= bool(docs)
+
+    def save(self, record: Record, action: str) -> None:
+        """Store the next version of a fact, with its line of history."""
+        self.epoch += 1
+        record.version += 1
+        record.updated_at = self.now
+        if record.version == 1:
+            record.seq, record.recorded_at = record.wording.doc, self.now
+            self.append(facts, row_of(record))
+        else:
+            self.store(record)
+            self.run(_UNREVIEW, id=record.id)
+        line = {name: getattr(record, name) for name in ("version", "state", "reason", "metadata", "expires_at")}
+        where = {"fact": record.id, "doc": record.wording.doc, "operation": self.operation}
+        self.append(changes, {**line, **where, "action": action, "at": self.now})
+        self.touched.append(record)
+
+    def store(self, record: Record) -> None:
+        """Write a fact's row as it is, for bookkeeping that is no new version."""
+        self.run(_UPDATE, fact=record.id, **row_of(record))
+
+
+def row_of(record: Record) -> dict[str, Any]:
+    row = {**vars(record), "doc": record.wording.doc}
+    del row["wording"]
+    return row
+
+
+def addresses(tx: Tx, *conditions: ColumnElement[bool]) -> dict[str, Address | None]:
+    """Scopes by key, in the order in which to lock them. One whose user was erased has no address."""
+    rows = tx.execute(select(scopes).where(*conditions).order_by(scopes.c.key))
+    return {row.key: None if row.user_id is None else Address(row.user_id, row.project, row.agent) for row in rows}

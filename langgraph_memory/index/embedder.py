@@ -1,0 +1,80 @@
+"""One face on LangChain's embedders and Mem0's: metered, and with every vector checked."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+
+from langgraph_memory.budgets import Cost, Ledger, Payer
+from langgraph_memory.errors import AgentMemoryError, InvalidInputError, ProviderError, describe
+from langgraph_memory.ids import digest
+from langgraph_memory.index import minilm
+from langgraph_memory.index.mem0_client import Mem0Client
+from langgraph_memory.index.store import Vector
+
+_LARGEST = 1e18  # its square must fit a 32-bit float
+
+
+class Embedder:
+    """`signature` is a hash of its class and settings: if that is unchanged, so are its vectors."""
+
+    def __init__(self, ledger: Ledger, embeddings: Embeddings | None, mem0: Mem0Client | None) -> None:
+        if embeddings is not None and not hasattr(embeddings, "embed_documents"):
+            kind = type(embeddings).__name__
+            raise InvalidInputError("invalid_option", f"embeddings must be a LangChain Embeddings; got {kind}.")
+        self._ledger = ledger
+        self._mem0 = mem0
+        self._embeddings = minilm.SHARED if embeddings is None else embeddings
+        self.signature = digest(_settings(mem0.memory.embedding_model if mem0 else self._embeddings))
+
+    def load(self) -> None:
+        """Download the default model, if that is the one in use."""
+        if not self._mem0 and isinstance(self._embeddings, minilm.MiniLM):
+            self._embeddings.load()
+
+    def embed(self, texts: Sequence[str], payer: Payer, *, query: bool = False) -> list[Vector]:
+        """One call. A query is a single text."""
+        self.load()
+        clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
+        cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
+        with self._ledger.charge(payer, "embedding", cost) as charge:
+            try:
+                vectors = self._call(clean, query)
+            except AgentMemoryError:
+                raise
+            except Exception as error:
+                raise ProviderError("embedder_failed", f"The embedder failed ({describe(error)}).") from error
+            charge.report(cost)
+        return _checked(vectors, len(texts))
+
+    def _call(self, texts: list[str], query: bool) -> Any:
+        if not self._mem0:
+            return [self._embeddings.embed_query(texts[0])] if query else self._embeddings.embed_documents(texts)
+        model = self._mem0.memory.embedding_model
+        return [model.embed(texts[0], "search")] if query else model.embed_batch(texts, "add")
+
+
+def _checked(reply: Any, count: int) -> list[Vector]:
+    try:
+        vectors = [list(map(float, vector)) for vector in reply]
+    except (TypeError, ValueError):
+        vectors = []
+    if len(vectors) != count or not all(
+        vector and len(vector) == len(vectors[0]) and math.hypot(*vector) < _LARGEST for vector in vectors
+    ):
+        raise ProviderError(
+            "invalid_vector",
+            "The embedder must give one vector for each text, all of one size, with no NaN or infinity. Check it.",
+        )
+    return vectors
+
+
+def _settings(part: Any, depth: int = 2) -> list[Any]:
+    found: list[Any] = [type(part).__module__, type(part).__qualname__]
+    for name, value in sorted(getattr(part, "__dict__", {}).items()):
+        if isinstance(value, str | int | float) and "key" not in name:
+            found.append([name, value])
+        elif depth and (name == "config" or isinstance(value, Embeddings)):
+            found.append([name, _settings(value, depth - 1)])
+    return found

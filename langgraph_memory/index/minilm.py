@@ -1,0 +1,74 @@
+"""The embedder that needs no key: MiniLM, quantised, on ONNX."""
+
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+
+from langgraph_memory.errors import ProviderError, describe
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_WEIGHTS = "onnx/model_quantized.onnx"
+_FILES = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", _WEIGHTS]
+_RETRY_SECONDS = 60
+_MAX_CHARS = 4_000  # beyond what it reads
+
+
+class MiniLM(Embeddings):
+    """Downloads 23 MB on first use, into the Hugging Face cache."""
+
+    model = MODEL
+
+    def __init__(self) -> None:
+        self._engine: Any = None
+        self._loading = threading.Lock()
+        self._failure: tuple[float, str] | None = None
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        # One at a time: quantisation is scaled to the batch, so a vector would depend on the texts beside it.
+        vectors = self.load().embed([text[:_MAX_CHARS] for text in texts], batch_size=1)
+        return [vector.tolist() for vector in vectors]
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+    def load(self) -> Any:
+        with self._loading:
+            if self._engine is None and not (self._failure and time.monotonic() < self._failure[0]):
+                try:
+                    self._engine = _engine(_download())
+                except Exception as error:
+                    self._failure = time.monotonic() + _RETRY_SECONDS, describe(error)
+            if self._engine is None:
+                raise ProviderError(
+                    "embedder_unavailable",
+                    f"The embedding model {MODEL} (23 MB) could not be downloaded or loaded "
+                    f"({self._failure and self._failure[1]}). Run once with network access, set HF_HOME to a cache "
+                    "that holds it, or pass embeddings= of your own.",
+                )
+            return self._engine
+
+
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    # With a commit as the revision, a cached file costs no request.
+    paths = [hf_hub_download(MODEL, file, revision=_REVISION) for file in _FILES]
+    return Path(paths[0]).parent
+
+
+def _engine(folder: Path) -> Any:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    name = "langgraph-memory/minilm"
+    if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=MODEL), 384, _WEIGHTS)
+    # Short texts gain nothing from more threads, whose spinning would take cores from the application.
+    return TextEmbedding(name, cache_dir=str(folder), specific_model_path=str(folder), threads=1)
+
+
+SHARED = MiniLM()
