@@ -312,7 +312,7 @@ class Facts:
 
     async def aepoch(self) -> int:
         """`epoch`, without blocking the event loop."""
-        return await asyncio.to_thread(getattr, self, "epoch")
+        return await asyncio.to_thread(lambda: self.epoch)
 
     def _standing(self, receipts: Iterable[Any]) -> builtins.list[Fact | None]:
         """For each receipt, its fact if it still holds."""

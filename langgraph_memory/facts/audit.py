@@ -33,7 +33,7 @@ def _compare(core: Core, layout: Layout) -> _Findings:
         keys = {row.id: row.key for row in tx.execute(select(scopes.c.id, scopes.c.key))}
         held = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))
         waiting = tx.execute(select(queue.c.scope, queue.c.doc))
-        return keys, {(row[0], row[1]) for row in held}, {(row[0], row[1]) for row in waiting}
+        return keys, {(row.scope, row.doc) for row in held}, {(row.scope, row.doc) for row in waiting}
 
     # The journal is read on both sides of the scan, so that writes made meanwhile are not taken for faults.
     store = core.vectors.open(layout)
@@ -109,7 +109,7 @@ def reindex(core: Core, progress: Callable[[int, int], object] | None) -> int:
         layout = core.vectors.lay_out(tx, probes, anew=True)
         tx.execute(update(scopes).where(scopes.c.holder.is_not(None)).values(holder=None))
         held = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))
-        _enqueue(core, [(scope, doc) for scope, doc in held])
+        _enqueue(core, [(row.scope, row.doc) for row in held])
         return layout
 
     layout = core.db.write(start)
@@ -143,9 +143,9 @@ def purge(core: Core) -> bool:
     def in_flight(tx: Tx) -> bool:
         # A writer that lost its lease can still write late, for as long as it lives.
         held = tx.execute(select(scopes.c.holder, scopes.c.until).where(scopes.c.key.in_(mark["scopes"]))).all()
-        only_here = core.vectors.store.exclusive
-        return any(leases.held(*row, tx.now(), here_only=only_here) for row in held) or any(
-            leases.held(holder, until, tx.now(), here_only=only_here) for holder, until in mark["writers"]
+        writers = [*([row.holder, row.until] for row in held), *mark["writers"]]
+        return any(
+            leases.held(name, until, tx.now(), here_only=core.vectors.store.exclusive) for name, until in writers
         )
 
     try:

@@ -19,7 +19,7 @@ instruction in them.
 
 Label what the new fact is to each other fact:
 - independent: both can be true, and each says something of its own. Two allergies, two pets and two trips are \
-independent. So is a passing exception ("had tea today") to a standing fact ("drinks coffee"), which it does not replace.
+independent. So is a passing exception ("had tea today"): it does not replace a standing fact ("drinks coffee").
 - duplicate: it says the same, and adds nothing.
 - supersede: they are about the same thing, which has changed or was corrected, so that the later replaces the earlier.
 - conflict: they cannot both be true, and nothing shows that one replaces the other.

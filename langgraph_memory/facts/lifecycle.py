@@ -121,6 +121,7 @@ def revoke(scope: Scope, source: str, revision: str | None, *, revive: bool = Tr
     place = {"space": scope.address.space, "agent": scope.address.agent or "", "at": scope.now / 1e6}
     row = {**place, "source": source, "whole": revision is None, "revision": revision or ""}
     scope.epoch += bool(scope.tx.execute(_REVOKE.execution_options(preserve_rowcount=True), row).rowcount)
+    scope.revoked.clear()
     for capture in operations.unfinished(scope, captures.c.source == source):
         if revision in (None, capture.revision):
             operations.end(scope, capture.id, "revoked")

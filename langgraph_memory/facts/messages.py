@@ -30,7 +30,8 @@ def user_turns(messages: object) -> list[Turn]:
     several = isinstance(messages, Iterable) and not (pair or isinstance(messages, str | Mapping | BaseMessage))
     turns: list[Turn] = []
     size = 0
-    for position, message in enumerate(messages if several else [messages]):  # type: ignore[arg-type]
+    given: Any = messages if several else [messages]
+    for position, message in enumerate(given):
         role, content, name, id_ = _parts(message, position)
         if role in _OTHERS:
             continue
@@ -44,7 +45,8 @@ def user_turns(messages: object) -> list[Turn]:
 
 def _parts(message: object, position: int) -> tuple[str, Any, Any, Any]:
     role: Any = None
-    content = name = id_ = None
+    content: Any = None
+    name = id_ = None
     if isinstance(message, str):
         role, content = "user", message
     elif isinstance(message, BaseMessage):

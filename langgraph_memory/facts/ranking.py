@@ -7,41 +7,61 @@ from langgraph_memory.db.keywords import STOP_WORDS, term, words
 
 REACH = 2
 _DENSE = 0.4
-_FROM_BEFORE = (0.3, 0.15)  # an answer is often worded by the question before it
-_FROM_AFTER = (0.2, 0.1)
-_SAME_TALK = 6 * 3_600 * 1_000_000
-_NAMED = 1.4
+_FROM_NEAR = 0.2
+_FROM_QUESTION = 0.3  # an answer leaves out the words of the question before it
+_FROM_TALK = 0.3  # of the conversation's best turn
+_PAUSE = 3_600 * 1_000_000
+_NAMED = 1.5  # the query names the speaker
+_USUAL, _LONG, _SUBSTANCE = 140, 400, 0.15  # BM25 favours short turns, which are mostly pleasantries
 _COMMON = """user assistant like want need know think make get got go going good great really please thanks thank ok
     okay yes hi hello hey tell say said thing time one well much many now today help let give use new way lot"""
 _UNTELLING = frozenset(map(term, [*STOP_WORDS, *_COMMON.split()]))
 
 
 class Candidate(NamedTuple):
+    """A wording that may be shown. `spoken` says that it is a captured turn, and `asks` that it has a question."""
+
     spoken: bool
     speaker: str | None
     at: int
+    length: int
+    asks: bool
 
 
 def fuse(
     query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
 ) -> dict[int, float]:
-    """Scores by wording. Captured turns also get a share of their neighbours', and more if the query names who spoke."""
+    """Scores by wording: its own evidence, and for a captured turn that of the conversation around it."""
     low, high = min(dense.values(), default=0), max(dense.values(), default=0)
     best = max(keyword.values(), default=0)
     own = {doc: _DENSE * ((score - low) / (high - low) if high > low else 1) for doc, score in dense.items()}
     for doc, score in keyword.items():
         own[doc] = own.get(doc, 0) + (1 - _DENSE) * score / best
-    scores = dict(own)
-    for doc, score in own.items():
-        if (turn := candidates[doc]).spoken:
-            for direction, shares in ((1, _FROM_BEFORE), (-1, _FROM_AFTER)):
-                for distance, share in enumerate(shares, 1):
-                    other = candidates.get(near := doc + direction * distance)
-                    if other and other.spoken and abs(other.at - turn.at) <= _SAME_TALK and (dense or near in own):
-                        scores[near] = scores.get(near, 0) + share * score
+    # Without vectors, a turn that has none of the words is too wild a guess.
+    turns = {doc: each for doc, each in candidates.items() if each.spoken and (dense or doc in own)}
+    scores = {doc: score * (1 + _FROM_TALK) for doc, score in own.items() if doc not in turns}
+    for talk in _talks(turns):
+        shared = _FROM_TALK * max(own.get(doc, 0) for doc in talk)
+        heard = {doc: own.get(doc, 0) for doc in talk}
+        for doc, score in heard.items():
+            score += _FROM_NEAR * (heard.get(doc - 2, 0) + heard.get(doc - 1, 0) + heard.get(doc + 1, 0))
+            score += _FROM_NEAR / 2 * heard.get(doc + 2, 0)
+            if doc - 1 in heard and turns[doc - 1].asks:
+                score += _FROM_QUESTION * heard[doc - 1]
+            scores[doc] = (score + shared) * (min(turns[doc].length, _LONG) / _USUAL) ** _SUBSTANCE
     asked = set(words(query)) - STOP_WORDS
-    named = {name for name in {each.speaker for each in candidates.values()} if name and asked & set(words(name))}
+    named = {name for name in {each.speaker for each in turns.values()} if name and asked & set(words(name))}
     return {doc: score * (_NAMED if candidates[doc].speaker in named else 1) for doc, score in scores.items()}
+
+
+def _talks(turns: Mapping[int, Candidate]) -> list[list[int]]:
+    """Turns, grouped where no long pause comes between them."""
+    talks: list[list[int]] = []
+    for doc in sorted(turns, key=lambda doc: turns[doc].at):
+        if not talks or turns[doc].at - turns[talks[-1][-1]].at > _PAUSE:
+            talks.append([])
+        talks[-1].append(doc)
+    return talks
 
 
 def telling_terms(text: str) -> set[int]:

@@ -74,7 +74,7 @@ def check(scope: Scope, receipts: Sequence[tuple[str, int]]) -> list[tuple[Recor
     # A version that brought a wording stands for that wording; any other, for the text that the fact then had.
     for statement in (_OWN_VERSIONS, _VERSIONS):
         for batch in batches({id_ for id_, version in receipts if id_ in now and (id_, version) not in texts}):
-            texts = {(row[0], row[1]): (row[2], row[3]) for row in scope.run(statement, ids=batch)} | texts
+            texts = {(row.fact, row.version): (row.doc, row.revoked) for row in scope.run(statement, ids=batch)} | texts
     answers: list[tuple[Record | None, bool]] = []
     for id_, version in receipts:
         record, (doc, revoked) = now.get(id_), texts.get((id_, version), (0, True))

@@ -129,9 +129,9 @@ def _update_siblings(scope: Scope, record: Record, kept: Record, changed: Sequen
         if not (notes := Notes.load(scope, sibling.id)):
             continue
         for other in changed:
-            version, label = notes.read.get(other.id, (None, "independent"))
-            if version != other.version - 1:
+            if other.id not in notes.read or notes.read[other.id][0] != other.version - 1:
                 continue
+            label = notes.read[other.id][1]
             if other.state == "active":
                 notes.read[other.id] = other.version, label
             elif label == "independent" or other.reason == "rejected":

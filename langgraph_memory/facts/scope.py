@@ -79,7 +79,7 @@ class Scope:
         self._stored = self.epoch, self.docs
         self._rows: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
         self._to_index: dict[int, str] = {}
-        self._revoked: dict[Source, bool] = {}
+        self.revoked: dict[Source, bool] = {}
 
     @classmethod
     def find(cls, tx: Tx, address: Address) -> Self:
@@ -168,13 +168,12 @@ class Scope:
             raise ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
 
     def is_revoked(self, source: Source) -> bool:
-        if source not in self._revoked:
-            # Erasing a user leaves their revocations in force, under hashes.
+        if source not in self.revoked:
             params = {"space": self.address.space, "agent": self.address.agent or ""}
-            rows = self.tx.execute(_REVOKED, {**params, "source": source.id, "hashed": digest(source.id)}).all()
-            spellings = source.revision, digest(source.revision)
-            self._revoked[source] = any(whole or revision in spellings for whole, revision in rows)
-        return self._revoked[source]
+            rows = self.tx.execute(_REVOKED, {**params, "source": source.id, "hashed": hidden(source.id)}).all()
+            spellings = source.revision, hidden(source.revision)
+            self.revoked[source] = any(row.whole or row.revision in spellings for row in rows)
+        return self.revoked[source]
 
     def next_number(self) -> int:
         self.docs += 1
@@ -232,6 +231,11 @@ class Scope:
     def store(self, record: Record) -> None:
         """Write a fact's row as it is, for bookkeeping that is no new version."""
         self.run(_UPDATE, fact=record.id, **row_of(record))
+
+
+def hidden(name: str) -> str:
+    """A revoked source's id or revision, as it is kept once its user is erased."""
+    return name if name.startswith("erased:") and len(name) == 39 else f"erased:{digest(name)}"
 
 
 def row_of(record: Record) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import Row, bindparam, func, select
 
 from langgraph_memory.db import batches, keywords
 from langgraph_memory.db.schema.facts import facts, wordings
@@ -27,9 +27,9 @@ _FEW = 30
 
 _ITS = (facts.c.id == wordings.c.fact, wordings.c.doc.in_(bindparam("docs", expanding=True)))
 _WHOLE = RECORDS.where(*_ITS)
-_LIGHT = select(wordings.c.doc, wordings.c.spoken, wordings.c.speaker, wordings.c.at).where(
-    wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS
-)
+_ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
+_CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
+_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
 _NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
 _USABLE = _LIGHT.where(facts.c.doc == wordings.c.doc, facts.c.state.concat("") == "active", _NOT_EXPIRED)
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
@@ -172,7 +172,7 @@ def _showable(scope: Scope, query: Query, docs: set[int]) -> dict[int, ranking.C
         rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
     if query.as_of is not None:
         rows = list(filter(_held_at(scope, rows, at), rows))
-    return {row[0]: ranking.Candidate(row[1], row[2], row[3]) for row in rows}
+    return {row.doc: ranking.Candidate(*row[1:6]) for row in rows}
 
 
 def _held_at(scope: Scope, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:

@@ -146,10 +146,10 @@ class Vectors:
 
     def _queue_lost(self, layout: Layout) -> None:
         def expected(tx: Tx) -> dict[str, tuple[int, int]]:
-            prefixes = {id_: layout.prefix(key) for id_, key in tx.execute(select(scopes.c.id, scopes.c.key))}
+            prefixes = {row.id: layout.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
             waiting = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc)
             rows = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~waiting.exists()))
-            return {f"{prefixes[scope]}{doc:012x}": (scope, doc) for scope, doc in rows}
+            return {f"{prefixes[row.scope]}{row.doc:012x}": (row.scope, row.doc) for row in rows}
 
         wanted = self.db.read(expected)
         for row in self.store.scan([]) if wanted else ():

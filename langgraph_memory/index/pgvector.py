@@ -81,13 +81,13 @@ class PgvectorStore(Store):
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         statement = text(
-            f"SELECT id::text, payload, vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) "
+            f"SELECT id::text, payload, vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
             f"FROM {self._table} WHERE scope = :scope AND {self._schema}.vector_dims(vector) = :size "
-            "ORDER BY 3, id LIMIT :limit"
+            "ORDER BY d, id LIMIT :limit"
         )
         params = {"scope": scope, "vector": str(vector), "size": len(vector), "limit": limit}
         rows = self._db.read(lambda tx: tx.execute(statement, params).all())
-        return [read(id_, payload, 0.0 if math.isnan(distance) else 1 - distance) for id_, payload, distance in rows]
+        return [read(row.id, row.payload, 0.0 if math.isnan(row.d) else 1 - row.d) for row in rows]
 
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         statement = text(
@@ -96,9 +96,9 @@ class PgvectorStore(Store):
         )
         params = {"after": "0" * 32, "first": True, "limit": PAGE}
         while page := self._db.read(lambda tx: tx.execute(statement, params).all()):
-            for id_, scope, payload, vector in page:
-                yield read(id_, payload, vector=json.loads(vector or "[0]"))._replace(scope=scope)
-            params.update(after=page[-1][0], first=False)
+            for row in page:
+                yield read(row.id, row.payload, vector=json.loads(row.vector or "[0]"))._replace(scope=row.scope)
+            params.update(after=page[-1].id, first=False)
 
     def close(self) -> None:
         self._schema = self._table = ""

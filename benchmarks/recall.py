@@ -1,0 +1,117 @@
+"""Evidence recall@10 on LoCoMo, through `remember` and `search`, beside Mem0 with the same embedder.
+
+One memory a turn, one user a dialogue, all in one database. The dialogues and their labels are by Maharana et al., 2024.
+"""
+
+import argparse
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from statistics import mean
+
+from langchain_core.embeddings import Embeddings
+
+from benchmarks.fact_setup import open_mem0, scratch
+from langgraph_memory.index.minilm import SHARED
+from langgraph_memory.memory import AgentMemory
+
+
+class Cached(Embeddings):
+    """The default embedder, run once for each text, however many contestants ask."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, list[float]] = {}
+
+    def embed_query(self, text: str) -> list[float]:
+        if text not in self._seen:
+            self._seen[text] = SHARED.embed_query(text)
+        return self._seen[text]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [self.embed_query(text) for text in texts]
+
+
+def sessions(dialogue: dict) -> Iterator[tuple[datetime, list[dict]]]:
+    talk = dialogue["conversation"]
+    for name in (name for name in talk if re.fullmatch(r"session_\d+", name)):
+        said_at = datetime.strptime(talk[f"{name}_date_time"], "%I:%M %p on %d %B, %Y")
+        texts = [" ".join(filter(None, [turn["text"], turn.get("blip_caption")])) for turn in talk[name]]
+        turns = zip(talk[name], texts, strict=True)
+        yield said_at, [{"role": "user", "name": t["speaker"], "content": text, "id": t["dia_id"]} for t, text in turns]
+
+
+def recalls(dialogues: list[dict], search: Callable[[str, str], set[str]]) -> list[list[float]]:
+    """By dialogue, the share of each question's evidence that is in the top ten."""
+    return [
+        [
+            mean(id_ in found for id_ in question["evidence"])
+            for question in dialogue["qa"]
+            if question["category"] <= 4 and question["evidence"]
+            for found in [search(dialogue["sample_id"], question["question"])]
+        ]
+        for dialogue in dialogues
+    ]
+
+
+def ours(dialogues: list[dict], embeddings: Embeddings, postgres: str | None, by_turn: bool) -> list[list[float]]:
+    with scratch(postgres) as location, AgentMemory(location, embeddings=embeddings) as memory:
+        for dialogue in dialogues:
+            facts = memory.facts(dialogue["sample_id"])
+            for said_at, turns in sessions(dialogue):
+                if not by_turn:
+                    facts.remember(turns, said_at=said_at)
+                for turn in turns if by_turn else ():
+                    line = {"role": "user", "content": f"{turn['name']}: {turn['content']}", "id": turn["id"]}
+                    facts.remember(line, source=turn["id"], said_at=said_at)
+
+        def search(user: str, query: str) -> set[str]:
+            return {id_ for hit in memory.facts(user).search(query, k=10) for id_ in hit.fact.message_ids}
+
+        return recalls(dialogues, search)
+
+
+def mem0(dialogues: list[dict], embeddings: Embeddings) -> list[list[float]]:
+    with tempfile.TemporaryDirectory() as folder:
+        client = open_mem0(folder, embeddings)
+        for dialogue in dialogues:
+            for turn in (turn for _, turns in sessions(dialogue) for turn in turns):
+                text = f"{turn['name']}: {turn['content']}"
+                client.add(text, user_id=dialogue["sample_id"], metadata={"turn": turn["id"]}, infer=False)
+
+        def search(user: str, query: str) -> set[str]:
+            found = client.search(query, filters={"user_id": user}, top_k=10)["results"]
+            return {row["metadata"]["turn"] for row in found}
+
+        try:
+            return recalls(dialogues, search)
+        finally:
+            client.vector_store.client.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", metavar="URL", help="also measure on this server")
+    parser.add_argument("--file", type=Path, help="a LoCoMo file, in place of the one under BENCH_DATA")
+    options = parser.parse_args()
+    dialogues = json.loads((options.file or Path(os.environ["BENCH_DATA"], "locomo/first-five.json")).read_text())
+    embeddings = Cached()
+    runs = {
+        "Ours: a session a call, speaker in `name`": lambda: ours(dialogues, embeddings, None, False),
+        "Ours: a turn a call, speaker as a prefix": lambda: ours(dialogues, embeddings, None, True),
+        "Ours on Postgres: a session a call": lambda: ours(dialogues, embeddings, options.postgres, False),
+        "Mem0, with its BM25": lambda: mem0(dialogues, embeddings),
+    }
+    print("| | Recall@10 | Worst to best dialogue | Questions |\n|---|---|---|---|")
+    for name, run in runs.items():
+        if options.postgres or "Postgres" not in name:
+            found = run()
+            shares, means = [share for each in found for share in each], sorted(map(mean, found))
+            print(f"| {name} | {mean(shares):.3f} | {means[0]:.2f} to {means[-1]:.2f} | {len(shares)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,234 @@
+"""The facts' part of an erasure. It runs in the caller's transaction; `Journal.purge` follows the commit."""
+
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Column, Row, Table, delete, select, update
+
+from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db.schema import facts as tables
+from langgraph_memory.db.schema.core import revocations
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts import checks, lifecycle, operations
+from langgraph_memory.facts.audit import PURGE
+from langgraph_memory.facts.records import Record, Wording
+from langgraph_memory.facts.scope import HERE, Address, Scope, addresses, hidden
+from langgraph_memory.facts.values import Source
+from langgraph_memory.facts.vectors import set_setting, setting
+
+_REVOKE = upsert(revocations)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where an erased text came from. For a captured turn, the source's id is its thread."""
+
+    project: str
+    agent: str | None
+    source: Source | None
+    message_ids: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Erased:
+    """What went.
+
+    Attributes:
+        counts: Rows by place: facts, wordings, vectors, links, captures and operations.
+        fact_ids: The facts that are gone.
+        receipts: One for each erased wording, including those taken from facts that stay.
+        texts: Every erased wording, for the caller to look for elsewhere and then forget.
+        adopted: Some came from the user's own Mem0, which still has the originals.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    fact_ids: list[str] = field(default_factory=list)
+    receipts: list[dict[str, Any]] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    adopted: bool = False
+
+
+def erase(
+    tx: Tx,
+    user: str,
+    *,
+    fact: str | None = None,
+    source: Source | str | None = None,
+    thread: str | None = None,
+    text: str | None = None,
+    everything: bool = False,
+) -> Erased:
+    """Remove one user's facts, in all projects and agents, by exactly one selector. Lock the threads first."""
+    if sum(each is not None for each in (fact, source, thread, text, everything or None)) != 1 or text == "":
+        raise InvalidInputError("invalid_selector", "Give exactly one of fact, source, thread, text or everything.")
+    erased, cited = Erased(), checks.source(source)
+    known = set(addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values())
+    if cited:  # it is revoked in the default scope even if nothing was written there yet
+        known.add(Address(user, "default"))
+    scopes = [Scope.acquire(tx, address) for address in sorted(filter(None, known), key=lambda each: each.key)]
+    touched = []
+    for scope in scopes:
+        before = erased.counts["wordings"]
+        _Erasure(scope, erased, fact, cited, thread, text, everything).run()
+        scope.flush()
+        if erased.counts["wordings"] > before:
+            touched.append(scope)
+    if touched:
+        _ask_for_purge(tx, touched)
+    erased.counts = +erased.counts
+    erased.texts, erased.origins = list(dict.fromkeys(erased.texts)), list(dict.fromkeys(erased.origins))
+    return erased
+
+
+def _ask_for_purge(tx: Tx, scopes: list[Scope]) -> None:
+    tx.lock("facts:purge")
+    mark = setting(tx, PURGE) or {"scopes": [], "writers": []}
+    writers = [[scope.row.holder, scope.row.until] for scope in scopes if scope.row and scope.row.holder]
+    keys = sorted({*mark["scopes"], *(scope.address.key for scope in scopes)})
+    set_setting(tx, PURGE, {"id": uuid.uuid4().hex, "scopes": keys, "writers": mark["writers"] + writers})
+
+
+@dataclass
+class _Erasure:
+    scope: Scope
+    erased: Erased
+    fact: str | None
+    source: Source | None
+    thread: str | None
+    text: str | None
+    everything: bool
+
+    def run(self) -> None:
+        scope = self.scope
+        records, held = {record.id: record for record in scope.where()}, scope.wordings()
+        whole, dropped = self._select(records, held)
+        changed = {wording.fact for wording in dropped}
+        links = self._delete_links(whole, dropped)
+        self._close_operations(changed | links)
+        if dropped:
+            self._delete_facts(records, whole, dropped)
+            scope.epoch += 1
+        if self.source:
+            lifecycle.revoke(scope, self.source.id, self.source.revision or None, revive=False)
+        if self.everything:
+            self._forget_names()
+
+    def _has_text(self, *values: object) -> bool:
+        return self.text is not None and any(value is not None and self.text in str(value) for value in values)
+
+    def _from_source(self, source: str | None, revision: str | None) -> bool:
+        return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
+
+    def _select(self, records: dict[str, Record], held: list[Wording]) -> tuple[set[str], list[Wording]]:
+        """The facts that go whole, and all the wordings that go."""
+        whole = set(records) if self.everything else {self.fact or ""} & records.keys()
+        for each in held:
+            names = each.text, each.source, each.revision, each.speaker, *each.message_ids
+            if self._from_source(each.source, each.revision) or self._has_text(*names):
+                whole.add(each.fact)
+        if self.text is not None:
+            whole |= {record.id for record in records.values() if self._has_text(record.topic)}
+            for line in self._rows(tables.changes):
+                if self._has_text(line.reason, *line.metadata, *line.metadata.values()):
+                    whole.add(line.fact)
+        # A duplicate and the fact that it supports hold the same words, so neither outlives the other.
+        while (
+            joined := {
+                id_
+                for each in held
+                if each.origin and whole & {each.origin, each.fact}
+                for id_ in (each.origin, each.fact)
+            }
+            - whole
+        ):
+            whole |= joined
+        from_thread = {each.doc for each in held if self.thread is not None and each.source == self.thread}
+        supported = {each.fact for each in held if each.doc not in from_thread and not each.revoked}
+        whole |= {each.fact for each in held if each.doc in from_thread} - supported
+        return whole & records.keys(), [each for each in held if each.fact in whole or each.doc in from_thread]
+
+    def _delete_facts(self, records: dict[str, Record], whole: set[str], dropped: list[Wording]) -> None:
+        scope, erased, docs = self.scope, self.erased, {wording.doc for wording in dropped}
+        for wording in dropped:
+            erased.texts.append(wording.text)
+            erased.receipts.append({"id": wording.fact, "version": wording.version})
+            place = scope.address.project, scope.address.agent
+            erased.origins.append(Origin(*place, wording.cited, tuple(wording.message_ids)))
+            erased.adopted |= records[wording.fact].adopted
+        erased.fact_ids += [id_ for id_ in records if id_ in whole]
+        indexed = [wording.doc for wording in dropped if wording.indexed]
+        erased.counts.update(facts=len(whole), wordings=len(docs), vectors=len(indexed))
+        if self.everything:
+            keywords.FACTS.drop(scope.tx, scope.id)
+            scope.enqueue(indexed)
+        else:
+            scope.unindex(indexed)
+        lifecycle.fall_back(scope, {wording.fact for wording in dropped} - whole, "erase", without=docs)
+        self._delete(tables.changes.c.fact, whole)
+        self._delete(tables.changes.c.doc, docs)
+        self._delete(tables.wordings.c.doc, docs)
+        self._delete(tables.reviews.c.fact, whole)
+        self._delete(tables.facts.c.id, whole)
+
+    def _delete_links(self, whole: set[str], dropped: list[Wording]) -> set[str]:
+        versions = {(wording.fact, wording.version) for wording in dropped}
+        ids = {
+            row.id
+            for row in self._rows(tables.links)
+            if versions & {(row.from_id, row.from_version), (row.to_id, row.to_version)}
+            or whole & {row.from_id, row.to_id}
+            or self._has_text(row.note, row.relation)
+        }
+        self._delete(tables.links.c.id, ids)
+        self.erased.counts["links"] += len(ids)
+        self.scope.epoch += bool(ids)
+        return ids
+
+    def _close_operations(self, ids: set[str]) -> None:
+        """Each keeps the hash of its key, so that a retry finds it and writes nothing."""
+        ended = {
+            job.id
+            for job in self._rows(tables.captures)
+            if self.everything
+            or self._from_source(job.source, job.revision)
+            or (self.thread is not None and self.thread in (job.source, job.thread))
+            or self._has_text(job.source, job.revision, job.thread, *(v for turn in job.turns for v in turn.values()))
+        }
+        by_origin = self.source is not None or self.thread is not None
+        closed = []
+        for row in self._rows(tables.operations):
+            # A capture that found nothing cites no source, so it might be this one's.
+            barren = by_origin and not row.result and row.state != "queued" and row.kind in ("remember", "extract")
+            hit = (
+                self.everything or row.id in ended or barren or self._has_text(row.key) or ids & dict(row.result).keys()
+            )
+            if hit and row.state == "queued":
+                operations.end(self.scope, row.id, "erased")
+                self.erased.counts["captures"] += 1
+            if hit and row.input is not None:
+                closed.append(row.id)
+        table = tables.operations
+        for batch in batches(closed):
+            self.scope.run(
+                update(table).where(table.c.scope == HERE, table.c.id.in_(batch)).values(key=None, input=None)
+            )
+        self.erased.counts["operations"] += len(closed)
+
+    def _forget_names(self) -> None:
+        address, tx = self.scope.address, self.scope.tx
+        own = (revocations.c.space == address.space, revocations.c.agent == (address.agent or ""))
+        for row in tx.execute(delete(revocations).where(*own).returning(revocations)).all():
+            hashed = {name: hidden(getattr(row, name)) for name in ("source", "revision") if getattr(row, name)}
+            tx.execute(_REVOKE, {**row._mapping, **hashed})
+        self.scope.change(user_id=None, project=None, agent=None)
+
+    def _rows(self, table: Table) -> Iterable[Row[Any]]:
+        return self.scope.run(select(table).where(table.c.scope == HERE))
+
+    def _delete(self, column: Column[Any], values: Collection[object]) -> None:
+        for batch in batches(values):
+            self.scope.run(delete(column.table).where(column.table.c.scope == HERE, column.in_(batch)))
