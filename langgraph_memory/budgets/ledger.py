@@ -39,6 +39,7 @@ class Charge:
     _at: float
     _locks: list[str]
     _settled: bool = False
+    _settling: Tx | None = None  # it is not settled until that commits
 
     def report(self, cost: Cost | None) -> None:
         """Settle in a transaction of its own. A storage failure is an event, since the reply is already paid for."""
@@ -206,6 +207,9 @@ class Ledger:
         final = replace(cost, **counts)
 
         def work(tx: Tx) -> None:
+            if charge._settling is tx:
+                return
+            charge._settling = tx
             for name in charge._locks:
                 tx.lock(name)
             totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)

@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 
 from langgraph_memory.budgets.costs import estimate, reported
-from langgraph_memory.budgets.providers import lowest_cap
+from langgraph_memory.budgets.providers import given_cap
 from langgraph_memory.budgets.values import AGENT, Payer
 from langgraph_memory.db import threads
 from langgraph_memory.identity import named_user
@@ -67,7 +67,7 @@ class Meter(BaseCallbackHandler):
         charge = None
         try:
             params = kwargs.get("invocation_params") or {}
-            cost = estimate(messages[0], params.get("tools") or (), lowest_cap(params))
+            cost = estimate(messages[0], params.get("tools") or (), given_cap(params))
             payer = self._payer() if self._payer else self._running_payer(kwargs.get("metadata") or {})
             charge = self._ledger.reserve(payer, AGENT, cost)
         finally:
