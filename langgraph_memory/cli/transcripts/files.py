@@ -1,0 +1,108 @@
+"""From a file's bytes to JSON values, each of which can say on which line it stands."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph_memory.errors import InvalidInputError
+
+MAX_BYTES = 256 * 2**20
+MAX_DEPTH = 64
+Trail = tuple[str | int, ...]  # keys and indexes, from the list of the file's top-level values
+
+_SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
+_GAP = re.compile(r"[\s\ufeff,:]*")
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (twice := [key for key, value in pairs if found[key] != value]):
+        raise ValueError(f"the key {twice[0][:40]!r} has two values")
+    return found
+
+
+_decode = json.JSONDecoder(strict=False, object_pairs_hook=_unique).raw_decode
+
+
+def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
+    return found.end() if (found := pattern.match(text, at)) else at
+
+
+@dataclass(frozen=True, slots=True)
+class JsonFile:
+    """A JSON or JSON Lines file of at most `MAX_BYTES`, nested at most `MAX_DEPTH` deep."""
+
+    path: str
+    text: str
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "JsonFile":
+        name = os.fspath(path)
+        try:
+            with open(name, "rb") as file:
+                large = os.fstat(file.fileno()).st_size > MAX_BYTES or len(raw := file.read(MAX_BYTES + 1)) > MAX_BYTES
+        except OSError as error:
+            raise InvalidInputError(
+                "unreadable_file", f"Cannot read {name}: {error.strerror}. Check the path."
+            ) from None
+        if large:
+            raise InvalidInputError("file_too_large", f"{name} is over {MAX_BYTES // 2**20} MB. Split it.")
+        encoding = json.detect_encoding(raw)
+        try:
+            return cls(name, re.sub(r"\r\n?", "\n", raw.decode(encoding)))
+        except UnicodeDecodeError as error:
+            before = codecs.decode(raw[: error.start], encoding, "replace")
+            raise cls(name, before)._at(len(before), "it is not UTF-8 or UTF-16 text. Save it as UTF-8") from None
+
+    def values(self) -> Iterator[Any]:
+        at = 0
+        while (start := _skip(_SPACE, self.text, at)) < len(self.text):
+            try:
+                value, at = _decode(self.text, start)
+            except json.JSONDecodeError as error:
+                # A line of JSON Lines that was cut short only fails further on.
+                began = self.text.count("\n", 0, start) + 1
+                since = f", in the value that starts on line {began}" if began != error.lineno else ""
+                raise self._at(error.pos, f"not valid JSON ({error.msg}{since}). Repair it") from None
+            except RecursionError:
+                raise self._at(start, _TOO_DEEP) from None
+            except ValueError as error:
+                raise self._at(start, f"{error}. Repair it") from None
+            if too_deep(value):
+                raise self._at(start, _TOO_DEEP)
+            yield value
+
+    def error(self, trail: Trail, cause: str) -> InvalidInputError:
+        """An error at the line of the value that `trail` leads to, found by reading the file again."""
+        text, at = self.text, -1
+        for step in trail:
+            at = _skip(_GAP, text, at + 1)
+            if isinstance(step, int):
+                for _ in range(step):
+                    at = _skip(_GAP, text, _decode(text, at)[1])
+                continue
+            while True:
+                key, at = _decode(text, at)
+                at = _skip(_GAP, text, at)
+                if key == step:
+                    break
+                at = _skip(_GAP, text, _decode(text, at)[1])
+        return self._at(max(at, 0), cause)
+
+    def _at(self, offset: int, cause: str) -> InvalidInputError:
+        line = self.text.count("\n", 0, offset) + 1
+        return InvalidInputError("invalid_file", f"{self.path}, line {line}: {cause}.")
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (nested := [item for item in level if isinstance(item, dict | list)]):
+            return False
+        level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+    return True
