@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
 
 
@@ -20,3 +21,11 @@ def named_user(config: Mapping[str, Any]) -> str | None:
         if user is not None and user != "":
             return check_id(user, "user id")
     return None
+
+
+def missing_user() -> InvalidInputError:
+    return InvalidInputError(
+        "missing_user",
+        'Memory needs to know whose it is. Put "user_id" in the config\'s "configurable" or in the runtime context, '
+        "or give the user= option. For notes and compaction alone, pass facts=False.",
+    )

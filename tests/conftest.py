@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -66,3 +66,25 @@ def db(location):
     database = Database(location)
     yield database
     database.close()
+
+
+@pytest.fixture
+def open_memory(request, folder):
+    """Opens memories with hash embeddings, on `location` if the test asks for that, and closes them afterwards."""
+    from langgraph_memory import AgentMemory
+    from langgraph_memory.testing import HashEmbeddings
+
+    where = request.getfixturevalue("location") if "location" in request.fixturenames else folder
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(AgentMemory(where, **{"embeddings": HashEmbeddings(), **options}))
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+@pytest.fixture(params=["middleware", "nodes"])
+def kind(request):
+    """The two ways to give an agent memory."""
+    return request.param

@@ -90,13 +90,17 @@ def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = Fal
 
     `shared` says that an option, not the config, named the user. That overrides the checkpointer's guess.
     """
+    check_claim(thread, user, project, shared=shared)
+    if (thread.user_id, thread.project) == (user, project) and shared <= thread.shared:
+        return thread
+    return change(tx, thread, owner=owner_of(user), user_id=user, project=project, shared=shared or thread.shared)
+
+
+def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False) -> None:
     if thread.owner not in (None, owner_of(user)) and not (shared and thread.project is None):
         raise _foreign(thread, "user")
     if thread.project not in (None, project):
         raise _foreign(thread, "project")
-    if (thread.user_id, thread.project) == (user, project) and shared <= thread.shared:
-        return thread
-    return change(tx, thread, owner=owner_of(user), user_id=user, project=project, shared=shared or thread.shared)
 
 
 def _foreign(thread: Thread, what: str) -> ConflictError:
@@ -128,6 +132,10 @@ def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
     """Give `target`, which has no history, the owner and history of `source`. Messages keep their origin."""
     for table in (*_HISTORY, markers):
         copy_rows(tx, table, source, target)
+    return inherit(tx, source, target)
+
+
+def inherit(tx: Tx, source: Thread, target: Thread) -> Thread:
     return change(
         tx, target, **{name: getattr(source, name) for name in ("owner", "user_id", "project", "shared", "generation")}
     )

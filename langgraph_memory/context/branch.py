@@ -1,0 +1,223 @@
+"""Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_memory.context import lanes, store
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.lanes import Lane
+from langgraph_memory.context.messages import Item, digest_of, identified, refs_of, role_of
+from langgraph_memory.context.policy import Calibration
+from langgraph_memory.context.view import View
+from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.identity import missing_user
+from langgraph_memory.redaction import Redaction, marker
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Which agent runs in which thread, for whom. `shared` is as in `threads.claim`."""
+
+    thread: str
+    agent: str
+    path: str = ""
+    user: str | None = None
+    project: str = "default"
+    shared: bool = False
+    needs_user: bool = False
+
+
+@dataclass
+class Branch:
+    """A state's messages, stored and placed in their chain, with erased ones already turned into markers.
+
+    Attributes:
+        lead: The system messages that open the state. They are in no chain, so editing one undoes no summary.
+        items: The other messages in state, from `view.base` on.
+        erased: Ids of this thread's erased messages and notes.
+    """
+
+    db: Database
+    thread: Thread
+    lane: Lane
+    view: View
+    chain: Chain = field(default_factory=Chain)
+    lead: list[Item] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    erased: frozenset[str] = frozenset()
+    stopped: bool = False
+
+    @classmethod
+    def open(
+        cls, db: Database, place: Place, messages: Sequence[BaseMessage], view: View | None, running: bool | None
+    ) -> "Branch":
+        """`running` says whether a turn is under way (True) or over (False). None leaves the lane as it is."""
+
+        def work(tx: Tx) -> "Branch":
+            thread = threads.acquire(tx, place.thread)
+            others = lanes.of_thread(tx, thread.id)
+            lane = next((each for each in others if (each.agent, each.path) == (place.agent, place.path)), None)
+            lane = lane or Lane(thread.id, place.agent, place.path)
+            # State may lose our keys, as a nested agent's does. The lane's copy is checked like any other.
+            start = View.of(view.plain()) if view else replace(View.of(lane.data.get("view", {})), base=0, inherited=0)
+            branch = cls(db, thread, lane, start)
+            branch._store(tx, place, messages)
+            branch.stopped = any(other.stopped == branch.view.turn for other in others)
+            if running is not None and not branch.thread.closed:
+                branch._advance(tx, running)
+            return branch
+
+        return db.write(work)
+
+    @property
+    def request(self) -> Item | None:
+        """The user's message that began the current turn."""
+        return next((item for item in reversed(self.items) if item.role == "user"), None)
+
+    @property
+    def turn_start(self) -> int:
+        return request.depth if (request := self.request) else max(self.view.base, self.view.cut)
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(**self.lane.data.get("calibration", {}))
+
+    def span(self, start: int, stop: int) -> list[Item]:
+        """The items in [start, stop), from state where it has them and from history where not."""
+        base = self.view.base
+        held = self.items[max(start - base, 0) : max(stop - base, 0)]
+        if start >= base:
+            return held
+        return self.db.read(lambda tx: store.read(tx, self.thread.id, self.chain, start, min(stop, base))) + held
+
+    def write(self, work: Callable[[Tx], object]) -> bool:
+        """Run `work` unless an erasure or a deletion has overtaken this branch, whose text may then be stale."""
+
+        def guarded(tx: Tx) -> bool:
+            threads.lock(tx, self.thread.name)
+            now = threads.find(tx, self.thread.name)
+            fresh = (
+                now is not None
+                and not now.closed
+                and (now.id, now.generation) == (self.thread.id, self.thread.generation)
+            )
+            if fresh:
+                work(tx)
+            return fresh
+
+        return self.db.write(guarded)
+
+    def asked_to_stop(self) -> bool:
+        """Whether a stop has been requested by now."""
+        return any(
+            lane.stopped == self.view.turn for lane in self.db.read(lambda tx: lanes.of_thread(tx, self.thread.id))
+        )
+
+    def save_view(self, tx: Tx) -> None:
+        self.lane.data["view"] = self.view.plain()
+        self.lane.save(tx)
+
+    def add_reply(self, messages: Sequence[BaseMessage], *, final: bool) -> None:
+        """Store what the model call gave."""
+        items = self._items(messages, self.chain.depth, self.items[-1].turn if self.items else None)
+        before = self.chain
+
+        def work(tx: Tx) -> None:
+            self.chain = store.append(tx, self.thread.id, before, items)
+            self.lane.data["head"] = self.chain.plain()
+            self.lane.turn = None if final else self.lane.turn
+            self.lane.save(tx)
+
+        if self.write(work):
+            self.items = self.items + items
+
+    def _store(self, tx: Tx, place: Place, messages: Sequence[BaseMessage]) -> None:
+        count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
+        head = Chain.of(self.view.head)
+        self._find_base(tx, head, messages[count : count + 1])
+        base = self.view.base
+        named = [identified(message, base + at - count if at >= count else at) for at, message in enumerate(messages)]
+        named = self._redact(tx, named)
+        self.lead, self.items = self._items(named[:count], -count, None), self._items(named[count:], base, None)
+        if self.thread.closed:
+            self.chain = Chain(((0, base + len(self.items)),))
+        else:
+            if user := place.user or self.thread.user_id:
+                self.thread = threads.claim(tx, self.thread, user, place.project, shared=place.shared)
+            elif place.needs_user:
+                raise missing_user()
+            self.chain = store.follow(tx, self.thread.id, head.prefix(base), self.items, self.lane.head)
+        self.view.keep_only(self.chain.common(head))
+        self.view.head = self.chain.plain()
+        request = self.request
+        turn = f"{request.digest:x}" if request else "-"
+        if turn != self.view.turn:
+            self.view.begin_turn(turn, request.depth if request else base)
+
+    def _find_base(self, tx: Tx, head: Chain, first: Sequence[BaseMessage]) -> None:
+        """Check that what the view calls evicted is in history, and has indeed left the state."""
+        base = self.view.base
+        if not base:
+            return
+        stored = store.digests(tx, self.thread.id, head, base - 1, base + 1)
+        if not stored:
+            self.view = View(rev=self.view.rev, thread=self.view.thread, key=self.view.key)
+        elif first and first[0].id and stored[1:] != [digest_of(first[0])]:
+            found = store.by_id(tx, self.thread.id, head.prefix(base), [first[0].id])
+            self.view.base = min((item.depth for item in found.values()), default=base)
+
+    def _redact(self, tx: Tx, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """Turn erased messages into markers, with any that a run overtaken by the erasure has added."""
+        redaction = threads.redaction(tx, self.thread)
+        if redaction is None:
+            return messages
+        late: set[str] = set()
+        if self.thread.guard:
+            at = max((at for at, message in enumerate(messages) if role_of(message) == "user"), default=0)
+            request = [str(message.id) for message in messages[at : at + 1] if message.id not in redaction.ids]
+            is_new_turn = bool(request) and not store.known(tx, self.thread.id, request)
+            for message in messages[:at] if is_new_turn else messages:
+                if message.id not in redaction.ids and (self.thread.closed or redaction.apply(message) is not message):
+                    late.add(str(message.id))
+            if late:
+                self.thread = threads.mark(tx, self.thread, Redaction(frozenset(late)))
+            if is_new_turn:
+                self.thread = threads.begin_turn(tx, self.thread)
+        self.erased = redaction.ids | late
+        return [marker(message) if message.id in self.erased else message for message in messages]
+
+    def _items(self, messages: Sequence[BaseMessage], start: int, turn: str | None) -> list[Item]:
+        sent = self.lane.data.get("sent", {})
+        items = []
+        for depth, message in enumerate(messages, start):
+            message = identified(message, depth)
+            id_, role = str(message.id), role_of(message)
+            turn = id_ if role == "user" else turn
+            refs = {"facts": sent["facts"]} if role == "assistant" and depth == sent.get("depth") else refs_of(message)
+            items.append(Item(depth, message, id_, digest_of(message), role, turn, refs=refs))
+        return items
+
+    def _advance(self, tx: Tx, running: bool) -> None:
+        """Move the lane here: its head, its calibration, and whether its turn was asked to stop."""
+        lane, turn = self.lane, self.view.turn
+        if self.stopped and self.chain.common(lane.head) < lane.head.depth:  # rewound, so this is another run
+            lanes.clear_stop(tx, self.thread.id, turn)
+            self.stopped = False
+        data = {**lane.data, "head": self.chain.plain(), "calibration": asdict(self._calibrated())}
+        if (lead := [item.digest for item in self.lead]) != data.get("lead_digests", []):
+            data |= {"lead_digests": lead, "lead": store.keep(tx, self.thread.id, self.lead)}
+        if (data, turn if running else None) != (lane.data, lane.turn):
+            lane.data, lane.turn = data, turn if running else None
+            lane.save(tx)
+
+    def _calibrated(self) -> Calibration:
+        sent: dict[str, Any] = self.lane.data.get("sent", {})
+        at = sent.get("depth", -1) - self.view.base
+        if not 0 <= at < len(self.items) or self.chain.prefix(sent["depth"]).branch != sent["branch"]:
+            return self.calibration
+        usage = getattr(self.items[at].message, "usage_metadata", None) or {}
+        return self.calibration.learn(sent["tokens"], usage.get("input_tokens") or 0)

@@ -1,0 +1,147 @@
+"""A message as history holds it: its digest, its text and its stored form."""
+
+import base64
+import json
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, messages_from_dict
+from pydantic import BaseModel
+
+from langgraph_memory.ids import digest64
+from langgraph_memory.tokens import CALL_BLOCKS, is_media
+
+NOTE_TOOLS = ("note_add", "note_update", "note_delete")
+READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")
+OUR_TOOLS = frozenset((*NOTE_TOOLS, *READING_TOOLS, "compress_context", "context_status"))
+THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
+REFS_KEY = "langgraph_memory"
+
+Refs = dict[str, list[Any]]
+"""What a note, a reply or a result of our tools rests on. It is withdrawn if any of these is.
+
+`facts`: receipts. `ids`: [thread, id] of messages, notes and summaries, which may be erased. `sources`: [thread, turn,
+id], which may be revoked. `quotes`: the same, but revocation counts only outside that thread.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A message at its place in a chain. `turn` is the id of the user's message that began its turn."""
+
+    depth: int
+    message: BaseMessage
+    id: str
+    digest: int
+    role: str
+    turn: str | None = None
+    origin: str | None = None
+    refs: Refs | None = None
+    at: float | None = None
+
+
+def role_of(message: BaseMessage) -> str:
+    if isinstance(message, HumanMessage):
+        return "user"
+    if isinstance(message, AIMessage):
+        return "assistant"
+    if isinstance(message, ToolMessage):
+        return "tool" if refs_of(message) is None else "memory"
+    if isinstance(message, SystemMessage):
+        return "system"
+    role = str(getattr(message, "role", "tool")).lower()
+    return {"user": "user", "human": "user", "system": "system", "developer": "system", "tool": "tool"}.get(
+        role, "assistant"
+    )
+
+
+def refs_of(message: BaseMessage) -> Refs | None:
+    """What a result of our own tools rests on; None for any other message."""
+    artifact = message.artifact if isinstance(message, ToolMessage) else None
+    return artifact.get(REFS_KEY) if isinstance(artifact, dict) else None
+
+
+def merge_refs(*all_refs: Refs | None) -> Refs:
+    merged: Refs = {}
+    for refs in all_refs:
+        for kind, values in (refs or {}).items():
+            known = merged.setdefault(kind, [])
+            known.extend(value for value in values if value not in known)
+    return {kind: values for kind, values in merged.items() if values}
+
+
+def calls_of(message: BaseMessage) -> list[Any]:
+    """Tool calls, with the malformed ones, which providers also want answered."""
+    return [*message.tool_calls, *message.invalid_tool_calls] if isinstance(message, AIMessage) else []
+
+
+def dumps(value: object, *, compact: bool = False) -> str:
+    separators = (",", ":") if compact else None
+    return json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True, separators=separators)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return vars(value)
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+def digest_of(message: BaseMessage) -> int:
+    """Stands for all that a model would be sent of this message, and its id."""
+    content = message.content if isinstance(message.content, str) else dumps(message.content)
+    if isinstance(message, ToolMessage):
+        more = message.tool_call_id
+    else:
+        calls = calls_of(message)
+        more = dumps([(call["id"], call["name"], call["args"]) for call in calls]) if calls else ""
+    parts = f"{role_of(message)}\0{message.id}\0{message.name}\0{more}\0{content}"
+    return digest64(parts.encode(errors="surrogatepass"))
+
+
+def identified(message: BaseMessage, depth: int) -> BaseMessage:
+    """`message`, with an id derived from its place and content if it has none."""
+    if message.id:
+        return message
+    return message.model_copy(update={"id": f"m{(digest_of(message) + depth) % 16**12:012x}"})
+
+
+def speech(message: BaseMessage) -> str:
+    """What a message says: its text, with images and files named, and without thinking or tool calls."""
+    if isinstance(message.content, str):
+        return message.content
+    return "\n".join(filter(None, map(_block_text, message.content)))
+
+
+def _block_text(block: str | Mapping[str, Any]) -> str:
+    if isinstance(block, str):
+        return block
+    if block.get("type") in THINKING_BLOCKS + CALL_BLOCKS:
+        return ""
+    if isinstance(text := block.get("text"), str):
+        return text
+    return f"[{block['type']}]" if is_media(block) else dumps(block)
+
+
+def text_of(message: BaseMessage, *, without: Collection[str] = ()) -> str:
+    """Speech and tool calls, except calls to the tools in `without`. For a plain message, exactly its content."""
+    calls = [f"{call['name']}({dumps(call['args'])})" for call in calls_of(message) if call["name"] not in without]
+    return "\n".join(filter(None, (speech(message), *calls)))
+
+
+def encode(message: BaseMessage) -> bytes:
+    fields = {name: value for name, value in vars(message).items() if name == "content" or _is_set(value)}
+    return zlib.compress(dumps(fields).encode(errors="surrogatepass"), 1)
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and not (isinstance(value, dict | list) and not value)
+
+
+def decode(body: bytes) -> BaseMessage:
+    fields = json.loads(zlib.decompress(body).decode(errors="surrogatepass"))
+    try:
+        return messages_from_dict([{"type": fields["type"], "data": fields}])[0]
+    except ValueError:  # an application's own message class
+        return BaseMessage(**fields)

@@ -1,0 +1,234 @@
+"""The rules for adding, changing and showing notes. Pure: whatever is stored comes in as an argument."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from langgraph_memory.context.messages import Refs
+from langgraph_memory.context.policy import NotesPolicy
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.ids import digest
+from langgraph_memory.notes import NoteKind, NoteStatus
+
+Stored = dict[str, Any]
+"""A note in state: the fields of `Note`, and bookkeeping.
+
+`uid` names this version. `cites` has the refs of each source, and `facts` the receipts that were in view. A note that
+the agent changed in the current `epoch` keeps `before`, the version that prompts go on showing until that ends.
+"""
+
+MAX_SOURCES = 8
+_MAX_KEY = 100
+_FIXED_KINDS = ("constraint", "failed_attempt")
+
+
+@dataclass(frozen=True, slots=True)
+class Cited:
+    """A source that exists on this branch. `role` is a message's role, or `summary`."""
+
+    role: str
+    refs: Refs
+
+
+def is_kept(note: Stored) -> bool:
+    """Whether a note is in every prompt."""
+    return bool(note.get("pinned")) or (note.get("kind") == "constraint" and is_active(note))
+
+
+def is_active(note: Stored) -> bool:
+    return bool(note.get("status", "active") == "active")
+
+
+def line(note: Stored) -> str:
+    labels: list[Any] = [
+        note.get("kind"),
+        note.get("pinned") and "pinned",
+        not is_active(note) and "resolved",
+        note.get("key") and f"key={note['key']}",
+        note.get("parent") and f"under #{note['parent']}",
+        note.get("inferred") and "inferred",
+        note.get("flagged") and "may rest on a withdrawn fact",
+    ]
+    shown = ", ".join(filter(None, labels))
+    return f"#{note['number']}{f' ({shown})' if shown else ''}: {note['text']}"
+
+
+def as_fixed(notes: Sequence[Stored], epoch: str) -> Iterator[Stored]:
+    """The notes as they stood when `epoch` began."""
+    for note in notes:
+        version = note.get("before") if note.get("epoch") == epoch else note
+        if version and version["text"]:
+            yield version
+
+
+@dataclass
+class Editor:
+    """Edits a copy of one agent's notebook. Each edit is whole or refused.
+
+    Attributes:
+        gone: Uids of notes that were withdrawn. They count as deleted.
+        cite: Looks up source ids on this branch.
+        fits: Whether these notes can all be in every prompt.
+        request: The id of the current user message.
+        stamp: Bookkeeping for each version written.
+    """
+
+    book: Mapping[str, Any]
+    policy: NotesPolicy
+    gone: set[str]
+    cite: Callable[[Sequence[str]], Mapping[str, Cited]]
+    fits: Callable[[list[Stored]], bool]
+    request: str | None
+    stamp: dict[str, Any]
+    evicted: list[int] = field(default_factory=list)
+
+    @property
+    def notes(self) -> dict[int, Stored]:
+        return {
+            note["number"]: note for note in self.book.get("notes", ()) if note["text"] and note["uid"] not in self.gone
+        }
+
+    def add(
+        self,
+        text: str,
+        *,
+        pinned: bool | None = None,
+        key: str | None = None,
+        kind: str | None = None,
+        status: str | None = None,
+        parent: int | None = None,
+        sources: Sequence[str] | None = None,
+    ) -> Stored:
+        changes = {"text": text, "pinned": pinned, "kind": kind, "status": status, "parent": parent, "sources": sources}
+        if holder := next((note for note in self.notes.values() if key and note.get("key") == key), None):
+            return self.update(holder["number"], **changes)
+        note = self._changed({"number": self.book.get("next", 1), "revision": 0, "text": ""}, changes | {"key": key})
+        dropped = self._make_room()
+        self._write([note, *({**old, "text": ""} for old in dropped)])
+        self.evicted = [old["number"] for old in dropped]
+        return self.notes[note["number"]]
+
+    def update(self, number: int, **changes: Any) -> Stored:
+        old = self._get(number)
+        if old.get("kind") in _FIXED_KINDS and changes.get("kind") not in (None, old["kind"]):
+            raise InvalidInputError(
+                "fixed_kind", f"Note #{number} is a {old['kind']}, and stays one. Resolve or delete it."
+            )
+        note = self._changed(old, changes)
+        children = self._descendants(number) if not is_active(note) else []
+        self._write([note, *({**child, "status": "resolved"} for child in children if is_active(child))])
+        return self.notes[number]
+
+    def delete(self, number: int) -> None:
+        note = self._get(number)
+        self._write([{**note, "text": ""}])
+
+    def _get(self, number: int) -> Stored:
+        if number not in self.notes:
+            raise InvalidInputError("unknown_note", f"There is no note #{number}. List the notes to see their numbers.")
+        return self.notes[number]
+
+    def _descendants(self, number: int) -> list[Stored]:
+        children = [note for note in self.notes.values() if note.get("parent") == number]
+        return children + [below for child in children for below in self._descendants(child["number"])]
+
+    def _changed(self, old: Stored, changes: dict[str, Any]) -> Stored:
+        note = old | {name: value for name, value in changes.items() if value is not None}
+        self._check_fields(note)
+        if changes.get("parent"):
+            goal = self._get(note["parent"])
+            if (
+                goal.get("kind") != "goal"
+                or goal["number"] == note["number"]
+                or goal in self._descendants(note["number"])
+            ):
+                raise InvalidInputError("invalid_parent", f"#{goal['number']} must be a goal, and not under this note.")
+        rewritten = note["text"] != old["text"]
+        if (
+            note.get("kind") == "constraint"
+            and changes.get("sources") is None
+            and (rewritten or not note.get("sources"))
+        ):
+            note["sources"] = [self.request] if self.request else []  # new wording needs the user's say again
+        if not old["text"] or any(note.get(name) != old.get(name) for name in ("sources", "kind")):
+            note |= self._sourced(note)
+        if rewritten:
+            facts = note.get("facts", [])
+            note["facts"] = (facts + [new for new in self.stamp.get("facts", []) if new not in facts])[-64:]
+            note["turn"] = self.stamp.get("turn")
+        others = [other for other in self.notes.values() if other["number"] != note["number"]]
+        if is_kept(note) and (rewritten or not is_kept(old)) and not self.fits([*filter(is_kept, others), note]):
+            raise InvalidInputError(
+                "pins_full", "Pinned notes and constraints would not fit every prompt. Shorten, unpin or resolve some."
+            )
+        return note
+
+    def _check_fields(self, note: Stored) -> None:
+        text, key = note["text"], note.get("key") or ""
+        if not isinstance(text, str) or not text.strip():
+            raise InvalidInputError("empty_text", "A note needs text.")
+        if len(text) > self.policy.max_chars:
+            raise InvalidInputError(
+                "text_too_long",
+                f"A note holds {self.policy.max_chars:,} characters, not {len(text):,}. Shorten or split it.",
+            )
+        if not isinstance(key, str) or len(key) > _MAX_KEY:
+            raise InvalidInputError("invalid_argument", f"A key is text of at most {_MAX_KEY} characters.")
+        for name, allowed in (("kind", get_args(NoteKind)), ("status", get_args(NoteStatus))):
+            if note.get(name, allowed[0]) not in allowed:
+                raise InvalidInputError("invalid_argument", f"A note's {name} is one of: {', '.join(allowed)}.")
+
+    def _sourced(self, note: Stored) -> Stored:
+        given = note.get("sources", [])
+        ids = list(dict.fromkeys([given] if isinstance(given, str) else given))
+        if len(ids) > MAX_SOURCES:
+            raise InvalidInputError("too_many_sources", f"A note cites at most {MAX_SOURCES} sources.")
+        found = self.cite(ids)
+        if missing := [id_ for id_ in ids if id_ not in found]:
+            raise InvalidInputError(
+                "unknown_source",
+                f"{str(missing[0])[:80]!r} is not in this conversation. Cite ids that history_search gives.",
+            )
+        roles = {found[id_].role for id_ in ids}
+        if note.get("kind") == "constraint" and roles != {"user"}:
+            raise InvalidInputError(
+                "constraint_source", "A constraint must cite the user's own messages, and nothing else."
+            )
+        if self.policy.require_sources and not ids:
+            raise InvalidInputError("source_required", "Notes must cite a message. Find its id with history_search.")
+        return {"sources": ids, "cites": [found[id_].refs for id_ in ids], "inferred": roles <= {"summary"}}
+
+    def _make_room(self) -> list[Stored]:
+        excess = len(self.notes) + 1 - self.policy.max_notes
+        spare = [note for note in self.notes.values() if not is_kept(note)] if self.policy.eviction == "fifo" else []
+        if excess > len(spare):
+            raise InvalidInputError(
+                "notes_full", f"All {self.policy.max_notes} notes are in use. Merge or delete some."
+            )
+        return spare[: max(excess, 0)]
+
+    def _write(self, changed: list[Stored]) -> None:
+        epoch, rev, old = self.stamp.get("epoch"), self.book.get("rev", 0) + 1, self.notes
+        notes = {
+            note["number"]: note if note.get("epoch") == epoch and epoch else _settled(note)
+            for note in self.book.get("notes", ())
+        }
+        for note in changed:
+            previous = old.get(note["number"])
+            uid = "n" + digest(self.stamp["seed"], rev, note["number"], note["text"])[:16]
+            note = _settled(note) | {"revision": note["revision"] + 1, "uid": uid}
+            if epoch:
+                same_epoch = previous and previous.get("epoch") == epoch
+                note |= {
+                    "epoch": epoch,
+                    "before": previous and (previous["before"] if same_epoch else _settled(previous)),
+                }
+            notes[note["number"]] = note
+        kept = [
+            note for note in notes.values() if (note["text"] and note["uid"] not in self.gone) or note.get("before")
+        ]
+        self.book = {**self.book, "rev": rev, "next": max(self.book.get("next", 1), max(notes) + 1), "notes": kept}
+
+
+def _settled(note: Stored) -> Stored:
+    return {name: value for name, value in note.items() if name not in ("epoch", "before")}

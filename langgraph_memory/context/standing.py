@@ -1,0 +1,118 @@
+"""Whether what memory is about to supply has been revoked or erased. Asked each time a prompt is built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from sqlalchemy import and_, bindparam, or_, select
+
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.messages import Item, Refs
+from langgraph_memory.context.summaries import Summary
+from langgraph_memory.db import Database, batches
+from langgraph_memory.db.schema.core import markers, revocations, threads
+from langgraph_memory.db.schema.history import entries, messages
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.ids import digest
+
+_R, _M, _E = revocations.c, messages.c, entries.c
+_REVOKED = select(_R.source, _R.whole, _R.revision).where(
+    _R.space == bindparam("space"), _R.source.in_(bindparam("sources", expanding=True))
+)
+_ERASED = (
+    select(threads.c.name, markers.c.id)
+    .join(markers, markers.c.thread == threads.c.id)
+    .where(threads.c.name.in_(bindparam("names", expanding=True)), markers.c.id.in_(bindparam("ids", expanding=True)))
+)
+_MASKED = (
+    select(_E.branch, _E.depth)
+    .join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
+    .join(revocations, and_(_R.source == _M.origin, or_(_R.whole, _R.revision == _M.turn, _R.revision == _M.id)))
+    .where(_R.space == bindparam("space"), _M.thread == bindparam("thread"), _M.origin.is_not(None))
+)
+
+
+class Receipts(Protocol):
+    """The part of `Facts` that prompts need."""
+
+    def _standing(self, receipts: Any) -> Sequence[Any]: ...
+    def _withdrawn(self, receipts: Any) -> Sequence[bool]: ...
+
+
+@dataclass
+class Standing:
+    """Checks for one branch of one thread."""
+
+    db: Database
+    thread: Thread
+    chain: Chain
+    facts: Receipts | None = None
+
+    @cached_property
+    def _space(self) -> str:
+        return digest(self.thread.user_id, self.thread.project)
+
+    @cached_property
+    def masked(self) -> frozenset[int]:
+        """The depths of messages that were said in another thread, by a source that is now revoked."""
+        if self.thread.user_id is None:
+            return frozenset()
+        rows = self.db.read(lambda tx: tx.execute(_MASKED, {"space": self._space, "thread": self.thread.id}).all())
+        return frozenset(row.depth for row in rows if self.chain.holds(row.branch, row.depth))
+
+    def masked_in(self, start: int, stop: int) -> int:
+        return sum(start <= depth < stop for depth in self.masked)
+
+    def holds(self, summary: Summary) -> bool:
+        """Whether all that a summary's writer saw still stands on this branch."""
+        return (
+            self.chain.holds(summary.seen_branch, summary.seen_stop - 1)
+            and summary.basis.get("masked", 0) == self.masked_in(summary.seen_start, summary.seen_stop)
+            and not self.withdrawn([summary.basis.get("refs", {})])[0]
+        )
+
+    def quote(self, thread: str, item: Item) -> Refs:
+        """What a quotation of `item`, as thread `thread` holds it, rests on."""
+        refs: Refs = {"ids": [[thread, item.id]], "quotes": [[item.origin or thread, item.turn, item.id]]}
+        if (item.origin or thread) != self.thread.name and item.refs and item.refs.get("facts"):
+            refs["facts"] = item.refs["facts"]  # a reply from elsewhere may repeat the facts that it was shown
+        return refs
+
+    def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
+        """For each, whether anything that it rests on is gone. `or_outdated` adds facts that were merely replaced."""
+        sources = [
+            [*refs.get("sources", ()), *(quote for quote in refs.get("quotes", ()) if quote[0] != self.thread.name)]
+            for refs in all_refs
+        ]
+        revoked = self._revoked({source[0] for some in sources for source in some})
+        erased = self._erased({(name, id_) for refs in all_refs for name, id_ in refs.get("ids", ())})
+        gone = self._gone_facts([receipt for refs in all_refs for receipt in refs.get("facts", ())], or_outdated)
+        return [
+            any((name, revision) in revoked for name, *revisions in some for revision in (None, *revisions))
+            or any((name, id_) in erased for name, id_ in refs.get("ids", ()))
+            or any(receipt in gone for receipt in refs.get("facts", ()))
+            for refs, some in zip(all_refs, sources, strict=True)
+        ]
+
+    def _revoked(self, sources: set[str]) -> set[tuple[str, str | None]]:
+        if not sources:
+            return set()
+        rows = self.db.read(lambda tx: tx.execute(_REVOKED, {"space": self._space, "sources": list(sources)}).all())
+        return {(row.source, None if row.whole else row.revision) for row in rows}
+
+    def _erased(self, pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        def find(batch: list[tuple[str, str]]) -> Sequence[Any]:
+            params = {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]}
+            return self.db.read(lambda tx: tx.execute(_ERASED, params).all())
+
+        return {(name, id_) for batch in batches(pairs) for name, id_ in find(batch)}
+
+    def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> list[dict[str, Any]]:
+        distinct = list({(receipt["id"], receipt["version"]): receipt for receipt in receipts}.values())
+        if not distinct or self.facts is None:
+            return distinct if or_outdated else []
+        verdicts = (
+            [not fact for fact in self.facts._standing(distinct)] if or_outdated else self.facts._withdrawn(distinct)
+        )
+        return [receipt for receipt, is_gone in zip(distinct, verdicts, strict=True) if is_gone]

@@ -1,0 +1,157 @@
+"""Writing messages to history and reading them back."""
+
+import secrets
+import time
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import BindParameter, and_, bindparam, func, insert, select
+
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.messages import Item, decode, encode
+from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.schema.history import entries, messages
+
+_E, _M = entries.c, messages.c
+_THREAD: BindParameter[int] = bindparam("thread")
+_SPAN = (
+    _E.thread == _THREAD,
+    _E.branch == bindparam("branch"),
+    _E.depth >= bindparam("start"),
+    _E.depth < bindparam("stop"),
+)
+_JOINED = entries.join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
+_DIGESTS = select(_E.digest).where(*_SPAN).order_by(_E.depth)
+_READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
+_KNOWN = select(_M.digest, _M.seq).where(_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
+_PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
+    _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
+)
+_ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
+_LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
+_ADD_MESSAGE, _ADD_ENTRY = insert(messages), insert(entries)
+
+
+def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
+    return [row[0] for row in _over(tx, _DIGESTS, thread, chain, start, stop)]
+
+
+def read(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[Item]:
+    """The entries of `chain` in [start, stop)."""
+    return [_item(row.depth, row) for row in _over(tx, _READ, thread, chain, start, stop)]
+
+
+def _over(tx: Tx, statement: Any, thread: int, chain: Chain, start: int, stop: int) -> Iterator[Any]:
+    for branch, begin, end in chain.spans(start, stop):
+        yield from tx.execute(statement, {"thread": thread, "branch": branch, "start": begin, "stop": end}).all()
+
+
+def _item(depth: int, row: Any) -> Item:
+    return Item(depth, decode(row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
+
+
+def depths(tx: Tx, thread: int, chain: Chain, seqs: Collection[int]) -> dict[int, int]:
+    """Where those of `seqs` that are on `chain` stand."""
+    return {
+        place.seq: place.depth
+        for batch in batches(seqs)
+        for place in tx.execute(_PLACES, {"thread": thread, "seqs": batch}).all()
+        if chain.holds(place.branch, place.depth)
+    }
+
+
+def load(tx: Tx, thread: int, places: dict[int, int]) -> list[Item]:
+    """The messages with these seqs, at these depths, in the order given."""
+    rows = {
+        row.seq: row for batch in batches(places) for row in tx.execute(_ROWS, {"thread": thread, "seqs": batch}).all()
+    }
+    return [_item(depth, rows[seq]) for seq, depth in places.items() if seq in rows]
+
+
+def by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> dict[str, Item]:
+    """The messages on `chain` that have these ids."""
+    places = depths(tx, thread, chain, known(tx, thread, ids).values())
+    return {item.id: item for item in load(tx, thread, places)}
+
+
+def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
+    """The seq of each stored version of these messages, by digest."""
+    return {
+        row.digest: row.seq
+        for batch in batches(ids)
+        for row in tx.execute(_KNOWN, {"thread": thread, "ids": batch}).all()
+    }
+
+
+def last_seq(tx: Tx, thread: int) -> int:
+    return tx.execute(_LAST, {"thread": thread}).scalar() or 0
+
+
+def keep(tx: Tx, thread: int, items: Sequence[Item], seqs: dict[int, int] | None = None) -> list[int]:
+    """Store the messages that are not stored yet, and give each one's seq."""
+    seqs = known(tx, thread, [item.id for item in items]) if seqs is None else seqs
+    if new := {item.digest: item for item in items if item.digest not in seqs}:
+        now = time.time()
+        seqs = seqs | {digest: seq for seq, digest in enumerate(new, last_seq(tx, thread) + 1)}
+        rows = [
+            {
+                "thread": thread,
+                "seq": seqs[item.digest],
+                "id": item.id,
+                "digest": item.digest,
+                "role": item.role,
+                "turn": item.turn,
+                "origin": item.origin,
+                "refs": item.refs or None,
+                "at": item.at or now,
+                "body": encode(item.message),
+            }
+            for item in new.values()
+        ]
+        tx.execute_each(_ADD_MESSAGE, rows)
+    return [seqs[item.digest] for item in items]
+
+
+def follow(tx: Tx, thread: int, chain: Chain, items: Sequence[Item], hint: Chain) -> Chain:
+    """The chain that continues `chain` with `items`, made if it is new. `hint` probably shares most of it."""
+    base = chain.depth
+    if hint.common(chain) == base:
+        chain = hint.prefix(base + _matching(digests(tx, thread, hint, base, base + len(items)), items))
+    return append(tx, thread, chain, items[chain.depth - base :])
+
+
+def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
+    """Continue `chain`, along entries that exist (a retry, a replay) and then with new ones."""
+    seqs = known(tx, thread, [item.id for item in items])
+    while items and (seq := seqs.get(items[0].digest)):
+        places = tx.execute(_PLACES, {"thread": thread, "seqs": [seq]}).all()
+        child = next((place for place in places if (place.parent, place.depth) == (chain.branch, chain.depth)), None)
+        if child is None:
+            break
+        ahead = chain.extend(child.branch, chain.depth + len(items))
+        count = _matching(digests(tx, thread, ahead, chain.depth, ahead.depth), items)
+        chain, items = ahead.prefix(chain.depth + count), items[count:]
+    if not items:
+        return chain
+    is_tip = chain.depth and not digests(
+        tx, thread, chain.extend(chain.branch, chain.depth + 1), chain.depth, chain.depth + 1
+    )
+    branch = chain.branch if is_tip else secrets.randbits(48) + 1
+    rows = [
+        {
+            "thread": thread,
+            "branch": branch,
+            "depth": depth,
+            "parent": chain.branch if depth == chain.depth else branch,
+            "seq": seq,
+            "digest": item.digest,
+        }
+        for depth, (item, seq) in enumerate(zip(items, keep(tx, thread, items, seqs), strict=True), chain.depth)
+    ]
+    tx.execute_each(_ADD_ENTRY, rows)
+    return chain.extend(branch, chain.depth + len(items))
+
+
+def _matching(stored: list[int], items: Sequence[Item]) -> int:
+    pairs = enumerate(zip(stored, items, strict=False))
+    return next((at for at, (digest, item) in pairs if digest != item.digest), min(len(stored), len(items)))

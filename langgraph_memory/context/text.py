@@ -1,0 +1,65 @@
+"""Counting, shortening and delimiting text for prompts."""
+
+import re
+from collections.abc import Callable
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from langgraph_memory.context.messages import digest_of
+from langgraph_memory.tokens import count_message, count_text
+
+_OUR_TAG = re.compile(r"<(?=[\s/]*memory)", re.IGNORECASE)
+_CACHED = 100_000
+
+
+class Counter:
+    """Counts each version of a message once, with the built-in estimate or the user's function."""
+
+    def __init__(self, custom: Callable[[list[BaseMessage]], int] | None = None) -> None:
+        self._custom = custom
+        self._counts: dict[int, int] = {}
+
+    def message(self, message: BaseMessage, digest: int | None = None) -> int:
+        digest = digest_of(message) if digest is None else digest
+        count = self._counts.get(digest)
+        if count is None:
+            if len(self._counts) >= _CACHED:
+                self._counts.clear()
+            count = self._counts[digest] = self._custom([message]) if self._custom else count_message(message)
+        return count
+
+    def text(self, text: str) -> int:
+        return self.message(HumanMessage(text)) if self._custom and text else count_text(text)
+
+    def chars_within(self, text: str, tokens: int) -> int:
+        """The length of a long beginning of `text` that fits `tokens`."""
+        chars = min(len(text), max(tokens, 0) * 8)
+        while chars and (count := self.text(text[:chars])) > tokens:
+            chars = min(chars - 1, chars * tokens // count)
+        return chars
+
+    def shorten(self, text: str, tokens: int) -> str:
+        """`text`, or as much of its beginning as fits, with an ellipsis."""
+        return (
+            text if self.chars_within(text, tokens) == len(text) else text[: self.chars_within(text, tokens - 2)] + "…"
+        )
+
+
+def escape(text: str) -> str:
+    """Keep `text` from opening or closing one of our tags, all of which begin with `memory`."""
+    return _OUR_TAG.sub("&lt;", text)
+
+
+def tagged(name: str, text: str, attributes: str = "") -> str:
+    """`text` as delimited data."""
+    return f"<memory_{name}{' ' if attributes else ''}{escape(attributes)}>\n{escape(text)}\n</memory_{name}>"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def excerpt(text: str, offset: int, chars: int) -> str:
+    """About `chars` of `text` from a little before `offset`, on one line."""
+    start = max(0, min(offset - chars // 4, len(text) - chars))
+    return "…" * (start > 0) + one_line(text[start : start + chars]) + "…" * (start + chars < len(text))

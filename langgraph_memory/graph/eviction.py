@@ -1,0 +1,35 @@
+"""Taking summarised messages out of state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+
+from langgraph_memory.context.branch import Branch
+from langgraph_memory.errors import InvalidInputError
+
+
+def check_channel(config: RunnableConfig, key: str) -> None:
+    """Refuse a reducer that does not know removals: `operator.add` would append them as blank messages."""
+    # LangGraph has no public way for a node to see a channel. Where this one is missing, the check is skipped.
+    arguments: Any = getattr(config.get("configurable", {}).get("__pregel_read"), "args", ())
+    if len(arguments) < 2 or key not in arguments[1]:
+        return
+    probe = arguments[1][key].from_checkpoint([HumanMessage("", id="probe")])
+    probe.update([[RemoveMessage("probe")]])
+    if probe.get():
+        raise InvalidInputError(
+            "cannot_evict", f"The reducer of {key!r} does not remove messages. Use add_messages, or leave evict off."
+        )
+
+
+def removals(branch: Branch, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The update that removes from `messages`, the state's, those that summaries stand for."""
+    start = len(branch.lead)
+    stop = start + branch.view.cut - branch.view.base
+    leaving = [message.id for message in messages[start:stop]]
+    if all(leaving):
+        return [RemoveMessage(str(id_)) for id_ in leaving]
+    return [RemoveMessage(REMOVE_ALL_MESSAGES), *messages[:start], *messages[stop:]]

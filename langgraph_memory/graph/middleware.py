@@ -1,0 +1,96 @@
+"""JournalMiddleware: memory for `create_agent` and deepagents."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+from langchain.agents.middleware.types import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
+
+from langgraph_memory.budgets import already_charged
+from langgraph_memory.graph import curation, stopping
+from langgraph_memory.graph.binding import Binding
+from langgraph_memory.graph.controls import Controls
+from langgraph_memory.graph.model_call import ModelCall, is_overflow
+from langgraph_memory.graph.options import Options
+from langgraph_memory.graph.state import FACTS_KEY, MiddlewareState
+from langgraph_memory.graph.stopping import Result
+from langgraph_memory.graph.tools import make_tools
+from langgraph_memory.memory import AgentMemory
+
+Request = ModelRequest[Any]
+Response = ModelResponse[Any]
+
+
+class JournalMiddleware(Controls, AgentMiddleware[MiddlewareState, Any, Any]):
+    """Recall, notes, compaction, budgets and capture around each model call. List it last.
+
+    It takes the options of `MemoryNodes`, and learns the system prompt, tools and window from each request.
+    In deepagents, `name="SummarizationMiddleware"` puts it in place of the built-in summariser.
+    """
+
+    state_schema = MiddlewareState
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        captures = options.get("facts", True) and options.get("capture", True)
+        kind: Any = _WithoutCapture if cls is JournalMiddleware and not captures else cls
+        instance: Self = super().__new__(kind)
+        return instance
+
+    def __init__(self, memory: AgentMemory, *, name: str = "JournalMiddleware", **options: Any) -> None:
+        self._name = name
+        self._binding = Binding(memory, Options(**options))
+        self.tools = make_tools(self._binding)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> ExtendedModelResponse[Any]:
+        call = ModelCall(self._binding, request)
+        response = None
+        while response is None and (prepared := call.prepare()):
+            try:
+                with already_charged():
+                    response = handler(prepared)
+            except Exception as error:
+                if not (is_overflow(error) and call.halve()):
+                    raise
+        return call.finish(response)
+
+    async def awrap_model_call(
+        self, request: Request, handler: Callable[[Request], Awaitable[Response]]
+    ) -> ExtendedModelResponse[Any]:
+        call = ModelCall(self._binding, request)
+        response = None
+        while response is None and (prepared := await asyncio.to_thread(call.prepare)):
+            try:
+                with already_charged():
+                    response = await handler(prepared)
+            except Exception as error:
+                if not (is_overflow(error) and call.halve()):
+                    raise
+        return await asyncio.to_thread(call.finish, response)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        return stopping.run_tool(self._binding, request, handler)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        return await stopping.arun_tool(self._binding, request, handler)
+
+    def after_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        update = curation.remember(self._binding, state, None)
+        return {key: value for key, value in update.items() if key != FACTS_KEY}
+
+    async def aafter_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        return await asyncio.to_thread(self.after_agent, state, runtime)
+
+
+class _WithoutCapture(JournalMiddleware):
+    """`create_agent` makes a node, and so a checkpoint, of each hook that a class overrides."""
+
+    after_agent = AgentMiddleware.after_agent
+    aafter_agent = AgentMiddleware.aafter_agent

@@ -1,0 +1,133 @@
+"""MemoryNodes: memory for a graph of one's own."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import ensure_config
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from langgraph_memory.budgets import Meter
+from langgraph_memory.context import compaction, status
+from langgraph_memory.context.prompt import lay_out
+from langgraph_memory.errors import ConflictError
+from langgraph_memory.graph import curation, steps, stopping, subgraph
+from langgraph_memory.graph.binding import Binding, Step
+from langgraph_memory.graph.controls import Controls
+from langgraph_memory.graph.options import Options
+from langgraph_memory.graph.stopping import Result
+from langgraph_memory.graph.tools import make_tools
+from langgraph_memory.memory import AgentMemory
+from langgraph_memory.twins import twin
+
+Update = dict[str, Any]
+
+
+class _Node(RunnableLambda[Any, Update]):
+    """A node that runs in a thread when the graph is async, and that another node can also call."""
+
+    def __init__(self, binding: Binding, work: Callable[[Binding, Any, RunnableConfig], Update], name: str) -> None:
+        def run(state: Any, config: RunnableConfig) -> Update:
+            return work(binding, state, config)
+
+        super().__init__(run, name=name)
+
+    def __call__(self, state: Any, config: RunnableConfig | None = None) -> Update:
+        return self.invoke(state, config)
+
+    @functools.cached_property
+    def deps(self) -> list[Runnable[Any, Any]]:
+        """Where LangGraph looks for a node's subgraph."""
+        return [subgraph.compiled(for_drawing=True)] if self.name == "compact" else []
+
+
+class MemoryNodes(Controls):
+    """Nodes, edges and tools for a graph whose state extends `MemoryState`.
+
+    Attributes:
+        recall: Chooses the facts and history that come with the user's message.
+        compact: Runs the compaction subgraph. Put it behind `needs_compaction`.
+        remember: Stores the turn, and captures facts from what the user said.
+        review: Reviews pending facts.
+        resolve: Applies the reviews' proposals, or the decisions in state.
+        link: Makes the links that state asks for.
+        revoke: Revokes the sources that state names.
+        meter: A callback handler that holds the graph's model calls to the budgets.
+    """
+
+    def __init__(self, memory: AgentMemory, **options: Any) -> None:
+        binding = self._binding = Binding(memory, Options(**options))
+        self.recall = _Node(binding, _recall, "recall")
+        self.compact = _Node(binding, _compact, "compact")
+        self.remember = _Node(binding, curation.remember, "remember")
+        self.review = _Node(binding, curation.review, "review")
+        self.resolve = _Node(binding, curation.resolve, "resolve")
+        self.link = _Node(binding, curation.link, "link")
+        self.revoke = _Node(binding, curation.revoke, "revoke")
+        self.meter = Meter(memory._ledger, lambda: binding.payer(ensure_config()))
+
+    @functools.cached_property
+    def tools(self) -> list[BaseTool]:
+        """Our tools, to bind to the model and put in its `ToolNode`. From first use, prompts leave room for them."""
+        tools = make_tools(self._binding)
+        self._binding.offered = tuple(tools)
+        return tools
+
+    def needs_compaction(self, state: Any, config: RunnableConfig | None = None) -> bool:
+        """For a conditional edge before each model call."""
+        session = _before_model(self._binding, state, config).session
+        return not session.branch.stopped and compaction.is_due(session, lay_out(session))
+
+    def stopped(self, state: Any, config: RunnableConfig | None = None) -> bool:
+        """For a conditional edge to the end: whether `request_stop` was called on this turn."""
+        return self._binding.open(state, config).session.branch.stopped
+
+    def prompt(self, state: Any, config: RunnableConfig | None = None) -> list[BaseMessage]:
+        """The messages to send: the system prompt, summaries, and the live messages with notes and recalled text."""
+        binding = self._binding
+        while True:
+            step = _before_model(binding, state, config)
+            if step.session.branch.stopped:
+                raise ConflictError(
+                    "stopped", "This turn was stopped by the user. To end it quietly, route on nodes.stopped first."
+                )
+            with binding.reporting(step):
+                layout = steps.fitted(step)
+            if status.recorder(step.session, layout)() or step.session.branch.thread.closed:
+                steps.prepare_ahead(binding, step, layout)
+                return [*steps.one_system_message(step, binding.system), *layout.messages]
+
+    aneeds_compaction = twin(needs_compaction)
+    astopped = twin(stopped)
+    aprompt = twin(prompt)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
+        return stopping.run_tool(self._binding, request, handler)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        """For `ToolNode(awrap_tool_call=…)`."""
+        return await stopping.arun_tool(self._binding, request, handler)
+
+
+def _before_model(binding: Binding, state: Any, config: RunnableConfig | None) -> Step:
+    return binding.open(state, config, running=True, frame=binding.frame())
+
+
+def _recall(binding: Binding, state: Any, config: RunnableConfig) -> Update:
+    step = binding.open(state, config, running=True)
+    with binding.reporting(step):
+        steps.supply(binding, step)
+    return binding.update(step)
+
+
+def _compact(binding: Binding, state: Any, config: RunnableConfig) -> Update:
+    step = _before_model(binding, state, config)
+    with binding.reporting(step):
+        steps.compact(binding, step)
+    return binding.update(step, evict=True)

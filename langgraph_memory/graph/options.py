@@ -1,0 +1,59 @@
+"""The options that `MemoryNodes` and `JournalMiddleware` share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage
+from langchain_core.runnables import RunnableConfig
+
+from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
+from langgraph_memory.events import Listener
+from langgraph_memory.ids import check_id
+from langgraph_memory.notes import DEFAULT_AGENT
+
+Named = str | Callable[[RunnableConfig], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """See the table of options in docs/api.md."""
+
+    window: int | None = None
+    model: BaseChatModel | None = None
+    system_prompt: str | SystemMessage | None = None
+    tools: Sequence[Any] = ()
+    messages_key: str = "messages"
+    user: Named | None = None
+    project: Named = "default"
+    agent: str = DEFAULT_AGENT
+    agent_facts: bool = False
+    facts: bool = True
+    capture: bool | Literal["background"] = True
+    review: Literal["auto", "manual", "ask"] | Callable[..., Any] = "auto"
+    recall: RecallPolicy = field(default_factory=RecallPolicy)
+    notes: NotesPolicy = field(default_factory=NotesPolicy)
+    compaction: CompactionPolicy = field(default_factory=CompactionPolicy)
+    handoff: HandoffPolicy | None = None
+    on_budget: Literal["raise", "ask"] = "raise"
+    on_event: Listener | None = None
+
+    def __post_init__(self) -> None:
+        if self.window is not None:
+            require(
+                isinstance(self.window, int) and self.window > 0, f"window is a number of tokens; got {self.window!r}"
+            )
+        for name, kind in (("recall", RecallPolicy), ("notes", NotesPolicy), ("compaction", CompactionPolicy)):
+            require(isinstance(getattr(self, name), kind), f"{name} must be a {kind.__name__}")
+        require(isinstance(self.handoff, HandoffPolicy | None), "handoff must be a HandoffPolicy")
+        require(self.capture in (True, False, "background"), 'capture must be True, False or "background"')
+        require(
+            callable(self.review) or self.review in ("auto", "manual", "ask"),
+            'review must be "auto", "manual", "ask" or a callable',
+        )
+        require((self.capture, self.review) != ("background", "ask"), "A capture in the background cannot ask")
+        require(self.on_budget in ("raise", "ask"), 'on_budget must be "raise" or "ask"')
+        object.__setattr__(self, "agent", check_id(self.agent or DEFAULT_AGENT, "agent name"))
+        if self.window is not None:
+            reserve(self.window, self.compaction)

@@ -1,0 +1,57 @@
+"""MemoryRetriever: a user's facts as LangChain documents."""
+
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables.config import run_in_executor
+
+from langgraph_memory.facts import Hit
+from langgraph_memory.memory import AgentMemory
+
+
+class MemoryRetriever(BaseRetriever):
+    """Searches one scope's usable facts. Without `user`, it is that of the graph run that calls it.
+
+    A document's metadata has the fact's own, and `id`, `source`, `revision`, `score`, `receipt`, `valid_from` and
+    `degraded`. `invoke` also takes `k`, `filters` and `as_of`.
+    """
+
+    memory: AgentMemory
+    user: str | None = None
+    project: str = "default"
+    agent: str | None = None
+    k: int = 4
+    filters: dict[str, Any] | None = None
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
+    ) -> list[Document]:
+        facts = (
+            self.memory.current_facts() if self.user is None else self.memory.facts(self.user, self.project, self.agent)
+        )
+        filters = {**options.get("filters", {}), **(self.filters or {})}
+        hits = facts.search(query, k=options.get("k", self.k), filters=filters or None, as_of=options.get("as_of"))
+        return [_document(hit, hits.degraded) for hit in hits]
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
+    ) -> list[Document]:
+        return await run_in_executor(
+            None, self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
+        )
+
+
+def _document(hit: Hit, degraded: bool) -> Document:
+    fact = hit.fact
+    metadata = {
+        "id": fact.id,
+        "source": fact.source and fact.source.id,
+        "revision": fact.source and fact.source.revision,
+        "score": hit.score,
+        "receipt": hit.receipt,
+        "valid_from": fact.valid_from.isoformat(),
+        "degraded": degraded,
+    }
+    return Document(fact.text, id=fact.id, metadata={**fact.metadata, **metadata})

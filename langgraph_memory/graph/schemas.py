@@ -1,0 +1,40 @@
+"""The size of tool schemas and response formats, worked out once for each."""
+
+from typing import Any, NamedTuple
+
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from langgraph_memory.context.messages import dumps
+from langgraph_memory.context.text import Counter
+
+_CACHED = 1_000
+
+
+class Size(NamedTuple):
+    tokens: int
+    chars: int
+
+
+class SchemaSizes:
+    def __init__(self, counter: Counter) -> None:
+        self._counter = counter
+        self._sizes: dict[int, tuple[Any, Size]] = {}  # holding the tool keeps its id from being used again
+
+    def of(self, tool: Any) -> Size:
+        if (known := self._sizes.get(id(tool))) is None:
+            if len(self._sizes) >= _CACHED:
+                self._sizes.clear()
+            text = dumps(_schema(tool), compact=True)
+            known = self._sizes[id(tool)] = (tool, Size(self._counter.text(text), len(text)))
+        return known[1]
+
+
+def _schema(tool: Any) -> object:
+    if specs := getattr(tool, "schema_specs", None):  # a ToolStrategy
+        return [spec.json_schema for spec in specs]
+    if type(tool).__name__.endswith("Strategy"):
+        tool = tool.schema
+    try:
+        return tool if isinstance(tool, dict) else convert_to_openai_tool(tool)["function"]
+    except (KeyError, TypeError, ValueError):  # a provider's own kind of tool, or a union of formats
+        return str(tool)

@@ -1,0 +1,57 @@
+"""The compaction subgraph: a node for each step."""
+
+import contextvars
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+from typing_extensions import TypedDict
+
+from langgraph_memory.context.compaction import FOLLOWERS, Compaction, Step
+
+
+class _State(TypedDict):
+    tokens: int
+
+
+@dataclass
+class _Context:
+    compaction: Compaction
+
+
+def _node(step: Step) -> Any:
+    def take(state: _State, runtime: Runtime[_Context]) -> Command[str]:
+        compaction = runtime.context.compaction
+        compaction.take(step)
+        return Command(update={"tokens": compaction.layout.tokens}, goto=compaction.after(step) or END)
+
+    return take
+
+
+@functools.cache
+def compiled(*, for_drawing: bool = False) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """Steps are not checkpointed, so that a cancelled run leaves the old view. But xray draws only graphs that are."""
+    graph = StateGraph(_State, context_schema=_Context)
+    for step, followers in FOLLOWERS.items():
+        graph.add_node(step, _node(step), destinations=followers)
+    graph.add_node("commit", _node("commit"), destinations=(END,))
+    graph.add_edge(START, "repair")
+    return graph.compile(checkpointer=None if for_drawing else False, name="compaction")
+
+
+def run(compaction: Compaction, config: RunnableConfig) -> None:
+    """Run it on its own, traced under the caller but outside its checkpoints, streams and recursion limit."""
+
+    def invoke() -> None:
+        var_child_runnable_config.set(None)
+        compiled().invoke(
+            {"tokens": compaction.before}, {"callbacks": config.get("callbacks")}, context=_Context(compaction)
+        )
+
+    contextvars.copy_context().run(invoke)
