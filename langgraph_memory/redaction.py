@@ -3,14 +3,28 @@
 import copy
 import dataclasses
 import hashlib
+import re
 import secrets
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from pydantic import BaseModel
 
 ERASED = "[erased]"
+_BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
@@ -73,30 +87,104 @@ class Redaction:
             for literal in self.literals:
                 value = literal.remove(value)
             return value
+        if isinstance(value, bytes | bytearray):
+            text = value.decode(errors="surrogateescape") if self.literals else ""
+            return value if (clean := self.apply(text)) is text else type(value)(clean.encode(errors="surrogateescape"))
         if isinstance(value, BaseMessage):
-            hit = value.id in self.ids or (self.literals and self._fields(value, vars(value)) is not value)
-            return marker(value) if hit and value != marker(value) else value
+            hit = value.id in self.ids or (self.literals and descend(value, self.apply) is not value)
+            if not hit or isinstance(value, RemoveMessage):
+                return value
+            # The literal may stand in the little that a marker keeps, such as a tool's name.
+            stand_in = self._names(marker(value))
+            return value if value == stand_in else stand_in
         if isinstance(value, Mapping):
             if isinstance(uid := value.get("uid"), str) and uid in self.ids and value.get("text"):
-                return {**value, "text": "", "key": None}
-            pairs = [(self.apply(key), self.apply(item)) for key, item in value.items()]
-            same = all(new[0] is key and new[1] is item for new, (key, item) in zip(pairs, value.items(), strict=True))
-            return value if same else dict(pairs)
-        if isinstance(value, list | tuple | set | frozenset):
-            items = [self.apply(item) for item in value]
-            if all(new is old for new, old in zip(items, value, strict=True)):
-                return value
-            return getattr(type(value), "_make", type(value))(items)
-        if isinstance(value, BaseModel):
-            return self._fields(value, vars(value))
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return self._fields(value, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
-        return value
+                value = {**value, "text": "", "key": None}
+            elif is_message_dict(value) and isinstance(value.get("id"), str) and value["id"] in self.ids:
+                value = dict_marker(value)
+        return descend(value, self.apply)
 
-    def _fields(self, value: Any, fields: Mapping[str, Any]) -> Any:
-        changed = {name: new for name, old in fields.items() if (new := self.apply(old)) is not old}
-        if changed:
-            value = copy.copy(value)
-            for name, new in changed.items():
-                object.__setattr__(value, name, new)
+    def _names(self, stand_in: BaseMessage) -> BaseMessage:
+        for call in getattr(stand_in, "tool_calls", ()):
+            call["name"] = self.apply(call["name"])
+        stand_in.name = self.apply(stand_in.name)
+        return stand_in
+
+
+def is_message_dict(value: Any) -> bool:
+    """Whether this is a message in one of the dict forms that `add_messages` accepts."""
+    return isinstance(value, Mapping) and "content" in value and ("role" in value or "type" in value)
+
+
+def dict_marker(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`marker` for a message in dict form; the same object if it is one already."""
+    kept = {key: message[key] for key in ("role", "type", "id", "tool_call_id") if key in message}
+    kept["content"] = ERASED
+    if calls := [call for call in message.get("tool_calls") or () if isinstance(call, Mapping)]:
+        kept["tool_calls"] = [
+            {"id": call.get("id"), "name": call.get("function", call).get("name"), "args": {}, "type": "tool_call"}
+            for call in calls
+        ]
+    return message if kept == message else kept
+
+
+def descend(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of `value` with `change` applied to each thing that it holds; the same object if none changes."""
+    if value is None or isinstance(value, str | bytes | bytearray | int | float | Enum | type):
         return value
+    if isinstance(value, Mapping):
+        pairs = [(change(key), change(item)) for key, item in value.items()]
+        same = all(new[0] is key and new[1] is item for new, (key, item) in zip(pairs, value.items(), strict=True))
+        return value if same else dict(pairs)
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        items = [change(item) for item in value]
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return getattr(type(value), "_make", type(value))(items)
+    if isinstance(value, BaseException | Path | re.Pattern) or hasattr(value, "get_secret_value"):
+        return _as_text(value, change)
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("S", "U") and value.size:  # a NumPy array of strings
+        import numpy as np
+
+        texts = value.tolist()
+        return value if (clean := change(texts)) is texts else np.array(clean)
+    changed = {name: new for name, old in _attributes(value).items() if (new := change(old)) is not old}
+    if changed:
+        value = copy.copy(value)
+        for name, new in changed.items():
+            object.__setattr__(value, name, new)
+    return value
+
+
+def _as_text(value: Any, change: Callable[[Any], Any]) -> Any:
+    """For the things that LangGraph stores as one string."""
+    make: Callable[[Any], Any] = type(value)
+    if isinstance(value, BaseException):
+        # Its repr is what is stored, and that escapes some characters, so look at the arguments too.
+        args = change(value.args)
+        if args is not value.args:
+            return change(f"{type(value).__name__}({', '.join(map(repr, args))})")
+        text, make = repr(value), str
+    elif isinstance(value, re.Pattern):
+        text, make = value.pattern, lambda _: re.compile(re.escape(ERASED))
+    else:
+        text = str(value) if isinstance(value, Path) else value.get_secret_value()
+    return value if (clean := change(text)) is text else make(clean)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    if isinstance(value, BaseModel):
+        return {**vars(value), "__pydantic_extra__": value.__pydantic_extra__}
+    if callable(value) or isinstance(value, ModuleType):
+        return {}
+    slots = [getattr(cls, "__slots__", ()) for cls in type(value).__mro__]
+    names = [name for names in slots for name in ([names] if isinstance(names, str) else names)]
+    held = {name: getattr(value, name, None) for name in names if not name.startswith("__")}
+    return held | dict(getattr(value, "__dict__", {}))
+
+
+def apply_to_metadata(metadata: Mapping[str, Any], change: Callable[[Any], Any]) -> Mapping[str, Any]:
+    """Apply `change` to a checkpoint's metadata, except what LangGraph needs to go on."""
+    kept = {key: metadata[key] for key in _BOOKKEEPING if key in metadata}
+    own = {key: value for key, value in metadata.items() if key not in kept}
+    return metadata if (changed := change(own)) is own else changed | kept

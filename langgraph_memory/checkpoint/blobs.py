@@ -11,16 +11,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import ormsgpack
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import ColumnElement, bindparam, delete, func, select
 
 from langgraph_memory.checkpoint import chunks
 from langgraph_memory.checkpoint.cache import Cache, Known
 from langgraph_memory.checkpoint.codec import JOIN, RUN, SMALL, Codec, Piece, damaged, is_encrypted, main_text
 from langgraph_memory.db import Tx, batches, upsert
+from langgraph_memory.db.driver import Statement
 from langgraph_memory.db.schema.checkpoints import blobs, vaults
 from langgraph_memory.db.threads import Thread
 
 Node = int | Piece
+
+_FEW, _MANY = 4, 128
+
+
+def _among(query: Any, column: ColumnElement[Any]) -> dict[int, Statement]:
+    """`query` with IN lists of fixed lengths, which unlike others can be compiled and prepared once."""
+    return {size: query.where(column.in_([bindparam(f"k{slot}") for slot in range(size)])) for size in (_FEW, _MANY)}
+
 
 _INLINE = 64  # bytes; a shorter leaf is smaller than the keys of a row
 _MINE = blobs.c.thread == bindparam("thread")
@@ -30,9 +39,9 @@ _VAULT = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == 
 _SET_VAULT = upsert(vaults, replace=["epoch", "secret"])
 _PUT = upsert(blobs, replace=["digest", "data"])
 _DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
-_SOME = _DATA.where(_NUMBERED)
+_SOME = _among(_DATA, blobs.c.number)
 _RANGE = _DATA.where(blobs.c.number.between(bindparam("low"), bindparam("high")))
-_FIND = select(blobs.c.digest, blobs.c.number).where(_MINE, blobs.c.digest.in_(bindparam("digests", expanding=True)))
+_FIND = _among(select(blobs.c.digest, blobs.c.number).where(_MINE), blobs.c.digest)
 _NUMBERS = select(blobs.c.number).where(_MINE)
 _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 
@@ -40,7 +49,7 @@ _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 class Vault:
     """One thread's blobs, within one transaction. The cache learns of them only once that has committed."""
 
-    def __init__(self, tx: Tx, thread: Thread, codec: Codec, cache: Cache) -> None:
+    def __init__(self, tx: Tx, thread: Thread, codec: Codec, cache: Cache, *, read_only: bool = False) -> None:
         self.tx, self.thread, self.codec = tx, thread, codec
         self._cache = cache
         self._key = {"thread": thread.id}
@@ -49,9 +58,9 @@ class Vault:
         self._found: dict[Piece, int] = {}
         self._new: dict[Piece, tuple[int, Node]] = {}
 
-        epoch, self._sealed, top = tx.execute(_VAULT, self._key).first() or (None, b"", None)
+        epoch, self._sealed, top = next(iter(tx.rows(_VAULT, self._key)), (None, b"", None))
         self._top: int = top or 0
-        if tx.writes and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
+        if tx.writes and not read_only and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
             # A new key also keeps encrypted checkpoints from sharing the blobs that were written in the clear.
             self._sealed = codec.seal(secrets.token_bytes(16))
             epoch = self._new_epoch()
@@ -71,19 +80,14 @@ class Vault:
             nodes = [self._node(piece) for piece in pieces]
             changed = {content: self._layout(content) for content in (replace or {}).values()}
             digests = {self._digest(content): content for content in self._new}
-            found = {
-                digests[digest]: number
-                for batch in batches(digests if self._top else ())
-                for digest, number in self.tx.execute(_FIND, {**self._key, "digests": batch})
-            }
+            found = {digests[digest]: number for digest, number in self._select(_FIND, [*digests] if self._top else [])}
             if not found:
                 break
             self._found |= found
         rows = [(digest, *self._new[content]) for digest, content in digests.items()]
         rows += [(self._digest(content), number, changed[content]) for number, content in (replace or {}).items()]
-        self.tx.execute_each(
-            _PUT, [{**self._key, "digest": d, "number": n, "data": self.codec.seal(node)} for d, n, node in rows]
-        )
+        seal = self.codec.seal
+        self.tx.run(_PUT, *({**self._key, "digest": d, "number": n, "data": seal(node)} for d, n, node in rows))
         self._top += len(self._new)
         self._found |= {content: number for content, (number, _) in self._new.items()}
         self._learnt |= {number: content for content, number in self._found.items()}
@@ -140,7 +144,7 @@ class Vault:
             return content
 
         def expand(parts: Sequence[Any], keep: bool = True) -> list[Any]:
-            pieces = []
+            pieces: list[Any] = []
             for part in parts:
                 if type(part) is int:
                     part = known.get(part) or (resolve(part) if keep else learnt.get(part) or fetched[part])
@@ -163,14 +167,19 @@ class Vault:
             # A message's text lies just before it, so a dense range brings the next level too.
             low, high = min(missing) - 1, max(missing)
             if high - low <= 5 * len(missing):
-                rows.update(iter(self.tx.execute(_RANGE, {**self._key, "low": low, "high": high}).all()))
+                rows |= {row[0]: row[1] for row in self.tx.rows(_RANGE, {**self._key, "low": low, "high": high})}
             else:
-                for batch in batches(missing):
-                    rows.update(iter(self.tx.execute(_SOME, {**self._key, "numbers": batch}).all()))
+                rows |= {row[0]: row[1] for row in self._select(_SOME, missing)}
             if any(number not in rows for number in missing):
                 raise damaged("is missing")
         unseal = self.codec.unseal
         return {number: frozen(unseal(rows.pop(number))) for number in numbers}
+
+    def _select(self, queries: Mapping[int, Statement], keys: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        for batch in batches(keys, _MANY):
+            size = _FEW if len(batch) <= _FEW else _MANY
+            slots = {f"k{slot}": batch[slot % len(batch)] for slot in range(size)}
+            yield from self.tx.rows(queries[size], self._key | slots)
 
     def sweep(self, roots: Iterable[Node]) -> None:
         """Delete the blobs that `roots` do not lead to."""
@@ -191,7 +200,7 @@ class Vault:
 
     def _new_epoch(self) -> int:
         epoch = secrets.randbits(63)
-        self.tx.execute(_SET_VAULT, {**self._key, "epoch": epoch, "secret": self._sealed})
+        self.tx.run(_SET_VAULT, {**self._key, "epoch": epoch, "secret": self._sealed})
         return epoch
 
 

@@ -61,7 +61,7 @@ def needed(
     codec: Codec, stored: Mapping[Key, Record], tasks: Collection[Task], doomed: Collection[Key], channels: set[str]
 ) -> set[Key]:
     """Those of the `doomed` checkpoints that hold a snapshot or a write which some other checkpoint replays."""
-    written = defaultdict(set)
+    written: dict[Key, set[str]] = defaultdict(set)
     for task in tasks:
         written[task.ns, task.checkpoint] |= {write.channel for write in task.writes}
     keep: set[Key] = set()

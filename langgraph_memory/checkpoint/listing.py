@@ -26,7 +26,7 @@ def addresses(
     query = query.where(*(column == value for column, value in equal if value is not None))
     if before:
         query = query.where(c.id < before)
-    return [(name, ns, id_) for name, ns, id_ in tx.execute(query.order_by(c.id.desc()).limit(limit))]
+    return [tuple(row) for row in tx.execute(query.order_by(c.id.desc()).limit(limit))]
 
 
 def page(open_: Callable[[str], Vault | None], wanted: Sequence[Address], filter_: Mapping[str, Any]) -> list[Loaded]:
@@ -34,7 +34,7 @@ def page(open_: Callable[[str], Vault | None], wanted: Sequence[Address], filter
     groups = defaultdict(list)
     for thread, ns, id_ in wanted:
         groups[thread, ns].append(id_)
-    found = {}
+    found: dict[Address, Loaded] = {}
     for (thread, ns), ids in groups.items():
         if vault := open_(thread):
             some = records.some(vault, ns, ids)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, writes_sort_key
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.checkpoint.blobs import Node, Vault, frozen
 from langgraph_memory.checkpoint.codec import Codec, Piece
 from langgraph_memory.db import upsert
+from langgraph_memory.db.driver import Statement
 from langgraph_memory.db.schema.checkpoints import checkpoints, writes
 
 _C, _W = checkpoints.c, writes.c
@@ -83,9 +84,14 @@ def every(vault: Vault) -> list[Record]:
     return _records(vault, _ALL)
 
 
-def _records(vault: Vault, query: Select[Any], **params: Any) -> list[Record]:
+def _select(vault: Vault, query: Statement, params: dict[str, Any]) -> Sequence[Sequence[Any]]:
+    params["thread"] = vault.thread.id
+    return vault.tx.execute(query, params).all() if "ids" in params else vault.tx.rows(query, params)
+
+
+def _records(vault: Vault, query: Statement, **params: Any) -> list[Record]:
     records = []
-    for ns, id_, parent, run, data in vault.tx.execute(query, {"thread": vault.thread.id, **params}).all():
+    for ns, id_, parent, run, data in _select(vault, query, params):
         header, metadata, values = vault.codec.unseal(data)
         records.append(Record(ns, id_, parent, run, header, metadata, {k: frozen(v) for k, v in values.items()}))
     return records
@@ -99,10 +105,10 @@ def every_task(vault: Vault) -> list[Task]:
     return _tasks(vault, _ALL_TASKS)
 
 
-def _tasks(vault: Vault, query: Select[Any], **params: Any) -> list[Task]:
+def _tasks(vault: Vault, query: Statement, **params: Any) -> list[Task]:
     return [
         Task(ns, checkpoint, id_, [Write(*write) for write in frozen(vault.codec.unseal(data))])
-        for ns, checkpoint, id_, data in vault.tx.execute(query, {"thread": vault.thread.id, **params}).all()
+        for ns, checkpoint, id_, data in _select(vault, query, params)
     ]
 
 
@@ -120,16 +126,16 @@ def save(vault: Vault, record: Record) -> None:
     """Write a checkpoint whose values are nodes."""
     data = vault.codec.seal((record.header, record.metadata, record.values))
     row = {"ns": record.ns, "id": record.id, "parent": record.parent, "run": record.run, "data": data}
-    vault.tx.execute(_PUT, {"thread": vault.thread.id, **row})
+    vault.tx.run(_PUT, {"thread": vault.thread.id, **row})
 
 
 def save_task(vault: Vault, task: Task) -> None:
-    vault.tx.execute(_PUT_TASK, _task_row(vault, task))
+    vault.tx.run(_PUT_TASK, _task_row(vault, task))
 
 
 def add_task(vault: Vault, task: Task) -> None:
     """Write a task whose values are nodes. If it has written before, special writes replace and others do not."""
-    if vault.tx.execute(_ADD_TASK, _task_row(vault, task)).rowcount:
+    if vault.tx.run(_ADD_TASK, _task_row(vault, task)):
         return
     (stored,) = _tasks(vault, _TASK, ns=task.ns, id=task.checkpoint, task=task.id)
     merged = {write.idx: write for write in stored.writes}

@@ -1,15 +1,231 @@
-"""The checkpoints' part of erasure and export."""
+"""The checkpoints' part of erasure and export. Each function runs in the caller's transaction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from langgraph_memory.checkpoint import records
+from langgraph_memory.checkpoint.blobs import Node, Vault, references
+from langgraph_memory.checkpoint.cache import Cache
+from langgraph_memory.checkpoint.codec import JOIN, LIST, Codec
+from langgraph_memory.checkpoint.records import Record, Task
+from langgraph_memory.checkpoint.upkeep import clear, count_rows
+from langgraph_memory.db import Tx, threads
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.errors import StorageError
+from langgraph_memory.redaction import ERASED, apply_to_metadata, descend, dict_marker, is_message_dict, marker
+
+__all__ = ["Rewritten", "clear", "contents", "rewrite"]
 
 Change = Callable[[Any], Any]
 
-_BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+_DISTINCTIVE = 16  # characters; a shorter bare string that equals an erased message may be anything
 
 
-def redact_metadata(metadata: Mapping[str, Any], change: Change) -> Mapping[str, Any]:
-    """Apply `change` to all but the entries that LangGraph needs to go on. The same object if nothing changes."""
-    own = {key: value for key, value in metadata.items() if key not in _BOOKKEEPING}
-    changed = change(own)
-    return metadata if changed is own else changed | {key: metadata[key] for key in _BOOKKEEPING if key in metadata}
+@dataclass(frozen=True, slots=True)
+class Rewritten:
+    """What `rewrite` changed.
+
+    Attributes:
+        values: Distinct messages and other values.
+        checkpoints: Checkpoints that showed one of them, in their state or metadata.
+        writes: Pending writes that did.
+        undecodable: Rows or values that this serde cannot read, and that were left as they are.
+    """
+
+    values: int = 0
+    checkpoints: int = 0
+    writes: int = 0
+    undecodable: int = 0
+
+
+def rewrite(tx: Tx, thread: Thread, change: Change, serde: SerializerProtocol) -> Rewritten:
+    """Apply `change` to all that a thread's checkpoints and writes hold, and delete what it replaces.
+
+    `change` gives back the same object if it has nothing to do. It sees each distinct value on its own: a list's
+    elements and a large dict's keys and values come one by one, and a message or a note whole. Where it replaces a
+    message, the copies of that message which have no id go too.
+    """
+    threads.lock(tx, thread.name)
+    if not (rows := count_rows(tx, thread)):
+        return Rewritten()
+    codec = Codec(serde)
+    try:
+        stored = _Stored(Vault(tx, thread, codec, Cache(), read_only=True))
+    except StorageError as error:
+        if error.code != "undecodable":
+            raise
+        return Rewritten(undecodable=rows)
+    values, undecodable = stored.values()
+    copies = _Copies(change)
+    for value in values.values():
+        copies.note(value)
+    edits = {
+        leaf: codec.leaf(new) for leaf, value in values.items() if (new := change(copies.erase(value))) is not value
+    }
+    edit = _Edit(stored, edits)
+    vault = Vault(tx, thread, codec, Cache())
+    checkpoints = writes = 0
+    for record in stored.records:
+        metadata = record.metadata
+        try:
+            old = codec.build(record.metadata)
+        except StorageError:
+            undecodable += 1
+        else:
+            if (new := apply_to_metadata(old, lambda value: change(copies.erase(value)))) is not old:
+                record.metadata = codec.leaf(new)
+        if record.metadata != metadata or any(map(edit.touches, record.values.values())):
+            record.values = {channel: edit.node(node) for channel, node in record.values.items()}
+            records.save(vault, record)
+            checkpoints += 1
+    for task in stored.tasks:
+        if touched := sum(edit.touches(write.value) for write in task.writes):
+            task.writes = [write._replace(value=edit.node(write.value)) for write in task.writes]
+            records.save_task(vault, task)
+            writes += touched
+    vault.store([], replace=edit.blobs())
+    # Even with no edit: a write that was ignored as a repeat may have left blobs that nothing leads to.
+    vault.sweep(records.roots(stored.records, stored.tasks))
+    return Rewritten(len(edits), checkpoints, writes, undecodable)
+
+
+def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict[str, Any]]:
+    """Each checkpoint and then each pending write of a thread, oldest first, decoded.
+
+    A value is given only where it first appears, and likewise each element of a list, so the whole stays linear.
+    """
+    vault = Vault(tx, thread, Codec(serde), Cache(), read_only=True)
+    build, seen = vault.codec.build, set[Any]()
+
+    def unseen(channel: str, node: Node) -> Iterator[tuple[str, Any]]:
+        (piece,) = vault.load([node])
+        if isinstance(piece, tuple) and piece[0] == LIST:
+            if fresh := [part for part in piece[1:] if (channel, part) not in seen]:
+                seen.update((channel, part) for part in fresh)
+                yield channel, [build(part) for part in fresh]
+        elif (channel, piece) not in seen:
+            seen.add((channel, piece))
+            yield channel, build(piece)
+
+    for record in sorted(records.every(vault), key=lambda record: record.id):
+        values = dict(pair for channel, node in record.values.items() for pair in unseen(channel, node))
+        where = {"ns": record.ns, "checkpoint": record.id, "parent": record.parent}
+        yield {"kind": "checkpoint", **where, "metadata": build(record.metadata), "values": values}
+    for task in sorted(records.every_task(vault), key=lambda task: task.checkpoint):
+        for write in task.writes:
+            for channel, value in unseen(write.channel, write.value):
+                where = {"ns": task.ns, "checkpoint": task.checkpoint, "task": task.id}
+                yield {"kind": "write", **where, "channel": channel, "value": value}
+
+
+class _Stored:
+    """All of a thread's rows, with each blob once."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._codec = vault.codec
+        self.records: list[Record] = records.every(vault)
+        self.tasks: list[Task] = records.every_task(vault)
+        self.branches: dict[int, tuple[Any, ...]] = {}
+        self._roots = level = records.roots(self.records, self.tasks)
+        leaves: set[int] = set()
+        while numbers := set(references(level)) - leaves - self.branches.keys():
+            level = []
+            for number, node in vault.fetch(sorted(numbers)).items():
+                if isinstance(node, bytes) or node[0] == JOIN:
+                    leaves.add(number)
+                else:
+                    self.branches[number] = node
+                    level.append(node)
+        self.leaves: dict[int, Any] = dict(zip(leaves, vault.load([*leaves]), strict=True))
+
+    def values(self) -> tuple[dict[bytes, Any], int]:
+        """The value of each distinct leaf, and how many have none that this serde can give."""
+        leaves = {*self.leaves.values(), *_inline((0, *self._roots, *self.branches.values()))}
+        values = {}
+        for leaf in leaves:
+            with suppress(StorageError):
+                values[leaf] = self._codec.build(leaf)
+        return values, len(leaves) - len(values)
+
+
+def _inline(node: tuple[Any, ...]) -> Iterator[bytes]:
+    for part in node[1:]:
+        if isinstance(part, bytes):
+            yield part
+        elif isinstance(part, tuple):
+            yield from _inline(part)
+
+
+class _Edit:
+    """Swaps leaves where they lie. Blobs keep their numbers, so the work is linear in what is stored."""
+
+    def __init__(self, stored: _Stored, edits: dict[bytes, bytes]) -> None:
+        self._stored, self._edits = stored, edits
+        self._touched = {number: leaf in edits for number, leaf in stored.leaves.items()}
+
+    def touches(self, node: Node) -> bool:
+        if isinstance(node, int):
+            if node not in self._touched:
+                self._touched[node] = self.touches(self._stored.branches[node])
+            return self._touched[node]
+        return node in self._edits if isinstance(node, bytes) else any(map(self.touches, node[1:]))
+
+    def node(self, node: Any) -> Any:
+        if isinstance(node, tuple):
+            return (node[0], *map(self.node, node[1:]))
+        return self._edits.get(node, node)
+
+    def blobs(self) -> dict[int, Any]:
+        every = self._stored.leaves | self._stored.branches
+        return {number: new for number, old in every.items() if (new := self.node(old)) != old}
+
+
+class _Copies:
+    """Finds erased messages where they have no id: in a graph's input, or as a tool call sent to a node.
+
+    If a message that stays has the same text, its copies without an id cannot be told apart, and go as well.
+    """
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._bodies: list[Any] = []
+        self._texts: set[str] = set()
+        self._calls: list[tuple[Any, Any]] = []
+
+    def note(self, value: Any) -> Any:
+        fields = vars(value) if isinstance(value, BaseMessage) else value if is_message_dict(value) else {}
+        if not fields.get("id"):
+            return descend(value, self.note)
+        if self._change(value) is not value:
+            if isinstance(body := fields["content"], str):
+                self._texts |= {body} - {"", ERASED}
+            elif body:
+                self._bodies.append(body)
+            calls = [call for call in fields.get("tool_calls") or () if isinstance(call, dict) and call.get("args")]
+            self._calls += [(call.get("name"), call["args"]) for call in calls]
+        return value
+
+    def _erased(self, body: Any) -> bool:
+        return body in self._texts if isinstance(body, str) else isinstance(body, list) and body in self._bodies
+
+    def erase(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return ERASED if len(value) >= _DISTINCTIVE and value in self._texts else value
+        if isinstance(value, BaseMessage):
+            return marker(value) if not value.id and self._erased(value.content) else value
+        if is_message_dict(value):
+            return dict_marker(value) if not value.get("id") and self._erased(value["content"]) else value
+        pair = isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str)
+        if pair and value[0] in _ROLES and self._erased(value[1]):
+            return value[0], ERASED
+        args = value.get("args") if isinstance(value, dict) else None
+        if isinstance(args, dict) and (value.get("name"), args) in self._calls:
+            # A request for approval describes the call in words as well.
+            return value | {"args": {}} | ({"description": ERASED} if "description" in value else {})
+        return descend(value, self.erase)

@@ -33,7 +33,6 @@ from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.guard import Readers
 from langgraph_memory.checkpoint.records import Loaded, Record, Task, Write
-from langgraph_memory.checkpoint.rewrite import redact_metadata
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.db.schema import core
@@ -43,6 +42,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.identity import named_user
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
+from langgraph_memory.redaction import apply_to_metadata
 from langgraph_memory.twins import twin
 
 _PAGE = 32
@@ -115,7 +115,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
         given, user = (config or {}).get("configurable") or {}, named_user(config or {})
         name = _address(config)[0] if config and "thread_id" in given else None
         limit = None if limit is None else max(limit, 0)
-        bounds = (given.get("checkpoint_ns"), given.get("checkpoint_id") or None, before and get_checkpoint_id(before))
+        until = get_checkpoint_id(before) if before else None
+        bounds = (given.get("checkpoint_ns"), given.get("checkpoint_id") or None, until)
 
         def read(tx: Tx, wanted: Sequence[listing.Address]) -> builtins.list[Loaded]:
             return listing.page(lambda thread: self._open(tx, thread, user), wanted, filter or {})
@@ -191,7 +192,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
             thread = threads.admit(tx, thread, user)
             if erased := threads.redaction(tx, thread):
                 clean = {key: codec.split(erased.apply(value)) for key, value in checkpoint["channel_values"].items()}
-                record = replace(record, values=clean, metadata=codec.leaf(redact_metadata(metadata, erased.apply)))
+                record = replace(record, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, erased.apply)))
             vault = self._vault(tx, thread)
             nodes = vault.store([*record.values.values()])
             records.save(vault, replace(record, values=dict(zip(record.values, nodes, strict=True))))
@@ -321,16 +322,17 @@ class JournalSaver(BaseCheckpointSaver[str]):
             self.put_writes(records.config_of(name, ns, id_), writes, task, f"{position:08}")
         return True
 
+    # mypy takes `self` in these for an argument that an override narrows.
     aclose = twin(close)
-    aget_tuple = twin(get_tuple)
-    aget_delta_channel_history = twin(get_delta_channel_history)
+    aget_tuple = twin(get_tuple)  # type: ignore[arg-type]
+    aget_delta_channel_history = twin(get_delta_channel_history)  # type: ignore[arg-type]
     anotes = twin(notes)
-    aput = twin(put)
-    aput_writes = twin(put_writes)
-    adelete_thread = twin(delete_thread)
-    aprune = twin(prune)
-    adelete_for_runs = twin(delete_for_runs)
-    acopy_thread = twin(copy_thread)
+    aput = twin(put)  # type: ignore[arg-type]
+    aput_writes = twin(put_writes)  # type: ignore[arg-type]
+    adelete_thread = twin(delete_thread)  # type: ignore[arg-type]
+    aprune = twin(prune)  # type: ignore[arg-type]
+    adelete_for_runs = twin(delete_for_runs)  # type: ignore[arg-type]
+    acopy_thread = twin(copy_thread)  # type: ignore[arg-type]
     aimport_from = twin(import_from)
 
     @property

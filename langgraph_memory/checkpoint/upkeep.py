@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from langgraph_memory.checkpoint import delta, records
 from langgraph_memory.checkpoint.blobs import Vault
@@ -24,6 +24,11 @@ def clear(tx: Tx, thread: Thread) -> int:
     """Delete all of a thread's checkpoints and writes, and nothing else of it. Gives the number of checkpoints."""
     counts = [tx.execute(delete(table).where(table.c.thread == thread.id)).rowcount for table in _TABLES]
     return counts[0]
+
+
+def count_rows(tx: Tx, thread: Thread) -> int:
+    queries = (select(func.count()).where(table.c.thread == thread.id) for table in (checkpoints, writes, blobs))
+    return sum(tx.execute(query).scalar_one() for query in queries)
 
 
 def superseded(stored: Collection[Record]) -> set[Key]:

@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import migrations
 from langgraph_memory.db.backend import Backend
+from langgraph_memory.db.driver import Compiled, Statement, send
 from langgraph_memory.db.postgres import Postgres
 from langgraph_memory.db.sqlite import Sqlite
 from langgraph_memory.errors import InvalidInputError
@@ -22,6 +23,7 @@ T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _RETRY_SECONDS = 20
+_COMPILED: dict[tuple[Statement, str], Compiled] = {}
 
 
 class Tx:
@@ -43,6 +45,21 @@ class Tx:
         """Run `statement` once for each row, of which there may be none."""
         if rows:
             self.connection.execute(statement, rows)
+
+    def rows(self, statement: Statement, params: Mapping[str, Any]) -> list[Sequence[Any]]:
+        """A faster `execute` for a hot query that was built at import and has no expanding IN. Rows are plain."""
+        return self._compiled(statement).fetch(self.connection, params)
+
+    def run(self, statement: Statement, *rows: Mapping[str, Any]) -> int:
+        """The same for an `upsert`, once for each row. Gives the number of rows written."""
+        if not rows:
+            return 0
+        compiled = self._compiled(statement)
+        return int(send(self.connection, compiled.sql, [compiled.bind(row) for row in rows])[0].rowcount)
+
+    def _compiled(self, statement: Statement) -> Compiled:
+        key = (statement, self.connection.dialect.name)
+        return _COMPILED.get(key) or _COMPILED.setdefault(key, Compiled(statement, self.connection.dialect))
 
     def lock(self, name: str) -> None:
         """Exclude other writers that ask for `name`, until the end. Take it before reading what it guards."""
@@ -121,13 +138,13 @@ class Database:
             tx = self._current.tx = Tx(connection, self.backend, writes)
             committing = False
             try:
-                connection.exec_driver_sql(self.backend.begin_write if writes else self.backend.begin_read)
+                send(connection, self.backend.begin_write if writes else self.backend.begin_read)
                 result = work(tx)
                 committing = writes
-                connection.exec_driver_sql("COMMIT")
+                send(connection, "COMMIT")
             except BaseException as error:
                 if not connection.invalidated:
-                    connection.connection.rollback()
+                    _roll_back(connection)
                 elif committing and isinstance(error, DBAPIError):
                     # The commit may have landed, so running the work again could double it.
                     raise self.backend.explain(error) from None
@@ -158,6 +175,14 @@ class Database:
             self.backend.prepare(connection)
         if version < migrations.FORMAT:
             self._attempt(engine, lambda tx: migrations.upgrade(tx.connection, self.backend), writes=True)
+
+
+def _roll_back(connection: Connection) -> None:
+    try:
+        connection.connection.rollback()
+    except Exception as error:
+        # Closing it rolls back too, and the error that led here is the one to report.
+        connection.invalidate(error)
 
 
 def _backend(location: Location) -> Backend:

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Engine, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from langgraph_memory.db.backend import Backend
+from langgraph_memory.db.driver import send
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.ids import digest64
 
@@ -54,7 +55,7 @@ class Postgres(Backend):
 
     def lock(self, connection: Connection, name: str) -> None:
         key = digest64(f"langgraph_memory:{name}".encode(errors="surrogatepass"))
-        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(%s::bigint)", (key,)).close()
+        send(connection, "SELECT pg_advisory_xact_lock(%s::bigint)", [(key,)])
 
     def now(self, connection: Connection) -> float:
         return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
