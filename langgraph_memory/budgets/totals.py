@@ -53,7 +53,7 @@ _SETTLE = text(f"""
 """).bindparams(_PURPOSE)
 
 _c = spending.c
-_WHOSE = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
+_WHOSE: dict[bool, Any] = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
 _COVERED = {"all": (), "agent": (_c.purpose == AGENT,), "memory": (_c.purpose != AGENT,)}
 _USED: dict[tuple[bool, str], Select[Any]] = {
     (everyone, covers): select(
@@ -119,7 +119,7 @@ def _periods(hours: int) -> dict[Period | None, tuple[int, datetime | None]]:
 
 
 def _rows(who: Subjects, purpose: str, at: float) -> dict[str, Any]:
-    starts = {period: start for period, (start, _) in _periods(int(at // 3600)).items() if period}
+    starts = {str(period): start for period, (start, _) in _periods(int(at // 3600)).items() if period}
     subjects = {"shard": who.shard, "user": who.user, "thread": who.thread, "operation": who.operation}
     return {"purpose": purpose, **subjects, **starts}
 
@@ -151,7 +151,7 @@ def allowances(tx: Tx, budget: Budget, subject: int, now: float) -> list[Allowan
 
 def by_purpose(tx: Tx, subject: int) -> dict[str, Spending]:
     size = len(AMOUNTS)
+    rows = tx.execute(_BY_PURPOSE[subject == EVERYONE], {"subject": subject}).all()
     return {
-        purpose: Spending(*(Cost(*map(int, totals[at : at + size])) for at in range(0, len(totals), size)))
-        for purpose, *totals in tx.execute(_BY_PURPOSE[subject == EVERYONE], {"subject": subject}).all()
+        row[0]: Spending(*(Cost(*map(int, row[at : at + size])) for at in range(1, len(row), size))) for row in rows
     }

@@ -85,6 +85,8 @@ class Reader:
         if role == "tool":
             return [self._result(fields, first(fields, "content", "output"), name)]
         blocks = _blocks(first(fields, "content", "text", "value"))
+        if not blocks and fields.keys() & {"parts", "message", "body"}:
+            raise ValueError('this message has no content. Put its text under "content"')
         if role == "assistant":
             listed = fields.get("toolcalls") or ([fields["functioncall"]] if fields.get("functioncall") else [])
             invalid = fields.get("invalidtoolcalls") or []
@@ -93,8 +95,6 @@ class Reader:
             calls = listed + invalid or [block for block in blocks if block["type"] in _CALLS]
             said = [block for block in blocks if block["type"] not in _CALLS] or _blocks(fields.get("refusal"))
             return [self._reply(said, calls, name)]
-        if not blocks and fields.keys() & {"parts", "message", "body"}:
-            raise ValueError('this message has no content. Put its text under "content"')
         results: list[BaseMessage] = [
             self._result(lowered(block), block.get("content"), None)
             for block in blocks
