@@ -58,6 +58,14 @@ def test_every_format_gives_the_same_messages_and_ids(save, records, encoding):
     assert read(save(json.dumps(OPENAI[:3])))[0].messages == found.messages[:3]
 
 
+def test_padded_names_and_decomposed_accents_do_not_change_an_id(save):
+    clean, odd = (
+        read(save(lines([{"role": "user", "name": name, "content": text}])))[0].messages[0]
+        for name, text in [("ann", "Caf\u00e9"), (" ann ", "Cafe\u0301")]
+    )
+    assert (odd.id, odd.name, odd.content) == (clean.id, "ann", "Cafe\u0301")
+
+
 def test_many_conversations_keep_their_ids_and_repeated_words_stay_distinct(save):
     rows = [{"thread_id": thread, "role": "user", "content": "Yes"} for thread in "aba"]
     found = read(save(lines(rows)))

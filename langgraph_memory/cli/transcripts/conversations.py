@@ -1,6 +1,8 @@
 """Finding the conversations in a file."""
 
+import json
 import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -104,7 +106,9 @@ def _conversation(file: JsonFile, id_: Any, head: dict[str, Any], trail: Trail, 
             for message in reader.read(fields):
                 calls = [getattr(message, name, None) for name in ("tool_calls", "invalid_tool_calls", "tool_call_id")]
                 said = time and time.isoformat()
-                message.id = link = digest(link, message.type, message.name, message.content, calls, said)
+                body = json.dumps([message.name, message.content, calls], ensure_ascii=False, sort_keys=True)
+                # The text is kept as written, but how its accents are encoded does not make it another message.
+                message.id = link = digest(link, message.type, unicodedata.normalize("NFC", body), said)
                 found.messages.append(message)
                 found.times.append(time)
     except ValueError as error:

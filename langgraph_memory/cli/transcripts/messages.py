@@ -79,7 +79,7 @@ class Reader:
             cause = "this message has no role" if given is None else f"the role {str(given)[:40]!r} is unknown"
             raise ValueError(f"{cause}. Use user, assistant, system or tool")
         name = first(fields, "name", "speaker")
-        name = None if name is None else str(name)
+        name = None if name is None else str(name).strip() or None
         if role == "call":
             return [self._reply([], [fields], None)]
         if role == "tool":
