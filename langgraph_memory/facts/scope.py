@@ -112,7 +112,7 @@ class Scope:
         """Run a statement in which `HERE` is this scope."""
         self._write_rows()
         result = self.tx.execute(statement, {"here": self.id, **params})
-        return result.all() if result.returns_rows else []
+        return result.all() if statement.is_select else []
 
     def change(self, **values: Any) -> None:
         self.tx.execute(_ADVANCE, {"here": self.id, **values})
@@ -144,7 +144,8 @@ class Scope:
         return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))
 
     def wordings(self, *conditions: ColumnElement[bool]) -> list[Wording]:
-        return [Wording(*row) for row in self.run(WORDINGS.where(*conditions).order_by(wordings.c.doc))]
+        # Sorted here, since ORDER BY would make SQLite pass over the index that fits the conditions.
+        return sorted((Wording(*row) for row in self.run(WORDINGS.where(*conditions))), key=lambda each: each.doc)
 
     def get_many(self, ids: Iterable[str]) -> dict[str, Record]:
         return {record.id: record for batch in batches(set(ids)) for record in self.records(_BY_ID, ids=batch)}
