@@ -58,7 +58,8 @@ class Vault:
         self._found: dict[Piece, int] = {}
         self._new: dict[Piece, tuple[int, Node]] = {}
 
-        epoch, self._sealed, top = next(iter(tx.rows(_VAULT, self._key)), (None, b"", None))
+        epoch, sealed, top = next(iter(tx.rows(_VAULT, self._key)), (None, b"", None))
+        self._sealed: bytes = sealed
         self._top: int = top or 0
         if tx.writes and not read_only and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
             # A new key also keeps encrypted checkpoints from sharing the blobs that were written in the clear.
@@ -131,7 +132,7 @@ class Vault:
         known, learnt = self._known.contents, self._learnt
         fetched: dict[int, Piece] = {}
         level, seen = list(nodes), set[int]()
-        while numbers := set(references(level)) - seen:
+        while numbers := references(level) - seen:
             seen |= numbers
             fetched |= self.fetch([number for number in numbers if number not in known and number not in learnt])
             level = [node for n in numbers if type(node := known.get(n) or learnt.get(n) or fetched[n]) is tuple]
@@ -185,7 +186,7 @@ class Vault:
         """Delete the blobs that `roots` do not lead to."""
         self._rows.clear()
         level, live = list(roots), set[int]()
-        while numbers := set(references(level)) - live:
+        while numbers := references(level) - live:
             live |= numbers
             fetched = (self.fetch(batch).values() for batch in batches(sorted(numbers)))
             level = [node for nodes in fetched for node in nodes if isinstance(node, tuple)]
@@ -204,14 +205,17 @@ class Vault:
         return epoch
 
 
-def references(nodes: Iterable[Node]) -> Iterator[int]:
-    for node in nodes:
-        if isinstance(node, int):
-            yield node
-        elif isinstance(node, tuple):
-            yield from references(node[1:])
+def references(nodes: Sequence[Any]) -> set[int]:
+    """The numbers that stand in `nodes` themselves."""
+    numbers: set[int] = set()
+    while nodes:
+        numbers.update([node for node in nodes if type(node) is int])
+        nodes = [part for node in nodes if type(node) is tuple for part in node[1:]]
+    return numbers
 
 
 def frozen(node: Any) -> Any:
     """A node as msgpack gave it back, with its lists made tuples again."""
-    return tuple([frozen(part) if type(part) is list else part for part in node]) if type(node) is list else node
+    if type(node) is not list:
+        return node
+    return tuple(map(frozen, node) if list in map(type, node) else node)

@@ -4,7 +4,10 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 
+from langgraph_memory.db import Tx
 from langgraph_memory.db.threads import Thread
+
+Held = tuple[str, Callable[[], None]]  # the checkpoint that a write waits for, and the write
 
 _THREADS, _WRITES = 1024, 16
 
@@ -17,7 +20,7 @@ class Readers:
     """
 
     def __init__(self) -> None:
-        self._held: OrderedDict[tuple[int, int], list[tuple[str, Callable[[], None]]]] = OrderedDict()
+        self._held: OrderedDict[tuple[int, int], list[Held]] = OrderedDict()
         self._lock = threading.Lock()
 
     def add(self, thread: Thread) -> None:
@@ -35,6 +38,14 @@ class Readers:
             if (held := self._held.get((thread.id, thread.generation))) is not None:
                 held[:] = [*held[1 - _WRITES :], (checkpoint, write)]
 
-    def release(self, thread: Thread, checkpoint: str) -> list[Callable[[], None]]:
-        """The held writes that belong to a checkpoint which has now been accepted."""
-        return [write for id_, write in self._held.get((thread.id, thread.generation), ()) if id_ == checkpoint]
+    def release(self, tx: Tx, thread: Thread, checkpoint: str) -> None:
+        """Make the writes that were held for a checkpoint, now that it has been accepted."""
+        held = self._held.get((thread.id, thread.generation), [])
+        if due := [entry for entry in held if entry[0] == checkpoint]:
+            for _, write in due:
+                write()
+            tx.after_commit.append(lambda: self._forget(held, checkpoint))
+
+    def _forget(self, held: list[Held], checkpoint: str) -> None:
+        with self._lock:
+            held[:] = [entry for entry in held if entry[0] != checkpoint]

@@ -134,7 +134,7 @@ class _Stored:
         self.branches: dict[int, tuple[Any, ...]] = {}
         self._roots = level = records.roots(self.records, self.tasks)
         leaves: set[int] = set()
-        while numbers := set(references(level)) - leaves - self.branches.keys():
+        while numbers := references(level) - leaves - self.branches.keys():
             level = []
             for number, node in vault.fetch(sorted(numbers)).items():
                 if isinstance(node, bytes) or node[0] == JOIN:

@@ -188,6 +188,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
             if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
                 thread = threads.begin_turn(tx, thread)
             if thread.closed:
+                if ns:
+                    self._readers.hold(thread, metadata.get("parents", {}).get("", ""), partial(self._db.write, write))
                 return
             thread = threads.admit(tx, thread, user)
             if erased := threads.redaction(tx, thread):
@@ -196,8 +198,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
             vault = self._vault(tx, thread)
             nodes = vault.store([*record.values.values()])
             records.save(vault, replace(record, values=dict(zip(record.values, nodes, strict=True))))
-            for held in self._readers.release(thread, record.id):
-                held()
+            self._readers.release(tx, thread, record.id)
 
         self._db.write(write)
         return records.config_of(config["configurable"]["thread_id"], ns, checkpoint["id"])

@@ -4,17 +4,18 @@ import os
 import random
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable
+from sqlalchemy import Connection, CursorResult, Engine, Executable, Select
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import migrations
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Compiled, Statement, send
+from langgraph_memory.db.driver import Compiled, Repeats, Statement, send
 from langgraph_memory.db.postgres import Postgres
 from langgraph_memory.db.sqlite import Sqlite
 from langgraph_memory.errors import InvalidInputError
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _RETRY_SECONDS = 20
+_REPEATS: dict[str, Repeats] = defaultdict(Repeats)
 _COMPILED: dict[tuple[Statement, str], Compiled] = {}
 
 
@@ -39,6 +41,9 @@ class Tx:
     def execute(
         self, statement: Executable, params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     ) -> CursorResult[Any]:
+        if isinstance(statement, Select) and (params is None or isinstance(params, dict)):
+            repeats = _REPEATS[self.connection.dialect.name]
+            return cast(CursorResult[Any], repeats.execute(self.connection, statement, params or {}))
         return self.connection.execute(statement, params)
 
     def execute_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:

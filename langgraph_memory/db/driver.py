@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from sqlalchemy import Connection, Dialect, Select, TextClause
+from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.exc import DBAPIError
 
-Statement = Select[*tuple[Any, ...]] | TextClause
+Query = Select[*tuple[Any, ...]]
+Statement = Query | TextClause
 
 
 class Compiled:
@@ -16,6 +19,10 @@ class Compiled:
         compiled = statement.compile(dialect=dialect)
         self.sql = compiled.string
         self._order = compiled.positiontup
+        self.fixed = not (
+            compiled.post_compile_params or compiled.literal_execute_params or compiled.escaped_bind_names
+        )
+        self.fixed &= not any(bind.callable for bind in compiled.bind_names)
         self._binds = [
             (name, bind.required, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
             for bind, name in compiled.bind_names.items()
@@ -32,18 +39,40 @@ class Compiled:
             values[name] = convert(value) if convert else value
         return values if self._order is None else [values[name] for name in self._order]
 
-    def fetch(self, connection: Connection, params: Mapping[str, Any]) -> list[Sequence[Any]]:
+    def fetch(self, connection: Connection, params: Mapping[str, Any]) -> list[Any]:
         cursor, rows = send(connection, self.sql, [self.bind(params)], fetch=True)
         if self._readers is None:
             described = zip(self._types, cursor.description, strict=True)
             readers = [type_.result_processor(self._dialect, column[1]) for type_, column in described]
             self._readers = [(position, read) for position, read in enumerate(readers) if read]
-        if self._readers:
-            rows = [list(row) for row in rows]
-            for position, read in self._readers:
-                for row in rows:
-                    row[position] = read(row[position])
-        return rows
+        return [self._read(row) for row in rows] if self._readers else rows
+
+    def _read(self, row: Sequence[Any]) -> tuple[Any, ...]:
+        values = list(row)
+        for position, read in self._readers or ():
+            values[position] = read(values[position])
+        return tuple(values)
+
+
+class Repeats:
+    """Gives the same shortcut to any query object that is executed more than once, as one built at import is."""
+
+    def __init__(self) -> None:
+        self._seen: WeakSet[Query] = WeakSet()
+        self._plans: WeakKeyDictionary[Query, tuple[Compiled, SimpleResultMetaData] | None] = WeakKeyDictionary()
+
+    def execute(self, connection: Connection, query: Query, params: Mapping[str, Any]) -> Any:
+        if plan := self._plans.get(query):
+            return IteratorResult(plan[1], iter(plan[0].fetch(connection, params)))
+        result = connection.execute(query, params)
+        if query not in self._seen:
+            self._seen.add(query)
+        elif query not in self._plans:
+            compiled = Compiled(query, connection.dialect)
+            names, columns = list(result.keys()), [(column,) for column in query.selected_columns]
+            usable = compiled.fixed and len(set(names)) == len(columns)
+            self._plans[query] = (compiled, SimpleResultMetaData(names, extra=columns)) if usable else None
+        return result
 
 
 def send(connection: Connection, sql: str, params: Sequence[Any] = ((),), fetch: bool = False) -> tuple[Any, list[Any]]:

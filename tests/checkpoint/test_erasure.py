@@ -198,6 +198,16 @@ def test_a_write_that_outruns_the_checkpoint_which_reopens_a_thread_is_kept(save
     assert saver.get_tuple(config()).pending_writes == [("task", "messages", "early")]
 
 
+def test_a_subgraph_that_pauses_in_the_run_which_reopens_a_thread_resumes(saver, db):
+    close(db)
+    graph = StateGraph(State)
+    graph.add_node("ask", chat(None, lambda _: {"other": interrupt("ok?")}))
+    graph.add_edge(START, "ask")
+    say(app := graph.compile(checkpointer=saver), "anew", durability="exit")
+    assert app.get_state(config(), subgraphs=True).tasks[0].state.interrupts[0].value == "ok?"
+    assert app.invoke(Command(resume="yes"), config())["other"] == "yes"
+
+
 def test_export_gives_each_message_once(saver, db):
     app = chat(saver)
     for turn in range(5):
