@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from langgraph_memory import display
+
 NOTES_KEY = "memory_notes"
 DEFAULT_AGENT = "default"
 
@@ -35,6 +37,7 @@ class Note:
     sources: tuple[str, ...] = ()
     inferred: bool = True
     flagged: bool = False
+    _repr_html_ = display.html
 
 
 def to_note(stored: Mapping[str, Any]) -> Note:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from langgraph_memory import display
 from langgraph_memory.db.schema.ledger import AMOUNTS, MEASURES, STAGES
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
@@ -109,6 +110,7 @@ class Spending:
     reserved: Cost = Cost()
     reported: Cost = Cost()
     unsettled: Cost = Cost()
+    _repr_html_ = display.html
 
     @property
     def used(self) -> Cost:

@@ -8,6 +8,7 @@ from typing import Literal, overload
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_memory import display
 from langgraph_memory.context import lanes, search, store, summaries
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, Refs, merge_refs, text_of
@@ -44,6 +45,7 @@ class Passage:
     offset: int
     length: int
     _refs: Refs = field(default_factory=dict, repr=False, compare=False)
+    _repr_html_ = display.html
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Passages(Sequence[Passage]):
 
     passages: tuple[Passage, ...]
     next: str | None
+    _repr_html_ = display.html
 
     @overload
     def __getitem__(self, index: int) -> Passage: ...
@@ -239,6 +242,7 @@ class History(Sequence[BaseMessage]):
     asearch = twin(search)
     aread = twin(read)
     amessages = twin(messages)
+    _repr_html_ = display.html
 
     def _reader(self) -> Reader:
         def load(tx: Tx) -> Reader:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from langgraph_memory import display
 from langgraph_memory.budgets import Ledger
 from langgraph_memory.context import lanes, notebook
 from langgraph_memory.context.messages import READING_TOOLS, calls_of, dumps
@@ -53,6 +54,7 @@ class Status:
     last_failure: dict[str, Any] | None
     budgets: list[dict[str, Any]]
     calls: list[dict[str, Any]] = field(repr=False)
+    _repr_html_ = display.html
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""

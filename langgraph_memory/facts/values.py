@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, Literal, TypeVar, overload
 
+from langgraph_memory import display
 from langgraph_memory.budgets import Usage
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ def _plain(value: Any) -> Any:
 
 class _Data:
     __slots__ = ()
+    _repr_html_ = display.html
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
@@ -136,6 +138,7 @@ class Hit(_Data):
 @dataclass(frozen=True, eq=False)
 class _Items(Sequence[T], Generic[T]):
     items: tuple[T, ...] = ()
+    _repr_html_ = display.html
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -203,6 +206,7 @@ class Operation:
     ids: tuple[str, ...]
     error: str | None
     usage: Usage
+    _repr_html_ = display.html
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,54 @@
+"""What the plots and the widget share: the optional packages, a figure, and a scope's facts."""
+
+import importlib
+import io
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.facts import Fact, Facts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, SKY, GREEN, ORANGE, RED, PINK, GREY = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7", "#888888"
+
+
+def load(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise StorageError(
+            "missing_dependency", f'Plots and widgets need the "notebook" extra: pip install {package}.'
+        ) from error
+
+
+def require(value: object, kind: type, origin: str) -> None:
+    if not isinstance(value, kind):
+        raise InvalidInputError(
+            "invalid_argument", f"Pass the {kind.__name__} that {origin} gives; got {type(value).__name__}."
+        )
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    """One that pyplot does not hold, so that it is shown once, needs no closing, and needs no screen."""
+    figure: Figure = load("matplotlib.figure").Figure((width, height), layout="constrained")
+    # Until pyplot has drawn something, IPython does not know how to show a figure.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png")
+    return buffer.getvalue()
+
+
+def every(facts: Facts, state: str) -> Iterator[Fact]:
+    after = None
+    while True:
+        yield from (page := facts.list(state=state, limit=1_000, after=after))
+        if not (after := page.next):
+            return
