@@ -1,6 +1,6 @@
 """Evidence recall@10 on LoCoMo, through `remember` and `search`, beside Mem0 with the same embedder.
 
-One memory a turn, one user a dialogue, all in one database. The dialogues and their labels are by Maharana et al., 2024.
+One memory a turn, one user a dialogue, all in one database. Dialogues and labels are by Maharana et al., 2024.
 """
 
 import argparse

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from py_rust_stemmers import SnowballStemmer
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, select
 
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema.core import corpora, postings
@@ -48,7 +48,7 @@ _STATS = select(corpora.c.docs, corpora.c.length).where(
     corpora.c.kind == bindparam("kind"), corpora.c.corpus == bindparam("corpus")
 )
 _COUNT = upsert(corpora, add=["docs", "length"])
-_ADD = insert(postings)
+_ADD = upsert(postings)
 
 
 def words(text: str) -> list[str]:
@@ -91,7 +91,7 @@ class KeywordIndex:
             for hashed, frequency in counts.items()
         ]
         if rows:
-            tx.execute(_ADD, rows)
+            tx.run(_ADD, *rows)
             tx.execute(_COUNT, {**key, "docs": len(lengths), "length": sum(lengths.values())})
 
     def remove(self, tx: Tx, corpus: int, docs: Collection[int]) -> None:

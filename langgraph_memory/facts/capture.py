@@ -22,9 +22,9 @@ from langgraph_memory.facts.vectors import Layout
 from langgraph_memory.index.extraction import extraction_prompt
 
 T = TypeVar("T")
-Chooser = Callable[[Review], str | None]
 
 LEASE_SECONDS = MODEL_SECONDS + 60
+_WAIT_SECONDS = 30.0
 _PAUSE_SECONDS = 30.0
 GIVE_UP = 8  # failures, after which only the same key or `reconcile` pays for another try
 
@@ -41,24 +41,28 @@ def find(scope: Scope, id_: str) -> Row[Any] | None:
     return next(iter(scope.run(_GET, operation=id_)), None)
 
 
-def finish(core: Core, address: Address, id_: str, me: str, chooser: Chooser | None = None, *, wait: bool) -> bool:
-    """Run a capture to its end. If another worker has it, `wait` for that one; otherwise return False."""
-    pause = 0.005
+def finish(core: Core, address: Address, id_: str, me: str, *, wait: bool) -> None:
+    """Run a capture to its end. If another worker has it, leave it to that one, and perhaps `wait` for it."""
+    deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.005
     while True:
         with suppress(_Overtaken):
-            _Job(core, address, id_, me, chooser).run()
-            return True
+            _Job(core, address, id_, me).run()
+            break
         if core.read(address, lambda scope: find(scope, id_)) is None:
-            return True
+            break
         if not wait:
-            return False
+            return
+        if time.monotonic() > deadline:
+            raise ConflictError("operation_running", "Another worker is still on this key. Ask again later.")
         time.sleep(pause)
         pause = min(pause * 2, 0.25)
+    core.choosers.pop(id_, None)
 
 
 class _Job:
-    def __init__(self, core: Core, address: Address, id_: str, me: str, chooser: Chooser | None) -> None:
-        self._core, self._address, self._id, self._me, self._chooser = core, address, id_, me, chooser
+    def __init__(self, core: Core, address: Address, id_: str, me: str) -> None:
+        self._core, self._address, self._id, self._me = core, address, id_, me
+        self._chooser = core.choosers.get(id_)
         self._prepared: Prepared | None = None
 
     def run(self) -> None:

@@ -10,8 +10,7 @@ from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import capture, leases, lifecycle, operations
 from langgraph_memory.facts.background import report
-from langgraph_memory.facts.capture import Chooser
-from langgraph_memory.facts.core import Core
+from langgraph_memory.facts.core import Chooser, Core
 from langgraph_memory.facts.messages import Turn, user_turns
 from langgraph_memory.facts.operations import Request
 from langgraph_memory.facts.scope import Address, Scope
@@ -40,7 +39,7 @@ def remember(
         return _outcome(scope, row) if row and row.state != "queued" else None
 
     def run(me: str) -> None:
-        capture.finish(core, address, request.id, me, chooser, wait=True)
+        capture.finish(core, address, request.id, me, wait=True)
         core.tend(scope, hopeful=True)
 
     def later() -> None:
@@ -49,6 +48,8 @@ def remember(
 
     if not request.generated and (done := core.read(address, result)) is not None:
         return done
+    if chooser:
+        core.choosers[request.id] = chooser
     with leases.holder() as me:
         holder = "" if background else me
         _, scope = core.write(address, lambda scope: _begin(scope, request, turns, source, said_at, policy, holder))

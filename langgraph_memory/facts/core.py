@@ -12,10 +12,12 @@ from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageErro
 from langgraph_memory.facts.background import Background, report
 from langgraph_memory.facts.indexer import Indexer, Prepared
 from langgraph_memory.facts.scope import Address, Scope
+from langgraph_memory.facts.values import Review
 from langgraph_memory.facts.vectors import Layout, Vectors
 from langgraph_memory.index import Mem0Client
 
 T = TypeVar("T")
+Chooser = Callable[[Review], str | None]
 
 MODEL_SECONDS = 180.0
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
@@ -33,6 +35,7 @@ class Core:
     indexer: Indexer
     tend: Callable[..., None]
     background: Background = field(default_factory=Background)
+    choosers: dict[str, Chooser] = field(default_factory=dict)  # of unfinished captures; they cannot be journaled
 
     @property
     def has_model(self) -> bool:

@@ -98,11 +98,12 @@ class Indexer:
         with leases.holder() as me:
             claim = self._wait_for_lease(key, me, drops_only, seize)
             while claim and claim.rows:
+                answering = self._vectors.embedder.answering  # in an outage, no text is to blame
                 try:
                     self._apply(claim, me, payer or Payer(claim.scope.user_id))
                 except Exception as error:
                     with suppress(StorageError):
-                        self._release(claim, me, blame=isinstance(error, ProviderError))
+                        self._release(claim, me, blame=answering and isinstance(error, ProviderError))
                     raise
                 rounds = None if rounds is None else rounds - 1
                 done, claim = len(claim.rows), self._commit(claim, me, drops_only, go_on=rounds != 0)
@@ -133,7 +134,7 @@ class Indexer:
     def _claim(self, tx: Tx, scope: Row[Any], me: str, drops_only: bool, now: float) -> _Claim:
         rows = tx.execute(_DROPS if drops_only else _NEXT, {"here": scope.id}).all()
         if rows:  # each failure halves the batch, until the text that the embedder refuses is alone
-            rows = rows[: max(BATCH >> rows[0].failures, 1)]
+            rows = rows[: max(len(rows) >> rows[0].failures, 1)]
         if rows or scope.holder:
             tx.execute(_LEASE, {"here": scope.id, "holder": me if rows else None, "until": now + LEASE_SECONDS})
         return _Claim(scope, Layout.read(tx) if rows else None, rows)

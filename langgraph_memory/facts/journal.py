@@ -11,14 +11,14 @@ from sqlalchemy import select
 from langgraph_memory.budgets import Ledger, SideModel
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.facts import captures, queue, scopes
-from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
 from langgraph_memory.facts import audit, capturing, checks
 from langgraph_memory.facts.api import Facts
 from langgraph_memory.facts.core import Core
 from langgraph_memory.facts.indexer import Indexer
 from langgraph_memory.facts.scope import Address, Scope, addresses
 from langgraph_memory.facts.values import IndexReport
-from langgraph_memory.facts.vectors import Vectors, setting
+from langgraph_memory.facts.vectors import Layout, Vectors, setting
 from langgraph_memory.ids import check_id
 from langgraph_memory.index import Embedder, Mem0Client, choose_store
 
@@ -40,7 +40,7 @@ class Journal:
         qdrant_url: str | None = None,
     ) -> None:
         client = None if mem0 is None else Mem0Client(mem0)
-        vectors = Vectors(db, choose_store(db, client, qdrant_url), Embedder(ledger, embeddings, client))
+        vectors = Vectors(db, choose_store(db, client, qdrant_url), Embedder(db, ledger, embeddings, client))
         self._core = Core(db, ledger, model, client, vectors, Indexer(vectors), self._tend)
         self._next_sweep = 0.0
         self._closing = False
@@ -104,11 +104,17 @@ class Journal:
             return bool(setting(tx, audit.PURGE)), unfinished, queued
 
         def index() -> None:
+            try:
+                self._core.vectors.reach(self._core.db.read(Layout.read))
+            except StorageError:
+                return  # it is for whoever has the index
             if purging:
                 self.purge()
             for key in queued:
-                if not self._closing:
-                    self._core.indexer.flush(key)
+                # One user's spent budget is no reason to keep the others waiting.
+                with suppress(BudgetExceededError):
+                    if not self._closing:
+                        self._core.indexer.flush(key)
 
         purging, unfinished, queued = self._core.db.read(find)
         for address in filter(None, unfinished.values()):

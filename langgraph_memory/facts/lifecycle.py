@@ -20,7 +20,7 @@ _EARLIER = _CHAIN.where(facts.c.valid_from <= bindparam("at")).order_by(facts.c.
 _LATER = _CHAIN.where(facts.c.valid_from > bindparam("at")).order_by(facts.c.valid_from, facts.c.seq)
 _SAME = RECORDS.where(
     wordings.c.digest == bindparam("digest"), facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc
-).order_by(wordings.c.doc.desc())
+)
 _REVOKE = upsert(revocations)
 
 
@@ -38,7 +38,7 @@ def create(scope: Scope, record: Record) -> Record:
 def identical(scope: Scope, wording: Wording) -> list[Record]:
     """Usable facts with the same text and speaker, newest first."""
     found = scope.records(_SAME, digest=text_digest(wording.text, wording.speaker))
-    return [record for record in found if record.usable(scope.now)]
+    return sorted((record for record in found if record.usable(scope.now)), key=lambda record: -record.seq)
 
 
 def activate(scope: Scope, record: Record) -> None:

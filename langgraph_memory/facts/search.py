@@ -66,14 +66,11 @@ def search(core: Core, address: Address, query: Query) -> Hits:
     if not scope.docs or not query.text.strip():
         core.tend(scope)
         return Hits()
-    vector = None
+    vector: Vector | None
     try:
-        if layout is None:
-            core.indexer.flush(address.key, payer=address.payer(), rounds=1)
-            scope, layout = core.look(address)
-        if layout:
-            layout, (vector,) = core.vectors.embed(layout, [query.text], address.payer(), query=True)
-            core.vectors.open(layout)
+        layout = layout or core.vectors.embed(None, [], address.payer())[0]
+        layout, (vector,) = core.vectors.embed(layout, [query.text], address.payer(), query=True)
+        core.vectors.open(layout)
     except AgentMemoryError as error:
         if error.code in FATAL:
             raise

@@ -18,7 +18,7 @@ from langgraph_memory.facts.scope import ENQUEUE
 from langgraph_memory.ids import digest
 from langgraph_memory.index import Embedder, Store, Vector
 
-FATAL = ("embedder_mismatch", "invalid_vector")
+FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
 """Faults of set-up, which raise where an outage would only degrade."""
 
 # Two unrelated sentences. Their vectors identify an embedder, and their cosine is what it gives for no relation.

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.budgets import Cost, Ledger, Payer
+from langgraph_memory.db import Database
 from langgraph_memory.errors import AgentMemoryError, InvalidInputError, ProviderError, describe
 from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
@@ -19,10 +20,12 @@ _LARGEST = 1e18  # its square must fit a 32-bit float
 class Embedder:
     """`signature` is a hash of its class and settings: if that is unchanged, so are its vectors."""
 
-    def __init__(self, ledger: Ledger, embeddings: Embeddings | None, mem0: Mem0Client | None) -> None:
+    def __init__(self, db: Database, ledger: Ledger, embeddings: Embeddings | None, mem0: Mem0Client | None) -> None:
         if embeddings is not None and not hasattr(embeddings, "embed_documents"):
             kind = type(embeddings).__name__
             raise InvalidInputError("invalid_option", f"embeddings must be a LangChain Embeddings; got {kind}.")
+        self.answering = False  # the last call succeeded
+        self._db = db
         self._ledger = ledger
         self._mem0 = mem0
         self._embeddings = minilm.SHARED if embeddings is None else embeddings
@@ -38,14 +41,17 @@ class Embedder:
         self.load()
         clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
         cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
-        with self._ledger.charge(payer, "embedding", cost) as charge:
-            try:
-                vectors = self._call(clean, query)
-            except AgentMemoryError:
-                raise
-            except Exception as error:
-                raise ProviderError("embedder_failed", f"The embedder failed ({describe(error)}).") from error
-            charge.report(cost)
+        self._ledger.store_pending()
+        # The reply can add nothing to what is known of the cost, so one commit reserves and settles it.
+        self._db.write(lambda tx: self._ledger.settle(self._ledger.reserve(payer, "embedding", cost), cost))
+        self.answering = False
+        try:
+            vectors = self._call(clean, query)
+        except AgentMemoryError:
+            raise
+        except Exception as error:
+            raise ProviderError("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
+        self.answering = True
         return _checked(vectors, len(texts))
 
     def _call(self, texts: list[str], query: bool) -> Any:

@@ -81,7 +81,8 @@ class PgvectorStore(Store):
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         statement = text(
-            f"SELECT id::text, payload, vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
+            "SELECT id::text, payload, "
+            f"vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
             f"FROM {self._table} WHERE scope = :scope AND {self._schema}.vector_dims(vector) = :size "
             "ORDER BY d, id LIMIT :limit"
         )

@@ -1,0 +1,43 @@
+import pytest
+
+from tests.facts.kit import Embedder, Opened, side_model
+
+
+@pytest.fixture
+def open_at():
+    """Opens journals, and closes them after the test."""
+    opened = []
+
+    def open_(location, **options):
+        opened.append(Opened(location, **options))
+        return opened[-1]
+
+    yield open_
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def embedder():
+    return Embedder()
+
+
+@pytest.fixture
+def memory(location, open_at, embedder):
+    return open_at(location, embeddings=embedder)
+
+
+@pytest.fixture
+def facts(memory):
+    return memory.facts("ana")
+
+
+@pytest.fixture
+def model():
+    return side_model()
+
+
+@pytest.fixture
+def judged(location, open_at, embedder, model):
+    """Facts with a side model."""
+    return open_at(location, embeddings=embedder, model=model).facts("ana")

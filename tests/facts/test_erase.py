@@ -1,0 +1,196 @@
+import json
+import threading
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select
+
+from langgraph_memory.db import keywords
+from langgraph_memory.db.schema import metadata
+from langgraph_memory.facts import Source, indexer
+from langgraph_memory.facts.erase import Origin, erase
+from langgraph_memory.facts.transfer import export, restore
+from tests.facts.kit import code, day, fail, side_model, texts
+
+MARK = "zq7marker"
+
+
+def erased(memory, user="ana", **selector):
+    result = memory.db.write(lambda tx: erase(tx, user, **selector))
+    assert memory.purge()
+    return result
+
+
+def all_rows(memory):
+    return memory.db.read(lambda tx: repr([tx.execute(select(table)).all() for table in metadata.tables.values()]))
+
+
+def exported(memory, user="ana"):
+    return json.loads(json.dumps(memory.db.read(lambda tx: list(export(tx, user)))))
+
+
+def assert_gone(memory, *words):
+    rows = all_rows(memory)
+    assert not [word for word in words if word in rows or str(keywords.term(word)) in rows]
+    assert memory.reconcile(repair=False).ok
+
+
+def test_by_fact_every_version_goes_and_nothing_returns(memory, facts):
+    old = facts.add("old home", topic="home")
+    fact = facts.add(f"first {MARK}", topic="home", key="k", source=Source("t", "m"))
+    facts.update(fact.id, f"second {MARK}", version=1, key="u")
+    facts.link(fact.id, facts.add("other"), note=MARK, key="l")
+    assert not erased(memory, "ben", fact=fact.id).counts
+    result = erased(memory, fact=fact.id)
+    assert result.counts == {"facts": 1, "wordings": 2, "vectors": 2, "links": 1, "operations": 3}
+    assert (result.texts, result.origins) == (
+        [f"first {MARK}", f"second {MARK}"],
+        [Origin("default", None, Source("t", "m"), ())],
+    )
+    assert code(facts.add, f"first {MARK}", topic="home", key="k", source=Source("t", "m")) == "erased"
+    facts.revoke("t")
+    assert (facts.get(old.id).state, facts.history(fact.id), facts._withdrawn([fact.receipt])) == (
+        "disabled",
+        [],
+        [True],
+    )
+    assert_gone(memory, MARK)
+
+
+def test_by_source_it_spans_projects_and_revokes(memory):
+    scopes = [memory.facts("ana", *place) for place in (("default",), ("work",), ("work", "agent"))]
+    for facts in scopes:
+        facts.add_many([{"text": MARK, "source": "s"}, "kept"])
+    assert erased(memory, source="s").counts["facts"] == 3
+    assert [(texts(facts.list()), code(facts.add, "x", source="s")) for facts in scopes] == [
+        (["kept"], "source_revoked")
+    ] * 3
+    assert_gone(memory, MARK)
+
+
+def test_by_thread_facts_with_other_support_stay(location, open_at):
+    memory = open_at(location, model=side_model())
+    facts = memory.facts("ana")
+    tea, _ = facts.remember(f"likes tea; {MARK}", source=Source("t1", "m"), key="k")
+    facts.remember("enjoys tea", source=Source("t2", "m"))
+    result = erased(memory, thread="t1")
+    assert (texts(facts.search("tea")), result.counts["facts"]) == (["enjoys tea"], 1)
+    assert facts._withdrawn([tea.receipt]) == [True] and tea.receipt in result.receipts
+    assert texts(facts.remember(f"likes tea; {MARK}", source=Source("t1", "m"), key="k")) == ["enjoys tea"]
+    assert_gone(memory, MARK, "likes")
+
+
+def test_by_text_it_is_found_wherever_it_stands(location, open_at):
+    outage = []
+    memory = open_at(location, model=side_model(lambda _: outage and fail()))
+    facts = memory.facts("ana")
+    kept, other, earlier, annotated = facts.add_many(["kept", {"text": "other", "key": MARK}, MARK, "annotated"])
+    facts.update(earlier.id, "corrected", version=1)
+    facts.annotate(annotated.id, {"a": MARK}, version=1)
+    facts.annotate(annotated.id, {"a": None}, version=2)
+    facts.add_many([{"text": "topic", "topic": MARK}, {"text": "deleted", "metadata": {MARK: 1}}])
+    facts.link(kept, other, note=f"see {MARK}")
+    facts.remember(f"pending {MARK}", review="ask")
+    outage.append(1)
+    assert code(facts.remember, f"queued {MARK}", key="q") == "model_failed"
+    counts = erased(memory, text=MARK).counts
+    assert (counts["facts"], counts["links"], counts["captures"]) == (5, 1, 1)
+    assert (facts.remember(f"queued {MARK}", key="q"), texts(facts.list(state=None))) == ([], ["kept", "other"])
+    assert_gone(memory, MARK)
+
+
+def test_everything_leaves_no_name_and_stops_a_capture_in_flight(location, open_at):
+    entered, release = threading.Event(), threading.Event()
+    memory = open_at(location, model=side_model(lambda _: (entered.set(), release.wait(10))[0]))
+    user = f"user-{MARK}"
+    facts = memory.facts(user, MARK)
+    facts.add(MARK, key=MARK)
+    facts.revoke(Source(MARK, MARK))
+    memory.facts("ben").add("ben's own")
+    before = exported(memory, "ben")
+    facts.remember(MARK, background=True)
+    assert entered.wait(10)
+    erased(memory, user, everything=True)
+    release.set()
+    memory.drain()
+    assert_gone(memory, MARK)
+    assert (exported(memory, user), exported(memory, "ben")) == ([], before)
+    assert code(facts.add, "late", source=Source(MARK, MARK)) == "source_revoked"
+    facts.add("a new start")
+    assert texts(facts.search("start")) == ["a new start"]
+
+
+def test_a_rollback_leaves_all_as_it_was(memory, facts):
+    facts.add(MARK)
+    before = all_rows(memory)
+    with pytest.raises(ConnectionError):
+        memory.db.write(lambda tx: fail(erase(tx, "ana", everything=True)))
+    assert all_rows(memory) == before
+
+
+def test_the_vector_leaves_the_files(folder, open_at, embedder):
+    import numpy as np
+
+    def on_disk():
+        files = [path for path in Path(folder, "index").rglob("*") if path.is_file()]
+        return any(vector.tobytes() in path.read_bytes() for path in files)
+
+    vector = np.array([0.5, -0.5, 0.5, 0.25, -0.25, 0.25, 0.25] + [0] * 57, np.float32)
+    embedder.hook = lambda sent: sent == [MARK] and [vector.tolist()]
+    memory = open_at(folder, embeddings=embedder)
+    facts = memory.facts("ana")
+    facts.add("kept")
+    facts.add(MARK)
+    memory.close()
+    assert on_disk()
+    erased(memory, text=MARK)
+    assert not on_disk()
+    assert texts(facts.search("anything")) == ["kept"]
+
+
+def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memory, facts, monkeypatch):
+    facts.add("kept")
+    store, entered, release = memory._core.vectors.store, threading.Event(), threading.Event()
+    put = store.put
+    monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
+    writer = threading.Thread(target=facts.add, args=[MARK])
+    writer.start()
+    assert entered.wait(10)
+    memory.db.write(lambda tx: erase(tx, "ana", text=MARK))
+    assert not memory.purge()
+    release.set()
+    writer.join()
+    memory.drain()
+    assert_gone(memory, MARK)
+
+
+def test_an_export_imports_once_and_behaves_the_same(memory, facts, open_at, tmp_path):
+    rome = facts.add("Rome", topic="home", valid_from=day(1), metadata={"n": 1}, key="k")
+    oslo = facts.add("Oslo\0", topic="home", source="s")
+    facts.update(oslo.id, "Oslo, Norway", version=1)
+    facts.link(oslo.id, facts.remember("Ana: hello", source="t")[0], note="why")
+    facts.revoke("gone")
+    memory.facts("ana", "work", "agent").add("elsewhere")
+    items = exported(memory)
+    target = open_at(tmp_path / "target")
+    copy = target.facts("ana")
+    copy.add("already here")
+    assert target.db.write(lambda tx: restore(tx, items))["fact"] == 4
+    assert not target.db.write(lambda tx: restore(tx, items))
+    assert list(copy.list(state=None))[1:] == list(facts.list(state=None))
+    assert (copy.history(oslo.id), copy.links()) == (facts.history(oslo.id), facts.links())
+    assert copy.add("Rome", topic="home", valid_from=day(1), metadata={"n": 1}, key="k").id == rome.id
+    assert code(copy.add, "x", source="gone") == "source_revoked"
+    copy.revoke("s")
+    assert texts(copy.search("Rome", k=1)) == ["Rome"]
+    broken = [{**item, "version": "one"} for item in items]
+    assert code(target.db.write, lambda tx: restore(tx, broken, user="ben")) == "invalid_export"
+
+
+def test_an_import_does_not_get_round_a_revocation(memory, facts):
+    facts.add(MARK, source="s")
+    items = exported(memory)
+    erased(memory, source="s")
+    memory.db.write(lambda tx: restore(tx, items))
+    assert not facts.search(MARK)

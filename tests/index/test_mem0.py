@@ -1,0 +1,119 @@
+"""The user's own Mem0 client, and what we rely on in Mem0."""
+
+import os
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from langgraph_memory.facts.erase import erase
+from langgraph_memory.index.extraction import extraction_prompt
+from langgraph_memory.testing import HashEmbeddings
+from tests.facts.kit import code, fail, side_model, texts
+
+
+@pytest.fixture(params=["qdrant", pytest.param("pgvector", marks=pytest.mark.postgres)])
+def client(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEM0_TELEMETRY", "False")
+    monkeypatch.setenv("MEM0_DIR", os.environ.get("MEM0_DIR", str(tmp_path)))
+    from mem0 import Memory
+
+    store = {"path": str(tmp_path / "qdrant")}
+    if request.param == "pgvector":
+        url = request.getfixturevalue("postgres_url")
+        store = {"connection_string": url, "hnsw": False, "collection_name": f"m{uuid.uuid4().hex}"}
+    client = Memory.from_config(
+        {
+            "vector_store": {"provider": request.param, "config": {**store, "embedding_model_dims": 64}},
+            "embedder": {"provider": "langchain", "config": {"model": HashEmbeddings()}},
+            "llm": {"provider": "langchain", "config": {"model": side_model()}},
+            "history_db_path": str(tmp_path / "history.db"),
+            "custom_instructions": "Keep it short.",
+        }
+    )
+    client.vector_store._bm25_encoder = False  # or it would be downloaded
+    yield client
+    (client.vector_store.client if request.param == "qdrant" else client.vector_store.connection_pool).close()
+
+
+def rows(client):
+    return client.vector_store.list(top_k=1_000)[0]
+
+
+def test_our_extraction_prompt_is_the_one_that_mem0_sends(client):
+    client.add("likes tea", user_id="ana")
+    (sent,) = client.llm.langchain_model.prompts
+    ours = extraction_prompt(["likes tea"], datetime.now(UTC).date(), "Keep it short.")
+    assert tuple(message.text for message in sent) == ours
+
+
+def test_its_store_embedder_and_llm_are_used_and_its_other_rows_left_alone(client, folder, open_at):
+    client.add("their own", user_id="ana", infer=False)
+    (theirs,) = rows(client)
+    memory = open_at(folder, mem0=client)
+    facts = memory.facts("ana")
+    facts.remember("lives in Rome")
+    facts.remember("lives in Oslo", key="k")
+    hits = facts.search("anything")
+    assert (texts(hits), hits.degraded) == (["lives in Oslo"], False)
+    assert facts.operation("k").usage.reserved.model_calls == 2
+    assert len(rows(client)) == 3 and "lives" not in repr(rows(client))
+    assert memory.reindex() == 2 and memory.reconcile().stray == 0
+    memory.db.write(lambda tx: erase(tx, "ana", everything=True))
+    assert memory.purge() and rows(client) == [theirs]
+
+
+def test_a_row_changed_or_planted_through_mem0_changes_no_result(client, folder, open_at):
+    memory = open_at(folder, mem0=client)
+    facts = memory.facts("ana")
+    facts.add_many(["likes tea", "likes green coffee", "has a cat"])
+    before = facts.search("likes tea")
+    for row in rows(client):
+        client.update(row.id, "poison")
+    client.add("likes tea, planted", user_id=row.payload["user_id"], infer=False)
+    after = facts.search("likes tea")
+    assert texts(after) == texts(before) and [hit.score for hit in after] == pytest.approx(
+        [hit.score for hit in before]
+    )
+    report = memory.reconcile()
+    assert (report.altered, report.stray, report.ok, len(rows(client))) == (3, 1, True, 3)
+
+
+def test_with_its_store_down_writes_are_indexed_later(client, folder, open_at, monkeypatch):
+    memory = open_at(folder, mem0=client)
+    facts = memory.facts("ana")
+    with monkeypatch.context() as patch:
+        patch.setattr(client.vector_store, "insert", fail)
+        patch.setattr(client.vector_store, "search", fail)
+        facts.add("likes tea")
+        hits = facts.search("tea")
+        assert (texts(hits), hits.degraded) == (["likes tea"], True)
+    assert texts(facts.search("anything")) == ["likes tea"]
+
+
+def test_concurrent_writes_all_arrive(client, folder, open_at):
+    memory = open_at(folder, mem0=client)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: memory.facts(str(n % 8)).add(f"fact {n}"), range(64)))
+    assert memory.drain() and len(rows(client)) == 64
+
+
+def test_adopting_copies_one_users_memories_once(client, folder, open_at):
+    client.add("likes tea", user_id="old", metadata={"kind": "drink", "nested": {"a": 1}})
+    client.add("someone else's", user_id="other", infer=False)
+    memory = open_at(folder, mem0=client)
+    facts = memory.facts("ana")
+    (fact,) = facts.adopt("old")
+    assert (fact.text, fact.metadata, fact.source.id, fact.inferred) == ("likes tea", {"kind": "drink"}, "mem0", True)
+    assert (facts.adopt("old"), facts.adopt("*"), texts(facts.search("tea"))) == ([fact], [], ["likes tea"])
+    assert memory.db.write(lambda tx: erase(tx, "ana", fact=fact.id)).adopted
+    assert facts.adopt("old") == [] and len(client.get_all(filters={"user_id": "old"})["results"]) == 1
+
+
+def test_opening_without_the_client_leaves_its_index_alone(client, folder, open_at):
+    open_at(folder, mem0=client).facts("ana").add("likes tea")
+    plain = open_at(folder)
+    assert plain.facts("ana").search("tea").degraded
+    assert (code(plain.reconcile), code(plain.facts("ana").adopt, "old")) == ("index_elsewhere", "no_mem0")
+    assert plain.reindex() == 1 and not plain.facts("ana").search("tea").degraded
