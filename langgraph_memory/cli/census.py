@@ -1,0 +1,63 @@
+"""Who and what a memory holds, in numbers."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import func, select
+
+from langgraph_memory.db import Tx
+from langgraph_memory.db.schema.core import threads
+from langgraph_memory.db.schema.facts import captures, facts, queue, scopes
+from langgraph_memory.db.threads import owner_of
+from langgraph_memory.memory import AgentMemory
+
+STATES = ("active", "pending", "disabled")
+
+
+def knows(memory: AgentMemory, user: str) -> bool:
+    """Whether anything was ever stored for `user`, even if it has since been erased."""
+    queries = [select(table.c.id).where(table.c.owner == owner_of(user)).limit(1) for table in (scopes, threads)]
+    return memory._db.read(lambda tx: any(tx.execute(query).first() for query in queries))
+
+
+def thread_names(memory: AgentMemory, user: str | None = None) -> list[str]:
+    """Oldest first."""
+    query = select(threads.c.name).where(*([threads.c.user_id == user] if user else [])).order_by(threads.c.id)
+    return memory._db.read(lambda tx: list(tx.execute(query).scalars()))
+
+
+def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str, Any]]:
+    """For each user, project and agent: the facts in each state, and the threads."""
+    place = scopes.c.user_id, scopes.c.project, scopes.c.agent
+    by_state = (
+        select(*place, facts.c.state, func.count())
+        .join_from(scopes, facts, facts.c.scope == scopes.c.id)
+        .where(scopes.c.user_id == user if user else scopes.c.user_id.is_not(None), facts.c.state.in_(STATES))
+        .group_by(*place, facts.c.state)
+    )
+    by_owner = (
+        select(threads.c.user_id, threads.c.project, func.count())
+        .where(threads.c.user_id == user if user else threads.c.user_id.is_not(None))
+        .group_by(threads.c.user_id, threads.c.project)
+    )
+
+    def load(tx: Tx) -> list[dict[str, Any]]:
+        found: dict[tuple[str, ...], dict[str, int]] = defaultdict(lambda: dict.fromkeys((*STATES, "threads"), 0))
+        for name, project, agent, state, number in tx.execute(by_state):
+            found[name, project, agent or ""][state] = number
+        for name, project, number in tx.execute(by_owner):
+            found[name, project or "default", ""]["threads"] += number
+        return [
+            {"user": name, "project": project, "agent": agent or None, **numbers}
+            for (name, project, agent), numbers in sorted(found.items())
+        ]
+
+    return memory._db.read(load)
+
+
+def backlog(memory: AgentMemory) -> dict[str, int]:
+    """Index writes that wait, and captures that are unfinished."""
+    queries = {
+        name: select(func.count()).select_from(table) for name, table in (("queued", queue), ("captures", captures))
+    }
+    return memory._db.read(lambda tx: {name: tx.execute(query).scalar_one() for name, query in queries.items()})

@@ -1,0 +1,1 @@
+"""What each command does and prints. `app` imports a module only when its command runs."""

@@ -1,0 +1,144 @@
+"""From the command's options to an open memory."""
+
+import os
+import re
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from langchain_core.embeddings import Embeddings
+from sqlalchemy.exc import DBAPIError
+
+from langgraph_memory.cli import census, terminal
+from langgraph_memory.db import migrations
+from langgraph_memory.db.sqlite import FILE_NAME
+from langgraph_memory.errors import InvalidInputError, ProviderError, describe
+from langgraph_memory.facts import Facts
+from langgraph_memory.index import minilm
+from langgraph_memory.memory import AgentMemory
+from langgraph_memory.testing import HashEmbeddings
+
+_IN_FILE = re.compile(r"(.+\.py):(\w+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Which memory a command works on. `location` is a folder, a URL, or `file.py:name` of an `AgentMemory`."""
+
+    location: str
+    embeddings: str | None = None
+    model: str | None = None
+
+    @property
+    def is_applications(self) -> bool:
+        return bool(_IN_FILE.fullmatch(self.location))
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator[AgentMemory]:
+        """With `create`, for a command that stores text: it fails first if that could not be embedded."""
+        with self._build() as memory:
+            if not create:
+                _require_existing(memory)
+            elif not self.embeddings and not self.is_applications:
+                with terminal.progress("Loading the embedding model (23 MB, downloaded once)"):
+                    minilm.SHARED.load()
+            yield memory
+
+    @contextmanager
+    def open_for(self, user: str) -> Iterator[AgentMemory]:
+        """A memory that knows `user`, so that a misspelt id is not taken for a user with nothing stored."""
+        with self.open() as memory:
+            if not census.knows(memory, user):
+                raise InvalidInputError(
+                    "unknown_user", f"{label_of(memory)} has no user {user!r}. The status command lists its users."
+                )
+            yield memory
+
+    @contextmanager
+    def facts(self, user: str, project: str, agent: str | None) -> Iterator[Facts]:
+        with self.open_for(user) as memory:
+            yield memory.facts(user, project, agent)
+
+    def _build(self) -> AgentMemory:
+        if not (named := _IN_FILE.fullmatch(self.location)):
+            memory = AgentMemory(self.location, embeddings=_embeddings(self.embeddings), model=self.model)
+            if memory._model:
+                memory._model._resolved()  # a wrong name would otherwise show only as fallbacks
+            return memory
+        if self.embeddings or self.model:
+            raise InvalidInputError(
+                "invalid_option", f"{self.location} brings its own embedder and side model. Leave those options out."
+            )
+        return _from_file(*named.groups())
+
+
+def label_of(memory: AgentMemory) -> str:
+    """The location, without its password."""
+    return memory._db.backend.label
+
+
+def bytes_on_disk(memory: AgentMemory) -> int | None:
+    """What a folder's files take up, not counting the holes in them. None for a server."""
+    if (folder := memory._db.backend.folder) is None:
+        return None
+    stats = [path.stat() for path in folder.rglob("*") if path.is_file()]
+    return sum(min(stat.st_size, getattr(stat, "st_blocks", stat.st_size) * 512) for stat in stats)
+
+
+def not_set_up(what: str, name: str, error: Exception) -> ProviderError:
+    # A validation error would quote the settings, and the key among them.
+    cause = describe(error) if hasattr(error, "errors") else str(error).strip().partition("\n")[0]
+    return ProviderError(
+        "model_unavailable",
+        f"Cannot set up the {what} {name!r}: {cause.rstrip('.')}. "
+        "Give provider:name, with that provider's package installed and its key set.",
+    )
+
+
+def _embeddings(name: str | None) -> Embeddings | None:
+    if not name or name == "hash":
+        return HashEmbeddings() if name else None
+    from langchain.embeddings import init_embeddings
+
+    try:
+        return init_embeddings(name)
+    except Exception as error:
+        raise not_set_up("embedder", name, error) from None
+
+
+def _from_file(path: str, name: str) -> AgentMemory:
+    sys.path[:0] = [str(Path(path).absolute().parent), os.getcwd()]
+    try:
+        memory = runpy.run_path(path).get(name)
+    except Exception as error:
+        raise InvalidInputError(
+            "invalid_location", f"Cannot run {path}: {type(error).__name__}: {error}. Check the path and the file."
+        ) from None
+    if not isinstance(memory, AgentMemory):
+        raise InvalidInputError("invalid_location", f"{path} has no AgentMemory called {name}. Check the name.")
+    return memory
+
+
+def _require_existing(memory: AgentMemory) -> None:
+    """Look without opening, which would create the folder or the tables."""
+    backend = memory._db.backend
+    if backend.folder is not None:
+        exists = (backend.folder / FILE_NAME).is_file()
+    else:
+        engine = backend.engine()
+        try:
+            with engine.connect() as connection:
+                exists = migrations.stored_version(connection, backend.label) > 0
+        except DBAPIError as error:
+            raise backend.explain(error) from None
+        finally:
+            engine.dispose()
+    if not exists:
+        raise InvalidInputError(
+            "no_memory",
+            f"There is no memory in {backend.label}. Give its folder or URL with --memory, "
+            "or make one with import or chat.",
+        )

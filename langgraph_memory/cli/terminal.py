@@ -1,0 +1,123 @@
+"""All that is printed or asked. Stored text stays text here: no markup, and no control character takes effect."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from langgraph_memory.errors import InvalidInputError
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+Piece = str | tuple[str, str]  # text, or text and its style
+
+# Controls but tab and newline, line separators, the marks that reorder text, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+")
+_OPTIONS = {"embeddings=": "--embeddings", "window=": "--window", "call reindex()": "run doctor --reindex"}
+
+
+def safe(text: str) -> str:
+    """`text` with its control characters spelled out as JSON escapes, so that a line of JSON keeps its value."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def styled(*pieces: Piece) -> Text:
+    return Text.assemble(*(safe(each) if isinstance(each, str) else (safe(each[0]), each[1]) for each in pieces))
+
+
+def brief(text: str, most: int = 300) -> str:
+    """The start of `text`, on one line."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: int | None) -> str:
+    if number is None:
+        return "-"
+    return f"{number / 1e6:,.1f} MB" if abs(number) >= 1e6 else f"{number / 1e3:,.0f} kB"
+
+
+def say(*pieces: Piece, indent: int = 0, to: Console = out) -> None:
+    """Print a paragraph. One that is not indented is left to the terminal to wrap, so that it can be copied."""
+    if indent:
+        to.print(Padding(styled(*pieces), (0, 0, 0, indent), expand=False))
+    else:
+        to.print(styled(*pieces), soft_wrap=not to.is_terminal)
+
+
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[Piece | int]],
+    *,
+    footer: Sequence[Piece | int] = (),
+    indent: int = 0,
+    to: Console = out,
+) -> None:
+    """Print a table. A header that starts with `>` is of a right-aligned column, and with `=` of one that is kept whole."""
+
+    def cell(value: Piece | int) -> Text:
+        return styled(f"{value:,}" if isinstance(value, int) else value)
+
+    grid = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True, show_footer=bool(footer))
+    for at, header in enumerate(headers):
+        grid.add_column(
+            header.lstrip(">="),
+            cell(footer[at]) if footer else "",
+            justify="right" if header.startswith(">") else "left",
+            no_wrap=header.startswith((">", "=")),
+            overflow="fold",
+        )
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    to.print(Padding(grid, (0, 0, 0, indent), expand=False))
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, indent=2))  # ASCII: right in any encoding, and with every control character escaped
+
+
+def for_command_line(message: str) -> str:
+    """A message without passwords, and with the library's arguments named as our options."""
+    for argument, option in _OPTIONS.items():
+        message = message.replace(argument, option)
+    return _PASSWORD.sub(r"\1\2***", message)
+
+
+def complain(label: str, message: str) -> None:
+    say((f"{label}: ", "bold red" if label == "Error" else "yellow"), for_command_line(message), to=err)
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on standard error, if that is a terminal. Call what this yields with the amount done, a total and a label."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    shown = columns if total is not None else columns[:2]
+    with Progress(*shown, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done, total=None, label=None: bar.update(task, completed=done, total=total, description=label)
+
+
+def ask(question: str, way_out: str) -> str:
+    """A line from standard input. The question goes to standard error, which leaves standard output to `--json`."""
+    err.print(styled((question, "bold"), " "), end="", soft_wrap=True)
+    line = sys.stdin.readline()
+    if not (line and sys.stdin.isatty()):
+        err.print()
+    if not line:
+        raise InvalidInputError("no_answer", f"The input ended before an answer came. {way_out}")
+    return line.strip()
