@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from statistics import median
 
 from benchmarks.fact_setup import open_mem0, populate, scratch, sentence, texts_of
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory import AgentMemory
 from langgraph_memory.testing import HashEmbeddings
 
 SIZE = 384  # as the default embedder's vectors

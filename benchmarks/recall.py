@@ -16,8 +16,8 @@ from statistics import mean
 from langchain_core.embeddings import Embeddings
 
 from benchmarks.fact_setup import open_mem0, scratch
+from langgraph_memory import AgentMemory
 from langgraph_memory.index.minilm import SHARED
-from langgraph_memory.memory import AgentMemory
 
 
 class Cached(Embeddings):

@@ -134,6 +134,17 @@ def _purge_is_due(tx: Tx) -> bool:
     return bool(setting(tx, PURGE))
 
 
+def _drop_left_overs(core: Core, layout: Layout, key: str) -> None:
+    """Rows of one scope that a writer left by writing late, and then dying."""
+    docs = core.db.read(lambda tx: tx.execute(select(scopes.c.docs).where(scopes.c.key == key)).scalar_one())
+    with store_errors():
+        rows = core.vectors.open(layout).nearest(layout.scope(key), [1.0] * layout.size, 2 * docs)
+    held = select(wordings.c.doc).where(wordings.c.scope == scopes.c.id, scopes.c.key == key, wordings.c.indexed)
+    prefix = layout.prefix(key)
+    wanted = {f"{prefix}{doc:012x}" for doc in core.db.read(lambda tx: tx.execute(held).scalars().all())}
+    _drop(core, layout, [row.id for row in rows if row.id not in wanted])
+
+
 def purge(core: Core) -> bool:
     """The erasure's transaction named the scopes that it touched. Their mark goes last, so this can be run again."""
     mark, layout = core.db.read(lambda tx: (setting(tx, PURGE), Layout.read(tx)))
@@ -155,7 +166,8 @@ def purge(core: Core) -> bool:
         if not all(emptied) or core.db.read(in_flight):
             return False
         if layout := core.db.read(Layout.read):
-            _drop(core, layout, _compare(core, layout).stray)
+            for key in mark["scopes"]:
+                _drop_left_overs(core, layout, key)
             with store_errors():
                 core.vectors.open(layout).purge()
     except AgentMemoryError as error:

@@ -22,6 +22,7 @@ from langgraph_memory.index import Vector
 MAX_QUERY = 8_000  # characters; the rest is not read
 _POOL = 100
 _ANCHORS = 40  # the best of each kind, whose neighbouring turns are read too
+_PER_TERM = 2_000  # in a large scope, a word that more facts than this have counts only for the newest
 _RARE = 1.0  # BM25 under this comes from words that most of a scope's facts have
 _FEW = 30
 
@@ -132,7 +133,8 @@ def _dense(core: Core, address: Address, layout: Layout, vector: Vector, depth: 
 
 
 def _rank(scope: Scope, query: Query, dense: dict[int, float], pool: int) -> tuple[Found, bool]:
-    keyword = keywords.FACTS.scores(scope.tx, scope.id, keywords.query_terms(query.text))
+    newest = _PER_TERM if scope.docs > 2 * _PER_TERM else None
+    keyword = keywords.FACTS.scores(scope.tx, scope.id, keywords.query_terms(query.text), newest=newest)
     candidates: dict[int, ranking.Candidate] = {}
     checked: set[int] = set()
 
@@ -169,7 +171,7 @@ def _showable(scope: Scope, query: Query, docs: set[int]) -> dict[int, ranking.C
         rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
     if query.as_of is not None:
         rows = list(filter(_held_at(scope, rows, at), rows))
-    return {row.doc: ranking.Candidate(*row[1:6]) for row in rows}
+    return {row.doc: ranking.Candidate._make(row[1:6]) for row in rows}
 
 
 def _held_at(scope: Scope, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:

@@ -4,18 +4,21 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.index.qdrant import scroll
 from langgraph_memory.index.store import Match, Point, Store, Vector, read
+
+if TYPE_CHECKING:
+    from mem0 import Memory
 
 _WAIT_SECONDS = 5
 _locks: "weakref.WeakKeyDictionary[Any, threading.Lock]" = weakref.WeakKeyDictionary()
 
 
 class Mem0Client:
-    def __init__(self, memory: Any) -> None:
+    def __init__(self, memory: "Memory") -> None:
         if not all(hasattr(memory, part) for part in ("vector_store", "embedding_model", "llm")):
             raise InvalidInputError("invalid_option", f"mem0 must be a mem0.Memory; got {type(memory).__name__}.")
         self.memory = memory

@@ -6,13 +6,16 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import pytest
 
 from langgraph_memory.db import Database
+from langgraph_memory.errors import StorageError
 from langgraph_memory.facts import erase, indexer
 from langgraph_memory.index.embedded import EmbeddedStore
 from langgraph_memory.index.pgvector import PgvectorStore
+from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import Opened, answer, is_review, side_model, texts
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -103,6 +106,29 @@ def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(location, name):
             break
     memory.close()
     assert step > 1
+
+
+def test_a_kill_at_any_step_of_changing_the_embedder_leaves_one_of_them_working(location):
+    def child(step, size):
+        die_at(step)
+        memory = Opened(location, embeddings=HashEmbeddings(size))
+        memory.reindex()
+        memory.close()
+
+    def found_with(size):
+        with closing(Opened(location, embeddings=HashEmbeddings(size))) as memory, suppress(StorageError):
+            hits = memory.facts("ana").search("anything")
+            return len(hits) == 2 and not hits.degraded
+
+    with closing(Opened(location)) as memory:
+        memory.facts("ana").add_many([ROME, TEA])
+    size = 64
+    for step in itertools.count(1):
+        status = exit_code(spawn(child, step, 64 + step))
+        (size,) = filter(found_with, (size, 64 + step))
+        if status == 0:
+            break
+    assert step > 3 and size == 64 + step
 
 
 def work_hard(memory, worker):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from langgraph_memory.facts.erase import erase
 from langgraph_memory.facts.vectors import Layout
 from langgraph_memory.index import Point, minilm, pgvector
 from langgraph_memory.index.qdrant import QdrantStore
@@ -82,11 +83,11 @@ def test_another_embedder_is_refused_until_reindexing(reopen):
         )
 
 
-def test_purging_keeps_the_other_rows(reopen):
-    from langgraph_memory.facts.erase import erase
-
+def test_purging_takes_left_overs_too_and_keeps_the_rest(reopen):
     memory = reopen()
     memory.facts("ana").add_many(["secret", "kept"])
+    layout, key = memory.db.read(Layout.read), memory.facts("ana")._address.key
+    memory._core.vectors.store.put([Point(str(uuid.uuid4()), layout.scope(key), [1.0] * 64)])
     memory.db.write(lambda tx: erase(tx, "ana", text="secret"))
     assert memory.purge() and memory.reconcile(repair=False).ok
     assert texts(memory.facts("ana").search("anything")) == ["kept"]
