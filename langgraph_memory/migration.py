@@ -1,0 +1,206 @@
+"""Moving a folder into Postgres.
+
+Rows go in batches to staging tables, and one last transaction puts them all in place. So an application that opens the
+target meanwhile never sees half a memory.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from langchain_core.embeddings import Embeddings
+from sqlalchemy import Table, delete, func, select
+
+from langgraph_memory.budgets import Ledger, Payer
+from langgraph_memory.db import Tx, batches, moving
+from langgraph_memory.db.database import Database, Location
+from langgraph_memory.db.schema import metadata
+from langgraph_memory.db.schema.core import settings
+from langgraph_memory.db.schema.facts import queue, scopes, wordings
+from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError
+from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.facts import Journal
+from langgraph_memory.facts.indexer import Indexer
+from langgraph_memory.facts.scope import ENQUEUE
+from langgraph_memory.facts.vectors import _LAYOUT, Layout, Vectors, set_setting, setting
+from langgraph_memory.index.embedded import EmbeddedStore
+from langgraph_memory.index.pgvector import PgvectorStore
+
+Progress = Callable[[str, int, int], object]
+_STATE = "moved_in"
+
+
+@dataclass(frozen=True)
+class _State:
+    """How far the target has got with the source that has this fingerprint."""
+
+    source: str
+    staged: dict[str, int] = field(default_factory=dict)
+    published: bool = False
+
+
+def migrate(
+    source: Location, target: Location, *, embeddings: Embeddings | None = None, progress: Progress | None = None
+) -> dict[str, int]:
+    """Copy a folder into a Postgres database that holds no memory yet, and give the number of rows in each table.
+
+    Stop whatever writes to the folder first. The folder is only read. After an interruption, call this again.
+
+    Args:
+        source: The folder.
+        target: A `postgresql://` URL.
+        embeddings: The embedder that the folder was used with, if not the default. Vectors are made anew; without
+            the right embedder they are left queued for the application. Those on a server stay where they are.
+        progress: Called with a table's name, or `"vectors"`, the rows done, and their total.
+    """
+    folder, db = Database(source).backend.folder, Database(target)
+    if folder is None or db.backend.folder is not None:
+        raise InvalidInputError("invalid_location", "A migration goes from a folder to a postgresql:// URL.")
+    vectors = Journal(db, Ledger(db), embeddings=embeddings)._core.vectors
+    report = progress or (lambda *_: None)
+    with closing(db):
+        with moving.snapshot(folder) as rows:
+            layout = Layout.read(Tx(rows.connection, db.backend, writes=False))
+            state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
+            if layout and layout.store == EmbeddedStore.kind:
+                vectors.reach(None)  # without pgvector, fail before the long part
+            if not state.published:
+                for table in metadata.sorted_tables:
+                    state = _stage(db, rows, table, state, report)
+                _publish(db, folder, rows, state)
+        _embed(vectors, embeddings is not None, report)
+    return rows.counts
+
+
+def _state(tx: Tx) -> _State | None:
+    tx.lock(_STATE)
+    stored = setting(tx, _STATE)
+    return _State(**stored) if stored else None
+
+
+def _advance(tx: Tx, old: _State, new: _State) -> None:
+    if _state(tx) != old:
+        raise ConflictError("migration_running", "Another migration is writing to this database. Let it finish.")
+    set_setting(tx, _STATE, asdict(new))
+
+
+def _begin(tx: Tx, source: str, label: str) -> _State:
+    state = _state(tx)
+    if state and state.published:
+        if state.source == source:
+            return state
+        raise ConflictError(
+            "target_not_empty",
+            f"{label} was filled from another folder, or from this one before it changed. Nothing was copied, as "
+            "memories are not merged. Migrate to an empty database or schema.",
+        )
+    if moving.occupied(tx, [_STATE]):
+        raise _not_empty(label)
+    if state is None or state.source != source:  # what was staged is no longer what the source holds
+        state = _State(source)
+        moving.drop_staging(tx)
+        moving.create_staging(tx)
+        set_setting(tx, _STATE, asdict(state))
+    return state
+
+
+def _not_empty(label: str) -> ConflictError:
+    return ConflictError(
+        "target_not_empty",
+        f"{label} already holds a memory, which was left as it is. Migrate to an empty database or schema.",
+    )
+
+
+def _stage(db: Database, rows: moving.Snapshot, table: Table, state: _State, report: Progress) -> _State:
+    def work(tx: Tx, batch: moving.Rows, old: _State, new: _State) -> None:
+        _advance(tx, old, new)
+        moving.stage(tx, table, batch)
+
+    done, total = state.staged.get(table.name, 0), rows.counts[table.name]
+    if total:
+        report(table.name, done, total)
+    for batch in rows.batches(table, skip=done):
+        done += len(batch)
+        new = replace(state, staged={**state.staged, table.name: done})
+        db.write(partial(work, batch=batch, old=state, new=new))
+        state = new
+        report(table.name, done, total)
+    return state
+
+
+def _publish(db: Database, folder: Path, rows: moving.Snapshot, state: _State) -> None:
+    def put_in_place(tx: Tx) -> None:
+        _advance(tx, state, state)
+        moving.exclude_writers(tx)
+        if moving.occupied(tx, [_STATE]):
+            raise _not_empty(db.backend.label)
+        counts = moving.publish(tx, rows.last_keys())
+        if wrong := [name for name, count in rows.counts.items() if counts[name] != count]:
+            raise StorageError(
+                "count_mismatch",
+                f"The rows that arrived in {', '.join(wrong)} are not as many as were sent. Try again.",
+            )
+        set_setting(tx, _STATE, asdict(replace(state, staged={}, published=True)))
+        _queue_vectors(tx)
+
+    def abandon(tx: Tx) -> None:
+        if _state(tx) == state:
+            moving.drop_staging(tx)
+            tx.execute(delete(settings).where(settings.c.name == _STATE))
+
+    try:
+        with moving.snapshot(folder) as now:
+            if now.fingerprint != state.source:
+                raise ConflictError(
+                    "source_changed",
+                    f"{folder} changed while it was copied, so the copy was dropped. Stop what writes to it, and "
+                    "migrate again.",
+                )
+        db.write(put_in_place)
+    except (ConflictError, StorageError) as error:
+        if error.code in ("source_changed", "target_not_empty", "count_mismatch"):
+            db.write(abandon)
+        raise
+
+
+def _queue_vectors(tx: Tx) -> None:
+    """The embedded index stays behind. Its rows are queued, so whoever has the embedder can finish the job."""
+    layout = Layout.read(tx)
+    if layout and layout.store == EmbeddedStore.kind:
+        set_setting(tx, _LAYOUT, asdict(replace(layout, store=PgvectorStore.kind)))
+        for batch in batches(tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))):
+            tx.execute(ENQUEUE, [{"scope": row.scope, "doc": row.doc, "ticket": 1, "failures": 0} for row in batch])
+
+
+def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
+    waiting = select(scopes.c.key, func.count()).join(queue, queue.c.scope == scopes.c.id).group_by(scopes.c.key)
+    layout, queued = vectors.db.read(lambda tx: (Layout.read(tx), tx.execute(waiting).all()))
+    if not queued or (layout and layout.store != vectors.store.kind):
+        return
+    if not is_given and (layout is None or layout.signature != vectors.embedder.signature):
+        _leave_queued("the folder's vectors were not made by the default embedder")
+        return
+    done, total = 0, sum(count for _, count in queued)
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done = min(done + rows, total)
+        report("vectors", done, total)
+
+    advance(0)
+    indexer, refused = Indexer(vectors), None
+    for key, _ in queued:
+        try:
+            # The move is not the users' doing, so it counts in the overall spending and not in theirs.
+            indexer.flush(key, payer=Payer(f"migration:{key}"), seize=True, progress=advance)
+        except BudgetExceededError as error:
+            refused = error
+    if refused:
+        _leave_queued(f"budget {refused.budget!r} is used up")
+
+
+def _leave_queued(cause: str) -> None:
+    detail = f"{cause}: facts are found by keyword until the application has indexed them. Its reconcile() does so now."
+    emit(MemoryEvent("fallback", "index", detail=detail))
