@@ -51,7 +51,7 @@ def show(value: object) -> Html:
             return Html(f"{value:.3f}")
         case datetime():
             moment = value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "minutes")
-            return unbroken(moment.removesuffix(" 00:00"))
+            return _styled(moment.removesuffix(" 00:00"), "white-space:nowrap")
     return escape(str(value))
 
 
@@ -71,18 +71,15 @@ def strong(value: object) -> Html:
     return _styled(value, "font-weight:600")
 
 
-def unbroken(value: object) -> Html:
-    return _styled(value, "white-space:nowrap")
-
-
 def mono(value: object) -> Html:
     return _styled(value, "font-family:monospace")
 
 
 def short_id(id_: str) -> Html:
-    """Its start, with the whole on hover."""
+    """Its two ends, since many ids start alike, with the whole on hover."""
     whole = html.escape(printable(id_[:CELL_CHARS]))
-    return Html(f'<span title="{whole}">{unbroken(mono(id_ if len(id_) <= 12 else id_[:8]))}</span>')
+    shown = escape(id_ if len(id_) <= 16 else f"{id_[:6]}…{id_[-4:]}")
+    return Html(f'<span title="{whole}" style="font-family:monospace;white-space:nowrap">{shown}</span>')
 
 
 def bar(part: float, whole: float) -> Html:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from langgraph_memory.display.markup import (
+    CELL_CHARS,
     WHOLE_CHARS,
     Columns,
     Html,
@@ -19,7 +20,6 @@ from langgraph_memory.display.markup import (
     short_id,
     strong,
     table,
-    unbroken,
 )
 
 
@@ -43,6 +43,10 @@ def _flags(value: Any, *names: str) -> str:
     return _listed(name for name in names if getattr(value, name))
 
 
+def _said(fact: Any, limit: int = CELL_CHARS) -> Html:
+    return join(fact.speaker and faint(f"{fact.speaker}:"), escape(fact.text, limit))
+
+
 def _source(value: Any) -> Html:
     source = value.source
     return join(source.id, source.revision and faint(short_id(source.revision))) if source else Html()
@@ -59,11 +63,11 @@ def _moment(text: str | None) -> datetime | None:
 
 
 def _of_fact(*names: str) -> Columns:
-    return {name: lambda holder, read=_FACT[name]: read(holder.fact) for name in names}  # type: ignore[misc]
+    return {name: lambda holder, read=_FACT[name]: read(holder.fact) for name in names}
 
 
 _FACT: Columns = {
-    "text": lambda fact: join(fact.speaker and faint(f"{fact.speaker}:"), fact.text),
+    "text": _said,
     "state": _state,
     "topic": lambda fact: fact.topic,
     "source": _source,
@@ -203,7 +207,7 @@ def _whole(text: str) -> Html:
 
 def _fact(fact: Any) -> Html:
     details = {name: read(fact) for name, read in _FACT.items()} | {
-        "text": join(fact.speaker and faint(f"{fact.speaker}:"), _whole(fact.text)),
+        "text": _said(fact, WHOLE_CHARS),
         "id": mono(fact.id),
         "displaced by": join(*map(short_id, fact.superseded_by[:8]), "…" if fact.superseded_by[8:] else None),
     }
@@ -218,8 +222,7 @@ def _note(note: Any) -> Html:
 
 def pending(fact: Any, **more: object) -> Html:
     """What someone who decides on a fact needs to know of it."""
-    text = join(fact.speaker and faint(f"{fact.speaker}:"), _whole(fact.text))
-    return pairs({"new fact": text, "source": _source(fact), "valid from": fact.valid_from, **more})
+    return pairs({"new fact": _said(fact, WHOLE_CHARS), "source": _source(fact), "valid from": fact.valid_from, **more})
 
 
 def proposal(review: Any) -> Html:
@@ -271,11 +274,15 @@ def _erasure(report: Any) -> Html:
         "place": lambda row: _words(row[0]),
         "would go" if report.dry_run else "erased": lambda row: row[1],
     }
+    replies: Columns = {
+        "replies that stay, written with an erased fact in view": lambda reply: mono(reply[1]),
+        "thread": lambda reply: reply[0],
+    }
     return panel(
         strong(title),
         table([row for row in report.counts.items() if row[1]], places) or faint("Nothing matched."),
         table(report.pending, {"still to do": lambda each: each}),
-        table(report.later_replies, {"later replies, written with an erased fact in view": lambda each: each}),
+        table(report.later_replies, replies),
         table(report.out_of_reach, {"out of reach": lambda each: each}),
     )
 
@@ -287,7 +294,7 @@ def _operation(operation: Any) -> Html:
 
 def _index_report(report: Any) -> Html:
     title = "Journal and index agree" if report.ok else f"{counted(report.remaining, 'problem')} left"
-    return panel(strong(title), pairs({each.name: unbroken(getattr(report, each.name)) for each in fields(report)}))
+    return panel(strong(title), pairs({each.name: getattr(report, each.name) for each in fields(report)}))
 
 
 _VIEWS: dict[str, Callable[[Any], Html | None]] = {

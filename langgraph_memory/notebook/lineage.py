@@ -1,7 +1,6 @@
 """The plot of where a fact came from, what became of it, and what it is linked to."""
 
 import textwrap
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_KIN, _MOST_VERSIONS, _MOST_LINKS = 3, 5, 6
-_WIDTH, _HEIGHT, _ROW, _LINKS_AT, _MARGIN = 3.7, 0.72, 1.02, 5.4, 0.5  # inches, as are the axes' units
-_COLUMNS = 46
+_WIDTH, _HEIGHT, _ROW, _LINKS_AT, _MARGIN = 3.7, 0.72, 1.02, 5.5, 0.5  # inches, as are the axes' units
 _COLOURS = {"active": GREEN, "pending": ORANGE}
 # Matplotlib's own font has no Chinese, Japanese or Korean.
 _FALLBACKS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "PingFang SC", "Arial Unicode MS")
@@ -63,14 +61,13 @@ def plot_lineage(facts: Facts, fact: Fact | str) -> "Figure":
         canvas.box(0, row, box, own=first <= row <= last)
     for row, change in enumerate(versions[1:], first):
         skipped = change.version - versions[row - first].version - 1
-        canvas.descent(row, row + 1, change.action.replace("_", " ") + f", after {skipped:,} more" * bool(skipped))
+        canvas.descent(row, row + 1, change.action.replace("_", " ") + f", after {skipped:,} not shown" * bool(skipped))
     rows = {key: row for row, key in enumerate([*reversed(earlier), *[id_] * len(versions), *later])}
     for each in filter(None, [*earlier.values(), now, *later.values()]):
         for successor in each.superseded_by:
-            if (row := first if successor == id_ else rows.get(successor)) is not None:
-                mutual = each.reason == "conflict"
-                if not mutual or row > rows[each.id]:
-                    canvas.descent(rows[each.id], row, "conflicts with" if mutual else "superseded by")
+            stop, mutual = first if successor == id_ else rows.get(successor), each.reason == "conflict"
+            if stop is not None and (not mutual or stop > rows[each.id]):
+                canvas.descent(rows[each.id], stop, "conflicts with" if mutual else "superseded by")
     for row, link in enumerate(links, link_row):
         outward = link.from_id == id_
         other_fact = facts.get(link.to_id if outward else link.from_id)
@@ -106,17 +103,7 @@ def _of_change(change: Change) -> _Box:
 
 
 def _heading(lead: str, value: Fact | Change) -> str:
-    return " · ".join(filter(None, (lead, value.reason or value.state, value.source and value.source.id)))
-
-
-def _fit(text: str, columns: int, lines: int = 1) -> str:
-    """Wrapped and cut to a box. Capitals and East Asian letters take more than a column."""
-    text = " ".join(printable(text[: 4 * columns * lines]).split())
-    sample = text[: columns * lines]
-    wide = sum(0.9 if unicodedata.east_asian_width(char) in "WF" else 0.4 * char.isupper() for char in sample)
-    width = int(columns / (1 + wide / (len(sample) or 1)))
-    wrapped = textwrap.wrap(text, width) if lines > 1 else [text[:width], text[width:]]
-    return "\n".join(wrapped[:lines]) + "…" * any(wrapped[lines:])
+    return " · ".join(filter(None, (lead, value.reason or value.state, value.source.id if value.source else None)))
 
 
 class _Canvas:
@@ -129,8 +116,10 @@ class _Canvas:
         self.figure.set_layout_engine("none")
         self._ax.set_axis_off()
         self._patches = load("matplotlib.patches")
-        installed = set(load("matplotlib.font_manager").get_font_names())
-        self._fonts = [*load("matplotlib").rcParams["font.family"], *(each for each in _FALLBACKS if each in installed)]
+        fonts = load("matplotlib.font_manager")
+        installed = [name for name in _FALLBACKS if name in fonts.get_font_names()]
+        self._families = [*load("matplotlib").rcParams["font.family"], *installed]
+        self._fonts = [fonts.get_font(fonts.findfont(fonts.FontProperties(family=[name]))) for name in self._families]
 
     def box(self, left: float, row: int, box: _Box, *, own: bool = False) -> None:
         colour, top = _COLOURS.get(box.state, GREY), row * _ROW
@@ -138,8 +127,8 @@ class _Canvas:
         self._ax.add_patch(
             self._patches.FancyBboxPatch((left, top), _WIDTH, _HEIGHT, "round,pad=0,rounding_size=0.07", **style)
         )
-        self._text(left + 0.1, top + 0.15, _fit(box.heading, 56), 8, alpha=0.75)
-        self._text(left + 0.1, top + 0.46, _fit(box.text, _COLUMNS, 2), 9.5)
+        self._text(left + 0.1, top + 0.15, box.heading, 8, alpha=0.75)
+        self._text(left + 0.1, top + 0.46, box.text, 9.5, lines=2)
 
     def descent(self, start: int, stop: int, label: str) -> None:
         if stop == start + 1:
@@ -150,12 +139,13 @@ class _Canvas:
             self._arrow((0, start * _ROW + _HEIGHT / 2), (0, stop * _ROW + _HEIGHT / 2), connectionstyle=bend)
 
     def link(self, start: int, stop: int, link: Link, outward: bool) -> None:
-        line, level, fork = "-" if link.holds else ":", stop * _ROW + _HEIGHT / 2, _WIDTH + 0.3
-        own, other = (_WIDTH, start * _ROW + _HEIGHT / 2), (_LINKS_AT, level)
-        self._ax.plot([own[0], fork], [own[1], level], color=GREY, lw=1.1, linestyle=line)
-        self._arrow(*(((fork, level), other) if outward else (other, (fork, level))), linestyle=line)
+        line, level, fork = "-" if link.holds else ":", stop * _ROW + _HEIGHT / 2, _WIDTH + 0.4
+        path = [(_WIDTH, start * _ROW + _HEIGHT / 2 + (stop - start) * 0.1), (fork, level), (_LINKS_AT, level)]
+        tail, bend, head = path if outward else reversed(path)
+        self._ax.plot(*zip(tail, bend, strict=True), color=GREY, lw=1.1, linestyle=line)
+        self._arrow(bend, head, linestyle=line)
         middle = (fork + _LINKS_AT) / 2
-        self._text(middle, level - 0.13, _fit(link.relation, 18), 8.5, ha="center")
+        self._text(middle, level - 0.13, link.relation, 8.5, room=_LINKS_AT - fork - 0.15, ha="center")
         if not link.holds:
             self._text(middle, level + 0.14, "no longer holds", 8, ha="center", alpha=0.75)
 
@@ -166,5 +156,17 @@ class _Canvas:
         style |= {"arrowstyle": "-|>", "mutation_scale": 11, "color": GREY, "lw": 1.1, "shrinkA": 0, "shrinkB": 0}
         self._ax.add_patch(self._patches.FancyArrowPatch(start, stop, **style))
 
-    def _text(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
-        self._ax.text(x, y, text, size=size, va="center", family=self._fonts, parse_math=False, usetex=False, **style)
+    def _text(
+        self, x: float, y: float, text: str, size: float, *, room: float = _WIDTH - 0.2, lines: int = 1, **style: Any
+    ) -> None:
+        """Wrapped and cut to `room` inches. A letter that no font has is replaced, where Matplotlib would warn."""
+        letters = " ".join(printable(text[:400]).split())
+        text = "".join(char if any(font.get_char_index(ord(char)) for font in self._fonts) else "?" for char in letters)
+        style |= {"size": size, "va": "center", "family": self._families, "parse_math": False, "usetex": False}
+        drawn, columns = self._ax.text(x, y, "", **style), int(room * 150 / size)
+        while True:
+            wrapped = textwrap.wrap(text, columns) if lines > 1 else [text[:columns], text[columns:]]
+            drawn.set_text("\n".join(wrapped[:lines]) + "…" * any(wrapped[lines:]))
+            if columns == 1 or drawn.get_window_extent().width <= room * self.figure.dpi:
+                return
+            columns = columns * 9 // 10
