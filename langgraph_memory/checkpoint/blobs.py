@@ -171,7 +171,7 @@ class Vault:
                 rows |= {row[0]: row[1] for row in self.tx.rows(_RANGE, {**self._key, "low": low, "high": high})}
             else:
                 rows |= {row[0]: row[1] for row in self._select(_SOME, missing)}
-            if any(number not in rows for number in missing):
+            if not rows.keys() >= set(missing):
                 raise damaged("is missing")
         unseal = self.codec.unseal
         return {number: frozen(unseal(rows.pop(number))) for number in numbers}

@@ -51,6 +51,8 @@ _ONLY_PLAIN = (
 class _Zstd(threading.local):
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
+        # Without entropy coding, whose tables take longer to build than a small row is worth.
+        self.compress_small = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -161,7 +163,8 @@ class Codec:
 
     def seal(self, record: Any) -> bytes:
         """Pack, compress and perhaps encrypt what goes in a row."""
-        data = _zstd.compress(ormsgpack.packb(record))
+        data = ormsgpack.packb(record)
+        data = _zstd.compress(data) if len(data) >= SMALL else _zstd.compress_small(data)
         return _ENCRYPTED + ormsgpack.packb(self.cipher.encrypt(data)) if self.cipher else data
 
     def unseal(self, data: bytes) -> Any:

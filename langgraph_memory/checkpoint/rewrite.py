@@ -1,6 +1,6 @@
 """The checkpoints' part of erasure and export. Each function runs in the caller's transaction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -44,12 +44,14 @@ class Rewritten:
     undecodable: int = 0
 
 
-def rewrite(tx: Tx, thread: Thread, change: Change, serde: SerializerProtocol) -> Rewritten:
+def rewrite(
+    tx: Tx, thread: Thread, change: Change, serde: SerializerProtocol, erased: Iterable[BaseMessage] = ()
+) -> Rewritten:
     """Apply `change` to all that a thread's checkpoints and writes hold, and delete what it replaces.
 
     `change` gives back the same object if it has nothing to do. It sees each distinct value on its own: a list's
     elements and a large dict's keys and values come one by one, and a message or a note whole. Where it replaces a
-    message, the copies of that message which have no id go too.
+    message, the copies of that message which have no id go too, as do those of `erased`.
     """
     threads.lock(tx, thread.name)
     if not (rows := count_rows(tx, thread)):
@@ -63,7 +65,7 @@ def rewrite(tx: Tx, thread: Thread, change: Change, serde: SerializerProtocol) -
         return Rewritten(undecodable=rows)
     values, undecodable = stored.values()
     copies = _Copies(change)
-    for value in values.values():
+    for value in (*erased, *values.values()):
         copies.note(value)
     edits = {
         leaf: codec.leaf(new) for leaf, value in values.items() if (new := change(copies.erase(value))) is not value

@@ -31,6 +31,7 @@ from langgraph_memory.checkpoint import delta, listing, records, upkeep
 from langgraph_memory.checkpoint.blobs import Vault
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
+from langgraph_memory.checkpoint.commits import Commits
 from langgraph_memory.checkpoint.guard import Readers
 from langgraph_memory.checkpoint.records import Loaded, Record, Task, Write
 from langgraph_memory.db import Database, Tx, batches, threads
@@ -66,6 +67,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         super().__init__(serde=serde)
         self._db = location if isinstance(location, Database) else Database(location)
         self._cache = Cache()
+        self._commits = Commits(self._db)
         self._readers = Readers()
         self._last_codec: Codec | None = None
         self.ledger = Ledger(self._db)
@@ -200,7 +202,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
             records.save(vault, replace(record, values=dict(zip(record.values, nodes, strict=True))))
             self._readers.release(tx, thread, record.id)
 
-        self._db.write(write)
+        self._commits.write(name, write)
         return records.config_of(config["configurable"]["thread_id"], ns, checkpoint["id"])
 
     def _follows(self, tx: Tx, thread: Thread, parent: str | None) -> bool:
@@ -230,7 +232,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
             records.add_task(vault, Task(ns, checkpoint, task_id, [*entries.values()]))
 
         if writes:
-            self._db.write(write)
+            self._commits.write(name, write)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """Versions compare with those of LangGraph's own savers, so that an imported thread can go on."""

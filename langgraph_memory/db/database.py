@@ -90,9 +90,19 @@ class Database:
         self._pid = os.getpid()
         self._opening = threading.Lock()
         self._current = threading.local()
+        self.on_open: list[Callable[[], object]] = []
+
+    @property
+    def is_open(self) -> bool:
+        return self._engine is not None
 
     def __repr__(self) -> str:
         return f"Database({self.backend.label!r})"
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether a `read` or `write` from this thread would join another."""
+        return getattr(self._current, "tx", None) is not None
 
     def read(self, work: Callable[[Tx], T]) -> T:
         """Run `work` on one consistent snapshot."""
@@ -164,15 +174,18 @@ class Database:
             self.close()
             self._pid = os.getpid()
         with self._opening:
-            if self._engine is None:
-                engine = self.backend.engine()
-                try:
-                    self._migrate(engine)
-                except BaseException:
-                    engine.dispose()
-                    raise
-                self._engine = engine
-            return self._engine
+            if self._engine is not None:
+                return self._engine
+            engine = self.backend.engine()
+            try:
+                self._migrate(engine)
+            except BaseException:
+                engine.dispose()
+                raise
+            self._engine = engine
+        for callback in self.on_open:
+            callback()
+        return engine
 
     def _migrate(self, engine: Engine) -> None:
         with engine.connect() as connection:

@@ -1,0 +1,64 @@
+"""Letting writes to one thread that are waiting at the same moment share a commit.
+
+LangGraph saves a step's writes and its checkpoint from several threads at once, and the commit is most of the cost.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from langgraph_memory.db import Database, Tx
+
+Work = Callable[[Tx], None]
+
+
+@dataclass
+class _Line:
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    waiting: dict[Work, None] = field(default_factory=dict)
+
+
+class Commits:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._lock = threading.Lock()
+        self._lines: WeakValueDictionary[tuple[int, str], _Line] = WeakValueDictionary()
+
+    def write(self, thread: str, work: Work) -> None:
+        """As `db.write`, for work that is safe to repeat. It is durable when this returns."""
+        if self._db.in_transaction:
+            self._db.write(work)
+            return
+        with self._lock:
+            line = self._lines.setdefault((os.getpid(), thread), _Line())
+        line.waiting[work] = None
+        with line.turn:
+            try:
+                if work in line.waiting:
+                    self._commit(line, work)
+            finally:
+                line.waiting.pop(work, None)
+
+    def _commit(self, line: _Line, own: Work) -> None:
+        batch: list[Work] = []
+
+        def together(tx: Tx) -> None:
+            # Those that arrive while the first are being written come along too, up to a point.
+            batch.clear()
+            for _ in range(2):
+                for work in [work for work in list(line.waiting) if work not in batch]:
+                    batch.append(work)
+                    work(tx)
+
+        try:
+            self._db.write(together)
+        except Exception:
+            if batch in ([], [own]):
+                raise
+            # The fault may be another's, who will meet it alone in their turn.
+            self._db.write(own)
+        else:
+            for work in batch:
+                line.waiting.pop(work, None)
