@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from langgraph_memory.context.policy import NotesPolicy as NotesPolicy
     from langgraph_memory.context.policy import RecallPolicy as RecallPolicy
     from langgraph_memory.context.status import Status as Status
+    from langgraph_memory.erasure.report import ErasureReport as ErasureReport
     from langgraph_memory.errors import AgentMemoryError as AgentMemoryError
     from langgraph_memory.errors import BudgetExceededError as BudgetExceededError
     from langgraph_memory.errors import ConflictError as ConflictError
@@ -44,6 +45,7 @@ _MODULES = {
     "context.history": "History",
     "context.policy": "CompactionPolicy HandoffPolicy NotesPolicy RecallPolicy",
     "context.status": "Status",
+    "erasure.report": "ErasureReport",
     "errors": "AgentMemoryError BudgetExceededError ConflictError InvalidInputError ProviderError StorageError",
     "events": "MemoryEvent",
     "facts": "Fact Facts Hit Hits Page Review Source",

@@ -1,7 +1,7 @@
 """AgentMemory: opens the parts and holds them together."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -17,7 +17,11 @@ from langgraph_memory.context.history import History
 from langgraph_memory.context.status import Status, status_of
 from langgraph_memory.db import threads
 from langgraph_memory.db.database import Database, Location
-from langgraph_memory.facts import Facts, IndexReport, Journal
+from langgraph_memory.erasure import transfer
+from langgraph_memory.erasure.eraser import Eraser
+from langgraph_memory.erasure.report import ErasureReport
+from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.facts import Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.identity import missing_user, named_user
 from langgraph_memory.ids import check_id
 from langgraph_memory.jobs import Jobs
@@ -64,6 +68,8 @@ class AgentMemory:
         self._jobs = Jobs()
         self.checkpointer = JournalSaver(self._db, serde=serde)
         self.checkpointer.ledger = self._ledger
+        self._eraser = Eraser(self._db, self._journal, self.checkpointer.serde)
+        self._db.on_open.append(self._eraser.resume)
 
     def __repr__(self) -> str:
         return f"AgentMemory({self._db.backend.label!r})"
@@ -104,8 +110,41 @@ class AgentMemory:
         """What a thread, a user or everyone has spent, by purpose, with the budgets that apply."""
         return self._ledger.usage(user, thread)
 
+    def erase(
+        self,
+        user: str,
+        *,
+        fact: Fact | str | None = None,
+        source: Source | str | None = None,
+        thread: str | None = None,
+        text: str | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+    ) -> ErasureReport:
+        """Remove the bytes, from facts, history, summaries, notes, checkpoints and the index. Give one selector.
+
+        Args:
+            fact: Every version of it, and the turns that it came from.
+            source: The same for all of its facts. The source is revoked too.
+            thread: That conversation, and the facts that rest on it alone.
+            text: A literal, wherever it stands in the user's data. A message or fact that holds it goes whole.
+            everything: All of that user, in every project.
+            dry_run: Change nothing, and report what would go.
+        """
+        selector = Selector.of(fact, source, thread, text, everything)
+        return self._eraser.erase(check_id(user, "user id"), selector, dry_run=dry_run)
+
+    def export(self, user: str) -> Iterator[str]:
+        """All that is held on a user, as lines of JSON: `file.writelines(memory.export(user))`."""
+        return transfer.export(self._db, self._ledger, self.checkpointer.serde, check_id(user, "user id"))
+
+    def _restore(self, records: Sequence[Mapping[str, Any]], user: str | None = None) -> dict[str, int]:
+        return transfer.restore(self._db, records, user)
+
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Finish whatever was interrupted, and check the index against the journal."""
+        if repair:
+            self._eraser.finish()
         return self._journal.reconcile(repair=repair)
 
     def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> int:
@@ -124,10 +163,13 @@ class AgentMemory:
         self._jobs.drain()
         self._journal.close()
         self._ledger.store_pending()
+        if self._db.is_open:
+            self._eraser.finish()
         self._db.close()
 
     astatus = twin(status)
     arequest_stop = twin(request_stop)
+    aerase = twin(erase)
     ausage = twin(usage)
     areconcile = twin(reconcile)
     areindex = twin(reindex)

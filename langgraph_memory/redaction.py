@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+from langchain_core.documents import Document
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
@@ -91,7 +92,7 @@ class Redaction:
             text = value.decode(errors="surrogateescape") if self.literals else ""
             return value if (clean := self.apply(text)) is text else type(value)(clean.encode(errors="surrogateescape"))
         if isinstance(value, BaseMessage):
-            hit = value.id in self.ids or (self.literals and descend(value, self.apply) is not value)
+            hit = value.id in self.ids or (self.literals and self.apply(held := _said(value)) is not held)
             if not hit or isinstance(value, RemoveMessage):
                 return value
             # The literal may stand in the little that a marker keeps, such as a tool's name.
@@ -102,6 +103,10 @@ class Redaction:
                 value = {**value, "text": "", "key": None}
             elif is_message_dict(value) and isinstance(value.get("id"), str) and value["id"] in self.ids:
                 value = dict_marker(value)
+            elif isinstance(id_ := value.get("id"), str) and id_ in self.ids and value.get("text", ERASED) != ERASED:
+                return {"id": id_, "text": ERASED}  # a fact, in a review that was put to a person
+        elif isinstance(value, Document) and value.id in self.ids and value.page_content != ERASED:
+            return Document(ERASED, id=value.id)  # a fact, from the retriever
         return descend(value, self.apply)
 
     def _names(self, stand_in: BaseMessage) -> BaseMessage:
@@ -109,6 +114,14 @@ class Redaction:
             call["name"] = self.apply(call["name"])
         stand_in.name = self.apply(stand_in.name)
         return stand_in
+
+
+def _said(message: BaseMessage) -> list[Any]:
+    """A message without its ids, in whose random digits a short literal would be found by chance."""
+    calls = (*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ()))
+    apart = ("id", "type", "tool_call_id", "tool_calls", "invalid_tool_calls")
+    fields = [value for name, value in _attributes(message).items() if name not in apart]
+    return [*fields, *(value for call in calls for name, value in call.items() if name not in apart)]
 
 
 def is_message_dict(value: Any) -> bool:

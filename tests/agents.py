@@ -1,6 +1,7 @@
 """Scripted agents and checks that the tests of prompts share."""
 
 import itertools
+import json
 import re
 
 from langchain.agents import create_agent
@@ -47,6 +48,22 @@ def flat(messages):
 def repeat_markers(messages):
     """A summariser that keeps every marker that it is shown, and nothing else."""
     return " ".join(dict.fromkeys(MARKER.findall(flat(messages)))) or "They talked."
+
+
+def side_model(label="supersede"):
+    """Extracts "Lives in X" from "I live in X", gives every neighbour one label, and repeats markers in summaries."""
+
+    def reply(messages):
+        if '"labels"' in messages[0].text:
+            pairs = json.loads(messages[-1].text)["compare"]
+            return json.dumps({"labels": {new: dict.fromkeys(others, label) for new, others in pairs.items()}})
+        if "memory_leaving" in messages[0].text:
+            return repeat_markers(messages)
+        return json.dumps(
+            {"memory": [{"text": f"Lives in {x}"} for x in re.findall(r"I live in (\w+)", messages[-1].text)]}
+        )
+
+    return ScriptedModel(reply, profile={"max_input_tokens": 100_000})
 
 
 def assert_valid(prompt):

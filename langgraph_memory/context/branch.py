@@ -154,7 +154,7 @@ class Branch:
         self.view.keep_only(self.chain.common(head))
         self.view.head = self.chain.plain()
         request = self.request
-        turn = f"{request.digest:x}" if request else "-"
+        turn = f"{self.chain.prefix(request.depth + 1).branch:x}.{request.depth}" if request else "-"
         if turn != self.view.turn:
             self.view.begin_turn(turn, request.depth if request else base)
 

@@ -1,10 +1,10 @@
 """A message as history holds it: its digest, its text and its stored form."""
 
 import base64
+import dataclasses
 import json
 import zlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, messages_from_dict
@@ -27,7 +27,7 @@ id], which may be revoked. `quotes`: the same, but revocation counts only outsid
 """
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Item:
     """A message at its place in a chain. `turn` is the id of the user's message that began its turn."""
 
@@ -85,6 +85,8 @@ def dumps(value: object, *, compact: bool = False) -> str:
 def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
         return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
@@ -140,7 +142,10 @@ def _is_set(value: object) -> bool:
 
 
 def decode(body: bytes) -> BaseMessage:
-    fields = json.loads(zlib.decompress(body).decode(errors="surrogatepass"))
+    return from_fields(json.loads(zlib.decompress(body).decode(errors="surrogatepass")))
+
+
+def from_fields(fields: dict[str, Any]) -> BaseMessage:
     try:
         return messages_from_dict([{"type": fields["type"], "data": fields}])[0]
     except ValueError:  # an application's own message class

@@ -155,7 +155,7 @@ class Editor:
         if rewritten:
             facts = note.get("facts", [])
             note["facts"] = (facts + [new for new in self.stamp.get("facts", []) if new not in facts])[-64:]
-            note["turn"] = self.stamp.get("turn")
+            note["turn"], note["written"] = self.stamp.get("turn"), self.stamp.get("written", [])
         others = [other for other in self.notes.values() if other["number"] != note["number"]]
         if is_kept(note) and (rewritten or not is_kept(old)) and not self.fits([*filter(is_kept, others), note]):
             raise InvalidInputError(

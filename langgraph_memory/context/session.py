@@ -152,6 +152,11 @@ class Session:
         self._summaries[summary.id] = summary
         return summary
 
+    @property
+    def latest_reply(self) -> list[str]:
+        """The id of the reply whose tool calls are running. It holds, as arguments, what they write."""
+        return next(([item.id] for item in reversed(self.branch.items) if item.role == "assistant"), [])
+
     def in_view(self) -> Refs:
         """What the agent has been supplied with: recalled facts, and the results of our tools."""
         results = (item.refs for item in self.live() if item.role == "memory" and item.depth >= self.view.hidden)
@@ -176,6 +181,7 @@ class Session:
     def _judge(self, notes: list[Stored]) -> None:
         notes = [note for note in notes if note["uid"] not in self._verdicts]
         asked = [refs for note in notes for refs in ({"facts": note.get("facts", [])}, *note.get("cites", ()))]
+        asked = [{**refs, "ids": []} for refs in asked]  # an erasure marks the notes that it takes
         answers = iter(self.standing.withdrawn(asked))
         for note in notes:
             flagged, cites = next(answers), [next(answers) for _ in note.get("cites", ())]
@@ -190,6 +196,7 @@ class Session:
         stamp: dict[str, Any] = {"seed": [seed, self.branch.chain.branch, self.branch.chain.depth]}
         if by_agent:
             stamp |= {
+                "written": self.latest_reply,
                 "epoch": self.view.epoch,
                 "turn": request,
                 "facts": self.in_view().get("facts", []),
@@ -242,5 +249,5 @@ def _as_marker(item: Item, text: str) -> Item:
 
 def _note_item(note: Stored) -> Item:
     message = ChatMessage(content=note["text"], role="note", id=note["uid"], name=note.get("key"))
-    refs = merge_refs(*note.get("cites", ()), {"in_view": note.get("facts", [])})
+    refs = merge_refs(*note.get("cites", ()), {"written": note.get("written", [])})
     return Item(-1, message, note["uid"], digest_of(message), "note", note.get("turn"), refs=refs)

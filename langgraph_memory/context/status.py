@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from langgraph_memory import display
 from langgraph_memory.budgets import Ledger
-from langgraph_memory.context import lanes, notebook
+from langgraph_memory.context import lanes, nested_notes, notebook
 from langgraph_memory.context.messages import READING_TOOLS, calls_of, dumps
 from langgraph_memory.context.prompt import Layout, real_parts
 from langgraph_memory.context.session import Session
@@ -102,6 +102,7 @@ def recorder(session: Session, layout: Layout) -> Callable[[], bool]:
         "facts": [each for each in facts if each in layout.receipts or each not in session.view.receipts],
     }
     branch.lane.data |= {"status": status, "sent": sent, "frame": asdict(session.frame)}
+    nested_notes.leave(branch, session.book)
     compacted = bool(session.view.rounds) and session.view.fixed_at == branch.chain.depth
     call = {"parts": status["parts"], "trigger": status["trigger"], "compacted": compacted}
 

@@ -123,6 +123,14 @@ def mark(tx: Tx, thread: Thread, erased: Redaction, *, closed: bool = False) -> 
     return change(tx, thread, generation=thread.generation + 1, guard=guard)
 
 
+def drop_literals(tx: Tx, name: str, literals: list[dict[str, Any]]) -> None:
+    """Forget fingerprints that no run in flight can need any more."""
+    lock(tx, name)
+    if (thread := find(tx, name)) and thread.guard and not thread.closed:
+        kept = [each for each in thread.guard["literals"] if each not in literals]
+        change(tx, thread, guard={"literals": kept} if kept else None)
+
+
 def begin_turn(tx: Tx, thread: Thread) -> Thread:
     """New input has arrived, in a run that began after the last erasure."""
     return change(tx, thread, guard=None) if thread.guard else thread

@@ -14,6 +14,7 @@ from langchain_core.runnables.config import ensure_config
 
 from langgraph_memory import events
 from langgraph_memory.budgets import Payer
+from langgraph_memory.context import nested_notes
 from langgraph_memory.context.branch import Branch, Place
 from langgraph_memory.context.messages import digest_of, role_of
 from langgraph_memory.context.session import Frame, Session, Settings
@@ -105,7 +106,7 @@ class Binding:
         facts = (
             self._facts(thread.user_id, place.project, thread.name) if thread.user_id and not thread.closed else None
         )
-        book = (values.get(NOTES_KEY) or {}).get(options.agent, {})
+        book = (values.get(NOTES_KEY) or {}).get(options.agent) or nested_notes.take_up(branch)
         session = Session(branch, self.settings, frame or self._latest_frame(branch), facts, book)
         return Step(session, config, values, messages, facts if options.facts else None)
 
@@ -175,6 +176,8 @@ class Binding:
         """What the step changed, as a state update. `added` are messages that the same node has already returned."""
         session, agent = step.session, self.options.agent
         view, update = View.of(session.view.plain()), dict[str, Any]()
+        # A subgraph's removals never reach its parent, which would hand the messages in again, out of order.
+        evict = evict and not session.branch.lane.path
         if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.thread.closed:
             update[view.key] = eviction.removals(session.branch, [*step.messages, *added])
             view.base = view.cut

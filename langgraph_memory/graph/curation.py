@@ -135,10 +135,12 @@ def _question(reviews: Sequence[Review]) -> dict[str, Any]:
 
 
 def _decisions(answer: Any, ids: Sequence[str]) -> dict[str, Any]:
-    """A resume value is one answer for all, or a dict of them by fact id."""
-    if isinstance(answer, Mapping) and "decision" not in answer:
-        return {id_: answer[id_] for id_ in ids if id_ in answer}
-    return dict.fromkeys(ids, answer)
+    """A resume value is one answer for all, or a list of them in the reviews' order.
+
+    Not a dict by fact id: LangGraph would take those keys for the ids of interrupts.
+    """
+    answer = answer["decisions"] if isinstance(answer, Mapping) and "decisions" in answer else answer
+    return dict(zip(ids, answer, strict=False)) if isinstance(answer, list) else dict.fromkeys(ids, answer)
 
 
 def _apply(facts: Facts, reviewed: Reviewed, decisions: Mapping[str, Any]) -> bool:

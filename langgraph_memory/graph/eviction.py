@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langgraph_memory.context.branch import Branch
+from langgraph_memory.context.messages import identified
 from langgraph_memory.errors import InvalidInputError
 
 
@@ -32,4 +33,7 @@ def removals(branch: Branch, messages: Sequence[BaseMessage]) -> list[BaseMessag
     leaving = [message.id for message in messages[start:stop]]
     if all(leaving):
         return [RemoveMessage(str(id_)) for id_ in leaving]
-    return [RemoveMessage(REMOVE_ALL_MESSAGES), *messages[:start], *messages[stop:]]
+    # Written back with no id, a message would be given a random one, and history would take it for a new message.
+    lead = [identified(message, at) for at, message in enumerate(messages[:start])]
+    staying = [identified(message, depth) for depth, message in enumerate(messages[stop:], branch.view.cut)]
+    return [RemoveMessage(REMOVE_ALL_MESSAGES), *lead, *staying]

@@ -99,7 +99,9 @@ def end_turn(binding: Binding, step: Step) -> None:
 def capture(binding: Binding, step: Step) -> list[Fact]:
     """Remember each user message that has not been, including those of turns that ended without a capture."""
     session, options = step.session, binding.options
-    if step.facts is None or not options.capture:
+    # deepagents hands its middleware down to some sub-agents, whose "user" is the main agent.
+    is_sub_agent = step.config["configurable"].get("ls_agent_type") == "subagent"
+    if step.facts is None or not options.capture or is_sub_agent:
         return []
     facts: list[Fact] = []
     for item in session.span(session.view.captured, session.branch.chain.depth):

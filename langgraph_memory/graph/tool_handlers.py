@@ -51,6 +51,8 @@ class Call:
 
     @cached_property
     def args(self) -> dict[str, Any]:
+        if self.session.branch.erased.intersection(self.session.latest_reply):
+            raise InvalidInputError("erased_meanwhile", "This call held text that was just erased. Do not repeat it.")
         return tool_args.parse(self.name, self.given)
 
     @cached_property
@@ -209,7 +211,8 @@ def compress_context(call: Call) -> Outcome:
     if session.counter.text(text) > limit:
         raise InvalidInputError("text_too_long", f"The summary must be under {limit * 2 // 3} words. Shorten it.")
     seen = (0, session.branch.chain.depth)
-    view.summaries.append(session.keep_summary("turns", "agent", span, seen, text, refs=session.in_view()).ref)
+    basis: dict[str, Any] = {"refs": session.in_view(), "written": session.latest_reply}
+    view.summaries.append(session.keep_summary("turns", "agent", span, seen, text, **basis).ref)
     view.fixed_at, view.recalled = session.branch.chain.depth, False
     return Outcome(f"{span[1] - span[0]} messages were replaced by your summary.", changes=CONTEXT_KEY)
 

@@ -20,16 +20,16 @@ from langgraph_memory.graph.tool_handlers import Call, Outcome
 _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "note_add": (
         handlers.edit_note,
-        "Save a note that stays in view when old messages leave. Before your final reply, save progress that changed; "
+        "Save a note that stays in view. Before your final reply, save progress that changed; "
         "if saving fails, say so. A known key updates its note. sources: message ids. parent: a goal's number.",
     ),
     "note_update": (handlers.edit_note, "Change a note."),
     "note_delete": (handlers.edit_note, "Delete a note."),
     "note_list": (handlers.note_list, "List notes."),
-    "history_search": (handlers.history_search, "Search earlier messages. Scope threads: the user's other chats."),
+    "history_search": (handlers.history_search, "Search past messages. threads: other chats."),
     "history_read": (handlers.history_read, "Read a message or summary by id."),
     "compress_context": (handlers.compress_context, "Replace finished turns with your summary."),
-    "context_status": (handlers.context_status, "Show context use and budgets."),
+    "context_status": (handlers.context_status, "Show context use."),
     "memory_search": (handlers.memory_search, "Search facts about the user."),
 }
 

@@ -25,22 +25,16 @@ from langgraph_memory import (
     RecallPolicy,
 )
 from langgraph_memory.testing import ScriptedModel
-from tests.agents import Agent, call, calls, config, flat, prose, repeat_markers
+from tests.agents import Agent, call, calls, config, flat, prose, repeat_markers, side_model
 
 
 def texts(facts, **options):
     return [fact.text for fact in facts.list(**options)]
 
 
-def side_model(label="supersede"):
-    """Extracts "Lives in X" from "I live in X", and gives every neighbour the same label."""
-    from tests.facts.scripts import side
-
-    return side(label)
-
-
 def test_importing_loads_no_heavy_dependency_and_writes_nothing(tmp_path):
-    code = "import sys; from langgraph_memory import *; AgentMemory(); assert not {'mem0', 'onnxruntime'} & set(sys.modules)"
+    code = "from langgraph_memory import *; import sys; AgentMemory()\n"
+    code += "assert {'mem0', 'onnxruntime'}.isdisjoint(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env={"HOME": str(tmp_path)}, check=True)
     assert not list(tmp_path.iterdir())
 
@@ -66,7 +60,7 @@ def test_recall_packs_whole_facts_and_skips_the_irrelevant_and_what_is_in_view(m
     agent.say("Zebra?")
     block = agent.prompts[-1][-1].text
     assert (
-        block.count("Zebra fact") == block.count(prose(40)) == 2 and "trivia" not in block and "Own words" not in block
+        block.count("Zebra fact") == block.count(prose(40)) == 3 and "trivia" not in block and "Own words" not in block
     )
 
 
@@ -203,12 +197,12 @@ class TestAsking:
     def test_the_answer_decides(self, asked, answer, active):
         facts, agent, review = asked
         assert (review["fact"]["text"], review["proposal"]) == ("Lives in Lisbon", "supersede")
-        assert "__interrupt__" not in agent.graph.invoke(Command(resume={review["fact"]["id"]: answer}), config())
+        assert "__interrupt__" not in agent.graph.invoke(Command(resume=[answer]), config())
         assert texts(facts) == [f"Lives in {active}"] and len(agent.prompts) == 1
 
     def test_an_answer_to_an_outdated_question_is_not_applied(self, asked):
         facts, agent, _ = asked
-        facts.add("Lives in Paris")
+        facts.add("Lives in Paris", valid_from="2020-01-01")
         (again,) = agent.graph.invoke(Command(resume=True), config())["__interrupt__"]
         assert len(again.value["reviews"][0]["neighbours"]) == len(texts(facts)) == 2
         agent.graph.invoke(Command(resume=True), config())

@@ -1,0 +1,80 @@
+"""History's part of an erasure. It runs in the caller's transaction, which holds the thread's lock."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from sqlalchemy import bindparam, delete, select, update
+
+from langgraph_memory.context.messages import Refs, decode, digest_of, encode
+from langgraph_memory.context.summaries import Summary
+from langgraph_memory.db import Tx, batches, keywords
+from langgraph_memory.db.schema.history import entries, messages, summaries
+from langgraph_memory.redaction import Redaction, marker
+
+_M, _E = messages.c, entries.c
+_REPLACE = (
+    update(messages)
+    .where(_M.thread == bindparam("of"), _M.seq == bindparam("number"))
+    .values(body=bindparam("new_body"), digest=bindparam("new_digest"), refs=None)
+)
+_RELINK = (
+    update(entries)
+    .where(_E.thread == bindparam("of"), _E.seq == bindparam("number"))
+    .values(digest=bindparam("new_digest"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A stored version of a message or a note, with every depth at which it stands on any branch."""
+
+    seq: int
+    id: str
+    role: str
+    turn: str | None
+    origin: str | None
+    refs: Refs
+    depths: list[int]
+    at: float
+    body: bytes
+
+    @property
+    def message(self) -> BaseMessage:
+        return decode(self.body)
+
+
+def held(tx: Tx, thread: int) -> list[Held]:
+    depths: dict[int, list[int]] = {}
+    for row in tx.execute(select(_E.seq, _E.depth).where(_E.thread == thread)).all():
+        depths.setdefault(row.seq, []).append(row.depth)
+    rows = tx.execute(select(messages).where(_M.thread == thread).order_by(_M.seq)).all()
+    return [
+        Held(row.seq, row.id, row.role, row.turn, row.origin, row.refs or {}, depths.get(row.seq, []), row.at, row.body)
+        for row in rows
+    ]
+
+
+def all_summaries(tx: Tx, thread: int) -> Iterator[Summary]:
+    columns = [column for column in summaries.c if column.name not in ("thread", "at")]
+    for row in tx.execute(select(*columns).where(summaries.c.thread == thread).order_by(summaries.c.at)).all():
+        yield Summary(**row._mapping)
+
+
+def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> None:
+    """Turn messages into markers where they stand, so that chains and the summaries that did not read them hold."""
+    changes: list[dict[str, Any]] = []
+    for row in rows:
+        stand_in = redaction.apply(marker(row.message))
+        changes.append(
+            {"of": thread, "number": row.seq, "new_body": encode(stand_in), "new_digest": digest_of(stand_in)}
+        )
+    tx.execute_each(_REPLACE, changes)
+    tx.execute_each(_RELINK, [{name: value for name, value in each.items() if name != "new_body"} for each in changes])
+    keywords.HISTORY.remove(tx, thread, [row.seq for row in rows])
+
+
+def drop_summaries(tx: Tx, thread: int, ids: Collection[str]) -> None:
+    for batch in batches(ids):
+        tx.execute(delete(summaries).where(summaries.c.thread == thread, summaries.c.id.in_(batch)))

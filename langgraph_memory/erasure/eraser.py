@@ -1,0 +1,226 @@
+"""Erasing: one transaction over facts, history and checkpoints, then the cleaning of the index and the files."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from sqlalchemy import delete, select
+
+from langgraph_memory.checkpoint import rewrite, upkeep
+from langgraph_memory.context import erase as history
+from langgraph_memory.context import lanes
+from langgraph_memory.context.messages import role_of
+from langgraph_memory.db import Database, Tx, threads, upsert
+from langgraph_memory.db.schema import core
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure.reach import Holding, Reach
+from langgraph_memory.erasure.report import ErasureReport
+from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.errors import StorageError, describe
+from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.facts import Journal
+from langgraph_memory.facts import erase as facts
+from langgraph_memory.redaction import Fingerprint, Redaction, marker
+
+_JOB = "erasure:"  # a setting for each erasure that has something left to do
+_PUT = upsert(core.settings, replace=["value"])
+_JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
+_GUARD_SECONDS = 24 * 3600  # longer than any run in flight; after it, not even a literal's fingerprint is kept
+_UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
+_INDEX = "the vector index, which another process holds or is writing to"
+_FILES = "the database's free pages and write-ahead log, which could not be rewritten yet"
+
+
+@dataclass
+class _Outcome:
+    counts: Counter[str] = field(default_factory=Counter)
+    later_replies: list[tuple[str, str]] = field(default_factory=list)
+    undecodable: list[str] = field(default_factory=list)
+    elsewhere: int = 0
+    adopted: bool = False
+
+
+class _RolledBack(Exception):
+    def __init__(self, outcome: _Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Eraser:
+    db: Database
+    journal: Journal
+    serde: SerializerProtocol
+
+    def erase(self, user: str, selector: Selector, *, dry_run: bool) -> ErasureReport:
+        def work(tx: Tx) -> _Outcome:
+            outcome = self._erase(tx, user, selector)
+            if dry_run:
+                raise _RolledBack(outcome)
+            return outcome
+
+        try:
+            outcome = self.db.write(work)
+        except _RolledBack as rolled_back:
+            outcome = rolled_back.outcome
+            pending = [_UNDECODABLE] * bool(outcome.undecodable)
+        else:
+            pending = [_INDEX] * (not self.journal.purge()) + self.finish()
+        out_of_reach = [
+            *[f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"]
+            * bool(outcome.elsewhere),
+            *["the originals of adopted memories, in your own Mem0"] * outcome.adopted,
+            *["the database server's dead rows and write-ahead log, until it recycles them"]
+            * (self.db.backend.folder is None),
+            "backups, traces, and a server's own logs and copies of threads",
+            "what was sent to the model and embedding providers",
+        ]
+        return ErasureReport(
+            dry_run, dict(+outcome.counts), tuple(outcome.later_replies), tuple(out_of_reach), tuple(pending)
+        )
+
+    def _erase(self, tx: Tx, user: str, selector: Selector) -> _Outcome:
+        owned = _lock_threads(tx, user, selector.thread)
+        erased = facts.erase(tx, user, **{name: getattr(selector, name) for name in asdict(selector)})
+        outcome = _Outcome(erased.counts, adopted=erased.adopted)
+        holdings = [self._holding(tx, thread, look_inside=selector.text is None) for thread in owned]
+        reach = Reach(selector, erased, [] if selector.everything else holdings)
+        literals = tuple(map(Fingerprint.of, selector.literals))
+        for holding in holdings:
+            if selector.everything or holding.thread.name == selector.thread:
+                _clear(tx, holding, outcome, forget_user=selector.everything)
+            else:
+                self._redact(tx, holding, reach, literals, outcome)
+        job = {"scrub": True, "threads": outcome.undecodable, "literals": [*map(asdict, literals)], "at": tx.now()}
+        tx.execute(_PUT, {"name": _JOB + uuid.uuid4().hex, "value": job})
+        return outcome
+
+    def _holding(self, tx: Tx, thread: Thread, *, look_inside: bool) -> Holding:
+        rows = history.held(tx, thread.id)
+        listed, turn = {row.id for row in rows}, None
+        unlisted: dict[str, str | None] = {}
+        for message in self._checkpointed(tx, thread) if look_inside else ():
+            turn = message.id if role_of(message) == "user" else turn
+            if message.id and message.id not in listed and role_of(message) != "system":
+                unlisted.setdefault(message.id, turn)
+        return Holding(thread, rows, list(history.all_summaries(tx, thread.id)), unlisted)
+
+    def _checkpointed(self, tx: Tx, thread: Thread) -> Iterator[BaseMessage]:
+        """The messages in a thread's checkpoints and writes, in the order in which they first appear."""
+        try:
+            for record in rewrite.contents(tx, thread, self.serde):
+                for value in record["values"].values() if "values" in record else [record["value"]]:
+                    yield from (
+                        each
+                        for each in (value if isinstance(value, list) else [value])
+                        if isinstance(each, BaseMessage)
+                    )
+        except StorageError as error:
+            if error.code != "undecodable":  # which the rewrite meets too, and reports
+                raise
+
+    def _redact(
+        self, tx: Tx, holding: Holding, reach: Reach, literals: tuple[Fingerprint, ...], outcome: _Outcome
+    ) -> None:
+        thread, redaction = holding.thread, reach.redaction(holding)
+        rows = [row for row in holding.gone_rows if (message := row.message) != marker(message)]
+        summaries = [summary.id for summary in holding.summaries if summary.id in holding.gone]
+        history.blank(tx, thread.id, rows, redaction)
+        history.drop_summaries(tx, thread.id, summaries)
+        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
+        is_running = any(lane.turn for lane in lanes.of_thread(tx, thread.id))
+        if holding.gone or literals or changed != rewrite.Rewritten() or is_running:
+            threads.mark(tx, thread, Redaction(redaction.ids, literals))
+        _count(outcome, rows, len(summaries), checkpoints=changed.checkpoints, pending_writes=changed.writes)
+        outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
+        outcome.undecodable += [thread.name] * bool(changed.undecodable)
+        outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
+
+    def resume(self) -> None:
+        """On opening, take up what a crash cut short. The index follows in the background, since it may be held."""
+        if any(row.value["scrub"] or row.value["threads"] for row in self.db.read(lambda tx: tx.execute(_JOBS).all())):
+            self.finish()
+            self.journal.drain(0)
+
+    def finish(self) -> list[str]:
+        """Do what is left of committed erasures, apart from the index; say what is left even then."""
+        try:
+            jobs = {row.name: row.value for row in self.db.read(lambda tx: tx.execute(_JOBS).all())}
+            for name in [name for name, job in jobs.items() if job["threads"]]:
+                jobs[name] = self.db.write(lambda tx, name=name: self._decode_again(tx, name, jobs[name]))  # type: ignore[misc]
+            scrubbed = not any(job["scrub"] for job in jobs.values()) or self.db.scrub()
+            if jobs and scrubbed:
+                self.db.write(lambda tx: _settle(tx, jobs))
+        except StorageError as error:
+            emit(MemoryEvent("fallback", "erase", detail=f"{describe(error)}: the files will be cleaned later"))
+            return [_FILES]
+        return [_UNDECODABLE] * any(job["threads"] for job in jobs.values()) + [_FILES] * (not scrubbed)
+
+    def _decode_again(self, tx: Tx, name: str, job: dict[str, Any]) -> dict[str, Any]:
+        literals, left, scrub = tuple(Fingerprint(**each) for each in job["literals"]), [], job["scrub"]
+        for thread_name in job["threads"]:
+            threads.lock(tx, thread_name)
+            if (thread := threads.find(tx, thread_name)) and (marked := threads.redaction(tx, thread)):
+                changed = rewrite.rewrite(tx, thread, Redaction(marked.ids, literals).apply, self.serde)
+                left += [thread_name] * bool(changed.undecodable)
+                if changed.values or changed.checkpoints:
+                    threads.mark(tx, thread, Redaction())
+                    scrub = True
+        job = {**job, "threads": left, "scrub": scrub}
+        tx.execute(_PUT, {"name": name, "value": job})
+        return job
+
+
+def _lock_threads(tx: Tx, user: str, also: str | None) -> list[Thread]:
+    mine = select(core.threads.c.name).where(core.threads.c.owner == threads.owner_of(user))
+    names = sorted({*tx.execute(mine).scalars(), *filter(None, [also])})
+    for name in names:
+        threads.lock(tx, name)
+    found = list(filter(None, (threads.find(tx, name) for name in names)))
+    for thread in found:
+        threads.check_claim(thread, user, thread.project or "")
+    return found
+
+
+def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) -> None:
+    """The thread's row stays, with the ids of its messages, so that nothing can write them back."""
+    checkpoints = rewrite.clear(tx, holding.thread)
+    threads.clear(tx, holding.thread)
+    ids = frozenset({*(row.id for row in holding.rows if row.role != "system"), *holding.unlisted, *holding.gone})
+    thread = threads.mark(tx, holding.thread, Redaction(ids | {each.id for each in holding.summaries}), closed=True)
+    if forget_user:
+        threads.change(tx, thread, user_id=None, project=None)
+    _count(
+        outcome,
+        holding.rows,
+        len(holding.summaries),
+        checkpoints=checkpoints,
+        threads=bool(checkpoints or holding.rows),
+    )
+    outcome.elsewhere += bool(holding.rows) and not checkpoints
+
+
+def _count(outcome: _Outcome, rows: list[history.Held], summaries: int, **more: int) -> None:
+    notes = sum(row.role == "note" for row in rows)
+    outcome.counts.update(
+        messages=len(rows) - notes, notes=notes, summaries=summaries, **{name: int(n) for name, n in more.items()}
+    )
+
+
+def _settle(tx: Tx, jobs: dict[str, dict[str, Any]]) -> None:
+    """Forget the jobs that are over, and with them the fingerprints on threads that have had no turn since."""
+    tx.lock("erasure")
+    current = {row.name: row.value for row in tx.execute(_JOBS).all()}
+    for name, job in jobs.items():
+        if current.get(name) != job:
+            continue  # another process has moved it on
+        if job["threads"] or (job["literals"] and tx.now() < job["at"] + _GUARD_SECONDS):
+            tx.execute(_PUT, {"name": name, "value": {**job, "scrub": False}})
+            continue
+        guarded = select(core.threads.c.name).where(core.threads.c.guard.is_not(None)).order_by(core.threads.c.name)
+        for thread_name in tx.execute(guarded).scalars().all() if job["literals"] else ():
+            threads.drop_literals(tx, thread_name, job["literals"])
+        tx.execute(delete(core.settings).where(core.settings.c.name == name))

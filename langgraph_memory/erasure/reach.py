@@ -1,0 +1,155 @@
+"""How far an erasure reaches in a user's threads: the messages that it names, and all that rests on them. Pure."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_memory.context.erase import Held
+from langgraph_memory.context.messages import Refs, refs_of, text_of
+from langgraph_memory.context.summaries import Summary
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.facts.erase import Erased
+from langgraph_memory.redaction import ERASED, Fingerprint, Redaction, marker
+
+# Such an id names one message wherever it is found. An application's own, like "1", may name another in each thread.
+_UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_OURS = re.compile(r"n[0-9a-f]{16}|s[0-9a-f]{12}")
+
+
+@dataclass
+class Holding:
+    """What one thread holds. `unlisted` is the turn, by id, of each message that only its checkpoints have."""
+
+    thread: Thread
+    rows: list[Held]
+    summaries: list[Summary]
+    unlisted: dict[str, str | None]
+    gone: set[str] = field(default_factory=set)
+
+    @property
+    def gone_rows(self) -> list[Held]:
+        return [row for row in self.rows if row.id in self.gone]
+
+
+@dataclass(frozen=True, slots=True)
+class _Known(Fingerprint):
+    """A literal that is still at hand, and so needs no hashing."""
+
+    literal: str = ""
+
+    def remove(self, text: str) -> str:
+        return text.replace(self.literal, ERASED) if self.literal in text else text
+
+
+class Reach:
+    """Fills in each holding's `gone`: the ids of its messages, notes and summaries that must go."""
+
+    def __init__(self, selector: Selector, erased: Erased, holdings: Sequence[Holding]) -> None:
+        self._selector, self._holdings, self._texts = selector, holdings, erased.texts
+        self._receipts = {(receipt["id"], receipt["version"]) for receipt in erased.receipts}
+        self._literals = tuple(_Known(len(text), "", 0, "", text) for text in selector.literals)
+        self._ids: set[Any] = set()  # (thread, id), and alone those ids that are unique
+        self._turns = _turns(selector, erased)
+        self.fact_ids = frozenset(id_ for id_, _ in self._receipts)
+        for holding in holdings:
+            self._add(holding, self._named(holding))
+        while any([self._add(holding, self._resting(holding)) for holding in holdings]):  # noqa: C419
+            pass
+
+    def redaction(self, holding: Holding) -> Redaction:
+        """For the thread's checkpoints, which may hold results of our tools that history has not seen yet."""
+        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, self)
+
+    def later_replies(self, holding: Holding) -> list[str]:
+        replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
+        return list(dict.fromkeys(row.id for row in replies if self._has_fact(row.refs)))
+
+    def touches(self, refs: Refs) -> bool:
+        return (
+            self._has_fact(refs)
+            or any((name, id_) in self._ids or id_ in self._ids for name, id_ in refs.get("ids", ()))
+            or any(self._in_turn(name, *ids) for name, *ids in (*refs.get("sources", ()), *refs.get("quotes", ())))
+        )
+
+    def _has_fact(self, refs: Refs) -> bool:
+        return any((receipt["id"], receipt["version"]) in self._receipts for receipt in refs.get("facts", ()))
+
+    def _in_turn(self, thread: str, *ids: str | None) -> bool:
+        return (thread, None) in self._turns or any(
+            id_ and ((thread, id_) in self._turns or (None, id_) in self._turns) for id_ in ids
+        )
+
+    def _named(self, holding: Holding) -> Iterable[str]:
+        name = holding.thread.name
+        yield from (id_ for id_, turn in holding.unlisted.items() if self._in_turn(name, turn, id_))
+        # Another checkpointer may hold a message that we never saw.
+        yield from (id_ for thread, id_ in self._turns if thread == name and id_)
+        finder = Redaction(literals=self._literals)
+        for row in holding.rows:
+            # A conversation's system prompt is the application's, and its copies still need it.
+            in_turn = row.role != "system" and self._in_turn(row.origin or name, row.turn, row.id)
+            if in_turn or (
+                finder.apply(message := row.message) is not message if self._literals else self._echoes(row)
+            ):
+                yield row.id
+        for summary in holding.summaries:
+            if finder.apply(held := (summary.text, summary.basis)) is not held:
+                yield summary.id
+
+    def _echoes(self, row: Held) -> bool:
+        """Whether this is a reply that was shown an erased fact, and repeats it word for word."""
+        said = text_of(row.message) if row.role == "assistant" and self._has_fact(row.refs) else ""
+        return bool(said) and any(text in said for text in self._texts)
+
+    def _resting(self, holding: Holding) -> Iterable[str]:
+        # A literal is erased where it stands. A note that merely cites its message, a constraint perhaps, stays.
+        derived = ("memory",) if self._literals else ("memory", "note")
+        yield from (id_ for id_ in holding.unlisted if id_ in self._ids)
+        for row in holding.rows:
+            if row.id in self._ids or (row.role in derived and self.touches(row.refs)):
+                yield row.id
+            if row.id in holding.gone and not self._literals:
+                yield from row.refs.get("written", ())
+        depths = sorted(depth for row in holding.gone_rows for depth in row.depths)
+        for summary in holding.summaries:
+            read_one = bisect_left(depths, summary.seen_start) < bisect_left(depths, summary.seen_stop)
+            if read_one or self.touches(summary.basis.get("refs", {})):
+                yield summary.id
+                yield from () if self._literals else summary.basis.get("written", ())
+
+    def _add(self, holding: Holding, ids: Iterable[str]) -> bool:
+        new = set(ids) - holding.gone
+        holding.gone |= new
+        self._ids |= {(holding.thread.name, id_) for id_ in new}
+        self._ids |= {(row.origin, row.id) for row in holding.rows if row.id in new}
+        self._ids |= {id_ for id_ in new if _UNIQUE.search(id_) or _OURS.fullmatch(id_)}
+        return bool(new)
+
+
+def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | None]]:
+    """(thread, message id) of each turn to erase. None is any thread, or every turn."""
+    if selector.thread is not None:
+        return {(selector.thread, None)}
+    turns: set[tuple[str | None, str | None]] = set()
+    if selector.source is not None:
+        turns.add((selector.source.id, selector.source.revision or None))
+    for origin in erased.origins if selector.text is None else ():
+        ids = [*origin.message_ids, *filter(None, [origin.source and origin.source.revision])]
+        turns |= {(None, id_) for id_ in origin.message_ids if _UNIQUE.search(id_)}
+        turns |= {(origin.source.id, str(id_)) for id_ in ids if origin.source}
+    return turns
+
+
+@dataclass(frozen=True, slots=True)
+class _Thorough(Redaction):
+    reach: Reach | None = None
+
+    def apply(self, value: Any) -> Any:
+        if isinstance(value, BaseMessage) and self.reach and (refs := refs_of(value)) and self.reach.touches(refs):
+            return marker(value)
+        return Redaction.apply(self, value)

@@ -1,0 +1,34 @@
+"""What an erasure did, or would do."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from langgraph_memory import display
+
+
+@dataclass(frozen=True, slots=True)
+class ErasureReport:
+    """It holds no erased text.
+
+    Attributes:
+        counts: What went, by place.
+        later_replies: (thread id, message id) of replies that stay, and were written with an erased fact in view.
+        out_of_reach: Where copies may remain that no erasure of ours can touch.
+        pending: What could not be done yet. It is tried again by `reconcile`, `close` and the next opening.
+    """
+
+    dry_run: bool
+    counts: dict[str, int]
+    later_replies: tuple[tuple[str, str], ...]
+    out_of_reach: tuple[str, ...]
+    pending: tuple[str, ...]
+    _repr_html_ = display.html
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing within our reach is left to do."""
+        return not self.pending
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for JSON."""
+        return asdict(self) | {"complete": self.complete}

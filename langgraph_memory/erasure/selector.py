@@ -1,0 +1,90 @@
+"""The argument of an erasure."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import get_args
+
+from langgraph_memory.context.messages import OUR_TOOLS
+from langgraph_memory.context.view import View
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts import Source, checks
+from langgraph_memory.ids import check_id
+from langgraph_memory.notes import Note, NoteKind, NoteStatus
+from langgraph_memory.redaction import ERASED
+
+_LITERAL_CHARS = range(3, 32_001)
+_STRUCTURE = (
+    *(field.name for kind in (View, Note) for field in fields(kind)),
+    *get_args(NoteKind),
+    *get_args(NoteStatus),
+    *OUR_TOOLS,
+    ERASED,
+    *(
+        "memory_context",
+        "memory_notes",
+        "memory_facts",
+        "default",
+        "next",
+        "uid",
+        "cites",
+        "epoch",
+        "before",
+        "version",
+    ),
+    *(
+        "ids",
+        "quotes",
+        "written",
+        "prepared",
+        "content",
+        "role",
+        "type",
+        "name",
+        "args",
+        "tool_calls",
+        "tools",
+        "model",
+    ),
+    *("human", "user", "assistant", "system"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    fact: str | None = None
+    source: Source | None = None
+    thread: str | None = None
+    text: str | None = None
+    everything: bool = False
+
+    @classmethod
+    def of(cls, fact: object, source: object, thread: object, text: object, everything: object) -> "Selector":
+        if sum(each is not None for each in (fact, source, thread, text)) + bool(everything) != 1 or (
+            everything and everything is not True
+        ):
+            raise InvalidInputError(
+                "invalid_selector", "Give exactly one of fact=, source=, thread=, text= or everything=True."
+            )
+        if text is not None and not (isinstance(text, str) and text.strip() and len(text) in _LITERAL_CHARS):
+            raise InvalidInputError("invalid_selector", "The text to erase must have 3 to 32,000 characters.")
+        if text is not None and any(text in word for word in _STRUCTURE):
+            raise InvalidInputError(
+                "invalid_selector",
+                "That text is part of how threads are stored, so erasing it would break them. Give more of it.",
+            )
+        return cls(
+            None if fact is None else check_id(getattr(fact, "id", fact), "fact id"),
+            checks.source(source),
+            None if thread is None else check_id(thread, "thread id"),
+            text,
+            everything is True,
+        )
+
+    @property
+    def literals(self) -> tuple[str, ...]:
+        """The text, and how it looks inside JSON, as tools often give it."""
+        if self.text is None:
+            return ()
+        return tuple(
+            dict.fromkeys([self.text, *(json.dumps(self.text, ensure_ascii=ascii_)[1:-1] for ascii_ in (False, True))])
+        )
