@@ -1,0 +1,175 @@
+"""The reference graphs under `langgraph dev`, which raises on any call that blocks its event loop."""
+
+import importlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from langgraph_memory import AgentMemory
+from tests.agents import assert_valid, call, calls, flat, prose, side_model
+from tests.conftest import POSTGRES, postgres_schema
+from tests.mock_openai import MockOpenAI
+
+ROOT = Path(__file__).parent.parent
+QUIET = {
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "1",
+    "LANGSMITH_TRACING": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "MEMORY_", "OTEL_", "DD_")
+
+
+class Server:
+    """A copy of the project's entry points, served on loopback."""
+
+    def __init__(self, stack, home, location):
+        for name in ("graphs", "checkpointers"):
+            shutil.copytree(ROOT / name, home / name)
+        shutil.copy(ROOT / "langgraph.json", home)
+        self.prompts, self._side, self.log = [], side_model("conflict"), home / "server.log"
+        mock = stack.enter_context(MockOpenAI(self._reply))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        env = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)} | QUIET
+        env |= mock.environment | {"MEMORY_MODEL": "openai:gpt-4o-mini", "MEMORY_WINDOW": "6000"}
+        env |= {"MEMORY_LOCATION": location} if location else {}
+        command = ["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", str(port)]
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "langgraph_cli", *command],
+            cwd=home,
+            env=env,
+            stdout=stack.enter_context(self.log.open("w")),
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        stack.callback(self._stop)
+        self._wait(f"http://127.0.0.1:{port}/ok")
+        self.client = stack.enter_context(closing(get_sync_client(url=f"http://127.0.0.1:{port}", api_key=None)))
+        self.memory = stack.enter_context(AgentMemory(location or home / ".memory"))
+
+    def _wait(self, url):
+        deadline = time.monotonic() + 120
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if httpx.get(url, trust_env=False).is_success:
+                    return
+            time.sleep(0.1)
+        pytest.fail(f"The server did not start:\n{self.log.read_text()[-4000:]}")
+
+    def _stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _reply(self, messages):
+        if not messages[0].text.startswith("You are a helpful assistant"):
+            return self._side.invoke(messages)
+        assert_valid(messages)
+        self.prompts.append(flat(messages))
+        if messages[-1].type == "human" and "Note that" in messages[-1].text:
+            return calls(call("note_add", text="Wants the aisle seat"))
+        return "Very well then."
+
+    def thread(self):
+        return self.client.threads.create()["thread_id"]
+
+    def say(self, graph, user, thread, *texts):
+        """One run. Gives the words streamed from the models."""
+        messages = [{"role": "user", "content": text} for text in texts]
+        options = {"input": {"messages": messages}, "context": {"user_id": user}}
+        parts = list(self.client.runs.stream(thread, graph, stream_mode=["messages-tuple", "custom"], **options))
+        if errors := [part.data for part in parts if part.event == "error"]:
+            raise RuntimeError(errors)
+        self.events = [part.data for part in parts if part.event == "custom"]
+        assert not [event for event in self.events if event["kind"] == "fallback" and event["step"] != "recall"]
+        chunks = [part.data[0] for part in parts if part.event == "messages"]
+        return [chunk["content"] for chunk in chunks if chunk["content"] and chunk["type"] != "tool"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """On Postgres where there is one, and otherwise in the default folder: a start takes seconds."""
+    with ExitStack() as stack:
+        location = stack.enter_context(postgres_schema()) if POSTGRES else None
+        started = Server(stack, tmp_path_factory.mktemp("server"), location)
+        yield started
+        assert "BlockingError" not in started.log.read_text()
+
+
+def test_a_fact_is_recalled_in_a_second_thread_and_a_review_is_answered(server):
+    first, second, curating = server.thread(), server.thread(), server.thread()
+    assert server.say("assistant", "ana", first, "I live in Lisbon") == ["Very ", "well ", "then."]
+    server.say("wired", "ana", second, "Where do I live? No, wait: I live in Berlin")
+    assert "Lives in Lisbon" in server.prompts[-1]
+    facts = server.memory.facts("ana")
+    (old,), (new,) = facts.list(), facts.list(state="pending")
+
+    runs, context = server.client.runs, {"user_id": "ana"}
+    requests = {"link": [{"from_fact": new.id, "to_fact": old.id}], "revoke": [{"source_id": first}]}
+    paused = runs.wait(curating, "curation", input={"memory_facts": {"default": requests}}, context=context)
+    (review,) = paused["__interrupt__"][0]["value"]["reviews"]
+    assert (review["fact"]["text"], review["proposal"]) == ("Lives in Berlin", "conflict")
+    runs.wait(curating, "curation", command={"resume": ["activate"]})
+    assert [fact.text for fact in facts.list()] == ["Lives in Berlin"] and len(facts.links()) == 1
+
+    # The checkpoints are ours, and go with the server's thread.
+    config = {"configurable": {"thread_id": first}}
+    assert server.memory.checkpointer.get(config)["channel_values"]["messages"][0].text == "I live in Lisbon"
+    with pytest.raises(Exception, match=r"another user|ConflictError"):
+        server.say("assistant", "bo", first, "What was said here?")
+    server.client.threads.delete(first)
+    assert server.memory.checkpointer.get(config) is None
+
+
+def test_notes_and_compaction_work_through_the_server(server):
+    thread, turns = server.thread(), [f"MARK{number}X {prose(700)}" for number in range(8)]
+    server.say("wired", "cy", thread, *turns, "Note that I want the aisle seat")
+    assert "committed" in [event["kind"] for event in server.events]
+    copy = server.client.threads.copy(thread)["thread_id"]
+    server.say("assistant", "cy", copy, "Go on")
+    assert "Wants the aisle seat" in server.prompts[-1] and "MARK0X" in server.prompts[-1]
+    assert len(server.prompts[-1]) < len("".join(turns)) * 0.75
+    assert len(server.client.threads.get_state(copy)["values"]["messages"]) == 14
+    assert server.memory.usage(thread=thread).by_purpose["agent"].reserved.model_calls == 2
+    drawn = server.client.assistants.get_graph("wired", xray=True)
+    assert "compact:summarise" in [node["id"] for node in drawn["nodes"]]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("", "No model is named"), ("openai:gpt-4o-mini", "could not be set up")])
+def test_the_graphs_load_with_no_key_and_say_what_to_set(monkeypatch, folder, name, cause):
+    for variable in [each for each in os.environ if each.startswith(FOREIGN)]:
+        monkeypatch.delenv(variable)
+    monkeypatch.setenv("MEMORY_MODEL", name)
+    monkeypatch.setenv("MEMORY_LOCATION", folder)
+    shared, *modules = (
+        importlib.reload(importlib.import_module(f"graphs.{each}"))
+        for each in ("shared", "curation", "assistant", "wired")
+    )
+    assert not Path(folder).exists()
+    with shared.memory:
+        for module in modules[1:]:
+            with pytest.raises(RuntimeError, match=f"{cause}.*Set MEMORY_MODEL"):
+                module.graph.invoke({"messages": ["Hello"]}, context={"user_id": "u"})
+
+
+async def test_the_postgres_factory_never_falls_back_on_a_folder(monkeypatch, postgres_url):
+    from checkpointers.journal import postgres
+
+    monkeypatch.setenv("MEMORY_LOCATION", postgres_url)
+    async with postgres() as saver:
+        assert await saver.aget({"configurable": {"thread_id": "t"}}) is None
+    monkeypatch.delenv("MEMORY_LOCATION")
+    with pytest.raises(RuntimeError, match="MEMORY_LOCATION"):
+        await postgres().__aenter__()
