@@ -33,8 +33,9 @@ class PgvectorStore(Store):
             tx.execute(text("CREATE EXTENSION IF NOT EXISTS vector"))
             return str(tx.execute(_EXTENSION).scalar_one())
 
+        found = self._db.read(lambda tx: tx.execute(_EXTENSION).scalar())
         try:
-            self._schema = self._db.read(lambda tx: tx.execute(_EXTENSION).scalar()) or self._db.write(install)
+            self._schema = found or self._db.write(install)
         except StorageError as error:
             if error.code != "database_error":
                 raise
