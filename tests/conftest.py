@@ -22,6 +22,15 @@ def pytest_configure():
         raise pytest.UsageError("REQUIRE_POSTGRES is set, but TEST_POSTGRES_URL is not.")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    on_postgres = item.get_closest_marker("postgres") or "postgres_url" in getattr(item, "fixturenames", ())
+    if os.environ.get("REQUIRE_POSTGRES") and on_postgres and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"REQUIRE_POSTGRES is set, but: {report.longrepr[2]}"
+    return report
+
+
 def pytest_terminal_summary(terminalreporter):
     if not POSTGRES:
         terminalreporter.write_line("Postgres tests were skipped: set TEST_POSTGRES_URL to run them.")
