@@ -41,7 +41,8 @@ _PUT = upsert(blobs, replace=["digest", "data"])
 _DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
 _SOME = _among(_DATA, blobs.c.number)
 _RANGE = _DATA.where(blobs.c.number.between(bindparam("low"), bindparam("high")))
-_FIND = _among(select(blobs.c.digest, blobs.c.number).where(_MINE), blobs.c.digest)
+# The sum hides the primary key, with which Postgres would scan the whole thread while its statistics lag.
+_FIND = _among(select(blobs.c.digest, blobs.c.number).where(blobs.c.thread + 0 == bindparam("thread")), blobs.c.digest)
 _NUMBERS = select(blobs.c.number).where(_MINE)
 _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 

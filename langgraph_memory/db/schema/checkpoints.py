@@ -35,7 +35,7 @@ blobs = Table(
     Column("number", Integer, primary_key=True),
     Column("digest", LargeBinary, nullable=False),
     Column("data", LargeBinary, nullable=False),
-    Index("lgm_blobs_digest", "thread", "digest"),
+    Index("lgm_blobs_digest", "digest"),
 )
 
 vaults = Table(
