@@ -122,7 +122,8 @@ class Branch:
         self.lane.save(tx)
 
     def add_reply(self, messages: Sequence[BaseMessage], *, final: bool) -> None:
-        """Store what the model call gave."""
+        """Store what the model call gave. After an erasure that is left to the next opening, which redacts."""
+        messages = () if self.thread.guard else messages
         items = self._items(messages, self.chain.depth, self.items[-1].turn if self.items else None)
         before = self.chain
 

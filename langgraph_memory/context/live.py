@@ -39,12 +39,17 @@ class Renderer:
         for exchange in exchanges(items):
             item = exchange.item
             hidden = item.depth < self.view.hidden and item.role == "assistant"
-            if hidden and not any(call["name"] in self.policy.keep_tools for call in exchange.calls):
-                if exchange.calls or said:
-                    said += [(item, text)] if (text := self._said(exchange)) else []
-                    continue
-            elif not exchange.calls:
+            is_kept = any(call["name"] in self.policy.keep_tools for call in exchange.calls)
+            if hidden and not is_kept and (exchange.calls or said):
+                said += [(item, text)] if (text := self._said(exchange)) else []
+                continue
+            if not exchange.calls:
                 shown += self._joined(said)
+            elif shown and isinstance(
+                shown[-1].message, AIMessage
+            ):  # Gemini takes a call only after a user or a result
+                go_on = HumanMessage("[Continue]")
+                shown.append(Shown(item.depth, go_on, self.counter.message(go_on)))
             shown += self._exchange(exchange, used_ids) if exchange.calls else [self._plain(item)]
         return shown + self._joined(said)
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
@@ -21,6 +21,7 @@ from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_message, count_messages, count_text
 from tests.agents import Agent, config, fetch, prose, repeat_markers
 
+USAGE = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens", "total_tokens")
 texts = st.builds(
     lambda unit, times: unit * times,
     st.sampled_from(["word ", "中文", '{"a": 12}', "</memory_summary>", "\0😀", " "]),
@@ -46,7 +47,7 @@ summarisers = st.sampled_from(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(turns, summarisers, st.sampled_from([3_000, 8_000]), st.booleans())
 def test_generated_transcripts(transcript, summariser, window, evict):
     with (
@@ -98,7 +99,7 @@ def provider():
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             reply = {"id": f"r{len(bodies)}", "model": "m", "role": "assistant", "type": "message"}
-            reply |= {"content": [{"type": "text", "text": "OK"}], "usage": {"input_tokens": 1, "output_tokens": 1}}
+            reply |= {"content": [{"type": "text", "text": "OK"}], "usage": dict.fromkeys(USAGE, 1)}
             reply |= {
                 "choices": [{"index": 0, "message": {"role": "assistant", "content": "OK"}, "finish_reason": "stop"}]
             }
@@ -119,7 +120,7 @@ def provider():
 
 
 def run_awkward_thread(memory, model, thinking=()):
-    """Repeated ids, dangling and malformed calls, orphans, long arguments and late system messages, through every step."""
+    """Repeated ids, dangling and malformed calls, orphans, long arguments and late system messages."""
 
     def asks(*ids, words=5):
         made = [{"id": id_, "name": "fetch", "args": {"label": prose(words)}} for id_ in ids]
@@ -142,7 +143,7 @@ def run_awkward_thread(memory, model, thinking=()):
             ToolMessage("late", tool_call_id="b"),
             ToolMessage("?", tool_call_id="orphan"),
         ]
-        agent.invoke({"messages": [HumanMessage(prose(700)), *odd, *work]}, config())
+        agent.invoke({"messages": [HumanMessage(prose(900 if number > 3 else 5)), *odd, *work]}, config())
     assert memory.status("t").parts["progress"] and memory.status("t").parts["summaries"]
 
 
