@@ -196,6 +196,18 @@ def test_it_shares_a_schema_and_thread_ids_with_postgres_saver(postgres_url):
         assert added and all(name.startswith("lgm_") for name in added)
 
 
+def test_a_schema_is_kept_apart_from_a_memory_further_along_the_search_path(server):
+    with psycopg.connect(server.url, autocommit=True) as admin:
+        admin.execute("CREATE SCHEMA tenant")
+    with opened(server.url) as public, opened(f"{server.url}?options=-csearch_path%3Dtenant,public") as tenant:
+        public.facts("apart").add("Public")
+        tenant.facts("apart").add("Private")
+        assert [[fact.text for fact in each.facts("apart").list()] for each in (public, tenant)] == [
+            ["Public"],
+            ["Private"],
+        ]
+
+
 def test_nothing_is_written_to_local_disk(postgres_url, tmp_path):
     script = """
 import sys

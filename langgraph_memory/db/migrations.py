@@ -17,7 +17,8 @@ STEPS: dict[int, Callable[[Connection], None]] = {}
 
 def stored_version(connection: Connection, label: str) -> int:
     """The format of the database, or 0 if it has none of our tables. A newer format is refused."""
-    if not inspect(connection).has_table(settings.name):
+    # Only in the current schema: tables further along Postgres's search path are another memory's.
+    if not inspect(connection).has_table(settings.name, connection.dialect.default_schema_name):
         return 0
     version: int = connection.scalar(select(settings.c.value).where(settings.c.name == "format")) or 0
     if version > FORMAT:
@@ -34,7 +35,7 @@ def upgrade(connection: Connection, backend: Backend) -> None:
     backend.lock(connection, "migration")
     version = stored_version(connection, backend.label)
     if version == 0:
-        metadata.create_all(connection)
+        metadata.create_all(connection, checkfirst=False)
     for step in range(version or FORMAT, FORMAT):
         STEPS[step](connection)
     connection.execute(upsert(settings, replace=["value"]), {"name": "format", "value": FORMAT})
