@@ -1,7 +1,4 @@
-"""The memory and the model of all three graphs, set up from the environment.
-
-MEMORY_MODEL is "provider:name". MEMORY_LOCATION is a folder or a postgresql:// URL. MEMORY_WINDOW is in tokens.
-"""
+"""The memory and the model of all three graphs, set up from the variables that docs/deployment.md lists."""
 
 import os
 from dataclasses import dataclass
@@ -36,8 +33,8 @@ class MissingModel(BaseChatModel):
 
     def _generate(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise RuntimeError(
-            f'{self.cause} Set MEMORY_MODEL to "provider:name", install that provider\'s LangChain package, set its '
-            "key, and restart the server."
+            f'{self.cause} Set LANGGRAPH_MEMORY_MODEL to "provider:name", install that provider\'s LangChain package, '
+            "set its key, and restart the server."
         )
 
 
@@ -50,6 +47,6 @@ def load_model(name: str | None) -> BaseChatModel:
         return MissingModel(cause=f"The model {name!r} could not be set up ({type(error).__name__}).")
 
 
-model = load_model(os.environ.get("MEMORY_MODEL"))
-window = int(os.environ.get("MEMORY_WINDOW") or (model.profile or {}).get("max_input_tokens") or 32_000)
-memory = AgentMemory(os.environ.get("MEMORY_LOCATION") or ".memory", model=model)
+model = load_model(os.environ.get("LANGGRAPH_MEMORY_MODEL"))
+window = int(os.environ.get("LANGGRAPH_MEMORY_WINDOW") or (model.profile or {}).get("max_input_tokens") or 32_000)
+memory = AgentMemory(os.environ.get("LANGGRAPH_MEMORY_LOCATION") or ".memory", model=model)

@@ -175,14 +175,19 @@ def _queue_vectors(tx: Tx) -> None:
 
 
 def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
-    waiting = select(scopes.c.key, func.count()).join(queue, queue.c.scope == scopes.c.id).group_by(scopes.c.key)
-    layout, queued = vectors.db.read(lambda tx: (Layout.read(tx), tx.execute(waiting).all()))
+    waiting = (
+        select(scopes.c.key, func.count().label("size"))
+        .join(queue, queue.c.scope == scopes.c.id)
+        .group_by(scopes.c.key)
+    )
+    layout = vectors.db.read(Layout.read)
+    queued = vectors.db.read(lambda tx: {row.key: row.size for row in tx.execute(waiting)})
     if not queued or (layout and layout.store != vectors.store.kind):
         return
     if not is_given and (layout is None or layout.signature != vectors.embedder.signature):
         _leave_queued("the folder's vectors were not made by the default embedder")
         return
-    done, total = 0, sum(count for _, count in queued)
+    done, total = 0, sum(queued.values())
 
     def advance(rows: int) -> None:
         nonlocal done
@@ -191,7 +196,7 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
 
     advance(0)
     indexer, refused = Indexer(vectors), None
-    for key, _ in queued:
+    for key in queued:
         try:
             # The move is not the users' doing, so it counts in the overall spending and not in theirs.
             indexer.flush(key, payer=Payer(f"migration:{key}"), seize=True, progress=advance)

@@ -28,7 +28,7 @@ QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "MEMORY_", "OTEL_", "DD_")
+FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "OTEL_", "DD_")
 
 
 class Server:
@@ -43,8 +43,8 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         env = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)} | QUIET
-        env |= mock.environment | {"MEMORY_MODEL": "openai:gpt-4o-mini", "MEMORY_WINDOW": "6000"}
-        env |= {"MEMORY_LOCATION": location} if location else {}
+        env |= mock.environment | {"LANGGRAPH_MEMORY_MODEL": "openai:gpt-4o-mini", "LANGGRAPH_MEMORY_WINDOW": "6000"}
+        env |= {"LANGGRAPH_MEMORY_LOCATION": location} if location else {}
         command = ["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", str(port)]
         self._process = subprocess.Popen(
             [sys.executable, "-m", "langgraph_cli", *command],
@@ -93,7 +93,8 @@ class Server:
         if errors := [part.data for part in parts if part.event == "error"]:
             raise RuntimeError(errors)
         self.events = [part.data for part in parts if part.event == "custom"]
-        assert not [event for event in self.events if event["kind"] == "fallback" and event["step"] != "recall"]
+        # Where the default embedder cannot be downloaded, facts are found by keyword.
+        assert all("embedder_unavailable" in event["detail"] for event in self.events if event["kind"] == "fallback")
         chunks = [part.data[0] for part in parts if part.event == "messages"]
         return [chunk["content"] for chunk in chunks if chunk["content"] and chunk["type"] != "tool"]
 
@@ -151,8 +152,8 @@ def test_notes_and_compaction_work_through_the_server(server):
 def test_the_graphs_load_with_no_key_and_say_what_to_set(monkeypatch, folder, name, cause):
     for variable in [each for each in os.environ if each.startswith(FOREIGN)]:
         monkeypatch.delenv(variable)
-    monkeypatch.setenv("MEMORY_MODEL", name)
-    monkeypatch.setenv("MEMORY_LOCATION", folder)
+    monkeypatch.setenv("LANGGRAPH_MEMORY_MODEL", name)
+    monkeypatch.setenv("LANGGRAPH_MEMORY_LOCATION", folder)
     shared, *modules = (
         importlib.reload(importlib.import_module(f"graphs.{each}"))
         for each in ("shared", "curation", "assistant", "wired")
@@ -160,16 +161,16 @@ def test_the_graphs_load_with_no_key_and_say_what_to_set(monkeypatch, folder, na
     assert not Path(folder).exists()
     with shared.memory:
         for module in modules[1:]:
-            with pytest.raises(RuntimeError, match=f"{cause}.*Set MEMORY_MODEL"):
+            with pytest.raises(RuntimeError, match=f"{cause}.*Set LANGGRAPH_MEMORY_MODEL"):
                 module.graph.invoke({"messages": ["Hello"]}, context={"user_id": "u"})
 
 
 async def test_the_postgres_factory_never_falls_back_on_a_folder(monkeypatch, postgres_url):
     from checkpointers.journal import postgres
 
-    monkeypatch.setenv("MEMORY_LOCATION", postgres_url)
+    monkeypatch.setenv("LANGGRAPH_MEMORY_LOCATION", postgres_url)
     async with postgres() as saver:
         assert await saver.aget({"configurable": {"thread_id": "t"}}) is None
-    monkeypatch.delenv("MEMORY_LOCATION")
-    with pytest.raises(RuntimeError, match="MEMORY_LOCATION"):
+    monkeypatch.delenv("LANGGRAPH_MEMORY_LOCATION")
+    with pytest.raises(RuntimeError, match="LANGGRAPH_MEMORY_LOCATION"):
         await postgres().__aenter__()

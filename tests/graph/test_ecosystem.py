@@ -222,6 +222,14 @@ def test_a_sub_agent_as_a_tool_shares_facts_and_budgets_but_not_history(memory, 
     assert not memory.request_stop("t")
 
 
+def test_a_sub_agent_starts_each_call_with_no_notes(memory):
+    inner = model(calls(call("note_add", text="From the first call")))
+    helper = create_agent(inner, middleware=[JournalMiddleware(memory, window=5_000, agent="helper", capture=False)])
+    ask = tool("ask", description="Ask.")(lambda: helper.invoke({"messages": ["Work"]})["messages"][-1].text)
+    say(create_agent(model(calls(call("ask")), calls(call("ask"))), [ask], checkpointer=memory.checkpointer), "Go")
+    assert ["From the first call" in flat(prompt) for prompt in inner.prompts] == [False, True, False]
+
+
 class Answer(BaseModel):
     """The answer."""
 
