@@ -111,3 +111,267 @@ def replay(
     return replay.run(
         file, window, as_one=joined, location=memory, user=user, embeddings=embeddings, model=model, as_json=as_json
     )
+
+
+@app.command()
+def chat(
+    model: Annotated[str, Option(metavar="PROVIDER:NAME", help="The model to talk to, such as openai:gpt-5-mini.")],
+    user: User = "",
+    thread: Annotated[
+        str | None, Option(metavar="ID", help="A thread to resume or start. By default, a new one.")
+    ] = None,
+    window: Annotated[
+        int | None, Option(min=1, metavar="TOKENS", help="The context window, if the model's profile lacks it.")
+    ] = None,
+    system: Annotated[str, Option(metavar="TEXT", help="The system prompt.")] = "You are a helpful assistant.",
+    side_model: Annotated[
+        str | None,
+        Option(metavar="PROVIDER:NAME", help="For facts and summaries. By default --model; 'none' for no side calls."),
+    ] = None,
+    project: Project = "default",
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+) -> int:
+    """Talk to a live model that has memory.
+
+    Type /help in the chat for its commands.
+    """
+    from langgraph_memory.cli.commands import chat
+
+    default = None if _target(memory).is_applications else model
+    target = _target(memory, embeddings, None if side_model == "none" else side_model or default)
+    return chat.run(target, model, user, thread, window=window, system=system, project=project)
+
+
+@app.command("import")
+def import_(
+    file: File,
+    user: Annotated[
+        str | None, Option("--user", "-u", metavar="ID", help="Whose memory. Required, except for an export.")
+    ] = None,
+    source: Annotated[
+        str | None, Option(metavar="ID", help="The source to revoke it by. By default, the file's name.")
+    ] = None,
+    project: Project = "default",
+    agent: Agent = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    model: SideModel = None,
+    as_json: Json = False,
+) -> None:
+    """Remember a file's conversations, or restore an export.
+
+    The whole file is checked first, and importing it twice stores once. With no side model, the user's turns are
+    stored word for word.
+    """
+    from langgraph_memory.cli import transcripts
+    from langgraph_memory.cli.commands import transfer
+
+    target = _target(memory, embeddings, model)
+    if (records := transcripts.read_export(file)) is None:
+        transfer.import_transcripts(target, file, (_user(user), project, agent), source, as_json)
+    elif source or agent or project != "default":
+        raise InvalidInputError(
+            "invalid_option", "An export keeps its own sources, projects and agents. Leave those options out."
+        )
+    else:
+        transfer.restore(target, records, user, as_json)
+
+
+@app.command()
+def search(
+    query: Annotated[str, Argument(metavar="QUERY")],
+    user: User = "",
+    limit: Annotated[int, Option("--limit", "-k", min=1, metavar="N", help="The most facts to show.")] = 8,
+    as_of: Annotated[str | None, Option(metavar="TIME", help="What held then, such as 2025-03-01.")] = None,
+    project: Project = "default",
+    agent: Agent = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """Find a user's facts, by meaning and keyword."""
+    from langgraph_memory.cli.commands import facts
+
+    with _target(memory, embeddings).facts(user, project, agent) as scope:
+        facts.search(scope, query, limit, as_of, as_json)
+
+
+@app.command("list")
+def list_(
+    user: User = "",
+    state: Annotated[State, Option(case_sensitive=False)] = State.active,
+    source: Annotated[str | None, Option(metavar="ID", help="Only facts from this source.")] = None,
+    topic: Annotated[str | None, Option(metavar="NAME", help="Only facts on this topic.")] = None,
+    contains: Annotated[str | None, Option(metavar="TEXT", help="Only facts with this text, in any case.")] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="The size of a page.")] = 100,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="The page after this cursor.")] = None,
+    project: Project = "default",
+    agent: Agent = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """List a user's facts, oldest first."""
+    from langgraph_memory.cli.commands import facts
+
+    with _target(memory, embeddings).facts(user, project, agent) as scope:
+        page = scope.list(state=state.value, source=source, topic=topic, contains=contains, limit=limit, after=after)
+        facts.show_page(page, as_json)
+
+
+@app.command()
+def review(
+    fact: Annotated[str | None, Argument(metavar="[FACT]", help="A fact's id, or its start. By default, all.")] = None,
+    user: User = "",
+    decision: Annotated[
+        Decision | None, Option(case_sensitive=False, metavar="WORD", help=f"For FACT: {', '.join(Decision)}.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="FACT", help="A neighbour that the decision is about. May be repeated.")
+    ] = None,
+    accept: Annotated[bool, Option("--accept", help="Apply every proposal, and leave the rest pending.")] = False,
+    project: Project = "default",
+    agent: Agent = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    model: SideModel = None,
+    as_json: Json = False,
+) -> None:
+    """Decide on pending facts.
+
+    Shows each beside its neighbours and asks, unless given --decision, --accept or --json.
+    """
+    if (decision and (accept or not fact)) or (target and not decision):
+        raise InvalidInputError(
+            "invalid_option", "--decision is for one FACT, --target goes with it, and --accept with neither."
+        )
+    from langgraph_memory.cli.commands import review
+
+    with _target(memory, embeddings, model).facts(user, project, agent) as scope:
+        review.run(scope, fact, decision and decision.value, target or [], accept=accept, as_json=as_json)
+
+
+@app.command()
+def revoke(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A source's id: an imported file's name, or a thread.")],
+    user: User = "",
+    revision: Annotated[str | None, Option(metavar="ID", help="Only this revision of it.")] = None,
+    project: Project = "default",
+    agent: Agent = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """Withdraw a source and its facts, for good.
+
+    The audit trail stays. To remove the text, use erase.
+    """
+    from langgraph_memory.cli.commands import facts
+
+    with _target(memory, embeddings).facts(user, project, agent) as scope:
+        facts.revoke(scope, source, revision, as_json)
+
+
+@app.command()
+def erase(
+    user: User = "",
+    fact: Annotated[str | None, Option(metavar="ID", help="A fact, and the turns that it came from.")] = None,
+    source: Annotated[str | None, Option(metavar="ID", help="A source's facts and turns. It is revoked too.")] = None,
+    thread: Annotated[str | None, Option(metavar="ID", help="A thread, and the facts that rest on it alone.")] = None,
+    text: Annotated[
+        str | None,
+        Option(metavar="LITERAL", help="This text, wherever it is. '-' asks for it, or reads standard input."),
+    ] = None,
+    everything: Annotated[bool, Option("--everything", help="All of this user, in every project.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """Remove data from the journal, index and checkpoints.
+
+    Shows what would go, and asks. It cannot be undone.
+    """
+    given = {"fact": fact, "source": source, "thread": thread, "text": text, "everything": everything or None}
+    selector = {name: value for name, value in given.items() if value is not None}
+    if len(selector) != 1:
+        raise InvalidInputError(
+            "invalid_option",
+            "Say what to erase, with exactly one of --fact, --source, --thread, --text and --everything.",
+        )
+    from langgraph_memory.cli.commands import erase
+
+    with _target(memory, embeddings).open_for(user) as opened:
+        erase.run(opened, user, selector, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@app.command()
+def export(
+    user: User = "",
+    output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")] = None,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Annotated[bool, Option("--json", help="With --output, print the counts as JSON.")] = False,
+) -> None:
+    """Write all that is held on a user, as JSON Lines."""
+    from langgraph_memory.cli.commands import transfer
+
+    with _target(memory, embeddings).open_for(user) as opened:
+        transfer.export(opened, user, output, as_json)
+
+
+@app.command()
+def status(
+    thread: Annotated[str | None, Argument(metavar="[THREAD]", help="Show this thread's latest prompt.")] = None,
+    user: Annotated[
+        str | None, Option("--user", "-u", metavar="ID", help="Only this user, with their threads.")
+    ] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help="One of THREAD's agents.")] = None,
+    memory: Location = FOLDER,
+    as_json: Json = False,
+) -> None:
+    """Show users, facts and spending, or one thread."""
+    from langgraph_memory.cli.commands import status
+
+    with _target(memory).open_for(user) if user else _target(memory).open() as opened:
+        if thread:
+            status.thread(opened, thread, agent, as_json)
+        else:
+            status.overview(opened, user, as_json)
+
+
+@app.command()
+def doctor(
+    repair: Annotated[bool, Option("--repair", help="Set the index right, and finish interrupted work.")] = False,
+    reindex: Annotated[bool, Option("--reindex", help="Rebuild the index first, as for another embedder.")] = False,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    model: SideModel = None,
+    as_json: Json = False,
+) -> int:
+    """Check the vector index against the journal.
+
+    Fails if a problem remains.
+    """
+    from langgraph_memory.cli.commands import upkeep
+
+    with _target(memory, embeddings, model).open() as opened:
+        return upkeep.doctor(opened, repair=repair, reindex=reindex, as_json=as_json)
+
+
+@app.command()
+def migrate(
+    source: Annotated[str, Argument(metavar="FROM", help="A memory folder.")],
+    target: Annotated[str, Argument(metavar="TO", envvar="LANGGRAPH_MEMORY_LOCATION", help="A postgresql:// URL.")],
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a folder into Postgres, and check the counts.
+
+    If it is interrupted, run it again.
+    """
+    from langgraph_memory.cli.commands import upkeep
+
+    upkeep.migrate(source, target, embeddings, as_json)

@@ -30,23 +30,23 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
     """For each user, project and agent: the facts in each state, and the threads."""
     place = scopes.c.user_id, scopes.c.project, scopes.c.agent
     by_state = (
-        select(*place, facts.c.state, func.count())
+        select(*place, facts.c.state, func.count().label("number"))
         .join_from(scopes, facts, facts.c.scope == scopes.c.id)
         .where(scopes.c.user_id == user if user else scopes.c.user_id.is_not(None), facts.c.state.in_(STATES))
         .group_by(*place, facts.c.state)
     )
     by_owner = (
-        select(threads.c.user_id, threads.c.project, func.count())
+        select(threads.c.user_id, threads.c.project, func.count().label("number"))
         .where(threads.c.user_id == user if user else threads.c.user_id.is_not(None))
         .group_by(threads.c.user_id, threads.c.project)
     )
 
     def load(tx: Tx) -> list[dict[str, Any]]:
         found: dict[tuple[str, ...], dict[str, int]] = defaultdict(lambda: dict.fromkeys((*STATES, "threads"), 0))
-        for name, project, agent, state, number in tx.execute(by_state):
-            found[name, project, agent or ""][state] = number
-        for name, project, number in tx.execute(by_owner):
-            found[name, project or "default", ""]["threads"] += number
+        for row in tx.execute(by_state):
+            found[row.user_id, row.project, row.agent or ""][row.state] = row.number
+        for row in tx.execute(by_owner):
+            found[row.user_id, row.project or "default", ""]["threads"] += row.number
         return [
             {"user": name, "project": project, "agent": agent or None, **numbers}
             for (name, project, agent), numbers in sorted(found.items())
@@ -61,3 +61,9 @@ def backlog(memory: AgentMemory) -> dict[str, int]:
         name: select(func.count()).select_from(table) for name, table in (("queued", queue), ("captures", captures))
     }
     return memory._db.read(lambda tx: {name: tx.execute(query).scalar_one() for name, query in queries.items()})
+
+
+def fact_ids(memory: AgentMemory, user: str) -> list[str]:
+    """In every project and state, deleted facts too."""
+    query = select(facts.c.id).join(scopes, facts.c.scope == scopes.c.id).where(scopes.c.owner == owner_of(user))
+    return memory._db.read(lambda tx: list(tx.execute(query).scalars()))

@@ -64,7 +64,7 @@ class Target:
 
     def _build(self) -> AgentMemory:
         if not (named := _IN_FILE.fullmatch(self.location)):
-            memory = AgentMemory(self.location, embeddings=_embeddings(self.embeddings), model=self.model)
+            memory = AgentMemory(self.location, embeddings=embedder(self.embeddings), model=self.model)
             if memory._model:
                 memory._model._resolved()  # a wrong name would otherwise show only as fallbacks
             return memory
@@ -98,7 +98,7 @@ def not_set_up(what: str, name: str, error: Exception) -> ProviderError:
     )
 
 
-def _embeddings(name: str | None) -> Embeddings | None:
+def embedder(name: str | None) -> Embeddings | None:
     if not name or name == "hash":
         return HashEmbeddings() if name else None
     from langchain.embeddings import init_embeddings

@@ -21,7 +21,7 @@ Piece = str | tuple[str, str]  # text, or text and its style
 
 # Controls but tab and newline, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+")
+_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+")
 _OPTIONS = {"embeddings=": "--embeddings", "window=": "--window", "call reindex()": "run doctor --reindex"}
 
 
@@ -51,11 +51,11 @@ def size(number: int | None) -> str:
 
 
 def say(*pieces: Piece, indent: int = 0, to: Console = out) -> None:
-    """Print a paragraph. One that is not indented is left to the terminal to wrap, so that it can be copied."""
-    if indent:
-        to.print(Padding(styled(*pieces), (0, 0, 0, indent), expand=False))
-    else:
-        to.print(styled(*pieces), soft_wrap=not to.is_terminal)
+    """Print a paragraph. In a pipe or a log, one that is not indented stays on one line."""
+    text = styled(*pieces)
+    for line in text.wrap(to, to.width - indent) if to.is_terminal or indent else [text]:
+        line.rstrip()
+        to.print(" " * indent, line, sep="", soft_wrap=True)
 
 
 def table(
@@ -66,7 +66,7 @@ def table(
     indent: int = 0,
     to: Console = out,
 ) -> None:
-    """Print a table. A header that starts with `>` is of a right-aligned column, and with `=` of one that is kept whole."""
+    """Print a table. A header that starts with `>` aligns its column right; one with `=` keeps it from wrapping."""
 
     def cell(value: Piece | int) -> Text:
         return styled(f"{value:,}" if isinstance(value, int) else value)
@@ -102,7 +102,7 @@ def complain(label: str, message: str) -> None:
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar on standard error, if that is a terminal. Call what this yields with the amount done, a total and a label."""
+    """A bar on standard error, if that is a terminal. It yields a function of the amount done, total and label."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

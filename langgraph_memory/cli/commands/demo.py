@@ -45,8 +45,11 @@ def run(embeddings: str | None) -> None:
         "langgraph-memory chat --model openai:gpt-5-mini --user me",
     ):
         say((line, "cyan"), indent=3)
-    say("The model then also extracts the facts and writes the summaries. Here, with none, facts are the user's own "
-        "words and summaries are excerpts.", indent=3)  # fmt: skip
+    say(
+        "The model then also extracts the facts and writes the summaries. Here, with none, facts are the user's own "
+        "words and summaries are excerpts.",
+        indent=3,
+    )
 
 
 def _heading(title: str) -> None:
@@ -120,6 +123,10 @@ def _read_back(memory: AgentMemory, last_prompt: str) -> None:
     original = history.read(found.id)
     detail = original.text[found.offset :].partition(",")[0].replace('"', "")
     seen = "still in" if detail.split()[-1] in last_prompt else "no longer in"
-    say(f"The frame's serial number is {seen} the prompt. History has the whole {original.role} result "
-        f"({original.length:,} characters), which the agent reads with history_search and history_read:", indent=3)  # fmt: skip
+    say(
+        f"The frame's serial number is {seen} the prompt. History has the whole {original.role} result "
+        f"({original.length:,} characters), "
+        "which the agent reads with history_search and history_read:",
+        indent=3,
+    )
     say((brief(detail), "green"), indent=5)

@@ -126,5 +126,6 @@ def _show(rows: list[Row], total: Row, window: int, *, kept: bool) -> None:
             (f"{count(total['model_calls'], 'prompt')}, all valid and within the window of {window:,} tokens.", "green")
         )
         say(
-            f"The largest has {total['largest_prompt']:,}; without compaction, {total['largest_prompt_without_compaction']:,}."
+            f"The largest has {total['largest_prompt']:,}; "
+            f"without compaction, {total['largest_prompt_without_compaction']:,}."
         )

@@ -1,0 +1,77 @@
+"""`erase`: the dry run, the question, and the report."""
+
+import getpass
+import sys
+from typing import Any
+
+from rich.console import Console
+
+from langgraph_memory.cli import census, terminal
+from langgraph_memory.cli.commands.facts import whole_id
+from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.erasure.report import ErasureReport
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.memory import AgentMemory
+
+
+def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    if selector.get("text") == "-":
+        selector = {"text": _secret()}
+    elif "fact" in selector:
+        selector = {"fact": whole_id(selector["fact"], census.fact_ids(memory, user), "this user's facts")}
+    if not (yes or dry_run):
+        with terminal.progress("Looking"):
+            preview = memory.erase(user, **selector, dry_run=True)
+        _show(preview, terminal.err if as_json else terminal.out)
+        if not any(preview.counts.values()):
+            if as_json:
+                terminal.show_json(preview.to_dict())
+            return
+        answer = terminal.ask("Erase this for good? [y/N]", "Nothing was erased. To go ahead unasked, pass --yes.")
+        if answer.lower() not in ("y", "yes"):
+            raise InvalidInputError("declined", "Nothing was erased, as the answer was not yes.")
+    with terminal.progress("Looking" if dry_run else "Erasing"):
+        report = memory.erase(user, **selector, dry_run=dry_run)
+    if as_json:
+        terminal.show_json(report.to_dict())
+        return
+    if yes or dry_run:
+        _show(report, terminal.out)
+    if not dry_run:
+        _conclude(report)
+
+
+def _secret() -> str:
+    """The literal, by a way that leaves it out of the shell's history and the list of processes."""
+    if sys.stdin.isatty():
+        return getpass.getpass("The text to erase (it is not shown): ")
+    return sys.stdin.read().rstrip("\r\n")
+
+
+def _show(report: ErasureReport, to: Console) -> None:
+    counts = [(place.replace("_", " "), number) for place, number in report.counts.items() if number]
+    if not counts:
+        say("Nothing matches.", to=to)
+        return
+    terminal.table(["Would be erased" if report.dry_run else "Erased", ">Count"], counts, to=to)
+    say(to=to)
+    if report.later_replies:
+        threads = ", ".join(dict.fromkeys(thread for thread, _ in report.later_replies))
+        say(
+            f"Written with it in view, and kept: {count(len(report.later_replies), 'later message')}, in {threads}.",
+            to=to,
+        )
+    if report.out_of_reach:
+        say("Out of reach:", to=to)
+    for place in report.out_of_reach:
+        say(f"- {place}", indent=2, to=to)
+
+
+def _conclude(report: ErasureReport) -> None:
+    if report.complete:
+        say(("The erasure is complete.", "green"))
+        return
+    say(("The erasure is committed, but not complete. Still to do:", "yellow"))
+    for step in report.pending:
+        say(f"- {step}", indent=2)
+    say("The application finishes it as it runs; once that is closed, so does doctor --repair.")

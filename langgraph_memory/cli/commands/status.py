@@ -1,0 +1,83 @@
+"""`status`: a memory or a user in numbers, or a thread's latest prompt."""
+
+from typing import Any
+
+from langgraph_memory.cli import census, terminal
+from langgraph_memory.cli.opening import bytes_on_disk, label_of
+from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.memory import AgentMemory
+
+_MOST_ROWS = 50
+
+
+def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
+    scopes, usage = census.scope_counts(memory, user), memory.usage(user).to_dict()
+    threads, size = census.thread_names(memory, user), bytes_on_disk(memory)
+    if as_json:
+        place = {"location": label_of(memory), "bytes_on_disk": size}
+        terminal.show_json(place | {"scopes": scopes, "threads": threads, "usage": usage})
+        return
+    figures = [count(len({scope["user"] for scope in scopes}), "user"), count(len(threads), "thread")]
+    say((label_of(memory), "bold"))
+    say(", ".join(figures + ([f"{terminal.size(size)} on disk"] if size and not user else [])))
+    rows = [
+        (
+            each["user"],
+            "/".join(filter(None, (each["project"], each["agent"]))),
+            *(each[name] for name in (*census.STATES, "threads")),
+        )
+        for each in scopes[:_MOST_ROWS]
+    ]
+    _section(["User", "Project", ">Active facts", ">Pending", ">Disabled", ">Threads"], rows)
+    if scopes[_MOST_ROWS:]:
+        say(f"And {len(scopes) - _MOST_ROWS:,} more, which --json lists.")
+    if user:
+        _section(["Latest threads"], [(name,) for name in reversed(threads[-10:])])
+    spent = [
+        (purpose, each["used"]["model_calls"], each["used"]["tokens"], each["used"]["embedding_calls"])
+        for purpose, each in usage["by_purpose"].items()
+    ]
+    _section(["Spent on", ">Model calls", ">Tokens", ">Embedding calls"], spent)
+    _budgets(usage["budgets"])
+
+
+def thread(memory: AgentMemory, name: str, agent: str | None, as_json: bool) -> None:
+    status = memory.status(name, agent)
+    if as_json:
+        terminal.show_json(status.to_dict())
+        return
+    say((f"Thread {status.thread_id}", "bold"), ", in a turn" if status.running else "")
+    say(f"The window is {status.window:,} tokens, and compaction starts at {status.trigger:,}.")
+    say()
+    parts = [(part, tokens) for part, tokens in status.parts.items() if tokens]
+    terminal.table(["Latest prompt", ">Tokens"], parts, footer=("all", status.tokens))
+    say()
+    say(
+        f"Notes: {status.notes['count']} of {status.notes['limit']}. "
+        f"Summaries: {len(status.summaries)}. Compactions: {status.compactions}."
+    )
+    if last := status.last_compaction:
+        say(f"Last compaction: {_time(last)}, from {last['before']:,} to {last['after']:,} tokens.")
+    if failure := status.last_failure:
+        say((f"Last failure: {_time(failure)}, in {failure['step']}: {failure['detail']}", "yellow"))
+    for tool, times in status.repeated_calls.items():
+        say((f"The same call to {tool} was made {times} times in this turn.", "yellow"))
+    _budgets(status.budgets)
+
+
+def _time(entry: dict[str, Any]) -> str:
+    return f"{entry['at'][:16].replace('T', ' ')} UTC"
+
+
+def _budgets(budgets: list[dict[str, Any]]) -> None:
+    rows = [
+        (each["budget"], each["measure"], each["used"], each["limit"], (each["resets_at"] or "never")[:16])
+        for each in budgets
+    ]
+    _section(["Budget", "Of", ">Used", ">Limit", "=Resets (UTC)"], rows)
+
+
+def _section(headers: list[str], rows: list[Any]) -> None:
+    if rows:
+        say()
+        terminal.table(headers, rows)

@@ -1,0 +1,45 @@
+import pytest
+
+from tests.agents import Agent, config
+
+SECRET = "sk-4f9c1e77b2"
+
+
+@pytest.fixture
+def fact(memory):
+    Agent(memory).say(f"My key is {SECRET}", to=config("monday", "ana"))
+    return memory.facts("ana").list()[0]
+
+
+def is_held(memory):
+    return any(SECRET in each.text for each in (*memory.history("monday"), *memory.facts("ana").list(state=None)))
+
+
+@pytest.mark.parametrize(("options", "answer", "status"), [([], "n\n", 1), ([], "", 1), (["--dry-run", "-y"], "", 0)])
+def test_without_a_yes_it_only_shows_what_would_go(cli, memory, fact, options, answer, status):
+    assert "Would be erased" in cli("erase", "-u", "ana", "--everything", *options, input=answer, status=status).out
+    assert is_held(memory)
+
+
+def test_a_fact_is_erased_by_the_start_of_its_id_once_confirmed(cli, location, memory, fact):
+    report = cli("erase", "-u", "ana", "--fact", fact.id[:8], "--json", input="y\n")
+    assert "Would be erased" in report.err
+    assert (report.json["dry_run"], report.json["complete"]) == (False, True)
+    assert not is_held(memory)
+
+
+def test_the_literal_can_come_from_standard_input_and_is_never_shown(cli, memory, fact):
+    shown = cli("erase", "-u", "ana", "--text", "-", "--yes", input=SECRET + "\r\n")
+    assert "complete" in shown.out
+    assert SECRET not in shown.out + shown.err
+    assert not is_held(memory)
+
+
+def test_it_does_not_ask_when_nothing_matches(cli, fact):
+    assert "Nothing matches" in cli("erase", "-u", "ana", "--text", "never said").out
+
+
+@pytest.mark.parametrize("options", [[], ["--everything", "--thread", "monday"], ["--fact", ""], ["--text", "-"]])
+def test_an_unclear_request_erases_nothing(cli, memory, fact, options):
+    cli("erase", "-u", "ana", "--yes", *options, status=1)
+    assert is_held(memory)

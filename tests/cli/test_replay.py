@@ -1,0 +1,127 @@
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+
+from langgraph_memory import MemoryNodes
+from langgraph_memory.cli import transcripts
+from langgraph_memory.cli.replay import fault_in, replay
+from langgraph_memory.tokens import count_messages
+from tests.agents import assert_valid, prose
+
+SYSTEM = ["system", "Be brief."]
+
+
+def asks(*ids):
+    return {"role": "assistant", "tool_calls": [{"id": id_, "name": "fetch", "args": {}} for id_ in ids]}
+
+
+def result(id_, words=5):
+    return {"role": "tool", "tool_call_id": id_, "content": prose(words)}
+
+
+def long_chat(turns):
+    steps = (
+        [["user", f"Question {n}"], asks("same"), result("same", 350), ["ai", f"Answer {n}"]] for n in range(turns)
+    )
+    return [SYSTEM, *(message for step in steps for message in step)]
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [
+        pytest.param(long_chat(6), id="ids that repeat"),
+        pytest.param([["user", "A"], ["ai", "B"], ["user", "C"]], id="ends on the user"),
+        pytest.param([["user", "A"], asks("1"), result("1")], id="ends on a result"),
+        pytest.param([["user", "A"], asks("1"), ["user", "B"], asks("2"), ["ai", "C"]], id="dangling calls"),
+        pytest.param([["user", "A"], asks("1", "2"), result("2"), result("1"), ["ai", "B"]], id="parallel calls"),
+        pytest.param([["user", "A"], ["ai", "B"], ["ai", "C"], ["ai", "D"]], id="replies in a row"),
+        pytest.param(
+            [["user", "A"], ["ai", "B"], asks("1"), result("1"), ["ai", "C"]],
+            id="a call straight after a reply",
+            marks=pytest.mark.xfail(reason="The prompt keeps the two apart, which Gemini refuses."),
+        ),
+        pytest.param([SYSTEM, ["ai", "Hello"], ["user", "A"], ["user", "B"], ["ai", "C"]], id="a greeting first"),
+        pytest.param([asks("1"), result("1"), ["ai", "A"]], id="no user"),
+        pytest.param([["user", "A"], asks("1"), ["user", "B"], result("1"), ["ai", "C"]], id="a late result"),
+        pytest.param([["user", "A"], result("0"), ["ai", "B"], SYSTEM, ["ai", "C"]], id="a stray result and system"),
+    ],
+)
+def test_every_message_is_played_and_every_prompt_is_measured(memory, transcript, recording):
+    messages, prompts = transcripts.read(transcript(recording))[0].messages, []
+    played = replay(memory, messages, window=3_000, thread_id="t", user="u", on_prompt=prompts.append)
+
+    assert [each.id for each in memory.history("t")] == [each.id for each in messages]
+    replies = [at for at, each in enumerate(messages) if each.type == "ai"]
+    schemas = played.calls[0].uncompacted - count_messages(messages[: replies[0]])
+    for call, prompt, at in zip(played.calls, prompts, replies, strict=True):
+        assert_valid(prompt)
+        assert call.fault is None
+        assert call.tokens == schemas + count_messages(prompt) <= 3_000
+        assert call.uncompacted == schemas + count_messages(messages[:at])
+    assert played.compactions == memory.status("t").compactions
+    assert played.facts == len(memory.facts("u").list())
+
+
+CALL = AIMessage("", tool_calls=[{"id": "1", "name": "fetch", "args": {}}])
+RESULT, USER = ToolMessage("x", tool_call_id="1"), HumanMessage("x")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "fault"),
+    [
+        ([USER, CALL], "has no result"),
+        ([USER, CALL, USER, RESULT], "has no result"),
+        ([USER, RESULT], "has no call"),
+        ([USER, CALL, RESULT, CALL, RESULT], "repeats"),
+        ([USER, SystemMessage("x")], "after the start"),
+        ([CALL, RESULT], "follows neither"),
+    ],
+)
+def test_an_invalid_prompt_is_recognised(prompt, fault):
+    assert fault in fault_in(prompt)
+
+
+def test_it_reports_each_conversation_and_leaves_nothing_behind(cli, transcript, tmp_path):
+    file = transcript(long_chat(6), [["user", "A"], ["ai", "B"]])
+    report = cli("replay", file, "--window", 3_000, "--json").json
+
+    long, short = report["conversations"]
+    assert long["tokens_with_compaction"] < long["tokens_without_compaction"]
+    assert long["largest_prompt"] <= 3_000 < long["largest_prompt_without_compaction"]
+    assert long["compactions"] > short["compactions"] == 0
+    assert short["tokens_with_compaction"] == short["tokens_without_compaction"]
+    assert (long["facts"], short["facts"], report["total"]["model_calls"]) == (6, 1, 13)
+    assert report["total"]["bytes_on_disk"] > long["bytes_on_disk"] > 0
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_joined_conversations_that_begin_alike_are_all_kept(cli, transcript, folder, memory):
+    file = transcript(long_chat(1), long_chat(1))
+    for thread in ("replay-1", "replay-2"):
+        assert "4 prompts, all valid" in cli("replay", file, "--window", 3_000, "--joined", "-m", folder).out
+        assert [each.type for each in memory.history(thread)] == ["system", *["human", "ai", "tool", "ai"] * 2]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "complaint"), [([HumanMessage(prose(4_000))], "over the window"), ([USER, CALL], "has no result")]
+)
+def test_a_bad_prompt_fails_the_command(cli, transcript, monkeypatch, prompt, complaint):
+    monkeypatch.setattr(MemoryNodes, "prompt", lambda *_: prompt)
+    assert complaint in cli("replay", transcript([["user", "A"], ["ai", "B"]]), "--window", 3_000, status=1).err
+
+
+def test_a_window_that_is_too_small_is_explained(cli, transcript):
+    assert "Use a larger window" in cli("replay", transcript(long_chat(1)), "--window", 500, status=1).err
+
+
+def test_the_demo_shows_each_step_in_80_columns(cli, tmp_path):
+    shown = cli("demo")
+    text = " ".join(shown.out.split())
+    assert "recorded" in text
+    assert "surgery on my left knee" in text
+    assert "finds: Deliver to 8 Quay Street" in text.partition("4. ")[0]
+    assert "finds: Deliver to 14 Alder Row" in text.partition("4. ")[2]
+    assert "no longer in the prompt" in text
+    assert "WF3-0925-77146" in text
+    assert max(map(len, shown.out.splitlines())) <= 80
+    assert not shown.err
+    assert not list(tmp_path.iterdir())
