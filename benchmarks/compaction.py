@@ -103,6 +103,7 @@ def play(name, messages, window):
             else:
                 unsent.append(message.model_copy())
         if name == "ours":
+            model.script = ["The end."]
             agent.invoke({"messages": unsent}, CONFIG)
             history = memory.history("t")
             counts["unreadable"] = sum(history.read(each.id).text != text_of(each) for each in messages)
@@ -216,10 +217,13 @@ def main():
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     names = [args.only] if args.only else CONTESTANTS
+    parts = {
+        "transcripts": lambda: on_transcripts(names),
+        "stress": lambda: in_stress_runs(names),
+        "cost": cost_of_a_turn,
+    }
     for part in args.parts:
-        {"transcripts": lambda: on_transcripts(names), "stress": lambda: in_stress_runs(names), "cost": cost_of_a_turn}[
-            part
-        ]()
+        parts[part]()
         print()
 
 

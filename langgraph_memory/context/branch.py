@@ -1,7 +1,7 @@
 """Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -84,7 +84,7 @@ class Branch:
 
     @property
     def calibration(self) -> Calibration:
-        return Calibration(**self.lane.data.get("calibration", {}))
+        return Calibration(*self.lane.data.get("calibration", ()))
 
     def span(self, start: int, stop: int) -> list[Item]:
         """The items in [start, stop), from state where it has them and from history where not."""
@@ -208,7 +208,7 @@ class Branch:
         if self.stopped and self.chain.common(lane.head) < lane.head.depth:  # rewound, so this is another run
             lanes.clear_stop(tx, self.thread.id, turn)
             self.stopped = False
-        data = {**lane.data, "head": self.chain.plain(), "calibration": asdict(self._calibrated())}
+        data = {**lane.data, "head": self.chain.plain(), "calibration": self._calibrated().plain()}
         if (lead := [item.digest for item in self.lead]) != data.get("lead_digests", []):
             data |= {"lead_digests": lead, "lead": store.keep(tx, self.thread.id, self.lead)}
         if (data, turn if running else None) != (lane.data, lane.turn):

@@ -31,7 +31,7 @@ class Lane:
         return Chain.of(self.data.get("head", ()))
 
     def save(self, tx: Tx) -> None:
-        tx.execute(_SAVE, {name: getattr(self, name) for name in ("thread", "agent", "path", "turn", "data")})
+        tx.run(_SAVE, {name: getattr(self, name) for name in ("thread", "agent", "path", "turn", "data")})
 
     def change(self, tx: Tx, **values: Any) -> None:
         """Set columns that `save` leaves alone, because others write them while a turn runs."""

@@ -42,7 +42,12 @@ class Item:
     at: float | None = None
 
 
+_PLAIN_ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant"}
+
+
 def role_of(message: BaseMessage) -> str:
+    if role := _PLAIN_ROLES.get(type(message)):  # isinstance is slow on pydantic's classes, and this is in every loop
+        return role
     if isinstance(message, HumanMessage):
         return "user"
     if isinstance(message, AIMessage):

@@ -150,6 +150,9 @@ class Calibration:
     scale: float = 1.0
     extra: int = 0
 
+    def plain(self) -> list[float]:
+        return [self.scale, self.extra]
+
     def real(self, estimate: int) -> int:
         return round(estimate * self.scale) + self.extra
 

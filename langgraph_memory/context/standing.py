@@ -1,22 +1,23 @@
 """Whether what memory is about to supply has been revoked or erased. Asked each time a prompt is built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from sqlalchemy import and_, bindparam, or_, select
+from sqlalchemy import and_, bindparam, select, tuple_, union
 
+from langgraph_memory.context import store
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, Refs
 from langgraph_memory.context.summaries import Summary
-from langgraph_memory.db import Database, batches
+from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.schema.core import markers, revocations, threads
-from langgraph_memory.db.schema.history import entries, messages
+from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.ids import digest
 
-_R, _M, _E = revocations.c, messages.c, entries.c
+_R, _M = revocations.c, messages.c
 _REVOKED = select(_R.source, _R.whole, _R.revision).where(
     _R.space == bindparam("space"), _R.source.in_(bindparam("sources", expanding=True))
 )
@@ -25,11 +26,17 @@ _ERASED = (
     .join(markers, markers.c.thread == threads.c.id)
     .where(threads.c.name.in_(bindparam("names", expanding=True)), markers.c.id.in_(bindparam("ids", expanding=True)))
 )
-_MASKED = (
-    select(_E.branch, _E.depth)
-    .join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
-    .join(revocations, and_(_R.source == _M.origin, or_(_R.whole, _R.revision == _M.turn, _R.revision == _M.id)))
-    .where(_R.space == bindparam("space"), _M.thread == bindparam("thread"), _M.origin.is_not(None))
+_OF_USER = select(_R.source, _R.revision).where(_R.space == bindparam("space"))
+_ANY_REVOKED = _OF_USER.limit(1)
+_MASKED = union(  # each part starts from the revocations and ends in an index, so a long thread costs no more
+    *(
+        select(_M.seq).where(_M.thread == bindparam("thread"), matches)
+        for matches in (
+            _M.origin.in_(_OF_USER.with_only_columns(_R.source).where(_R.whole)),
+            tuple_(_M.origin, _M.turn).in_(_OF_USER),
+            and_(_M.id.in_(_OF_USER.with_only_columns(_R.revision)), tuple_(_M.origin.concat(""), _M.id).in_(_OF_USER)),
+        )
+    )
 )
 
 
@@ -56,10 +63,13 @@ class Standing:
     @cached_property
     def masked(self) -> frozenset[int]:
         """The depths of messages that were said in another thread, by a source that is now revoked."""
-        if self.thread.user_id is None:
-            return frozenset()
-        rows = self.db.read(lambda tx: tx.execute(_MASKED, {"space": self._space, "thread": self.thread.id}).all())
-        return frozenset(row.depth for row in rows if self.chain.holds(row.branch, row.depth))
+
+        def find(tx: Tx) -> Iterable[int]:
+            params = {"space": self._space, "thread": self.thread.id}
+            seqs = tx.execute(_MASKED, params).scalars().all() if tx.rows(_ANY_REVOKED, params) else []
+            return store.depths(tx, self.thread.id, self.chain, seqs).values()
+
+        return frozenset(self.db.read(find) if self.thread.user_id else ())
 
     def masked_in(self, start: int, stop: int) -> int:
         return sum(start <= depth < stop for depth in self.masked)

@@ -108,7 +108,7 @@ def recorder(session: Session, layout: Layout) -> Callable[[], bool]:
 
     def work(tx: Tx) -> None:
         branch.save_view(tx)
-        tx.execute(_RECORD, {"thread": branch.thread.id, "agent": branch.lane.agent, **place, "data": call})
+        tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.lane.agent, **place, "data": call})
 
     return lambda: branch.write(work)
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import BindParameter, and_, bindparam, func, insert, select
+from sqlalchemy import BindParameter, and_, bindparam, func, select
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, decode, encode
-from langgraph_memory.db import Tx, batches
+from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.history import entries, messages
 
 _E, _M = entries.c, messages.c
@@ -23,13 +23,13 @@ _SPAN = (
 _JOINED = entries.join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
 _DIGESTS = select(_E.digest).where(*_SPAN).order_by(_E.depth)
 _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
-_KNOWN = select(_M.digest, _M.seq).where(_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
+_KNOWN = select(_M.digest, _M.seq).where(_M.thread == _THREAD, _M.id == bindparam("id"))
 _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
 _ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
 _LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
-_ADD_MESSAGE, _ADD_ENTRY = insert(messages), insert(entries)
+_ADD_MESSAGE, _ADD_ENTRY = upsert(messages), upsert(entries)
 
 
 def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
@@ -76,11 +76,7 @@ def by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> dict[str, 
 
 def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
     """The seq of each stored version of these messages, by digest."""
-    return {
-        row.digest: row.seq
-        for batch in batches(ids)
-        for row in tx.execute(_KNOWN, {"thread": thread, "ids": batch}).all()
-    }
+    return {digest: seq for id_ in ids for digest, seq in tx.rows(_KNOWN, {"thread": thread, "id": id_})}
 
 
 def last_seq(tx: Tx, thread: int) -> int:
@@ -108,7 +104,7 @@ def keep(tx: Tx, thread: int, items: Sequence[Item], seqs: dict[int, int] | None
             }
             for item in new.values()
         ]
-        tx.execute_each(_ADD_MESSAGE, rows)
+        tx.run(_ADD_MESSAGE, *rows)
     return [seqs[item.digest] for item in items]
 
 
@@ -148,7 +144,7 @@ def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
         }
         for depth, (item, seq) in enumerate(zip(items, keep(tx, thread, items, seqs), strict=True), chain.depth)
     ]
-    tx.execute_each(_ADD_ENTRY, rows)
+    tx.run(_ADD_ENTRY, *rows)
     return chain.extend(branch, chain.depth + len(items))
 
 

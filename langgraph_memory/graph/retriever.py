@@ -14,8 +14,8 @@ from langgraph_memory.memory import AgentMemory
 class MemoryRetriever(BaseRetriever):
     """Searches one scope's usable facts. Without `user`, it is that of the graph run that calls it.
 
-    A document's metadata has the fact's own, and `id`, `source`, `revision`, `score`, `receipt`, `valid_from` and
-    `degraded`. `invoke` also takes `k`, `filters` and `as_of`.
+    A document's metadata has the fact's own, and `id`, `source`, `revision`, `score`, `relevant`, `receipt`,
+    `valid_from` and `degraded`. `invoke` also takes `k`, `filters` and `as_of`.
     """
 
     memory: AgentMemory
@@ -50,6 +50,7 @@ def _document(hit: Hit, degraded: bool) -> Document:
         "source": fact.source and fact.source.id,
         "revision": fact.source and fact.source.revision,
         "score": hit.score,
+        "relevant": hit.relevant,
         "receipt": hit.receipt,
         "valid_from": fact.valid_from.isoformat(),
         "degraded": degraded,

@@ -31,7 +31,7 @@ entries = Table(
     Column("parent", BigInteger, nullable=False),  # the parent's branch, or 0 at the root
     Column("seq", Integer, nullable=False),
     Column("digest", BigInteger, nullable=False),
-    Index("lgm_entries_seq", "thread", "seq"),
+    Index("lgm_entries_seq", "thread", "seq", "parent"),  # covering, or SQLite prefers to scan the thread
     sqlite_with_rowid=False,
 )
 
