@@ -115,7 +115,7 @@ def replay(
 
 @app.command()
 def chat(
-    model: Annotated[str, Option(metavar="PROVIDER:NAME", help="The model to talk to, such as openai:gpt-5-mini.")],
+    model: Annotated[str, Option(metavar="PROVIDER:NAME", help="The model to talk to, such as openai:gpt-5.4-mini.")],
     user: User = "",
     thread: Annotated[
         str | None, Option(metavar="ID", help="A thread to resume or start. By default, a new one.")
@@ -222,7 +222,7 @@ def list_(
 
 @app.command()
 def review(
-    fact: Annotated[str | None, Argument(metavar="[FACT]", help="A fact's id, or its start. By default, all.")] = None,
+    fact: Annotated[str | None, Argument(metavar="FACT", help="A fact's id, or its start. By default, all.")] = None,
     user: User = "",
     decision: Annotated[
         Decision | None, Option(case_sensitive=False, metavar="WORD", help=f"For FACT: {', '.join(Decision)}.")
@@ -324,7 +324,7 @@ def export(
 
 @app.command()
 def status(
-    thread: Annotated[str | None, Argument(metavar="[THREAD]", help="Show this thread's latest prompt.")] = None,
+    thread: Annotated[str | None, Argument(metavar="THREAD", help="Show this thread's latest prompt.")] = None,
     user: Annotated[
         str | None, Option("--user", "-u", metavar="ID", help="Only this user, with their threads.")
     ] = None,

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import typer
 
-from langgraph_memory.cli import terminal
 from langgraph_memory.cli.app import app
 from langgraph_memory.errors import AgentMemoryError
 
@@ -21,6 +20,8 @@ class _Warnings(logging.Handler):
         self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        from langgraph_memory.cli import terminal
+
         if (message := record.getMessage()) not in self._shown:
             self._shown.add(message)
             terminal.complain("Warning", message)
@@ -53,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(args: list[str], code: str, message: str, status: int = 1) -> int:
+    from langgraph_memory.cli import terminal  # here, since Rich would slow `--help`
+
     terminal.complain("Error", message)
     if "--json" in args:
         terminal.show_json({"error": {"code": code, "message": terminal.for_command_line(message)}})

@@ -18,7 +18,7 @@ def test_help_loads_none_of_the_heavy_libraries():
     done = python("-X", "importtime", "-m", "langgraph_memory.cli", "--help")
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"langchain_core", "langgraph", "sqlalchemy", "pydantic", "numpy"}
+    assert not loaded & {"langchain_core", "langgraph", "sqlalchemy", "pydantic", "numpy", "rich.table"}
     assert "replay" in done.stdout
 
 
@@ -85,7 +85,7 @@ def test_status_does_not_show_the_password(cli, postgres_url, transcript, monkey
 
 def test_stored_text_is_neither_markup_nor_control_codes(cli, memory, monkeypatch):
     text = "[red]x[/b] :cat: \x1b]0;t\x07 \x9b2J \u202e \ud800"
-    memory.facts(text[:20]).add_many([{"text": text, "source": text}, {"text": text + "!", "state": "pending"}])
+    memory.facts(text[:20]).add_many([{"text": text, "source": text[:20]}, {"text": text + "!", "state": "pending"}])
     monkeypatch.setattr(terminal.out, "_width", 200)
     for command in (
         ["list"],
@@ -94,7 +94,7 @@ def test_stored_text_is_neither_markup_nor_control_codes(cli, memory, monkeypatc
         ["status"],
         ["export"],
         ["list", "--json"],
-        ["revoke", text],
+        ["revoke", text[:20]],
     ):
         shown = cli(*command, "-u", text[:20], input="n\n").out
         assert "[red]x[/b] :cat: \\u001b" in shown

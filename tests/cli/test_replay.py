@@ -37,7 +37,6 @@ def long_chat(turns):
         pytest.param(
             [["user", "A"], ["ai", "B"], asks("1"), result("1"), ["ai", "C"]],
             id="a call straight after a reply",
-            marks=pytest.mark.xfail(reason="The prompt keeps the two apart, which Gemini refuses."),
         ),
         pytest.param([SYSTEM, ["ai", "Hello"], ["user", "A"], ["user", "B"], ["ai", "C"]], id="a greeting first"),
         pytest.param([asks("1"), result("1"), ["ai", "A"]], id="no user"),

@@ -42,7 +42,7 @@ def run(embeddings: str | None) -> None:
     _heading("With a live model")
     for line in (
         "pip install langchain-openai && export OPENAI_API_KEY=...",
-        "langgraph-memory chat --model openai:gpt-5-mini --user me",
+        "langgraph-memory chat --model openai:gpt-5.4-mini --user me",
     ):
         say((line, "cyan"), indent=3)
     say(

@@ -53,7 +53,7 @@ def import_transcripts(
     say(f"Read {count(len(turns), 'turn')} by the user, in {count(len(conversations), 'conversation')}.")
     say((f"Stored {count(outcomes['stored'], 'turn')}, as {count(len(states), 'fact')}.", "green"))
     for number, what in (
-        (outcomes["already_imported"], "Imported before"),
+        (outcomes["already_imported"], "Already stored"),
         (outcomes["revoked"], "Left out, as their source was revoked"),
         (pending, "Pending, for the review command"),
     ):
