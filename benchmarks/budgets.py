@@ -46,7 +46,7 @@ def fill(db):
     """Make real calls, then copy their rows under other subjects, as more users and threads would leave them."""
     ledger = Ledger(db)
     for call in range(CALLS):
-        ledger.reserve(Payer(f"u{call // 5}", f"t{call // 5}"), PURPOSES[call % 5], COST)
+        ledger._reserve(Payer(f"u{call // 5}", f"t{call // 5}"), PURPOSES[call % 5], COST)
     rest = ", ".join(column.name for column in spending.c)[len("subject") :]
     shift = 1
     while (rows := db.read(lambda tx: tx.execute(select(func.count()).select_from(spending)).scalar())) < ROWS:
@@ -76,9 +76,9 @@ def measure(label, small, large):
                 who = turn if db is large else 0
                 call = (Payer(f"u{who}", f"t{who}"), "agent", COST)
                 timed(("bare", db), db.write, lambda tx, turn=turn: tx.execute(BARE, {"name": "bench", "value": turn}))
-                charge = timed(("reserve and commit", db), ledger.reserve, *call)
-                timed(("settle and commit", db), ledger.settle, charge, COST)
-                joined = (("reserve in an open transaction", db), ledger.reserve, *call)
+                charge = timed(("reserve and commit", db), ledger._reserve, *call)
+                timed(("settle and commit", db), ledger._settle, charge, COST)
+                joined = (("reserve in an open transaction", db), ledger._reserve, *call)
                 db.write(lambda tx, joined=joined: timed(*joined))
         median = {key: statistics.median(values) for key, values in times.items()}
         for step in ("reserve and commit", "settle and commit", "reserve in an open transaction"):

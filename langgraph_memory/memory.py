@@ -162,7 +162,7 @@ class AgentMemory:
         """Wait for background work, and let go of the files and connections. Using it again opens it again."""
         self._jobs.drain()
         self._journal.close()
-        self._ledger.store_pending()
+        self._ledger._store_pending()
         if self._db.is_open:
             self._eraser.finish()
         self._db.close()

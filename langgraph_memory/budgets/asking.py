@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.runnables.config import set_config_context
-from langgraph.config import get_config
+from langchain_core.runnables.config import ensure_config, set_config_context
 from langgraph.types import interrupt
 from sqlalchemy import update
 
@@ -29,8 +28,10 @@ def ask_for_more(ledger: Ledger, error: BudgetExceededError, payer: Payer) -> No
 
     The answer is True (the question's `offer`), False, or amounts such as `{"tokens": 50_000}`.
     """
-    config = get_config()
+    config = ensure_config()
     configurable = config["configurable"]
+    if _SCRATCHPAD not in configurable:  # outside a graph there is nobody to ask
+        raise error
     # An answer is known only by its task and its place among that task's interrupts, which LangGraph does not tell.
     # So we draw the place ourselves, and lend it to `interrupt`.
     place = configurable[_SCRATCHPAD].interrupt_counter()

@@ -1,8 +1,7 @@
 """The ledger: stored budgets, and the admission of each call against them."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import delete, insert, select
@@ -44,7 +43,7 @@ class Charge:
     def report(self, cost: Cost | None) -> None:
         """Settle in a transaction of its own. A storage failure is an event, since the reply is already paid for."""
         try:
-            self._ledger.settle(self, cost)
+            self._ledger._settle(self, cost)
         except StorageError as error:
             emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
 
@@ -67,7 +66,7 @@ class Ledger:
     def set(self, budget: Budget) -> None:
         """Store a budget, in place of any of the same name. It applies to what is already spent."""
         (budget,) = _checked([budget])
-        self.store_pending()
+        self._store_pending()
         self._db.write(lambda tx: tx.execute(_SET, asdict(budget)).close())
 
     def remove(self, name: str) -> None:
@@ -78,12 +77,12 @@ class Ledger:
             tx.execute(delete(tables.budgets).where(tables.budgets.c.name == name))
             tx.execute(delete(tables.grants).where(tables.grants.c.budget == name))
 
-        self.store_pending()
+        self._store_pending()
         self._db.write(work)
 
     def budgets(self) -> list[Budget]:
         """The stored budgets, by name."""
-        self.store_pending()
+        self._store_pending()
         return self._db.read(_stored)
 
     def grant(
@@ -118,7 +117,7 @@ class Ledger:
                 raise InvalidInputError("invalid_grant", f"Budget {name!r} has per={budget.per!r}. {advice}.")
             add_grant(tx, name, payer, amounts)
 
-        self.store_pending()
+        self._store_pending()
         self._db.write(work)
 
     def usage(self, user: str | None = None, thread: str | None = None, *, operation: str | None = None) -> Usage:
@@ -142,7 +141,7 @@ class Ledger:
             return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
 
         if not operation:
-            self.store_pending()
+            self._store_pending()
         return self._db.read(work)
 
     aset = twin(set)
@@ -151,7 +150,7 @@ class Ledger:
     agrant = twin(grant)
     ausage = twin(usage)
 
-    def store_pending(self) -> None:
+    def _store_pending(self) -> None:
         """Store the budgets given at construction, if that is still to do."""
 
         def work(tx: Tx) -> None:
@@ -162,12 +161,7 @@ class Ledger:
         if self._pending:
             self._db.write(work)
 
-    @contextmanager
-    def charge(self, payer: Payer, purpose: str, cost: Cost) -> Iterator[Charge]:
-        """`reserve`, as a block around the call."""
-        yield self.reserve(payer, purpose, cost)
-
-    def reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
+    def _reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
         """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write."""
         _check_cost(cost)
         who = Subjects.of(payer)
@@ -191,10 +185,10 @@ class Ledger:
             totals.reserve(tx, who, purpose, now, reserved)
             return Charge(reserved, room, self, who, purpose, now, locks)
 
-        self.store_pending()
+        self._store_pending()
         return self._db.write(work)
 
-    def settle(self, charge: Charge, cost: Cost | None) -> None:
+    def _settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
 
         Providers report tokens alone, so calls and characters that `cost` leaves at zero stay as reserved.

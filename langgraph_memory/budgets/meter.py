@@ -1,5 +1,6 @@
 """The callback handler that holds a graph's own model calls to the budgets."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.providers import given_cap
-from langgraph_memory.budgets.values import AGENT, Payer
+from langgraph_memory.budgets.values import AGENT, Cost, Payer
 from langgraph_memory.db import threads
+from langgraph_memory.errors import BudgetExceededError
 from langgraph_memory.identity import named_user
 
 if TYPE_CHECKING:
@@ -38,6 +40,12 @@ def already_charged() -> Iterator[None]:
         _charged.reset(token)
 
 
+def _is_not_a_refusal(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a handler raises as a fault of that handler, before it passes it on."""
+    args = record.args if isinstance(record.args, tuple) else ()
+    return not (args[:1] == ("Meter",) and str(args[-1]).startswith(("BudgetExceededError(", "GraphInterrupt(")))
+
+
 class Meter(BaseCallbackHandler):
     """Reserves each model call before it is sent, and settles it afterwards.
 
@@ -50,9 +58,15 @@ class Meter(BaseCallbackHandler):
     raise_error = True
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
-    def __init__(self, ledger: "Ledger", payer: Callable[[], Payer] | None = None) -> None:
+    def __init__(
+        self,
+        ledger: "Ledger",
+        payer: Callable[[], Payer] | None = None,
+        ask: "Callable[[Ledger, BudgetExceededError, Payer], None] | None" = None,
+    ) -> None:
         self._ledger = ledger
         self._payer = payer
+        self._ask = ask
 
     def on_chat_model_start(
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
@@ -69,7 +83,7 @@ class Meter(BaseCallbackHandler):
             params = kwargs.get("invocation_params") or {}
             cost = estimate(messages[0], params.get("tools") or (), given_cap(params))
             payer = self._payer() if self._payer else self._running_payer(kwargs.get("metadata") or {})
-            charge = self._ledger.reserve(payer, AGENT, cost)
+            charge = self._admit(payer, cost)
         finally:
             with _in_flight_lock:
                 if charge:
@@ -88,6 +102,16 @@ class Meter(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._land(run_id)
+
+    def _admit(self, payer: Payer, cost: Cost) -> "Charge":
+        while True:
+            try:
+                return self._ledger._reserve(payer, AGENT, cost)
+            except BudgetExceededError as error:
+                logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_refusal)
+                if self._ask is None:
+                    raise
+                self._ask(self._ledger, error, payer)
 
     def _land(self, run_id: UUID) -> "Charge | None":
         with _in_flight_lock:

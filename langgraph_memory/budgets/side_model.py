@@ -47,7 +47,7 @@ class SideModel:
         """Make one call, out of the agent's message stream. Raises `BudgetExceededError` or `ProviderError`."""
         model, prompt = self._resolved(), convert_to_messages(messages)
         cost = estimate(prompt, max_output=_lowest(max_output, chosen_cap(model)))
-        charge = self._ledger.reserve(payer, purpose, cost)
+        charge = self._ledger._reserve(payer, purpose, cost)
         settings = cap_output(model, _lowest(max_output, charge.max_output))
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}
 

@@ -119,9 +119,9 @@ class ModelCall:
         def work(tx: Tx) -> Charge:
             if not record() and not session.branch.thread.closed:
                 raise _Overtaken
-            return ledger.reserve(step.payer, "agent", cost)
+            return ledger._reserve(step.payer, "agent", cost)
 
-        ledger.store_pending()
+        ledger._store_pending()
         while True:
             try:
                 return session.branch.db.write(work)
@@ -147,7 +147,7 @@ class ModelCall:
             def work(tx: Tx) -> None:
                 branch.add_reply(response.result, final=final)
                 if self.charge and response.result:
-                    self.binding.memory._ledger.settle(self.charge, reported(response.result[0]))
+                    self.binding.memory._ledger._settle(self.charge, reported(response.result[0]))
 
             try:
                 branch.db.write(work)

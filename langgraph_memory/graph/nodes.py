@@ -10,7 +10,7 @@ from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from langgraph_memory.budgets import Meter
+from langgraph_memory.budgets import Meter, ask_for_more
 from langgraph_memory.context import compaction, status
 from langgraph_memory.context.prompt import lay_out
 from langgraph_memory.errors import ConflictError
@@ -67,7 +67,8 @@ class MemoryNodes(Controls):
         self.resolve = _Node(binding, curation.resolve, "resolve")
         self.link = _Node(binding, curation.link, "link")
         self.revoke = _Node(binding, curation.revoke, "revoke")
-        self.meter = Meter(memory._ledger, lambda: binding.payer(ensure_config()))
+        ask = ask_for_more if binding.options.on_budget == "ask" else None
+        self.meter = Meter(memory._ledger, lambda: binding.payer(ensure_config()), ask)
 
     @functools.cached_property
     def tools(self) -> list[BaseTool]:

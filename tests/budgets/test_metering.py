@@ -10,6 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
+from langgraph_memory import MemoryNodes
 from langgraph_memory.budgets import (
     Budget,
     Cost,
@@ -179,7 +180,7 @@ def asking(ledger, calls=1):
     def node(state):
         while True:
             try:
-                ledger.reserve(ANN, "agent", Cost(model_calls=calls))
+                ledger._reserve(ANN, "agent", Cost(model_calls=calls))
                 return {"messages": [REPLY]}
             except BudgetExceededError as error:
                 ask_for_more(ledger, error, ANN)
@@ -226,3 +227,20 @@ def test_a_yes_is_granted_to_the_budget_that_asked(ledger):
     ledger.set(Budget("company", per="all", model_calls=0))
     (question,) = graph.invoke(Command(resume=True), CONFIG)["__interrupt__"]
     assert (question.value["budget"], limits(ledger)) == ("company", {"company": 0, "mine": 1})
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_hand_wired_graph_can_ask_and_a_refusal_is_not_logged_as_a_fault(open_memory, caplog, is_async):
+    memory = open_memory(budgets=[Budget("b", model_calls=0)])
+    model = ScriptedModel([REPLY])
+
+    async def node(state):
+        return {"messages": [await model.ainvoke("Hi") if is_async else model.invoke("Hi")]}
+
+    graph = graph_of(node, MemoryNodes(memory, on_budget="ask").meter)
+    assert (await graph.ainvoke(HI, CONFIG))["__interrupt__"][0].value["budget"] == "b"
+    with pytest.raises(BudgetExceededError):
+        await graph.ainvoke(Command(resume=False), CONFIG)
+    assert not model.prompts
+    assert (await graph.ainvoke(Command(resume=True), CONFIG))["messages"][-1].text == "Hello there"
+    assert memory.usage("ann").used.model_calls == 1 and not caplog.records
