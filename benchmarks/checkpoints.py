@@ -1,6 +1,6 @@
 """JournalSaver against LangGraph's own savers: size, time a turn, and a cold read.
 
-    python -m benchmarks.checkpoints [--postgres URL] [--evicting]
+    python -m benchmarks.checkpoints [--postgres URL]
 
 The chat has messages of 1 KB, and every fifth turn calls two tools in parallel through `Send`. Its text is LoCoMo's
 dialogues and then their summaries, under BENCH_DATA. When that runs out, the chat goes on with the same sentences
@@ -24,7 +24,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, TypedDict
 
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -99,14 +99,6 @@ class Chat:
         return self
 
 
-class EvictingChat(Chat):
-    """Drops the older half of its messages whenever it has 100, as compaction does."""
-
-    def model(self, state):
-        old = state["messages"][:50] if len(state["messages"]) >= 100 else []
-        return {"messages": [*(RemoveMessage(message.id) for message in old), *super().model(state)["messages"]]}
-
-
 class Folder:
     peer_name = "SqliteSaver"
 
@@ -155,15 +147,6 @@ def race(contestants, rounds):
     """The median of each contestant's measurements, taken in turn."""
     taken = [[measure() for measure in contestants] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*taken, strict=True)]
-
-
-def evicting(kind, url):
-    with ExitStack() as stack:
-        savers = [stack.enter_context(JournalSaver(kind(stack, url).location)) for _ in range(2)]
-        chats = [EvictingChat(saver).run(turns) for saver, turns in zip(savers, (100, 3000), strict=True)]
-        young, old = race([lambda c=c: seconds(lambda: c.run(20)) * 50 for c in chats], 9)
-    print("| A turn after 100 turns | After 3,000 | Ratio |\n|---|---|---|")
-    print(f"| {young:.2f} ms | {old:.2f} ms | {old / young:.2f} |")
 
 
 def compare(kind, url):
@@ -219,10 +202,8 @@ def compare(kind, url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--postgres", metavar="URL", help="compare on this server, in schemas that are dropped after")
-    parser.add_argument("--evicting", action="store_true", help="instead, see whether an evicting thread slows down")
     arguments = parser.parse_args()
-    kind, url = Schema if arguments.postgres else Folder, arguments.postgres
-    (evicting if arguments.evicting else compare)(kind, url)
+    compare(Schema if arguments.postgres else Folder, arguments.postgres)
 
 
 if __name__ == "__main__":
