@@ -15,6 +15,15 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# BENCH_DATA names the folder of public data; see docs/benchmarks.md. With TEST_POSTGRES_URL, Postgres is measured too.
+bench: .venv/.dev
+	@test -d "$(BENCH_DATA)" || { echo "Set BENCH_DATA: see docs/benchmarks.md"; exit 1; }
+	for name in recall facts checkpoints budgets compaction history erasure; do $(BIN)/python -m benchmarks.$$name || exit; done
+ifdef TEST_POSTGRES_URL
+	for name in recall facts checkpoints; do $(BIN)/python -m benchmarks.$$name --postgres "$$TEST_POSTGRES_URL" || exit; done
+	$(BIN)/python -m benchmarks.workers
+endif
+
 $(BIN)/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv

@@ -10,11 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
-from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.cli import census, terminal
-from langgraph_memory.db import migrations
-from langgraph_memory.db.sqlite import FILE_NAME
 from langgraph_memory.errors import InvalidInputError, ProviderError, describe
 from langgraph_memory.facts import Facts
 from langgraph_memory.index import minilm
@@ -123,22 +120,9 @@ def _from_file(path: str, name: str) -> AgentMemory:
 
 
 def _require_existing(memory: AgentMemory) -> None:
-    """Look without opening, which would create the folder or the tables."""
-    backend = memory._db.backend
-    if backend.folder is not None:
-        exists = (backend.folder / FILE_NAME).is_file()
-    else:
-        engine = backend.engine()
-        try:
-            with engine.connect() as connection:
-                exists = migrations.stored_version(connection, backend.label) > 0
-        except DBAPIError as error:
-            raise backend.explain(error) from None
-        finally:
-            engine.dispose()
-    if not exists:
+    if not memory._db.exists():
         raise InvalidInputError(
             "no_memory",
-            f"There is no memory in {backend.label}. Give its folder or URL with --memory, "
+            f"There is no memory in {label_of(memory)}. Give its folder or URL with --memory, "
             "or make one with import or chat.",
         )

@@ -17,7 +17,7 @@ from langgraph_memory.db import migrations
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Compiled, Repeats, Statement, send
 from langgraph_memory.db.postgres import Postgres
-from langgraph_memory.db.sqlite import Sqlite
+from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
 from langgraph_memory.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -103,6 +103,19 @@ class Database:
     def in_transaction(self) -> bool:
         """Whether a `read` or `write` from this thread would join another."""
         return getattr(self._current, "tx", None) is not None
+
+    def exists(self) -> bool:
+        """Whether there is a memory here. Unlike any other use, this creates no folder and no table."""
+        if self.backend.folder is not None:
+            return (self.backend.folder / FILE_NAME).is_file()
+        engine = self.backend.engine()
+        try:
+            with engine.connect() as connection:
+                return migrations.stored_version(connection, self.backend.label) > 0
+        except DBAPIError as error:
+            raise self.backend.explain(error) from None
+        finally:
+            engine.dispose()
 
     def read(self, work: Callable[[Tx], T]) -> T:
         """Run `work` on one consistent snapshot."""

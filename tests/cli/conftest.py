@@ -2,14 +2,13 @@
 
 import io
 import json
-import threading
 from dataclasses import dataclass
-from http.server import ThreadingHTTPServer
 
 import pytest
 
 from langgraph_memory.cli import main, terminal
-from tests.cli.mock_openai import Handler
+from tests.agents import call, calls, side_model
+from tests.mock_openai import MockOpenAI
 
 
 @dataclass
@@ -54,15 +53,20 @@ def transcript(tmp_path):
     return write
 
 
+def echo(messages):
+    """The agent echoes, or notes what follows "note: "."""
+    if messages[-1].type == "tool":
+        return "Noted."
+    said = messages[-1].text.splitlines()[-1]
+    if said == "fail":
+        raise ValueError("Refused by the mock.")
+    return calls(call("note_add", text=said[6:])) if said.startswith("note: ") else f"You said: {said}"
+
+
 @pytest.fixture
 def openai(monkeypatch):
-    """The requests that a mock of OpenAI's API on loopback has had."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield server.requests
-        server.shutdown()
+    """The requests that a mock of OpenAI's API on loopback has had. One that offers no tools is the side model's."""
+    with MockOpenAI(lambda sent: echo(sent) if mock.requests[-1].get("tools") else side_model().invoke(sent)) as mock:
+        for name, value in {**mock.environment, "no_proxy": "127.0.0.1"}.items():
+            monkeypatch.setenv(name, value)
+        yield mock.requests
