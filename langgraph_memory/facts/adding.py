@@ -90,8 +90,6 @@ def add(core: Core, address: Address, drafts: Sequence[Draft], whole: Request | 
 
 
 def adopt(core: Core, address: Address, mem0_user_id: str) -> list[Fact]:
-    if core.mem0 is None:
-        raise InvalidInputError("no_mem0", "Adopting needs your Mem0 client: open the memory with mem0=.")
     with store_errors():
         rows = core.mem0.rows(mem0_user_id)
     rows.sort(key=lambda row: (str(row.payload.get("created_at")), str(row.id)))

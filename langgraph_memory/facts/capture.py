@@ -11,7 +11,7 @@ from sqlalchemy import Row, bindparam, select, update
 from langgraph_memory.db.schema.facts import captures, wordings
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError, describe
 from langgraph_memory.facts import checks, judging, leases, lifecycle, messages, operations, review
-from langgraph_memory.facts.core import MODEL_SECONDS, Core
+from langgraph_memory.facts.core import Core
 from langgraph_memory.facts.indexer import Prepared
 from langgraph_memory.facts.messages import Turn
 from langgraph_memory.facts.records import Record, Wording
@@ -19,7 +19,8 @@ from langgraph_memory.facts.resolve import resolve, stale
 from langgraph_memory.facts.scope import HERE, Address, Scope
 from langgraph_memory.facts.values import DAY, Decision, Review, from_micros
 from langgraph_memory.facts.vectors import Layout
-from langgraph_memory.index.extraction import extraction_prompt
+from langgraph_memory.index import extraction
+from langgraph_memory.index.client import MODEL_SECONDS
 
 T = TypeVar("T")
 
@@ -118,13 +119,13 @@ class _Job:
 
     def _work(self, turns: list[Turn]) -> None:
         policy = self._row.policy
-        if not self._core.has_model and policy == "auto" and not self._result:
+        if not self._core.mem0.has_model and policy == "auto" and not self._result:
             self._store_verbatim(turns)
             return
         for id_, _ in self._result[:]:
             self._settle(id_)
         while turns:
-            now, turns = _first_chunk(turns) if self._core.has_model else (turns, [])
+            now, turns = _first_chunk(turns) if self._core.mem0.has_model else (turns, [])
             with ExitStack() as stack:
                 for id_ in self._extract(now, turns, stack):
                     self._settle(id_)
@@ -150,11 +151,13 @@ class _Job:
     def _extract(self, turns: list[Turn], rest: list[Turn], stack: ExitStack) -> list[str]:
         """Journal these turns' facts as pending, and index them."""
         payer, batch = self._address.payer(self._id), uuid.uuid4().hex
-        if self._core.has_model:
+        if self._core.mem0.has_model:
             lines = [messages.attributed(turn["text"], turn["name"]) for turn in turns]
-            instructions = self._core.mem0.instructions if self._core.mem0 else None
-            prompt = extraction_prompt(lines, from_micros(self._row.said_at).date(), instructions)
-            texts = judging.read_facts(self._core.ask("extraction", *prompt, payer))
+
+            def ask(system: str, request: str) -> list[str]:
+                return judging.read_facts(self._core.mem0.ask("extraction", system, request, payer))
+
+            texts = extraction.extract(self._core.mem0.memory, lines, from_micros(self._row.said_at).date(), ask)
             found = [self._wording(part, turns, inferred=True) for text in texts for part in messages.split(text)]
         else:
             found = self._spoken(turns)

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from langchain_core.messages import HumanMessage, SystemMessage
-
-from langgraph_memory.budgets import Ledger, Payer, SideModel, estimate
+from langgraph_memory.budgets import Ledger
 from langgraph_memory.db import Database, Tx
-from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError, describe
+from langgraph_memory.errors import AgentMemoryError, StorageError
 from langgraph_memory.facts.background import Background, report
 from langgraph_memory.facts.indexer import Indexer, Prepared
 from langgraph_memory.facts.scope import Address, Scope
@@ -19,7 +17,6 @@ from langgraph_memory.index import Mem0Client
 T = TypeVar("T")
 Chooser = Callable[[Review], str | None]
 
-MODEL_SECONDS = 180.0
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
 
 
@@ -29,17 +26,12 @@ class Core:
 
     db: Database
     ledger: Ledger
-    model: SideModel | None
-    mem0: Mem0Client | None
+    mem0: Mem0Client
     vectors: Vectors
     indexer: Indexer
     tend: Callable[..., None]
     background: Background = field(default_factory=Background)
     choosers: dict[str, Chooser] = field(default_factory=dict)  # of unfinished captures; they cannot be journaled
-
-    @property
-    def has_model(self) -> bool:
-        return bool(self.model or self.mem0)
 
     def read(self, address: Address, work: Callable[[Scope], T]) -> T:
         return self.db.read(lambda tx: work(Scope.find(tx, address)))
@@ -81,18 +73,3 @@ class Core:
             self.indexer.flush(address.key, payer=address.payer())
 
         self.background.submit(f"index:{address.key}", "index", job, unless_busy=True).wait(patience)
-
-    def ask(self, purpose: str, system: str, request: str, payer: Payer) -> str:
-        """One metered call. The user's own Mem0 extracts, and reviews too if there is no side model."""
-        messages = [SystemMessage(system), HumanMessage(request.encode(errors="replace").decode())]
-        if self.model and not (self.mem0 and purpose == "extraction"):
-            return str(self.model.call(messages, payer=payer, purpose=purpose, timeout=MODEL_SECONDS).text)
-        assert self.mem0
-        # Mem0's LLMs report no usage, so the call stays charged at its estimate.
-        with self.ledger.charge(payer, purpose, estimate(messages)):
-            try:
-                return self.mem0.chat(system, str(messages[1].text))
-            except Exception as error:
-                raise ProviderError(
-                    "model_failed", f"Mem0's LLM failed in {purpose} ({describe(error)}). Check it, and try again."
-                ) from error

@@ -20,7 +20,7 @@ from langgraph_memory.facts.scope import Address, Scope, addresses
 from langgraph_memory.facts.values import IndexReport
 from langgraph_memory.facts.vectors import Layout, Vectors, setting
 from langgraph_memory.ids import check_id
-from langgraph_memory.index import Embedder, Mem0Client, choose_store
+from langgraph_memory.index import open_client
 
 SWEEP_SECONDS = 10.0
 _CLOSING_SECONDS = 60.0
@@ -39,9 +39,9 @@ class Journal:
         mem0: Any = None,
         qdrant_url: str | None = None,
     ) -> None:
-        client = None if mem0 is None else Mem0Client(mem0)
-        vectors = Vectors(db, choose_store(db, client, qdrant_url), Embedder(db, ledger, embeddings, client))
-        self._core = Core(db, ledger, model, client, vectors, Indexer(vectors), self._tend)
+        client = open_client(db, ledger, model=model, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
+        vectors = Vectors(db, ledger, client)
+        self._core = Core(db, ledger, client, vectors, Indexer(vectors), self._tend)
         self._next_sweep = 0.0
         self._closing = False
 

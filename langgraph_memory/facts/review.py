@@ -157,10 +157,10 @@ def review(
             labels[record.id, same[0].id] = "duplicate"
         pairs.append((record, same or [*others, *_closest_siblings(record, family)]))
     asked = [(record, others) for record, others in pairs if others and (record.id, others[0].id) not in labels]
-    if asked and core.has_model:
+    if asked and core.mem0.has_model:
         request, names = judging.review_request(asked)
         before_call()
-        reply = core.ask("review", judging.REVIEW_PROMPT, request, address.payer(operation))
+        reply = core.mem0.ask("review", judging.REVIEW_PROMPT, request, address.payer(operation))
         labels = judging.read_labels(reply, names) | labels
     made = []
     for record, others in pairs:

@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.budgets import Payer
+from langgraph_memory.budgets import Ledger, Payer
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.facts.scope import ENQUEUE
 from langgraph_memory.ids import digest
-from langgraph_memory.index import Embedder, Store, Vector
+from langgraph_memory.index import Embedder, Mem0Client, Vector
 
 FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
 """Faults of set-up, which raise where an outage would only degrade."""
@@ -72,10 +72,10 @@ def store_errors() -> Iterator[None]:
 
 
 class Vectors:
-    def __init__(self, db: Database, store: Store, embedder: Embedder) -> None:
+    def __init__(self, db: Database, ledger: Ledger, client: Mem0Client) -> None:
         self.db = db
-        self.store = store
-        self.embedder = embedder
+        self.store = client
+        self.embedder = Embedder(db, ledger, client)
         self._verified = ""
 
     def reach(self, layout: Layout | None) -> None:
@@ -88,7 +88,7 @@ class Vectors:
         with store_errors():
             self.store.reach()
 
-    def open(self, layout: Layout) -> Store:
+    def open(self, layout: Layout) -> Mem0Client:
         """The store, ready for use. Rows that it has lost are queued again."""
         self.reach(layout)
         with store_errors():

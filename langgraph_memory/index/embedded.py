@@ -12,7 +12,7 @@ from typing import IO
 
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.qdrant import QdrantStore
-from langgraph_memory.index.store import Match, Point, Store, Vector
+from langgraph_memory.index.store import Match, Row, Store, Vector
 
 
 class _Held:
@@ -137,21 +137,21 @@ class EmbeddedStore(Store):
         with held.lock:
             return held.open(name, size)
 
-    def put(self, points: Sequence[Point]) -> None:
+    def put(self, rows: Sequence[Row]) -> None:
         with self._using() as store:
-            store.put(points)
+            store.put(rows)
 
     def drop(self, ids: Sequence[str]) -> None:
         with self._using() as store:
             store.drop(ids)
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
         with self._using() as store:
             return store.nearest(scope, vector, limit)
 
-    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
+    def scan(self) -> Iterator[Match]:
         with self._using() as store:
-            return iter(list(store.scan(scopes)))
+            return iter(list(store.scan()))
 
     def purge(self) -> None:
         with self._using() as store:

@@ -1,4 +1,4 @@
-"""One face on LangChain's embedders and Mem0's: metered, and with every vector checked."""
+"""The Mem0 client's embedder: metered, and with every vector checked."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.budgets import Cost, Ledger, Payer
 from langgraph_memory.db import Database
-from langgraph_memory.errors import AgentMemoryError, InvalidInputError, ProviderError, describe
+from langgraph_memory.errors import AgentMemoryError, ProviderError, describe
 from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
-from langgraph_memory.index.mem0_client import Mem0Client
+from langgraph_memory.index.client import Mem0Client
 from langgraph_memory.index.store import Vector
 
 _LARGEST = 1e18  # its square must fit a 32-bit float
@@ -20,45 +20,36 @@ _LARGEST = 1e18  # its square must fit a 32-bit float
 class Embedder:
     """`signature` is a hash of its class and settings: if that is unchanged, so are its vectors."""
 
-    def __init__(self, db: Database, ledger: Ledger, embeddings: Embeddings | None, mem0: Mem0Client | None) -> None:
-        if embeddings is not None and not hasattr(embeddings, "embed_documents"):
-            kind = type(embeddings).__name__
-            raise InvalidInputError("invalid_option", f"embeddings must be a LangChain Embeddings; got {kind}.")
+    def __init__(self, db: Database, ledger: Ledger, client: Mem0Client) -> None:
         self.answering = False  # the last call succeeded
         self._db = db
         self._ledger = ledger
-        self._mem0 = mem0
-        self._embeddings = minilm.SHARED if embeddings is None else embeddings
-        self.signature = digest(_settings(mem0.memory.embedding_model if mem0 else self._embeddings))
+        self._client = client
+        self.signature = digest(_settings(client.embeddings))
 
     def load(self) -> None:
         """Download the default model, if that is the one in use."""
-        if not self._mem0 and isinstance(self._embeddings, minilm.MiniLM):
-            self._embeddings.load()
+        if isinstance(self._client.embeddings, minilm.MiniLM):
+            self._client.embeddings.load()
 
     def embed(self, texts: Sequence[str], payer: Payer, *, query: bool = False) -> list[Vector]:
         """One call. A query is a single text."""
         self.load()
+        model = self._client.memory.embedding_model
         clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
         cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
-        self._ledger.store_pending()
+        self._ledger._store_pending()
         # The reply can add nothing to what is known of the cost, so one commit reserves and settles it.
-        self._db.write(lambda tx: self._ledger.settle(self._ledger.reserve(payer, "embedding", cost), cost))
+        self._db.write(lambda tx: self._ledger._settle(self._ledger._reserve(payer, "embedding", cost), cost))
         self.answering = False
         try:
-            vectors = self._call(clean, query)
+            vectors = [model.embed(clean[0], "search")] if query else model.embed_batch(clean, "add")
         except AgentMemoryError:
             raise
         except Exception as error:
             raise ProviderError("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
         self.answering = True
         return _checked(vectors, len(texts))
-
-    def _call(self, texts: list[str], query: bool) -> Any:
-        if not self._mem0:
-            return [self._embeddings.embed_query(texts[0])] if query else self._embeddings.embed_documents(texts)
-        model = self._mem0.memory.embedding_model
-        return [model.embed(texts[0], "search")] if query else model.embed_batch(texts, "add")
 
 
 def _checked(reply: Any, count: int) -> list[Vector]:

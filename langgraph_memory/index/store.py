@@ -1,4 +1,4 @@
-"""What the journal needs of a vector store. No store is given a fact's text, or a user's id."""
+"""Rows of the index, and what our stores do with them. No store is given a fact's text, or a user's id."""
 
 import functools
 import hashlib
@@ -26,6 +26,15 @@ class Point:
     def payload(self) -> dict[str, Any]:
         # In Mem0's shape. Its own searches pass over a row whose `data` is empty.
         return {"user_id": self.scope, "data": "", "mark": mark(self.vector)}
+
+
+class Row(NamedTuple):
+    """As Mem0 gives a row to a store, with its vector, or takes one from it, with its score."""
+
+    id: str
+    payload: Any
+    score: float = 0.0
+    vector: Any = None
 
 
 class Match(NamedTuple):
@@ -63,36 +72,29 @@ def _direction(size: int) -> "np.ndarray[Any, Any]":
 
 
 class Store(ABC):
-    """Vectors by id, searched within a scope. Thread-safe, and usable again after `close`."""
+    """Vectors by id, searched within a scope: what stands behind `Mem0Client`'s methods of the same names."""
 
     kind: str
-    exclusive = False  # only one process can write it
-
-    def reach(self) -> None:  # noqa: B027
-        """Raise if the store is known to be out of reach, before an embedding is paid for."""
+    exclusive = False
 
     @abstractmethod
-    def open(self, name: str, size: int) -> bool:
-        """Get ready for vectors of `size`; cheap when repeated. True, once, if earlier rows may have been lost."""
+    def open(self, name: str, size: int) -> bool: ...
 
     @abstractmethod
-    def put(self, points: Sequence[Point]) -> None:
-        """Insert or replace."""
+    def put(self, rows: Sequence[Row]) -> None: ...
 
     @abstractmethod
-    def drop(self, ids: Sequence[str]) -> None:
-        """Delete those that exist."""
+    def drop(self, ids: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
-        """Best first."""
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]: ...
 
     @abstractmethod
-    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
-        """All rows that are ours or claim to be. A store that cannot list everything lists `scopes`."""
+    def scan(self) -> Iterator[Match]: ...
 
-    def purge(self) -> None:  # noqa: B027
-        """Take dropped rows' bytes out of the files, where those are ours."""
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def close(self) -> None:  # noqa: B027
-        """Let go of files and connections."""
+    def reach(self) -> None: ...  # noqa: B027
+
+    def purge(self) -> None: ...  # noqa: B027

@@ -14,6 +14,7 @@ from langgraph_memory.db import Database
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts import erase, indexer
 from langgraph_memory.index.embedded import EmbeddedStore
+from langgraph_memory.index.loading import load_mem0
 from langgraph_memory.index.pgvector import PgvectorStore
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import Opened, answer, is_review, side_model, texts
@@ -22,6 +23,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 def spawn(work, *args):
+    load_mem0()  # once, and not in every child
     process = multiprocessing.get_context("fork").Process(target=work, args=args)
     process.start()
     return process

@@ -1,22 +1,19 @@
 """The user's own Mem0 client, and what we rely on in Mem0."""
 
-import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 import pytest
 
 from langgraph_memory.facts.erase import erase
-from langgraph_memory.index.extraction import extraction_prompt
+from langgraph_memory.index.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import code, fail, side_model, texts
 
 
 @pytest.fixture(params=["qdrant", pytest.param("pgvector", marks=pytest.mark.postgres)])
-def client(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("MEM0_TELEMETRY", "False")
-    monkeypatch.setenv("MEM0_DIR", os.environ.get("MEM0_DIR", str(tmp_path)))
+def client(request, tmp_path):
+    load_mem0()
     from mem0 import Memory
 
     store = {"path": str(tmp_path / "qdrant")}
@@ -41,11 +38,13 @@ def rows(client):
     return client.vector_store.list(top_k=1_000)[0]
 
 
-def test_our_extraction_prompt_is_the_one_that_mem0_sends(client):
+def test_extraction_sends_what_the_client_would_and_leaves_nothing_in_it(client, folder, open_at):
+    open_at(folder, mem0=client).facts("ana").extract("likes tea")
+    for table in ("history", "messages"):
+        assert client.db.connection.execute(f"SELECT * FROM {table}").fetchall() == []
     client.add("likes tea", user_id="ana")
-    (sent,) = client.llm.langchain_model.prompts
-    ours = extraction_prompt(["likes tea"], datetime.now(UTC).date(), "Keep it short.")
-    assert tuple(message.text for message in sent) == ours
+    ours, theirs = ([message.text for message in prompt] for prompt in client.llm.langchain_model.prompts)
+    assert ours == theirs and "Keep it short." in ours[1]
 
 
 def test_its_store_embedder_and_llm_are_used_and_its_other_rows_left_alone(client, folder, open_at):

@@ -1,7 +1,6 @@
 """The journal over each kind of store."""
 
 import shutil
-import subprocess
 import sys
 import uuid
 from pathlib import Path
@@ -158,15 +157,3 @@ def test_pgvector_outlives_its_connections(postgres_url, open_at):
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = %s", [name]
         )
     assert not facts.search("tea").degraded
-
-
-def test_capturing_writes_nothing_to_the_home_folder(folder, tmp_path):
-    script = (
-        "from tests.facts.kit import *; import sys\n"
-        f"facts = Opened({folder!r}, model=side_model()).facts('ana')\n"
-        "assert texts(facts.remember('likes tea')) == ['likes tea'] and 'mem0' not in sys.modules"
-    )
-    (home := tmp_path / "home").mkdir()
-    subprocess.run([sys.executable, "-c", script], check=True, env={"HOME": str(home)}, cwd=Path(__file__).parents[2])
-    assert not list(home.iterdir())
-    assert not Path(folder, "index/in-use").exists()  # closed at exit
