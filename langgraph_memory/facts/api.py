@@ -2,13 +2,26 @@
 
 import asyncio
 import builtins
+import inspect
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from itertools import islice
 from typing import Any, Literal, get_args
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import adding, capturing, checks, lifecycle, links, operations, reading, resolve, search
+from langgraph_memory.facts import (
+    adding,
+    capturing,
+    checks,
+    lifecycle,
+    links,
+    operations,
+    reading,
+    resolve,
+    revoking,
+    search,
+)
 from langgraph_memory.facts import review as reviewing
 from langgraph_memory.facts.core import Core
 from langgraph_memory.facts.operations import Request
@@ -16,7 +29,7 @@ from langgraph_memory.facts.records import Record, Wording
 from langgraph_memory.facts.scope import Address, Scope
 from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
 from langgraph_memory.facts.vectors import Layout
-from langgraph_memory.ids import check_id
+from langgraph_memory.ids import check_id, digest
 from langgraph_memory.twins import twin
 
 When = date | str | None
@@ -71,7 +84,12 @@ class Facts:
                 "invalid_batch",
                 f"A batch has at most {adding.MAX_BATCH:,} items, whose keys are among: {', '.join(adding.ARGUMENTS)}.",
             )
-        drafts = [adding.draft(self._address, item) for item in given]
+        drafts: builtins.list[adding.Draft] = []
+        try:
+            for item in given:
+                drafts.append(adding.draft(self._address, item))
+        except InvalidInputError as error:
+            raise InvalidInputError(error.code, f"Item {len(drafts)}: " * (len(given) > 1) + str(error)) from None
         whole = None if key is None else self._request(key, "add_many", [each.arguments for each in drafts])
         return adding.add(self._core, self._address, drafts, whole)
 
@@ -91,6 +109,10 @@ class Facts:
         journaled. `review` is `"auto"`, which leaves conflicts and doubts pending; `"manual"` or `"ask"`, which
         leave all pending, the second with its review made; or a function from a `Review` to a decision or None.
         """
+        if inspect.iscoroutinefunction(review):
+            raise InvalidInputError(
+                "invalid_policy", "A review function runs in a thread. Give a plain def, not async."
+            )
         chooser = review if callable(review) else None
         policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
@@ -231,7 +253,7 @@ class Facts:
         chosen = None if decision is None else checks.choice(decision, get_args(Decision), "decision")
         named = None if targets is None else [checks.fact_id(each) for each in checks.several(targets)]
         if key is None and review_id:
-            key = f"resolve:{review_id}:{chosen}:{named}"
+            key = f"resolve:{digest(review_id, chosen, named)}"
         request = self._request(key, "resolve", id_, review_id, chosen, named)
         return resolve.decide(self._core, self._address, request, id_, review_id, chosen, named)
 
@@ -255,22 +277,19 @@ class Facts:
     def revoke(
         self, source_id: Source | str, revision: str | None = None, *, key: str | None = None
     ) -> builtins.list[Fact]:
-        """Withdraw one revision of a source, or all, present and future. Returns the facts that this changed."""
+        """Withdraw one revision of a source, or all, present and future. Returns the facts that this changed.
+
+        In a project's scope, it covers the facts of that project's agents too.
+        """
         source = checks.source(source_id) or Source(check_id(source_id, "source id"))
         one = "" if revision == "" else checks.name(revision, "revision") or source.revision or None
         request = self._request(key, "revoke", source.id, one)
-
-        def work(scope: Scope) -> Sequence[Record]:
-            lifecycle.revoke(scope, source.id, one)
-            return builtins.list({record.id: record for record in scope.touched}.values())
-
-        def once(scope: Scope) -> builtins.list[Fact]:
-            return operations.once(scope, request, lambda: work(scope), skip_erased=True)
-
-        changed, scope = self._core.write(self._address, once)
-        if scope.queued:
-            self._core.index_later(self._address, patience=_PATIENCE)
-        return changed
+        changed = self._core.db.write(lambda tx: revoking.revoke(tx, self._address, request, source.id, one))
+        deadline = time.monotonic() + _PATIENCE
+        for scope in changed:
+            if scope.queued:
+                self._core.index_later(scope.address, patience=max(deadline - time.monotonic(), 0))
+        return [fact for facts in changed.values() for fact in facts]
 
     def validate(self, receipts: Iterable[Any]) -> builtins.list[bool]:
         """For each receipt, whether its fact is still usable and still has that text."""

@@ -8,16 +8,15 @@ from sqlalchemy import Table, delete, func, select, update
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import captures, queue, scopes, wordings
-from langgraph_memory.errors import AgentMemoryError, StorageError
+from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
 from langgraph_memory.facts import capturing, leases
 from langgraph_memory.facts.background import report
 from langgraph_memory.facts.core import Core
-from langgraph_memory.facts.scope import ENQUEUE, Address, addresses
+from langgraph_memory.facts.scope import Address, Place, addresses, enqueue
 from langgraph_memory.facts.values import IndexReport
-from langgraph_memory.facts.vectors import FATAL, Layout, setting, store_errors
+from langgraph_memory.facts.vectors import FATAL, Layout, setting, store_errors, upkeep
 
 PURGE = "facts_purge"
-Place = tuple[int, int]  # a scope's id, and a wording's number
 
 
 @dataclass
@@ -56,11 +55,6 @@ def _count(core: Core, table: Table) -> int:
     return int(core.db.read(lambda tx: tx.execute(select(func.count()).select_from(table)).scalar_one()))
 
 
-def _enqueue(core: Core, places: list[Place]) -> None:
-    rows = [{"scope": scope, "doc": doc, "ticket": 1, "failures": 0} for scope, doc in sorted(places)]
-    core.db.write(lambda tx: tx.execute_each(ENQUEUE, rows))
-
-
 def _drop(core: Core, layout: Layout, ids: list[str]) -> None:
     with store_errors():
         for batch in batches(ids):
@@ -81,7 +75,7 @@ def reconcile(core: Core, repair: bool) -> IndexReport:
     counts = len(found.missing), len(found.altered), len(found.stray), _count(core, queue), _count(core, captures)
     if not repair:
         return IndexReport(found.checked, *counts, remaining=sum(counts) + core.db.read(_purge_is_due))
-    _enqueue(core, found.missing + found.altered)
+    core.db.write(lambda tx: enqueue(tx, found.missing + found.altered))
     if layout:
         _drop(core, layout, found.stray)
     core.db.write(lambda tx: tx.execute(update(queue).where(queue.c.failures > 0).values(failures=0)))
@@ -109,7 +103,7 @@ def reindex(core: Core, progress: Callable[[int, int], object] | None) -> int:
         layout = core.vectors.lay_out(tx, probes, anew=True)
         tx.execute(update(scopes).where(scopes.c.holder.is_not(None)).values(holder=None))
         held = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))
-        _enqueue(core, [(row.scope, row.doc) for row in held])
+        enqueue(tx, [(row.scope, row.doc) for row in held])
         return layout
 
     layout = core.db.write(start)
@@ -122,8 +116,14 @@ def reindex(core: Core, progress: Callable[[int, int], object] | None) -> int:
             progress(done, total)
 
     advance(0)
+    refused = None
     for key in _waiting(core):
-        core.indexer.flush(key, seize=True, progress=advance)
+        try:
+            core.indexer.flush(key, payer=upkeep(), seize=True, progress=advance)
+        except BudgetExceededError as error:  # a scope too large for one allowance must not hold up the rest
+            refused = error
+    if refused:
+        raise refused
     _drop(core, layout, _compare(core, layout).stray)
     if done < total:  # other writers did the rest
         advance(total)

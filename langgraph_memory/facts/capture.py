@@ -9,7 +9,14 @@ from typing import Any, TypeVar, get_args
 from sqlalchemy import Row, bindparam, select, update
 
 from langgraph_memory.db.schema.facts import captures, wordings
-from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError, describe
+from langgraph_memory.errors import (
+    BudgetExceededError,
+    ConflictError,
+    InvalidInputError,
+    ProviderError,
+    StorageError,
+    describe,
+)
 from langgraph_memory.facts import checks, judging, leases, lifecycle, messages, operations, review
 from langgraph_memory.facts.core import Core
 from langgraph_memory.facts.indexer import Prepared
@@ -28,6 +35,7 @@ LEASE_SECONDS = MODEL_SECONDS + 60
 _WAIT_SECONDS = 30.0
 _PAUSE_SECONDS = 30.0
 GIVE_UP = 8  # failures, after which only the same key or `reconcile` pays for another try
+VERBATIM = " verbatim"  # ends the policy of a capture that was begun with no model
 
 _ITS = (captures.c.scope == HERE, captures.c.id == bindparam("operation"))
 _GET = select(captures).where(*_ITS)
@@ -40,6 +48,11 @@ class _Overtaken(Exception):
 
 def find(scope: Scope, id_: str) -> Row[Any] | None:
     return next(iter(scope.run(_GET, operation=id_)), None)
+
+
+def needs_model(row: Row[Any]) -> bool:
+    """A worker with no model would store the raw turns, unreviewed, in place of the facts that were asked for."""
+    return not row.policy.endswith(VERBATIM)
 
 
 def finish(core: Core, address: Address, id_: str, me: str, *, wait: bool) -> None:
@@ -70,10 +83,13 @@ class _Job:
         row, layout, self._result = self._core.read(self._address, self._load)
         if row is None or (row.holder != self._me and leases.held(row.holder, row.until, time.time())):
             raise _Overtaken
+        if needs_model(row) and not self._core.mem0.has_model:
+            raise ProviderError("no_model", "This capture was begun with a side model. Open the memory with model=.")
         if row.holder != self._me:
             (row, layout, self._result), _ = self._core.write(self._address, self._claim, create=False)
         assert row is not None
         self._row, self._layout = row, layout
+        self._policy, self._verbatim = row.policy.removesuffix(VERBATIM), not needs_model(row)
         self._address = Address(self._address.user, self._address.project, self._address.agent, row.thread)
         try:
             self._work(row.turns)
@@ -118,14 +134,13 @@ class _Job:
         self._step(lambda scope: scope.run(_SET, operation=self._id, until=scope.now / 1e6 + pause, **values))
 
     def _work(self, turns: list[Turn]) -> None:
-        policy = self._row.policy
-        if not self._core.mem0.has_model and policy == "auto" and not self._result:
+        if self._verbatim and self._policy == "auto":
             self._store_verbatim(turns)
             return
         for id_, _ in self._result[:]:
             self._settle(id_)
         while turns:
-            now, turns = _first_chunk(turns) if self._core.mem0.has_model else (turns, [])
+            now, turns = (turns, []) if self._verbatim else _first_chunk(turns)
             with ExitStack() as stack:
                 for id_ in self._extract(now, turns, stack):
                     self._settle(id_)
@@ -151,10 +166,11 @@ class _Job:
     def _extract(self, turns: list[Turn], rest: list[Turn], stack: ExitStack) -> list[str]:
         """Journal these turns' facts as pending, and index them."""
         payer, batch = self._address.payer(self._id), uuid.uuid4().hex
-        if self._core.mem0.has_model:
+        if not self._verbatim:
             lines = [messages.attributed(turn["text"], turn["name"]) for turn in turns]
 
             def ask(system: str, request: str) -> list[str]:
+                self._check()
                 return judging.read_facts(self._core.mem0.ask("extraction", system, request, payer))
 
             texts = extraction.extract(self._core.mem0.memory, lines, from_micros(self._row.said_at).date(), ask)
@@ -180,7 +196,7 @@ class _Job:
 
     def _settle(self, id_: str) -> None:
         """Review a fact and apply the policy; again, if another writer gets in between."""
-        policy = self._row.policy
+        policy = self._policy
         for _ in range(review.ATTEMPTS if policy != "manual" else 0):
             try:
                 found = review.review(

@@ -32,6 +32,7 @@ def remember(
     background: bool = False,
 ) -> list[Fact]:
     turns = user_turns(messages)
+    policy += "" if core.mem0.has_model else capture.VERBATIM
     request = Request.of(address, key, kind, turns, source and (source.id, source.revision), said_at)
 
     def result(scope: Scope) -> list[Fact] | None:
@@ -73,9 +74,13 @@ def retry(core: Core, address: Address, due: Callable[[Row[Any], float], bool]) 
 
 def operation(core: Core, address: Address, key: str) -> Operation | None:
     id_ = operations.operation_id(address, key)
-    row, job = core.read(address, lambda scope: (operations.find(scope, [id_]).get(id_), capture.find(scope, id_)))
+    scope, row, job = core.read(
+        address, lambda scope: (scope, operations.find(scope, [id_]).get(id_), capture.find(scope, id_))
+    )
     if row is None:
         return None
+    if job:  # or a caller who polls after a restart would wait for ever
+        core.tend(scope)
     state, error = (state_of(job, time.time()), job.error) if job else (row.state, None)
     return Operation(key, row.kind, state, tuple(dict(row.result)), error, core.ledger.usage(operation=id_))
 

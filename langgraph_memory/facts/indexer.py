@@ -14,7 +14,7 @@ from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.messages import attributed
-from langgraph_memory.facts.scope import ENQUEUE, HERE
+from langgraph_memory.facts.scope import HERE, enqueue
 from langgraph_memory.facts.vectors import FATAL, Layout, Vectors, store_errors
 from langgraph_memory.index import Point, Vector
 
@@ -188,9 +188,7 @@ class Indexer:
 
     def _sweep(self, tx: Tx, claim: _Claim) -> None:
         """We lost the lease, and may have written after our successor. Queue those rows to be set right."""
-        tx.execute(
-            ENQUEUE, [{"scope": claim.scope.id, "doc": row.doc, "ticket": 1, "failures": 0} for row in claim.rows]
-        )
+        enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
 
 
 def _within_limits(texts: list[str]) -> Iterator[list[str]]:

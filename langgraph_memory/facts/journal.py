@@ -12,7 +12,7 @@ from langgraph_memory.budgets import Ledger, SideModel
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.facts import captures, queue, scopes
 from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
-from langgraph_memory.facts import audit, capturing, checks
+from langgraph_memory.facts import audit, capture, capturing, checks
 from langgraph_memory.facts.api import Facts
 from langgraph_memory.facts.core import Core
 from langgraph_memory.facts.indexer import Indexer
@@ -88,7 +88,8 @@ class Journal:
 
     def _retry_later(self, address: Address, hopeful: bool = False) -> None:
         def due(row: Any, now: float) -> bool:
-            return not self._closing and capturing.is_due(row, now, hopeful=hopeful)
+            able = self._core.mem0.has_model or not capture.needs_model(row)
+            return able and not self._closing and capturing.is_due(row, now, hopeful=hopeful)
 
         def job() -> None:
             capturing.retry(self._core, address, due)

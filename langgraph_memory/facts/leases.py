@@ -24,11 +24,6 @@ def held(name: str | None, until: float | None, now: float, *, here_only: bool =
     """Whether a lease stands. With `here_only`, no other process can be at work."""
     if name is None or until is None or until <= now:
         return False
-    return alive(name, here_only=here_only)
-
-
-def alive(name: str, *, here_only: bool = False) -> bool:
-    """False if the attempt is known to have ended."""
     _, pid, host = name.split(" ", 2)
     same_host = host == socket.gethostname()
     if here_only or (same_host and int(pid) == os.getpid()):

@@ -18,6 +18,8 @@ from langgraph_memory.facts.records import Record, Wording, text_digest
 from langgraph_memory.facts.values import Source
 from langgraph_memory.ids import digest
 
+Place = tuple[int, int]  # a scope's id, and a wording's number
+
 HERE = bindparam("here", type_=scopes.c.id.type)
 _WORDING = [wordings.c[each.name] for each in fields(Wording)]
 _RECORD = [facts.c[each.name] for each in fields(Record)[1:]]
@@ -35,7 +37,7 @@ _UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fa
 _UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
 _REVOKED = select(revocations.c.whole, revocations.c.revision).where(
     revocations.c.space == bindparam("space"),
-    revocations.c.agent == bindparam("agent"),
+    revocations.c.agent.in_([bindparam("agent"), ""]),
     revocations.c.source.in_([bindparam("source"), bindparam("hashed")]),
 )
 ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
@@ -94,6 +96,8 @@ class Scope:
     @classmethod
     def acquire(cls, tx: Tx, address: Address) -> Self:
         """Lock a scope for writing, and create it if need be."""
+        if address.agent and not ((row := cls.find(tx, address).row) and row.user_id is not None):
+            tx.lock(f"agents:{address.space}")  # or a revocation that is under way would miss the new scope
         scope = cls.lock(tx, address)
         if scope.row and scope.row.user_id is not None:
             return scope
@@ -210,7 +214,7 @@ class Scope:
             self.run(update(wordings).where(wordings.c.scope == HERE, wordings.c.doc.in_(batch)).values(**values))
 
     def enqueue(self, docs: Collection[int]) -> None:
-        self.tx.execute_each(ENQUEUE, [{"scope": self.id, "doc": doc, "ticket": 1, "failures": 0} for doc in docs])
+        enqueue(self.tx, ((self.id, doc) for doc in docs))
         self.queued |= bool(docs)
 
     def save(self, record: Record, action: str) -> None:
@@ -232,6 +236,11 @@ class Scope:
     def store(self, record: Record) -> None:
         """Write a fact's row as it is, for bookkeeping that is no new version."""
         self.run(_UPDATE, fact=record.id, **row_of(record))
+
+
+def enqueue(tx: Tx, places: Iterable[Place]) -> None:
+    """Queue these wordings' rows in the vector index to be written or dropped."""
+    tx.execute_each(ENQUEUE, [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0} for id_, doc in sorted(places)])
 
 
 def hidden(name: str) -> str:

@@ -14,7 +14,7 @@ from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
-from langgraph_memory.facts.scope import ENQUEUE
+from langgraph_memory.facts.scope import Place, enqueue
 from langgraph_memory.ids import digest
 from langgraph_memory.index import Embedder, Mem0Client, Vector
 
@@ -113,7 +113,7 @@ class Vectors:
         return layout, vectors
 
     def probe(self) -> list[Vector]:
-        return self.embedder.embed(_PROBES, Payer())
+        return self.embedder.embed(_PROBES, upkeep())
 
     def lay_out(self, tx: Tx, probes: list[Vector], *, anew: bool) -> Layout:
         tx.lock("facts:layout")
@@ -133,7 +133,7 @@ class Vectors:
         return layout
 
     def verify(self, layout: Layout) -> None:
-        self._verify(layout, Payer())
+        self._verify(layout, upkeep())
 
     def _verify(self, layout: Layout, payer: Payer, probe: Vector | None = None) -> None:
         if layout.signature == self.embedder.signature or layout.build == self._verified:
@@ -145,7 +145,7 @@ class Vectors:
         self._verified = layout.build
 
     def _queue_lost(self, layout: Layout) -> None:
-        def expected(tx: Tx) -> dict[str, tuple[int, int]]:
+        def expected(tx: Tx) -> dict[str, Place]:
             prefixes = {row.id: layout.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
             waiting = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc)
             rows = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~waiting.exists()))
@@ -156,8 +156,12 @@ class Vectors:
             if row.intact:
                 wanted.pop(row.id, None)
         if wanted:
-            rows = [{"scope": scope, "doc": doc, "ticket": 1, "failures": 0} for scope, doc in sorted(wanted.values())]
-            self.db.write(lambda tx: tx.execute(ENQUEUE, rows))
+            self.db.write(lambda tx: enqueue(tx, wanted.values()))
+
+
+def upkeep() -> Payer:
+    """For calls that no user asked for. They count in the overall spending, and use up nobody's allowance."""
+    return Payer(f"upkeep:{uuid.uuid4().hex}")
 
 
 def cosine(one: Vector, other: Vector) -> float:

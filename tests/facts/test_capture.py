@@ -224,3 +224,50 @@ def test_a_cancelled_capture_is_taken_up_by_the_next_operation(location, open_at
     facts.search("anything")
     memory._core.background.wait()
     assert texts(facts.list()) == ["likes tea"]
+
+
+def test_a_revocation_during_one_part_of_a_long_capture_keeps_the_rest_from_the_model(folder, open_at):
+    model = side_model(lambda messages: is_review(messages) and facts.revoke("s") and None)
+    facts = open_at(folder, model=model).facts("ana")
+    facts.add("has a cat")
+    assert code(facts.remember, ["likes tea", "x" * 32_000], source="s") == "source_revoked"
+    assert [is_review(prompt) for prompt in model.prompts] == [False, True]
+
+
+def test_a_process_with_no_model_leaves_a_failed_extraction_to_one_that_has_it(folder, open_at, caplog):
+    first = open_at(folder, model=side_model(fail))
+    assert code(first.facts("ana").remember, "hi; likes tea", key="k") == "model_failed"
+    first.close()
+    plain = open_at(folder)
+    assert code(plain.facts("ana").remember, "hi; likes tea", key="k") == "no_model"
+    assert (plain.reconcile().remaining, plain.facts("ana").list(state=None)) == (1, [])
+    assert "model=" in caplog.text
+    assert open_at(folder, model=side_model()).reconcile().ok
+    assert texts(plain.facts("ana").list()) == ["likes tea"]
+
+
+def test_a_resolution_has_a_plain_key_and_can_be_repeated(judged):
+    old = judged.add("lives in Rome")
+    review = judged.review(judged.extract("lives in Oslo")[0].id)
+    assert judged.resolve(review, "supersede", targets=[old.id]) == judged.resolve(
+        review, "supersede", targets=[old.id]
+    )
+    assert judged.history(old.id)[-1].key.removeprefix("resolve:").isalnum()
+
+
+def test_polling_an_interrupted_capture_takes_it_up(folder, open_at):
+    interrupts = [KeyboardInterrupt()]
+    memory = open_at(folder, model=side_model(lambda _: interrupts and interrupts.pop()))
+    facts = memory.facts("ana")
+    with pytest.raises(KeyboardInterrupt):
+        facts.remember("likes tea", key="k")
+    assert facts.operation("k").state == "queued"
+    memory._core.background.wait()
+    assert facts.operation("k").state == "done"
+
+
+def test_an_async_review_function_is_refused_before_anything_is_written(facts):
+    async def choose(review):
+        return "activate"
+
+    assert (code(facts.remember, "likes tea", review=choose), facts.list(state=None)) == ("invalid_policy", [])

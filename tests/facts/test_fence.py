@@ -94,7 +94,7 @@ def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(location, name):
         memory.close()
         status = exit_code(spawn(child, step, added))
         assert status in (0, -signal.SIGKILL)
-        found, paid = facts.operation("k"), len(model.prompts)
+        paid, found = len(model.prompts), facts.operation("k")
         memory.drain()
         if found:  # it was journaled, so opening is enough to finish it
             assert sorted(texts(facts.list())) == sorted(expected)

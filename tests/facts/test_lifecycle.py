@@ -1,7 +1,11 @@
 import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from langgraph_memory.facts import Source
+from langgraph_memory.facts.scope import Scope
 from tests.facts.kit import code, day, texts
 
 
@@ -90,3 +94,28 @@ def test_as_of_leaves_out_the_times_when_a_fact_was_off(facts):
     on = facts.set_state(added.id, "active", version=2)
     moments = day(1, 2023), day(2), off.updated_at, on.updated_at
     assert [len(facts.search("call", as_of=moment)) for moment in moments] == [0, 1, 0, 1]
+
+
+def test_revoking_in_a_project_covers_its_agents_present_and_future(memory, facts):
+    agent, others = memory.facts("ana", agent="a"), [memory.facts("ana", "work", "a"), memory.facts("ben", agent="a")]
+    for each in (facts, agent, *others):
+        each.add("said there", source="thread", key="k")
+    changed = facts.revoke("thread", key="r")
+    assert [fact.reason for fact in changed] == ["revoked"] * 2 and facts.revoke("thread", key="r") == changed
+    assert [len(each.search("said")) for each in (facts, agent, *others)] == [0, 0, 1, 1]
+    for each in (agent, memory.facts("ana", agent="new")):
+        assert code(each.remember, "late", source=Source("thread", "m")) == "source_revoked"
+    agent.revoke("own")
+    assert facts.add("still allowed", source="own").state == "active"
+    assert memory.drain() and memory.reconcile(repair=False).ok
+
+
+def test_an_agents_first_write_does_not_slip_past_a_revocation(memory, monkeypatch):
+    checked, real = threading.Event(), Scope.add_wording
+    monkeypatch.setattr(Scope, "add_wording", lambda *args: (checked.set(), time.sleep(0.3), real(*args)))
+    agent = memory.facts("ana", agent="a")
+    with ThreadPoolExecutor() as pool:
+        adding = pool.submit(agent.add, "secret", source="s")
+        assert checked.wait(20)
+        memory.facts("ana").revoke("s")
+        assert agent.get(adding.result().id).reason == "revoked"

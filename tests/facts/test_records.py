@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from langgraph_memory.errors import ConflictError
+from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import Facts, Source
 from tests.facts.kit import code, day, texts
 
@@ -150,3 +150,8 @@ async def test_every_method_has_an_async_twin(folder, open_at):
     facts = open_at(folder).facts("ana")
     await facts.aadd("Tea")
     assert (texts(await facts.asearch("tea")), await facts.aepoch()) == (["Tea"], 1)
+
+
+def test_a_bad_item_of_a_batch_is_named(facts):
+    with pytest.raises(InvalidInputError, match="Item 1: The text is empty"):
+        facts.add_many(["one", "", "three"])

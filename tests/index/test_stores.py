@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from langgraph_memory.budgets import Budget
 from langgraph_memory.facts.erase import erase
 from langgraph_memory.facts.vectors import Layout
 from langgraph_memory.index import Point, minilm, pgvector
@@ -157,3 +158,11 @@ def test_pgvector_outlives_its_connections(postgres_url, open_at):
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = %s", [name]
         )
     assert not facts.search("tea").degraded
+
+
+def test_reindexing_uses_up_no_users_allowance(folder, open_at):
+    memory = open_at(folder, budgets=[Budget("each", embedding_calls=1), Budget("all", per="all", embedding_calls=5)])
+    memory.facts("ana").add("likes tea")
+    assert (memory.reindex(), memory.reindex()) == (1, 1)
+    assert memory.ledger.usage("ana").reported.embedding_calls == 1
+    assert code(memory.reindex) == "budget_exceeded"

@@ -111,7 +111,7 @@ captures = Table(
     Column("source", Str),
     Column("revision", Str),
     Column("thread", Str),  # whose budget pays
-    Column("policy", Str, nullable=False),
+    Column("policy", Str, nullable=False),  # for review, and whether the turns are kept word for word
     Column("said_at", BigInteger, nullable=False),
     Column("holder", Str),
     Column("until", Double, nullable=False),  # the end of the holder's lease, or of the pause after a failure
