@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import hashlib
+import json
 import re
 import secrets
 from collections import deque
@@ -25,7 +26,27 @@ from langchain_core.messages import (
 from pydantic import BaseModel
 
 ERASED = "[erased]"
+SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
+_BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
+_GENERATED_ID = re.compile(r"([a-z_]+[-:]+|[mns])?([0-9a-f]{8}(-?[0-9a-f]{4}){3}-?)?[0-9a-f]{12,16}([-.:]\d+)*")
+_APPROVAL_REQUEST = {"name", "args", "description"}
 _BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
+
+
+def spellings(text: str | None) -> tuple[str, ...]:
+    """A literal, and how it looks inside JSON, JSON within JSON and Python's `repr`, as tools often give it."""
+    if text is None:
+        return ()
+    forms = [text, repr(text)[1:-1], repr(f'"{text}')[2:-1]]
+    for ascii_ in (False, True):
+        once = json.dumps(text, ensure_ascii=ascii_)[1:-1]
+        forms += [once, json.dumps(once, ensure_ascii=ascii_)[1:-1]]
+    return tuple(dict.fromkeys(forms))
+
+
+def may_hold(text: str, length: int) -> bool:
+    """Whether to look in `text` for a literal of this length."""
+    return len(text) >= length and not (length < _BY_CHANCE and _GENERATED_ID.fullmatch(text))
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
@@ -59,7 +80,7 @@ class Fingerprint:
 
     def remove(self, text: str) -> str:
         """`text` with each occurrence replaced; the same object if there is none."""
-        if len(text) < self.length:
+        if not may_hold(text, self.length):
             return text
         import numpy as np
 
@@ -77,16 +98,39 @@ def _hash(salt: str, text: str) -> str:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Redaction:
-    """What must not be stored in one thread: messages and notes by id, and literals by fingerprint."""
+    """What must not be stored in one thread: messages and notes by id, and literals by fingerprint.
+
+    `turns` are erased turns that were still running, by the id of the user's message.
+    """
 
     ids: frozenset[str] = frozenset()
     literals: tuple[Fingerprint, ...] = ()
+    turns: tuple[str, ...] = ()
+
+    def on_write(self, value: Any) -> Any:
+        """`apply`, to what a run is writing: it may have added to an erased turn, under ids that are not known yet."""
+        return self.apply(self._rest_of_turn(value) if self.turns else value)
+
+    def _rest_of_turn(self, value: Any) -> Any:
+        if isinstance(value, AIMessage | ToolMessage):
+            return value if value == (stand_in := marker(value)) else stand_in
+        if isinstance(value, list) and any(map(_is_users, value)):
+            items, turn = [], None
+            for each in value:
+                turn = each.id if _is_users(each) else turn
+                items.append(self._rest_of_turn(each) if turn in self.turns else each)
+            return items
+        if isinstance(value, dict) and (value.get("type") == "tool_call" or value.keys() == _APPROVAL_REQUEST):
+            return call_marker(value)
+        return descend(value, self._rest_of_turn)
 
     def apply(self, value: Any) -> Any:
         """A redacted copy of `value`, or the very same object if nothing in it is erased."""
         if isinstance(value, str):
             for literal in self.literals:
                 value = literal.remove(value)
+            return value
+        if type(value) in SCALARS:
             return value
         if isinstance(value, bytes | bytearray):
             text = value.decode(errors="surrogateescape") if self.literals else ""
@@ -110,10 +154,17 @@ class Redaction:
         return descend(value, self.apply)
 
     def _names(self, stand_in: BaseMessage) -> BaseMessage:
+        def clean(name: Any) -> Any:
+            return name if self.apply(name) is name else "erased"  # providers refuse brackets in a name
+
         for call in getattr(stand_in, "tool_calls", ()):
-            call["name"] = self.apply(call["name"])
-        stand_in.name = self.apply(stand_in.name)
+            call["name"] = clean(call["name"])
+        stand_in.name = clean(stand_in.name)
         return stand_in
+
+
+def _is_users(value: Any) -> bool:
+    return isinstance(value, HumanMessage) or (isinstance(value, ChatMessage) and value.role in ("user", "human"))
 
 
 def _said(message: BaseMessage) -> list[Any]:
@@ -139,6 +190,11 @@ def dict_marker(message: Mapping[str, Any]) -> Mapping[str, Any]:
             for call in calls
         ]
     return message if kept == message else kept
+
+
+def call_marker(call: dict[str, Any]) -> dict[str, Any]:
+    """A tool call without its arguments, which a request for approval describes in words as well."""
+    return call | {"args": {}} | ({"description": ERASED} if "description" in call else {})
 
 
 def descend(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -1,6 +1,6 @@
 """The checkpoints' part of erasure and export. Each function runs in the caller's transaction."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +11,29 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph_memory.checkpoint import records
 from langgraph_memory.checkpoint.blobs import Node, Vault, references
 from langgraph_memory.checkpoint.cache import Cache
-from langgraph_memory.checkpoint.codec import JOIN, LIST, Codec
+from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, Codec
 from langgraph_memory.checkpoint.records import Record, Task
 from langgraph_memory.checkpoint.upkeep import clear, count_rows
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import StorageError
-from langgraph_memory.redaction import ERASED, apply_to_metadata, descend, dict_marker, is_message_dict, marker
+from langgraph_memory.redaction import (
+    ERASED,
+    SCALARS,
+    apply_to_metadata,
+    call_marker,
+    descend,
+    dict_marker,
+    is_message_dict,
+    marker,
+)
 
 __all__ = ["Rewritten", "clear", "contents", "rewrite"]
 
 Change = Callable[[Any], Any]
 
-_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+_USER = ("user", "human")
+_ROLES = (*_USER, "assistant", "ai", "system", "developer", "tool")
 _DISTINCTIVE = 16  # characters; a shorter bare string that equals an erased message may be anything
 
 
@@ -103,23 +113,27 @@ def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict
     A value is given only where it first appears, and likewise each element of a list, so the whole stays linear.
     """
     vault = Vault(tx, thread, Codec(serde), Cache(), read_only=True)
-    build, seen = vault.codec.build, set[Any]()
+    stored, build, seen = _Stored(vault), vault.codec.build, set[Any]()
 
-    def unseen(channel: str, node: Node) -> Iterator[tuple[str, Any]]:
-        (piece,) = vault.load([node])
-        if isinstance(piece, tuple) and piece[0] == LIST:
-            if fresh := [part for part in piece[1:] if (channel, part) not in seen]:
-                seen.update((channel, part) for part in fresh)
-                yield channel, [build(part) for part in fresh]
-        elif (channel, piece) not in seen:
-            seen.add((channel, piece))
-            yield channel, build(piece)
+    def fresh(channel: str, parts: Iterable[Any]) -> Iterator[Node]:
+        for part in parts:
+            if (channel, part) not in seen:
+                seen.add((channel, part))
+                node = stored.branches.get(part, part)
+                yield from fresh(channel, node[1:]) if isinstance(node, tuple) and node[0] == RUN else [part]
 
-    for record in sorted(records.every(vault), key=lambda record: record.id):
+    def unseen(channel: str, root: Any) -> Iterator[tuple[str, Any]]:
+        node = stored.branches.get(root, root)
+        is_list = isinstance(node, tuple) and node[0] == LIST
+        if parts := list(fresh(channel, node[1:] if is_list else [root])):
+            values = [build(piece) for piece in vault.load(parts)]
+            yield channel, values if is_list else values[0]
+
+    for record in sorted(stored.records, key=lambda record: record.id):
         values = dict(pair for channel, node in record.values.items() for pair in unseen(channel, node))
         where = {"ns": record.ns, "checkpoint": record.id, "parent": record.parent}
         yield {"kind": "checkpoint", **where, "metadata": build(record.metadata), "values": values}
-    for task in sorted(records.every_task(vault), key=lambda task: task.checkpoint):
+    for task in sorted(stored.tasks, key=lambda task: task.checkpoint):
         for write in task.writes:
             for channel, value in unseen(write.channel, write.value):
                 where = {"ns": task.ns, "checkpoint": task.checkpoint, "task": task.id}
@@ -188,6 +202,10 @@ class _Edit:
         return {number: new for number, old in every.items() if (new := self.node(old)) != old}
 
 
+def _role(message: Mapping[str, Any]) -> Any:
+    return message.get("role") or message.get("type")
+
+
 class _Copies:
     """Finds erased messages where they have no id: in a graph's input, or as a tool call sent to a node.
 
@@ -198,36 +216,44 @@ class _Copies:
         self._change = change
         self._bodies: list[Any] = []
         self._texts: set[str] = set()
+        self._users: set[str] = set()
         self._calls: list[tuple[Any, Any]] = []
 
     def note(self, value: Any) -> Any:
+        if type(value) in SCALARS:
+            return value
         fields = vars(value) if isinstance(value, BaseMessage) else value if is_message_dict(value) else {}
         if not fields.get("id"):
             return descend(value, self.note)
         if self._change(value) is not value:
             if isinstance(body := fields["content"], str):
                 self._texts |= {body} - {"", ERASED}
+                self._users |= {body} if _role(fields) in _USER else set()
             elif body:
                 self._bodies.append(body)
             calls = [call for call in fields.get("tool_calls") or () if isinstance(call, dict) and call.get("args")]
             self._calls += [(call.get("name"), call["args"]) for call in calls]
         return value
 
-    def _erased(self, body: Any) -> bool:
-        return body in self._texts if isinstance(body, str) else isinstance(body, list) and body in self._bodies
+    def _erased(self, role: Any, body: Any) -> bool:
+        if not isinstance(body, str):
+            return isinstance(body, list) and body in self._bodies
+        # The user's "OK" is no copy of an erased reply that said the same.
+        return body in self._texts and (role not in _USER or body in self._users or len(body) >= _DISTINCTIVE)
 
     def erase(self, value: Any) -> Any:
+        if not (self._texts or self._bodies or self._calls):
+            return value
         if isinstance(value, str):
             return ERASED if len(value) >= _DISTINCTIVE and value in self._texts else value
         if isinstance(value, BaseMessage):
-            return marker(value) if not value.id and self._erased(value.content) else value
+            return marker(value) if not value.id and self._erased(value.type, value.content) else value
         if is_message_dict(value):
-            return dict_marker(value) if not value.get("id") and self._erased(value["content"]) else value
+            return dict_marker(value) if not value.get("id") and self._erased(_role(value), value["content"]) else value
         pair = isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str)
-        if pair and value[0] in _ROLES and self._erased(value[1]):
+        if pair and value[0] in _ROLES and self._erased(*value):
             return value[0], ERASED
         args = value.get("args") if isinstance(value, dict) else None
         if isinstance(args, dict) and (value.get("name"), args) in self._calls:
-            # A request for approval describes the call in words as well.
-            return value | {"args": {}} | ({"description": ERASED} if "description" in value else {})
+            return call_marker(value)
         return descend(value, self.erase)

@@ -188,6 +188,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
             user, record = named_user(config), given
             threads.check_user(thread, user)
             if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
+                if thread.closed:
+                    threads.drop_derived_markers(tx, thread)
                 thread = threads.begin_turn(tx, thread)
             if thread.closed:
                 if ns:
@@ -195,7 +197,9 @@ class JournalSaver(BaseCheckpointSaver[str]):
                 return
             thread = threads.admit(tx, thread, user)
             if erased := threads.redaction(tx, thread):
-                clean = {key: codec.split(erased.apply(value)) for key, value in checkpoint["channel_values"].items()}
+                clean = {
+                    key: codec.split(erased.on_write(value)) for key, value in checkpoint["channel_values"].items()
+                }
                 record = replace(record, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, erased.apply)))
             vault = self._vault(tx, thread)
             nodes = vault.store([*record.values.values()])
@@ -224,7 +228,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
             thread = threads.admit(tx, thread, named_user(config))
             erased = threads.redaction(tx, thread)
             vault = self._vault(tx, thread)
-            nodes = vault.store([codec.split(erased.apply(value)) for _, value in writes] if erased else given)
+            nodes = vault.store([codec.split(erased.on_write(value)) for _, value in writes] if erased else given)
             entries: dict[int, Write] = {}
             for position, ((channel, _), node) in enumerate(zip(writes, nodes, strict=True)):
                 idx = WRITES_IDX_MAP.get(channel, position)

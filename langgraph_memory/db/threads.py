@@ -1,5 +1,6 @@
 """Threads: who owns them, what was erased from them, and copying and deleting their history."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from langgraph_memory.db import keywords
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import history
 from langgraph_memory.db.schema.core import markers, threads
-from langgraph_memory.db.sql import Str, upsert
+from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
 from langgraph_memory.redaction import Fingerprint, Redaction
@@ -17,6 +18,7 @@ from langgraph_memory.redaction import Fingerprint, Redaction
 _FIND = select(threads).where(threads.c.name == bindparam("name"))
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
+_DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
 
 
@@ -26,7 +28,7 @@ class Thread:
 
     A run that an erasure overtakes still holds the erased text, and may write it under new ids or in other channels.
     So the erasure sets `guard`, which stays until the thread's next turn begins: `{"closed": True}` drops every
-    write, and `{"literals": [...]}` redacts them.
+    write, and `{"literals": [...], "turns": [...]}` redacts them.
     """
 
     id: int
@@ -108,27 +110,47 @@ def _foreign(thread: Thread, what: str) -> ConflictError:
 
 
 def redaction(tx: Tx, thread: Thread) -> Redaction | None:
-    """What must be taken out of anything written to this thread; None if nothing was ever erased from it."""
+    """What must be taken out of anything written to this thread; None if nothing must."""
     if not thread.generation:
         return None
-    literals = tuple(Fingerprint(**stored) for stored in (thread.guard or {}).get("literals", ()))
-    return Redaction(frozenset(tx.execute(_MARKERS, {"thread": thread.id}).scalars()), literals)
+    guard, ids = thread.guard or {}, frozenset(tx.execute(_MARKERS, {"thread": thread.id}).scalars())
+    literals = tuple(Fingerprint(**stored) for stored in guard.get("literals", ()))
+    return Redaction(ids, literals, tuple(guard.get("turns", ()))) if ids or guard else None
 
 
 def mark(tx: Tx, thread: Thread, erased: Redaction, *, closed: bool = False) -> Thread:
     """Record an erasure, so that nothing writes it back."""
     tx.execute_each(_MARK, [{"thread": thread.id, "id": id_} for id_ in erased.ids])
-    literals = [*(thread.guard or {}).get("literals", ()), *map(asdict, erased.literals)]
-    guard = {"closed": True} if closed or thread.closed else {"literals": literals} if literals else None
-    return change(tx, thread, generation=thread.generation + 1, guard=guard)
+    old = thread.guard or {}
+    literals = [*old.get("literals", ()), *map(asdict, erased.literals)]
+    guard = _guard(thread, literals=literals, turns=sorted({*old.get("turns", ()), *erased.turns}))
+    return change(
+        tx, thread, generation=thread.generation + 1, guard={"closed": True} if closed or thread.closed else guard
+    )
+
+
+def _guard(thread: Thread, **parts: list[Any]) -> dict[str, Any] | None:
+    return {name: part for name, part in ((thread.guard or {}) | parts).items() if part} or None
 
 
 def drop_literals(tx: Tx, name: str, literals: list[dict[str, Any]]) -> None:
     """Forget fingerprints that no run in flight can need any more."""
     lock(tx, name)
     if (thread := find(tx, name)) and thread.guard and not thread.closed:
-        kept = [each for each in thread.guard["literals"] if each not in literals]
-        change(tx, thread, guard={"literals": kept} if kept else None)
+        kept = [each for each in thread.guard.get("literals", ()) if each not in literals]
+        change(tx, thread, guard=_guard(thread, literals=kept))
+
+
+def resume_turn(tx: Tx, thread: Thread) -> Thread:
+    """An erased turn goes on from its rewritten checkpoint, in a run that never held the text."""
+    return change(tx, thread, guard=_guard(thread, turns=[]))
+
+
+def drop_derived_markers(tx: Tx, thread: Thread) -> None:
+    """For a thread that starts afresh: a message with no id gets the same one if the same words open it again."""
+    ids = filter(_DERIVED_ID.fullmatch, tx.execute(_MARKERS, {"thread": thread.id}).scalars().all())
+    for batch in batches(list(ids)):
+        tx.execute(delete(markers).where(markers.c.thread == thread.id, markers.c.id.in_(batch)))
 
 
 def begin_turn(tx: Tx, thread: Thread) -> Thread:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ from langgraph_memory.errors import StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as facts
-from langgraph_memory.redaction import Fingerprint, Redaction, marker
+from langgraph_memory.redaction import Fingerprint, Redaction, marker, may_hold
 
 _JOB = "erasure:"  # a setting for each erasure that has something left to do
 _PUT = upsert(core.settings, replace=["value"])
@@ -42,6 +42,7 @@ class _Outcome:
     undecodable: list[str] = field(default_factory=list)
     elsewhere: int = 0
     adopted: bool = False
+    in_ids: bool = False
 
 
 class _RolledBack(Exception):
@@ -72,6 +73,9 @@ class Eraser:
         out_of_reach = [
             *[f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"]
             * bool(outcome.elsewhere),
+            *["thread or message ids that hold the text, which stay as they are"] * outcome.in_ids,
+            *["what those turns put in other state channels, such as files: erase that with text="]
+            * bool(outcome.counts["checkpoints"] and (selector.fact or selector.source)),
             *["the originals of adopted memories, in your own Mem0"] * outcome.adopted,
             *["the database server's dead rows and write-ahead log, until it recycles them"]
             * (self.db.backend.folder is None),
@@ -89,6 +93,9 @@ class Eraser:
         holdings = [self._holding(tx, thread, look_inside=selector.text is None) for thread in owned]
         reach = Reach(selector, erased, [] if selector.everything else holdings)
         literals = tuple(map(Fingerprint.of, selector.literals))
+        if text := selector.text:
+            ids = (id_ for each in holdings for id_ in (each.thread.name, *(row.id for row in each.rows)))
+            outcome.in_ids = any(text in id_ and may_hold(id_, len(text)) for id_ in ids)
         for holding in holdings:
             if selector.everything or holding.thread.name == selector.thread:
                 _clear(tx, holding, outcome, forget_user=selector.everything)
@@ -99,41 +106,27 @@ class Eraser:
         return outcome
 
     def _holding(self, tx: Tx, thread: Thread, *, look_inside: bool) -> Holding:
-        rows = history.held(tx, thread.id)
-        listed, turn = {row.id for row in rows}, None
-        unlisted: dict[str, str | None] = {}
-        for message in self._checkpointed(tx, thread) if look_inside else ():
-            turn = message.id if role_of(message) == "user" else turn
-            if message.id and message.id not in listed and role_of(message) != "system":
-                unlisted.setdefault(message.id, turn)
-        return Holding(thread, rows, list(history.all_summaries(tx, thread.id)), unlisted)
-
-    def _checkpointed(self, tx: Tx, thread: Thread) -> Iterator[BaseMessage]:
-        """The messages in a thread's checkpoints and writes, in the order in which they first appear."""
+        holding = Holding(thread, history.held(tx, thread.id), list(history.all_summaries(tx, thread.id)))
         try:
-            for record in rewrite.contents(tx, thread, self.serde):
-                for value in record["values"].values() if "values" in record else [record["value"]]:
-                    yield from (
-                        each
-                        for each in (value if isinstance(value, list) else [value])
-                        if isinstance(each, BaseMessage)
-                    )
+            _find_unlisted(holding, rewrite.contents(tx, thread, self.serde) if look_inside else ())
         except StorageError as error:
             if error.code != "undecodable":  # which the rewrite meets too, and reports
                 raise
+        return holding
 
     def _redact(
         self, tx: Tx, holding: Holding, reach: Reach, literals: tuple[Fingerprint, ...], outcome: _Outcome
     ) -> None:
         thread, redaction = holding.thread, reach.redaction(holding)
-        rows = [row for row in holding.gone_rows if (message := row.message) != marker(message)]
+        rows = [row for row in holding.gone_rows if (message := row.message) != redaction.apply(marker(message))]
         summaries = [summary.id for summary in holding.summaries if summary.id in holding.gone]
         history.blank(tx, thread.id, rows, redaction)
         history.drop_summaries(tx, thread.id, summaries)
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
-        is_running = any(lane.turn for lane in lanes.of_thread(tx, thread.id))
-        if holding.gone or literals or changed != rewrite.Rewritten() or is_running:
-            threads.mark(tx, thread, Redaction(redaction.ids, literals))
+        running = {lane.request_depth for lane in lanes.of_thread(tx, thread.id) if lane.turn}
+        turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
+        if holding.gone or literals or changed != rewrite.Rewritten() or running:
+            threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
         _count(outcome, rows, len(summaries), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
@@ -183,6 +176,26 @@ def _lock_threads(tx: Tx, user: str, also: str | None) -> list[Thread]:
     for thread in found:
         threads.check_claim(thread, user, thread.project or "")
     return found
+
+
+def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
+    """Follow each checkpoint's parents, to learn in which turn a message first appeared."""
+    listed = {row.id for row in holding.rows}
+    places: dict[str | None, tuple[str | None, ...]] = {}  # by checkpoint: its turn, latest message and caller
+    nowhere = (None, None, None)
+    for record in sorted(records, key=lambda record: record["checkpoint"]):
+        turn, latest, caller = places.get(record.get("parent", record["checkpoint"]), nowhere)
+        if record["ns"] and record["kind"] == "checkpoint":
+            caller = places.get(record["metadata"].get("parents", {}).get(""), nowhere)[1]
+        for value in record["values"].values() if "values" in record else [record["value"]]:
+            for message in value if isinstance(value, list) else [value]:
+                if not isinstance(message, BaseMessage) or role_of(message) == "system":
+                    continue
+                turn, latest = message.id if role_of(message) == "user" else turn, message.id
+                if latest and latest not in listed and latest not in holding.unlisted:
+                    holding.unlisted[latest] = turn
+                    holding.callers |= {latest: caller} if caller else {}
+        places[record["checkpoint"]] = turn, latest, caller
 
 
 def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) -> None:

@@ -14,7 +14,7 @@ from langgraph_memory.context.summaries import Summary
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased
-from langgraph_memory.redaction import ERASED, Fingerprint, Redaction, marker
+from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, marker, may_hold
 
 # Such an id names one message wherever it is found. An application's own, like "1", may name another in each thread.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -23,12 +23,18 @@ _OURS = re.compile(r"n[0-9a-f]{16}|s[0-9a-f]{12}")
 
 @dataclass
 class Holding:
-    """What one thread holds. `unlisted` is the turn, by id, of each message that only its checkpoints have."""
+    """What one thread holds.
+
+    Attributes:
+        unlisted: The turn, by id, of each message that only its checkpoints have.
+        callers: For those of them that a subgraph said, the message that it was run on.
+    """
 
     thread: Thread
     rows: list[Held]
     summaries: list[Summary]
-    unlisted: dict[str, str | None]
+    unlisted: dict[str, str | None] = field(default_factory=dict)
+    callers: dict[str, str] = field(default_factory=dict)
     gone: set[str] = field(default_factory=set)
 
     @property
@@ -43,7 +49,7 @@ class _Known(Fingerprint):
     literal: str = ""
 
     def remove(self, text: str) -> str:
-        return text.replace(self.literal, ERASED) if self.literal in text else text
+        return text.replace(self.literal, ERASED) if self.literal in text and may_hold(text, self.length) else text
 
 
 class Reach:
@@ -56,14 +62,15 @@ class Reach:
         self._ids: set[Any] = set()  # (thread, id), and alone those ids that are unique
         self._turns = _turns(selector, erased)
         self.fact_ids = frozenset(id_ for id_, _ in self._receipts)
+        self._older = _held_earlier(selector.thread, holdings)
         for holding in holdings:
-            self._add(holding, self._named(holding))
+            self._add(holding, set(self._named(holding)) - self._older)
         while any([self._add(holding, self._resting(holding)) for holding in holdings]):  # noqa: C419
             pass
 
     def redaction(self, holding: Holding) -> Redaction:
         """For the thread's checkpoints, which may hold results of our tools that history has not seen yet."""
-        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, self)
+        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, reach=self)
 
     def later_replies(self, holding: Holding) -> list[str]:
         replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
@@ -115,12 +122,25 @@ class Reach:
                 yield row.id
             if row.id in holding.gone and not self._literals:
                 yield from row.refs.get("written", ())
+        if not self._literals:
+            yield from self._following(holding)
         depths = sorted(depth for row in holding.gone_rows for depth in row.depths)
         for summary in holding.summaries:
             read_one = bisect_left(depths, summary.seen_start) < bisect_left(depths, summary.seen_stop)
             if read_one or self.touches(summary.basis.get("refs", {})):
                 yield summary.id
                 yield from () if self._literals else summary.basis.get("written", ())
+
+    def _following(self, holding: Holding) -> Iterable[str]:
+        """What sub-agents said within an erased turn, and notes that carry erased words on."""
+        gone = holding.gone
+        yield from (id_ for id_, caller in holding.callers.items() if caller in gone)
+        nested = {row.id for row in holding.rows if gone.intersection(row.refs.get("within", ()))}
+        for row in holding.rows:
+            if row.turn in nested or gone.intersection(row.refs.get("revises", ())):
+                yield row.id
+            elif row.role == "note" and gone.intersection(row.refs.get("written", ())):
+                yield from [row.id] * any(text in row.message.text for text in self._texts)
 
     def _add(self, holding: Holding, ids: Iterable[str]) -> bool:
         new = set(ids) - holding.gone
@@ -129,6 +149,18 @@ class Reach:
         self._ids |= {(row.origin, row.id) for row in holding.rows if row.id in new}
         self._ids |= {id_ for id_ in new if _UNIQUE.search(id_) or _OURS.fullmatch(id_)}
         return bool(new)
+
+
+def _held_earlier(thread: str | None, holdings: Sequence[Holding]) -> set[str]:
+    """Messages that an older thread has too were said there, and stay there when `thread`, which copied them, goes."""
+    age = next((holding.thread.id for holding in holdings if holding.thread.name == thread), 0)
+    return {
+        id_
+        for holding in holdings
+        if holding.thread.id < age
+        for id_ in (*holding.unlisted, *(row.id for row in holding.rows if row.origin is None))
+        if _UNIQUE.search(id_)
+    }
 
 
 def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | None]]:
@@ -150,6 +182,7 @@ class _Thorough(Redaction):
     reach: Reach | None = None
 
     def apply(self, value: Any) -> Any:
-        if isinstance(value, BaseMessage) and self.reach and (refs := refs_of(value)) and self.reach.touches(refs):
+        refs = type(value) not in SCALARS and isinstance(value, BaseMessage) and refs_of(value)
+        if refs and self.reach and self.reach.touches(refs):
             return marker(value)
         return Redaction.apply(self, value)

@@ -1,6 +1,5 @@
 """The argument of an erasure."""
 
-import json
 from dataclasses import dataclass, fields
 from typing import get_args
 
@@ -10,7 +9,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Source, checks
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import Note, NoteKind, NoteStatus
-from langgraph_memory.redaction import ERASED
+from langgraph_memory.redaction import ERASED, spellings
 
 _LITERAL_CHARS = range(3, 32_001)
 _STRUCTURE = (
@@ -82,9 +81,4 @@ class Selector:
 
     @property
     def literals(self) -> tuple[str, ...]:
-        """The text, and how it looks inside JSON, as tools often give it."""
-        if self.text is None:
-            return ()
-        return tuple(
-            dict.fromkeys([self.text, *(json.dumps(self.text, ensure_ascii=ascii_)[1:-1] for ascii_ in (False, True))])
-        )
+        return spellings(self.text)

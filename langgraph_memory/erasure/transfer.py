@@ -1,14 +1,17 @@
 """Exporting all that is held on a user as JSON Lines, and importing such an export."""
 
+import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
+from dataclasses import fields as dataclass_fields
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from pydantic import BaseModel
 from sqlalchemy import insert, select
 
 from langgraph_memory.budgets import Ledger
@@ -44,7 +47,22 @@ def export(db: Database, ledger: Ledger, serde: SerializerProtocol, user: str) -
             yield from db.read(partial(_thread, name=name, serde=serde))
         yield {"type": "usage", **ledger.usage(user).to_dict()}
 
-    return (_AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(record)) + "\n" for record in records())
+    return (_AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(_plain(record))) + "\n" for record in records())
+
+
+def _plain(value: Any) -> Any:
+    """State may hold what JSON cannot: any key, sets, arrays, NaN. `dumps` gives what is left as text."""
+    if isinstance(value, BaseModel):
+        value = {**vars(value), **(value.model_extra or {})}
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclass_fields(value)}
+    elif hasattr(value, "dtype"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[Record]:

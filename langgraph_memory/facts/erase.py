@@ -4,6 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Column, Row, Table, delete, select, update
@@ -18,6 +19,7 @@ from langgraph_memory.facts.records import Record, Wording
 from langgraph_memory.facts.scope import HERE, Address, Scope, addresses, hidden
 from langgraph_memory.facts.values import Source
 from langgraph_memory.facts.vectors import set_setting, setting
+from langgraph_memory.redaction import may_hold, spellings
 
 _REVOKE = upsert(revocations)
 
@@ -117,8 +119,13 @@ class _Erasure:
         if self.everything:
             self._forget_names()
 
+    @cached_property
+    def _literals(self) -> tuple[str, ...]:
+        return spellings(self.text)
+
     def _has_text(self, *values: object) -> bool:
-        return self.text is not None and any(value is not None and self.text in str(value) for value in values)
+        texts = (str(value) for value in values if value is not None)
+        return any(each in text and may_hold(text, len(each)) for text in texts for each in self._literals)
 
     def _from_source(self, source: str | None, revision: str | None) -> bool:
         return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
