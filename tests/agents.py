@@ -101,7 +101,7 @@ def wired(nodes, model, tools=(), checkpointer=None):
     graph.add_edge(START, "recall")
     for node in ("recall", "tools"):
         graph.add_conditional_edges(node, before_model, ["compact", "model", "remember"])
-    graph.add_edge("compact", "model")
+    graph.add_conditional_edges("compact", nodes.stopped, {True: "remember", False: "model"})
     graph.add_conditional_edges("model", lambda state: "tools" if state["messages"][-1].tool_calls else "remember")
     graph.add_edge("remember", END)
     return graph.compile(checkpointer=checkpointer).with_config(callbacks=[nodes.meter])

@@ -9,18 +9,18 @@ from langchain_core.messages import BaseMessage
 from langgraph_memory.context import lanes, store
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.lanes import Lane
-from langgraph_memory.context.messages import Item, digest_of, identified, refs_of, role_of
+from langgraph_memory.context.messages import Item, Refs, digest_of, identified, refs_of, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.identity import missing_user
-from langgraph_memory.redaction import Redaction, marker
+from langgraph_memory.redaction import ERASED, Redaction, marker
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Which agent runs in which thread, for whom. `shared` is as in `threads.claim`."""
+    """Which agent runs in which thread, for whom. `shared` is as in `threads.claim`; `stateless` is no checkpointer."""
 
     thread: str
     agent: str
@@ -29,6 +29,7 @@ class Place:
     project: str = "default"
     shared: bool = False
     needs_user: bool = False
+    stateless: bool = False
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Branch:
     items: list[Item] = field(default_factory=list)
     erased: frozenset[str] = frozenset()
     stopped: bool = False
+    _within: Refs | None = None
 
     @classmethod
     def open(
@@ -63,10 +65,14 @@ class Branch:
             lane = next((each for each in others if (each.agent, each.path) == (place.agent, place.path)), None)
             lane = lane or Lane(thread.id, place.agent, place.path)
             # State may lose our keys, as a nested agent's does. The lane's copy is checked like any other.
-            start = View.of(view.plain()) if view else replace(View.of(lane.data.get("view", {})), base=0, inherited=0)
+            left = replace(View.of(lane.data.get("view", {})), base=0, inherited=0, recalled=False)
+            start = View.of(view.plain()) if view else left
             branch = cls(db, thread, lane, start)
+            branch._within = _outer_request(tx, others, place.path)
+            if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
+                branch.thread = threads.resume_turn(tx, thread)
             branch._store(tx, place, messages)
-            branch.stopped = any(other.stopped == branch.view.turn for other in others)
+            branch.stopped = lanes.is_stopped(others, place.path, branch.view.turn)
             if running is not None and not branch.thread.closed:
                 branch._advance(tx, running)
             return branch
@@ -113,9 +119,8 @@ class Branch:
 
     def asked_to_stop(self) -> bool:
         """Whether a stop has been requested by now."""
-        return any(
-            lane.stopped == self.view.turn for lane in self.db.read(lambda tx: lanes.of_thread(tx, self.thread.id))
-        )
+        others = self.db.read(lambda tx: lanes.of_thread(tx, self.thread.id))
+        return lanes.is_stopped(others, self.lane.path, self.view.turn)
 
     def save_view(self, tx: Tx) -> None:
         self.lane.data["view"] = self.view.plain()
@@ -142,6 +147,10 @@ class Branch:
         self._find_base(tx, head, messages[count : count + 1])
         base = self.view.base
         named = [identified(message, base + at - count if at >= count else at) for at, message in enumerate(messages)]
+        if place.stateless or self.lane.data.get("unnamed"):
+            named[count:] = self._under_stored_ids(tx, named[count:], place.stateless)
+        if not all(message.id for message in messages):
+            self.lane.data["unnamed"] = True
         named = self._redact(tx, named)
         self.lead, self.items = self._items(named[:count], -count, None), self._items(named[count:], base, None)
         if self.thread.closed:
@@ -158,6 +167,23 @@ class Branch:
         turn = f"{self.chain.prefix(request.depth + 1).branch:x}.{request.depth}" if request else "-"
         if turn != self.view.turn:
             self.view.begin_turn(turn, request.depth if request else base)
+
+    def _under_stored_ids(self, tx: Tx, messages: list[BaseMessage], stateless: bool) -> list[BaseMessage]:
+        """A message that has only been given a new id keeps the old, or it would be captured and summarised again.
+
+        That befalls one that had none and, with no checkpointer, all finished turns of a transcript that is sent again.
+        """
+        base = self.view.base
+        stored = store.identities(tx, self.thread.id, self.lane.head, base, base + len(messages))
+        resent = _last_request(messages) if stateless else 0
+        for at, (id_, digest) in enumerate(stored):
+            if (message := messages[at]).id == id_:
+                continue
+            renamed = message.model_copy(update={"id": id_})
+            had_none = identified(message.model_copy(update={"id": None}), base + at).id == id_
+            if had_none or (at < resent and digest_of(renamed) == digest):
+                messages[at] = renamed
+        return messages
 
     def _find_base(self, tx: Tx, head: Chain, first: Sequence[BaseMessage]) -> None:
         """Check that what the view calls evicted is in history, and has indeed left the state."""
@@ -178,11 +204,12 @@ class Branch:
             return messages
         late: set[str] = set()
         if self.thread.guard:
-            at = max((at for at, message in enumerate(messages) if role_of(message) == "user"), default=0)
+            at = _last_request(messages)
             request = [str(message.id) for message in messages[at : at + 1] if message.id not in redaction.ids]
             is_new_turn = bool(request) and not store.known(tx, self.thread.id, request)
-            for message in messages[:at] if is_new_turn else messages:
-                if message.id not in redaction.ids and (self.thread.closed or redaction.apply(message) is not message):
+            earlier = messages[:at] if is_new_turn else messages
+            for message, clean in zip(earlier, redaction.on_write(earlier), strict=True):
+                if message.id not in redaction.ids and (self.thread.closed or clean is not message):
                     late.add(str(message.id))
             if late:
                 self.thread = threads.mark(tx, self.thread, Redaction(frozenset(late)))
@@ -199,15 +226,20 @@ class Branch:
             id_, role = str(message.id), role_of(message)
             turn = id_ if role == "user" else turn
             refs = {"facts": sent["facts"]} if role == "assistant" and depth == sent.get("depth") else refs_of(message)
-            items.append(Item(depth, message, id_, digest_of(message), role, turn, refs=refs))
+            items.append(
+                Item(depth, message, id_, digest_of(message), role, turn, refs=self._within if role == "user" else refs)
+            )
         return items
 
     def _advance(self, tx: Tx, running: bool) -> None:
         """Move the lane here: its head, its calibration, and whether its turn was asked to stop."""
         lane, turn = self.lane, self.view.turn
-        if self.stopped and self.chain.common(lane.head) < lane.head.depth:  # rewound, so this is another run
+        is_rewound = self.chain.common(lane.head) < lane.head.depth
+        # A nested agent may be entered again by the very run that was stopped.
+        is_taken_up = running and (lane.stopped, lane.turn) == (turn, None) and (not lane.path or not self.request)
+        if self.stopped and (is_rewound or is_taken_up):  # another run, with no new message from the user
             lanes.clear_stop(tx, self.thread.id, turn)
-            self.stopped = False
+            self.stopped = self.asked_to_stop()
         data = {**lane.data, "head": self.chain.plain(), "calibration": self._calibrated().plain()}
         if (lead := [item.digest for item in self.lead]) != data.get("lead_digests", []):
             data |= {"lead_digests": lead, "lead": store.keep(tx, self.thread.id, self.lead)}
@@ -220,5 +252,26 @@ class Branch:
         at = sent.get("depth", -1) - self.view.base
         if not 0 <= at < len(self.items) or self.chain.prefix(sent["depth"]).branch != sent["branch"]:
             return self.calibration
-        usage = getattr(self.items[at].message, "usage_metadata", None) or {}
-        return self.calibration.learn(sent["tokens"], usage.get("input_tokens") or 0)
+        reply = self.items[at].message
+        reported = (getattr(reply, "usage_metadata", None) or {}).get("input_tokens")
+        # With a tool that the provider runs, such as a web search, the count is a sum over its hidden calls.
+        if not reported or any(block["type"] == "server_tool_call" for block in reply.content_blocks):
+            return self.calibration
+        return self.calibration.learn(sent["tokens"], reported, self.lane.data["frame"]["window"])
+
+
+def _last_request(messages: Sequence[BaseMessage]) -> int:
+    return next((at for at in reversed(range(len(messages))) if role_of(messages[at]) == "user"), 0)
+
+
+def _outer_request(tx: Tx, others: Sequence[Lane], path: str) -> Refs | None:
+    """For a sub-agent, the user's message that its caller is answering: erasing that turn takes the sub-agent's too."""
+    outer = (lane for lane in others if lane.request_depth is not None and path.startswith(f"{lane.path}|"))
+    lane = max(outer, key=lambda lane: len(lane.path), default=None)
+    if lane is None or (depth := lane.request_depth) is None:
+        return None
+    return {"within": [item.id for item in store.read(tx, lane.thread, lane.head, depth, depth + 1)]}
+
+
+def _is_resumed(messages: Sequence[BaseMessage], erased_turns: Sequence[str]) -> bool:
+    return any(message.id in erased_turns and message.content == ERASED for message in messages)

@@ -4,7 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 from langgraph_memory.context import blocks
 from langgraph_memory.context.prompt import Layout, check_fits, lay_out
@@ -104,8 +104,12 @@ class Compaction:
         """Rebuild summaries that were erased, or whose writer saw something that no longer stands."""
         missing = [at for at, summary in enumerate(self.session.shown_summaries()) if summary is None]
         for at in missing:
-            self.view.summaries[at] = self.writer.rebuilt(*self.view.summaries[at][1:]).ref
+            self.view.summaries[at] = self._rebuilt(self.view.summaries[at])
         return bool(missing)
+
+    def _rebuilt(self, ref: list[Any]) -> list[Any]:
+        """It keeps its level in the view, or it would split the run of one level that it stands in."""
+        return [self.writer.rebuilt(*ref[1:]).id, *ref[1:]]
 
     def _stub(self) -> bool:
         return self._advance("stubbed")
@@ -168,11 +172,12 @@ class Compaction:
                 summary and summary.basis.get("fallback") and summary.stop - summary.start <= _LARGEST_UPGRADE
             )
             if worth_redoing and self.writer.has_model:
-                better = self.writer.rebuilt(*before[at][1:])
-                self.view.summaries[at] = better.ref if self.writer.has_model else before[at]
+                better = self._rebuilt(before[at])
+                self.view.summaries[at] = better if self.writer.has_model else before[at]
         while crowd := _crowded(self.session):
             parts = list(filter(None, self.session.shown_summaries()[crowd]))
-            self.view.summaries[crowd] = [self.writer.merged(parts).ref]
+            level = max(ref[3] for ref in self.view.summaries[crowd]) + 1
+            self.view.summaries[crowd] = [self.writer.merged(parts, level).ref]
             if len(self.view.summaries) == 1:
                 break
         return self.view.summaries != before

@@ -30,6 +30,12 @@ class Lane:
     def head(self) -> Chain:
         return Chain.of(self.data.get("head", ()))
 
+    @property
+    def request_depth(self) -> int | None:
+        """Where the user's message that began the running turn stands."""
+        depth = (self.turn or "").partition(".")[2]
+        return int(depth) if depth else None
+
     def save(self, tx: Tx) -> None:
         tx.run(_SAVE, {name: getattr(self, name) for name in ("thread", "agent", "path", "turn", "data")})
 
@@ -57,6 +63,14 @@ def request_stop(tx: Tx, name: str) -> bool:
         return False
     running = update(lanes).where(lanes.c.thread == thread.id, lanes.c.turn.is_not(None))
     return bool(tx.execute(running.values(stopped=lanes.c.turn).returning(lanes.c.agent)).all())
+
+
+def is_stopped(others: list[Lane], path: str, turn: str) -> bool:
+    """Whether a turn was asked to stop, itself or as part of the turn of an agent that called it."""
+    return any(
+        lane.stopped == turn or (lane.turn and lane.stopped == lane.turn and path.startswith(lane.path + "|"))
+        for lane in others
+    )
 
 
 def clear_stop(tx: Tx, thread: int, turn: str) -> None:

@@ -159,13 +159,15 @@ class Calibration:
     def estimated(self, real: float) -> int:
         return int((real - self.extra) / self.scale)
 
-    def learn(self, estimate: int, reported: int) -> "Calibration":
+    def learn(self, estimate: int, reported: int, window: int) -> "Calibration":
         """Follow a reported count. Small drifts are ignored, since a change moves every cut and misses the cache."""
         if reported < estimate / 2 or 0.85 <= reported / self.real(estimate) <= 1.04:
             return self  # a count that low leaves out cached tokens, or comes from a server that truncates
         # A short prompt says little about scale: its error is mostly fixed overhead.
         scale = min(max(reported / estimate * 1.03, 0.8), 2.5) if estimate >= 500 else self.scale
-        return Calibration(round(scale, 3), max(0, round(reported - estimate * scale)))
+        extra = max(0, round(reported - estimate * scale))
+        # More than this is no overhead but one call's own doing. Believed, it could leave no room for any next call.
+        return self if extra > window // 4 else Calibration(round(scale, 3), extra)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from langgraph_memory.context.standing import Receipts, Standing
 from langgraph_memory.context.summaries import Summary
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.context.view import View
+from langgraph_memory.db import keywords
 from langgraph_memory.redaction import marker
 
 WITHDRAWN = "[withdrawn]"
@@ -78,9 +79,13 @@ class Session:
         return self.frame.system + sum(self.counter.message(item.message, item.digest) for item in self.branch.lead)
 
     @property
+    def fixed_tokens(self) -> int:
+        return self.system_tokens + self.frame.tools
+
+    @property
     def limits(self) -> Limits:
-        fixed = self.system_tokens + self.frame.tools
-        return Limits.of(self.frame.window, fixed, self.settings.compaction, self.branch.calibration, self.view.cap)
+        policy, calibration = self.settings.compaction, self.branch.calibration
+        return Limits.of(self.frame.window, self.fixed_tokens, policy, calibration, self.view.cap)
 
     def fork(self) -> "Session":
         """A copy to try things on."""
@@ -203,13 +208,19 @@ class Session:
             }
         return Editor(self.book, self.settings.notes, gone, self._cite, self._fits, request, stamp)
 
-    def keep_notes(self, editor: Editor) -> None:
-        """Take an editor's notebook. History gets a copy of each note, so that erasure finds it on any checkpointer."""
-        old = {note["uid"] for note in self.book.get("notes", ())}
-        items = [_note_item(note) for note in editor.notes.values() if note["uid"] not in old]
-        if items:
-            self.branch.write(lambda tx: store.keep(tx, self.branch.thread.id, items))
+    def keep_notes(self, editor: Editor) -> bool:
+        """Take an editor's notebook. History gets a copy of each note, so that erasure finds it on any checkpointer.
+
+        False if an erasure came first. The notes may then hold erased text, and are not taken.
+        """
+        old = {note["number"]: note for note in self.book.get("notes", ())}
+        versions = ((note, old.get(number, {})) for number, note in editor.notes.items())
+        items = [_note_item(note, before) for note, before in versions if note["uid"] != before.get("uid")]
+        thread = self.branch.thread
+        if items and not self.branch.write(lambda tx: store.keep(tx, thread.id, items)) and not thread.closed:
+            return False
         self.book = editor.book
+        return True
 
     def _fits(self, notes: list[Stored]) -> bool:
         block = tagged("notes", "\n".join(map(notebook.line, notes)))
@@ -247,7 +258,9 @@ def _as_marker(item: Item, text: str) -> Item:
     return replace(item, message=message, digest=digest_of(message), refs=None)
 
 
-def _note_item(note: Stored) -> Item:
+def _note_item(note: Stored, before: Stored) -> Item:
     message = ChatMessage(content=note["text"], role="note", id=note["uid"], name=note.get("key"))
     refs = merge_refs(*note.get("cites", ()), {"written": note.get("written", [])})
+    if set(keywords.query_terms(before.get("text", ""))) & set(map(keywords.term, keywords.words(note["text"]))):
+        refs["revises"] = [before["uid"]]  # it keeps some of those words, so it is erased with them
     return Item(-1, message, note["uid"], digest_of(message), "note", note.get("turn"), refs=refs)

@@ -116,6 +116,9 @@ def _clipped(message: BaseMessage, id_: str, text: str, whole: list[Any], chars:
     if whole:
         # Thinking must come first, and calls last.
         at = next((at for at, block in enumerate(whole) if block.get("type") in CALL_BLOCKS), len(whole))
-        content = [*whole[:at], *([{"type": "text", "text": shown}] if shown else []), *whole[at:]]
+        # OpenAI refuses a reasoning item without the item that followed it, which it knows by id.
+        texts = (block for block in message.content if isinstance(block, dict) and block.get("type") == "text")
+        named = next(({"id": block["id"]} for block in texts if "id" in block), {})
+        content = [*whole[:at], *([{"type": "text", "text": shown, **named}] if shown else []), *whole[at:]]
     clipped = message.model_copy(update={"content": content})
     return _cut_arguments(clipped, chars, cut, lambda call: False) if isinstance(clipped, AIMessage) else clipped

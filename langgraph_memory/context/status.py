@@ -62,16 +62,19 @@ class Status:
 
 
 def allowance(session: Session, layout: Layout) -> int:
-    """Half the room for each stretch of a turn, and never more than the window has left."""
+    """Half the room for each stretch of a turn, and never more than the window has left or finished turns can give."""
     since = (shown for shown in layout.live if shown.depth >= session.view.fixed_at)
     spent = sum(shown.tokens for shown in since if shown.message.type == "tool" and shown.message.name in READING_TOOLS)
-    return max(min(session.limits.room // 2 - spent, session.limits.usable - layout.tokens), 0)
+    start, limits = session.branch.turn_start, session.limits
+    finished = sum(shown.tokens for shown in layout.live if shown.depth < start)
+    return max(min(limits.room // 2 - spent, limits.usable - layout.tokens + finished // 2), 0)
 
 
 def figures(session: Session, layout: Layout) -> dict[str, Any]:
     """The part of a status that only a running step knows."""
     branch, parts, notes = session.branch, real_parts(session, layout), session.notes()
     turn = branch.items[branch.turn_start - session.view.base :]
+    levels = {ref[0]: ref[3] for ref in session.view.summaries}
     made = Counter((call["name"], dumps(call["args"])) for item in turn for call in calls_of(item.message))
     return {
         "tokens": sum(parts.values()),
@@ -84,7 +87,7 @@ def figures(session: Session, layout: Layout) -> dict[str, Any]:
             "limit": session.settings.notes.max_notes,
         },
         "summaries": [
-            {"id": each.id, "level": each.level, "writer": each.writer, "messages": each.stop - each.start}
+            {"id": each.id, "level": levels.get(each.id, 0), "writer": each.writer, "messages": each.stop - each.start}
             for each in filter(None, [*session.shown_summaries(), session.progress()])
         ],
         "allowance": round(allowance(session, layout) * branch.calibration.scale),

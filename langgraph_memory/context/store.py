@@ -22,6 +22,7 @@ _SPAN = (
 )
 _JOINED = entries.join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
 _DIGESTS = select(_E.digest).where(*_SPAN).order_by(_E.depth)
+_IDENTITIES = select(_M.id, _M.digest).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
 _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
 _KNOWN = select(_M.digest, _M.seq).where(_M.thread == _THREAD, _M.id == bindparam("id"))
 _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
@@ -34,6 +35,11 @@ _ADD_MESSAGE, _ADD_ENTRY = upsert(messages), upsert(entries)
 
 def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
     return [row[0] for row in _over(tx, _DIGESTS, thread, chain, start, stop)]
+
+
+def identities(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[tuple[str, int]]:
+    """The id and digest of each entry of `chain` in [start, stop)."""
+    return list(_over(tx, _IDENTITIES, thread, chain, start, stop))
 
 
 def read(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[Item]:

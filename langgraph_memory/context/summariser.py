@@ -88,9 +88,12 @@ class Summariser:
         self, task: str, leaving: Sequence[str], context: dict[str, str], *, aim: int, limit: int, so_far: str = ""
     ) -> Written:
         """Read all of `leaving`, in chunks if need be, each with the text so far. Raises if no usable text comes."""
-        instruction = _COMMON.format(words=max(aim * 2 // 3, 20)) + task
         window = self.model.window or self.window
-        space = max(min(window * 4 // 5 - count_text(instruction) - 2 * min(limit, window // 5), _LARGEST_CHUNK), 300)
+        carried = min(limit, window // 5)  # the text so far, and as much again for the answer
+        instruction = _COMMON.format(words=max(min(aim, carried * 2 // 3) * 2 // 3, 20)) + task
+        if count_text(so_far) > carried:
+            leaving, so_far = [so_far, *leaving], ""
+        space = max(min(window * 4 // 5 - count_text(instruction) - 2 * carried, _LARGEST_CHUNK), 300)
         zones = [tagged(name, _ends(text, space // 6)) for name, text in context.items() if text]
         written = Written(so_far)
         for chunk in _chunks(leaving, space - sum(map(count_text, zones))):

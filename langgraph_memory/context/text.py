@@ -20,7 +20,8 @@ class Counter:
         self._counts: dict[int, int] = {}
 
     def message(self, message: BaseMessage, digest: int | None = None) -> int:
-        digest = digest_of(message) if digest is None else digest
+        if digest is None:  # made for this prompt, so its id may be new each time
+            digest = digest_of(message.model_copy(update={"id": None}))
         count = self._counts.get(digest)
         if count is None:
             if len(self._counts) >= _CACHED:
@@ -29,7 +30,7 @@ class Counter:
         return count
 
     def text(self, text: str) -> int:
-        return self.message(HumanMessage(text)) if self._custom and text else count_text(text)
+        return self.message(HumanMessage(text, id=None)) if self._custom and text else count_text(text)
 
     def chars_within(self, text: str, tokens: int) -> int:
         """The length of a long beginning of `text` that fits `tokens`."""

@@ -70,11 +70,10 @@ class Writer:
         text = extractive.pack(extractive.turn_lines(items), max(free, self.limit // 4), session.counter)
         return session.keep_summary("turns", "extractive", (start, stop), seen, text, fallback=self.model is not None)
 
-    def merged(self, parts: Sequence[Summary], level: int | None = None) -> Summary:
+    def merged(self, parts: Sequence[Summary], level: int) -> Summary:
         """One summary in place of several that follow each other."""
         session = self.session
         span = (parts[0].start, parts[-1].stop)
-        level = max(part.level for part in parts) + 1 if level is None else level
         for summary in self.stored(*span):
             if (summary.start, summary.stop, summary.level) == (*span, level):
                 return summary
@@ -111,6 +110,7 @@ class Writer:
             if (stored.start, stored.stop) == (start, stop) and session.counter.text(stored.text) <= limit:
                 return stored
         earlier = session.progress()
+        earlier = earlier if earlier and earlier.start == start else None  # not that of a finished turn
         turn = session.span(start, stop)
         work = [item for item in turn if item.role != "user"]
         new = [item for item in work if not earlier or item.depth >= earlier.stop]

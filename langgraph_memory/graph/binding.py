@@ -111,8 +111,7 @@ class Binding:
         return Step(session, config, values, messages, facts if options.facts else None)
 
     def _check_state(self, values: Mapping[str, Any], config: RunnableConfig) -> None:
-        in_node = "__pregel_task_id" in config["configurable"]
-        wanted = (self.options.messages_key, *((CONTEXT_KEY, NOTES_KEY) if in_node else ()))
+        wanted = (self.options.messages_key, *((CONTEXT_KEY, NOTES_KEY) if _in_node(config) else ()))
         if missing := [key for key in wanted if key not in values]:
             raise InvalidInputError(
                 "missing_state",
@@ -138,7 +137,8 @@ class Binding:
             name = "run-" + digest(user, project, first)
         nesting = str(config["configurable"].get("checkpoint_ns", "")).split("|")[:-1]
         path = "".join(f"|{part.partition(':')[0]}" for part in nesting if not part.isdigit())
-        return Place(name, self.options.agent, path, user, project, shared, needs_user=self.options.facts)
+        stateless = _in_node(config) and config["configurable"].get("__pregel_checkpointer") is None
+        return Place(name, self.options.agent, path, user, project, shared, self.options.facts, stateless)
 
     def scope(self, config: RunnableConfig) -> tuple[str | None, str, bool]:
         """The user, the project, and whether the user is another than the config's."""
@@ -227,6 +227,10 @@ class Binding:
 def thread_id(config: RunnableConfig) -> str | None:
     name = config.get("configurable", {}).get("thread_id")
     return None if name is None else check_id(name, "thread id")
+
+
+def _in_node(config: RunnableConfig) -> bool:
+    return "__pregel_task_id" in config["configurable"]
 
 
 def _resolve(named: Named, config: RunnableConfig) -> Any:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, create_checkpoint, empty_checkpoint
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    CheckpointTuple,
+    copy_checkpoint,
+    create_checkpoint,
+    empty_checkpoint,
+)
 from langgraph.pregel import Pregel
 
 from langgraph_memory.context import handoff
@@ -91,7 +97,8 @@ class Notebook:
         step = self._open()
         editor = step.session.editor("application")
         result = edit(editor)
-        step.session.keep_notes(editor)
+        if not step.session.keep_notes(editor):
+            raise ConflictError("erased_meanwhile", "Something was erased from the thread during the edit. Try again.")
         update = {NOTES_KEY: {self._binding.options.agent: editor.book}}
         if isinstance(self._source, Pregel):
             self._config = _latest(self._config or {})
@@ -139,11 +146,8 @@ class Controls:
                 view = handoff.bequeath(session, name)
                 notes = {**(step.values.get(NOTES_KEY) or {}), binding.options.agent: session.book}
                 values = {CONTEXT_KEY: {binding.options.agent: view.plain()}, NOTES_KEY: notes}
-                _seed(
-                    graph,
-                    successor,
-                    values | ({view.key: [item.message for item in branch.lead]} if branch.lead else {}),
-                )
+                lead = {view.key: [item.message for item in branch.lead]} if branch.lead else {}
+                _save(graph, successor, values | lead)
                 emit(MemoryEvent("handoff", "handoff", detail=f"continued in thread {name}"))
         return successor
 
@@ -205,29 +209,26 @@ def _latest(config: RunnableConfig) -> RunnableConfig:
 
 
 def _save(graph: Graph, config: RunnableConfig, update: dict[str, Any]) -> None:
-    """Write our keys to the thread."""
+    """Write entries of our keys to the thread, and a new thread's opening messages.
+
+    `update_state` will not do. It acts as the last node, so it runs that node's edges again, and fails if there were
+    two. And its new checkpoint drops the interrupts and the finished calls of a paused step, which then run twice.
+    """
     saver = _saver(graph)
-    latest = saver.get_tuple(config)
-    if latest is None or not any(latest.checkpoint["versions_seen"].values()):
-        _seed(graph, config, {**(graph.get_state(config).values if latest else {}), **_merged(graph, config, update)})
-    elif update:
-        graph.update_state(config, update)
-
-
-def _merged(graph: Graph, config: RunnableConfig, update: dict[str, Any]) -> dict[str, Any]:
-    values = graph.get_state(config).values
-    return {key: {**values.get(key, {}), **entries} for key, entries in update.items()}
-
-
-def _seed(graph: Graph, config: RunnableConfig, values: dict[str, Any]) -> None:
-    """Give a thread on which no node has run its first values. As input, the middleware's private keys are dropped."""
-    saver = _saver(graph)
-    latest = saver.get_tuple(config)
-    checkpoint = create_checkpoint(empty_checkpoint(), None, -1)
-    old = latest.checkpoint["channel_versions"] if latest else {}
-    versions = {key: saver.get_next_version(old.get(key), None) for key in values}
-    checkpoint["channel_values"], checkpoint["channel_versions"] = values, versions
-    parent: RunnableConfig = {
-        "configurable": {"checkpoint_ns": "", **(latest.config if latest else config)["configurable"]}
-    }
-    saver.put(parent, checkpoint, {"source": "update", "step": -1, "parents": {}}, versions)
+    blank: RunnableConfig = {"configurable": {"checkpoint_ns": "", **_latest(config)["configurable"]}}
+    saved = saver.get_tuple(config) or CheckpointTuple(blank, empty_checkpoint(), {"step": -2, "parents": {}})
+    checkpoint, metadata, parent = copy_checkpoint(saved.checkpoint), saved.metadata, saved.parent_config
+    head = graph.get_state(_latest(config))
+    if not (head.tasks and head.config["configurable"].get("checkpoint_id") == checkpoint["id"]):  # else in place
+        step = metadata.get("step", -1) + 1
+        fresh = create_checkpoint(checkpoint, None, step)
+        checkpoint["id"], checkpoint["ts"] = fresh["id"], fresh["ts"]
+        metadata = {**metadata, "source": "update", "step": step}
+        metadata.pop("run_id", None)
+        parent = parent if saved.pending_writes else saved.config  # a DeltaChannel replays its parent's writes
+    values = checkpoint["channel_values"]
+    values |= {key: values.get(key, {}) | new if isinstance(new, dict) else new for key, new in update.items()}
+    versions = {key: saver.get_next_version(checkpoint["channel_versions"].get(key), None) for key in update}
+    checkpoint["channel_versions"] |= versions
+    address = {**blank["configurable"], **(parent or blank)["configurable"]}
+    saver.put({"configurable": address}, checkpoint, metadata, versions)

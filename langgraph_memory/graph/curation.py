@@ -28,8 +28,8 @@ def remember(binding: Binding, state: Any, config: RunnableConfig | None) -> Upd
         if step.facts and pending and binding.options.review == "ask" and _can_ask(step.config):
             pending = _ask_until_answered(step, step.facts, pending)
         steps.end_turn(binding, step)
-    if not step.values.get("memory_context"):  # this state may not keep our keys, so the lane has to
-        step.session.branch.write(step.session.branch.save_view)
+    # A state may not keep our keys to the next turn, as when it is nested or has no checkpointer.
+    step.session.branch.write(step.session.branch.save_view)
     result = {"remembered": [fact.id for fact in made], "pending": pending}
     return binding.update(step) | (_result(binding, **result) if FACTS_KEY in step.values else {})
 

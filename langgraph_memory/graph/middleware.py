@@ -1,15 +1,18 @@
 """JournalMiddleware: memory for `create_agent` and deepagents."""
 
 import asyncio
+import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 from langchain.agents.middleware.types import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
-from langgraph_memory.graph import curation, stopping
+from langgraph_memory.context.messages import calls_of
+from langgraph_memory.graph import curation, steps, stopping
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.model_call import ModelCall, is_overflow
@@ -94,3 +97,25 @@ class _WithoutCapture(JournalMiddleware):
 
     after_agent = AgentMiddleware.after_agent
     aafter_agent = AgentMiddleware.aafter_agent
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        result = super().wrap_tool_call(request, handler)
+        return self._end_turn(request, result) if _ends_turn(request) else result
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        result = await super().awrap_tool_call(request, handler)
+        return await asyncio.to_thread(self._end_turn, request, result) if _ends_turn(request) else result
+
+    def _end_turn(self, request: ToolCallRequest, result: Result) -> Result:
+        """No hook of ours runs after this result, so it is stored now."""
+        if isinstance(result, ToolMessage):
+            result.id = result.id or str(uuid.uuid4())
+            state = {**request.state, "messages": [*request.state["messages"], result]}
+            steps.end_turn(self._binding, self._binding.open(state, request.runtime.config, running=False))
+        return result
+
+
+def _ends_turn(request: ToolCallRequest) -> bool:
+    return bool(request.tool and request.tool.return_direct) and len(calls_of(request.state["messages"][-1])) == 1

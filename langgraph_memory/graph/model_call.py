@@ -64,9 +64,11 @@ class ModelCall:
 
     def halve(self) -> bool:
         """After an overflow, aim at half of what was sent. False if that was already tried."""
-        if self.cap is not None:
+        if self.cap is not None or self.step is None:
             return False
-        self.cap = self.sent // 2
+        # The system prompt and tools cannot shrink. Where they are most of it, half would leave nothing else.
+        fixed = self.step.session.fixed_tokens
+        self.cap = max(self.sent // 2, fixed + (self.sent - fixed) * 2 // 5)
         return True
 
     def _open(self) -> Step:

@@ -1,11 +1,11 @@
 """The options that `MemoryNodes` and `JournalMiddleware` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
@@ -46,6 +46,10 @@ class Options:
             )
         for name, kind in (("recall", RecallPolicy), ("notes", NotesPolicy), ("compaction", CompactionPolicy)):
             require(isinstance(getattr(self, name), kind), f"{name} must be a {kind.__name__}")
+        require(isinstance(self.system_prompt, str | BaseMessage | None), "system_prompt is text or a SystemMessage")
+        require(not isinstance(self.model, str), "model is the chat model itself, whose profile gives the window")
+        require(isinstance(self.tools, Collection), "tools is a list of tools")
+        require(self.on_event is None or callable(self.on_event), "on_event must be a callable")
         require(isinstance(self.handoff, HandoffPolicy | None), "handoff must be a HandoffPolicy")
         require(self.capture in (True, False, "background"), 'capture must be True, False or "background"')
         require(

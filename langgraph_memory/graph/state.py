@@ -1,6 +1,7 @@
 """Our keys in graph state. Each holds an entry for each agent, as plain data."""
 
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware.types import AgentState, PrivateStateAttr
@@ -53,4 +54,6 @@ class MiddlewareState(AgentState[Any]):
 
 def values_of(state: Any) -> Mapping[str, Any]:
     """A state's values, whether it is a dict, a pydantic model or a dataclass."""
+    if is_dataclass(state):
+        return {field.name: getattr(state, field.name) for field in fields(state)}
     return state if isinstance(state, Mapping) else vars(state)

@@ -17,6 +17,7 @@ from langgraph_memory.ids import digest
 from langgraph_memory.redaction import ERASED
 
 _PREPARE_FROM = 7 / 8
+_LONGEST_CATCH_UP = 10
 
 
 def supply(binding: Binding, step: Step) -> None:
@@ -104,7 +105,10 @@ def capture(binding: Binding, step: Step) -> list[Fact]:
     if step.facts is None or not options.capture or is_sub_agent:
         return []
     facts: list[Fact] = []
-    for item in session.span(session.view.captured, session.branch.chain.depth):
+    items = session.span(session.view.captured, session.branch.chain.depth)
+    # Two model calls for each turn of an imported thread would hold up this reply for minutes.
+    is_backlog = binding.memory._model is not None and sum(item.role == "user" for item in items) > _LONGEST_CATCH_UP
+    for item in items:
         is_users = item.role == "user" and "lc_source" not in item.message.additional_kwargs  # not another's summary
         is_gone = item.id in session.branch.erased or item.depth in session.standing.masked
         if is_users and not is_gone and speech(item.message).strip() not in ("", ERASED):
@@ -115,7 +119,7 @@ def capture(binding: Binding, step: Step) -> list[Fact]:
                     key="capture:" + digest(origin, item.id, item.digest),
                     source=Source(origin, item.id),
                     review=options.review,
-                    background=options.capture == "background",
+                    background=is_backlog or options.capture == "background",
                 )
             except AgentMemoryError as error:
                 if error.code != "source_revoked":

@@ -118,13 +118,13 @@ class TestDeepAgents:
             {"name": "fork", "description": "Helps.", "mode": "fork"},
         ]
         agent = self.agent(memory, name, main, subagents)
-        # Not a tuple, which has no id in deepagents until a fork gives it one, so that it passes for a new message.
-        agent.invoke({"messages": [{"role": "user", "content": "I live in Lisbon"}]}, config())
+        say(agent, "I live in Lisbon")  # a tuple, which has no id in deepagents until a fork gives it one
         result = say(agent, "Delegate")
         assert [message.text for message in result["messages"][-3:]] == ["Report", "Report", "Finished"]
         say(agent, "Thanks")
         assert known(memory) == ["Lives in Lisbon"]
         assert said(memory) == ["I live in Lisbon", "Delegate", "Thanks"]
+        assert sum("I live in Lisbon" in flat(prompt) for prompt in memory._model._model.prompts) == 1
         assert "end of inner" not in flat(main.prompts[-1])
 
 
