@@ -1,6 +1,7 @@
 """Set-up for benchmarks on facts: scratch locations, generated facts, and Mem0 as the peer."""
 
-import os
+import hashlib
+import logging
 import random
 import tempfile
 import uuid
@@ -10,6 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from langgraph_memory.db.keywords import STOP_WORDS
+from langgraph_memory.index.loading import load_mem0
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _WORDS = [a + b + c for a in _SYLLABLES[::3] for b in _SYLLABLES[1::4] for c in _SYLLABLES[2::5]]
@@ -52,10 +54,7 @@ def scratch(postgres: str | None = None) -> Iterator[str]:
 
 def open_mem0(folder: str, embeddings):
     """Mem0 on its default store, local Qdrant, with its BM25 working. Its LLM is never called."""
-    os.environ.setdefault("MEM0_TELEMETRY", "False")
-    os.environ.setdefault("MEM0_DIR", folder)
-    import logging
-
+    load_mem0()
     from fastembed import SparseTextEmbedding
     from mem0 import Memory
 
@@ -74,3 +73,17 @@ def open_mem0(folder: str, embeddings):
     (words / "english.txt").write_text("\n".join(sorted(STOP_WORDS)))
     client.vector_store._bm25_encoder = SparseTextEmbedding("Qdrant/bm25", folder, specific_model_path=str(words))
     return client
+
+
+def fill_mem0(client, embeddings, user: str, texts: list[str]) -> list[str]:
+    """Write the rows that `add(infer=False)` would, in one batch, which a search cannot tell. Gives their ids."""
+    from mem0.utils.lemmatization import lemmatize_for_bm25
+
+    ids = [str(uuid.uuid4()) for _ in texts]
+    payloads = [
+        {"data": text, "text_lemmatized": lemmatize_for_bm25(text), "hash": hashlib.md5(text.encode()).hexdigest()}
+        | {"user_id": user, "role": "user", "created_at": "2025-01-01T00:00:00+00:00"}
+        for text in texts
+    ]
+    client.vector_store.insert(embeddings.embed_documents(texts), payloads, ids)
+    return ids

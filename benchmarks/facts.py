@@ -1,16 +1,14 @@
 """The speed of `search` and `add_many`, beside Mem0 on its default local Qdrant, with a cheap embedder for both."""
 
 import argparse
-import hashlib
 import random
 import tempfile
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import median
 
-from benchmarks.fact_setup import open_mem0, populate, scratch, sentence, texts_of
+from benchmarks.fact_setup import fill_mem0, open_mem0, populate, scratch, sentence, texts_of
 from langgraph_memory import AgentMemory
 from langgraph_memory.testing import HashEmbeddings
 
@@ -21,18 +19,6 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     work(*arguments)
     return (time.perf_counter() - start) * 1000
-
-
-def fill_mem0(client, embeddings, users: range) -> None:
-    """The rows that `add` would write, in batches, which is all that a search can tell."""
-    for user in users:
-        texts = texts_of(user)
-        payloads = [
-            {"data": text, "text_lemmatized": text, "hash": hashlib.md5(text.encode()).hexdigest()}
-            | {"user_id": f"user-{user}", "role": "user", "created_at": "2025-01-01T00:00:00+00:00"}
-            for text in texts
-        ]
-        client.vector_store.insert(embeddings.embed_documents(texts), payloads, [str(uuid.uuid4()) for _ in texts])
 
 
 def main() -> None:
@@ -50,7 +36,8 @@ def main() -> None:
         stack.callback(client.vector_store.client.close)
         populate(small, range(100))
         populate(large, range(options.users))
-        fill_mem0(client, embeddings, range(100))
+        for user in range(100):
+            fill_mem0(client, embeddings, f"user-{user}", texts_of(user))
 
         def ours(memory: AgentMemory, user: int, query: str) -> None:
             hits = memory.facts(f"user-{user}").search(query, k=10)
@@ -64,12 +51,12 @@ def main() -> None:
                 client.add(text, user_id=f"user-{user}", infer=False)
 
         times: dict[str, list[float]] = {name: [] for name in ("small", "large", "mem0", "add_many", "add", "loop")}
-        for _ in range(30):
+        for _ in range(15):
             times["mem0"].append(timed(theirs, rng.randrange(100), sentence(rng, 5)))
-            for _ in range(10):
+            for _ in range(20):
                 times["small"].append(timed(ours, small, rng.randrange(100), sentence(rng, 5)))
                 times["large"].append(timed(ours, large, rng.randrange(options.users), sentence(rng, 5)))
-        for user in range(100, 105):
+        for user in range(100, 103):
             texts = texts_of(user)
             times["add_many"].append(timed(small.facts(f"user-{user}").add_many, texts) / len(texts))
             times["loop"].append(timed(loop, user, texts) / len(texts))

@@ -9,13 +9,14 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from statistics import mean
 
 from langchain_core.embeddings import Embeddings
 
-from benchmarks.fact_setup import open_mem0, scratch
+from benchmarks.fact_setup import fill_mem0, open_mem0, scratch
 from langgraph_memory import AgentMemory
 from langgraph_memory.index.minilm import SHARED
 
@@ -74,22 +75,20 @@ def ours(dialogues: list[dict], embeddings: Embeddings, postgres: str | None, by
         return recalls(dialogues, search)
 
 
-def mem0(dialogues: list[dict], embeddings: Embeddings) -> list[list[float]]:
-    with tempfile.TemporaryDirectory() as folder:
-        client = open_mem0(folder, embeddings)
-        for dialogue in dialogues:
-            for turn in (turn for _, turns in sessions(dialogue) for turn in turns):
-                text = f"{turn['name']}: {turn['content']}"
-                client.add(text, user_id=dialogue["sample_id"], metadata={"turn": turn["id"]}, infer=False)
+def mem0(dialogue: dict, embeddings: Embeddings) -> list[float]:
+    """In a store of its own, so that its term statistics are this user's, as ours are."""
+    turns = [turn for _, turns in sessions(dialogue) for turn in turns]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing((client := open_mem0(folder, embeddings)).vector_store.client),
+    ):
+        rows = fill_mem0(client, embeddings, dialogue["sample_id"], [f"{t['name']}: {t['content']}" for t in turns])
+        turn_of = {row: turn["id"] for row, turn in zip(rows, turns, strict=True)}
 
         def search(user: str, query: str) -> set[str]:
-            found = client.search(query, filters={"user_id": user}, top_k=10)["results"]
-            return {row["metadata"]["turn"] for row in found}
+            return {turn_of[row["id"]] for row in client.search(query, filters={"user_id": user}, top_k=10)["results"]}
 
-        try:
-            return recalls(dialogues, search)
-        finally:
-            client.vector_store.client.close()
+        return recalls([dialogue], search)[0]
 
 
 def main() -> None:
@@ -103,7 +102,7 @@ def main() -> None:
         "Ours: a session a call, speaker in `name`": lambda: ours(dialogues, embeddings, None, False),
         "Ours: a turn a call, speaker as a prefix": lambda: ours(dialogues, embeddings, None, True),
         "Ours on Postgres: a session a call": lambda: ours(dialogues, embeddings, options.postgres, False),
-        "Mem0, with its BM25": lambda: mem0(dialogues, embeddings),
+        "Mem0, with its BM25": lambda: [mem0(dialogue, embeddings) for dialogue in dialogues],
     }
     print("| | Recall@10 | Worst to best dialogue | Questions |\n|---|---|---|---|")
     for name, run in runs.items():
