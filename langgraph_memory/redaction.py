@@ -23,6 +23,7 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
 )
+from langgraph.types import Send
 from pydantic import BaseModel
 
 ERASED = "[erased]"
@@ -210,6 +211,8 @@ def descend(value: Any, change: Callable[[Any], Any]) -> Any:
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
         return getattr(type(value), "_make", type(value))(items)
+    if isinstance(value, Send):
+        return value if (arg := change(value.arg)) is value.arg else Send(value.node, arg, timeout=value.timeout)
     if isinstance(value, BaseException | Path | re.Pattern) or hasattr(value, "get_secret_value"):
         return _as_text(value, change)
     if getattr(getattr(value, "dtype", None), "kind", None) in ("S", "U") and value.size:  # a NumPy array of strings

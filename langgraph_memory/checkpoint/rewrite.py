@@ -11,7 +11,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph_memory.checkpoint import records
 from langgraph_memory.checkpoint.blobs import Node, Vault, references
 from langgraph_memory.checkpoint.cache import Cache
-from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, Codec
+from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, SEND, Codec
 from langgraph_memory.checkpoint.records import Record, Task
 from langgraph_memory.checkpoint.upkeep import clear, count_rows
 from langgraph_memory.db import Tx, threads
@@ -178,6 +178,11 @@ def _inline(node: tuple[Any, ...]) -> Iterator[bytes]:
             yield from _inline(part)
 
 
+def _data_from(node: tuple[Any, ...]) -> int:
+    """A node begins with its kind. A `Send` then names a node of the graph, without which the thread cannot resume."""
+    return 2 if node[0] == SEND else 1
+
+
 class _Edit:
     """Swaps leaves where they lie. Blobs keep their numbers, so the work is linear in what is stored."""
 
@@ -190,11 +195,12 @@ class _Edit:
             if node not in self._touched:
                 self._touched[node] = self.touches(self._stored.branches[node])
             return self._touched[node]
-        return node in self._edits if isinstance(node, bytes) else any(map(self.touches, node[1:]))
+        return node in self._edits if isinstance(node, bytes) else any(map(self.touches, node[_data_from(node) :]))
 
     def node(self, node: Any) -> Any:
         if isinstance(node, tuple):
-            return (node[0], *map(self.node, node[1:]))
+            start = _data_from(node)
+            return (*node[:start], *map(self.node, node[start:]))
         return self._edits.get(node, node)
 
     def blobs(self) -> dict[int, Any]:

@@ -43,6 +43,7 @@ class _Outcome:
     elsewhere: int = 0
     adopted: bool = False
     in_ids: bool = False
+    being_written: int = 0
 
 
 class _RolledBack(Exception):
@@ -76,6 +77,8 @@ class Eraser:
             *["thread or message ids that hold the text, which stay as they are"] * outcome.in_ids,
             *["what those turns put in other state channels, such as files: erase that with text="]
             * bool(outcome.counts["checkpoints"] and (selector.fact or selector.source)),
+            *[f"what {outcome.being_written} unfinished turn(s) may yet say of an erased fact that was in view"]
+            * bool(outcome.being_written),
             *["the originals of adopted memories, in your own Mem0"] * outcome.adopted,
             *["the database server's dead rows and write-ahead log, until it recycles them"]
             * (self.db.backend.folder is None),
@@ -123,12 +126,14 @@ class Eraser:
         history.blank(tx, thread.id, rows, redaction)
         history.drop_summaries(tx, thread.id, summaries)
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
-        running = {lane.request_depth for lane in lanes.of_thread(tx, thread.id) if lane.turn}
+        busy = [lane for lane in lanes.of_thread(tx, thread.id) if lane.turn]
+        running = {lane.request_depth for lane in busy}
         turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
         if holding.gone or literals or changed != rewrite.Rewritten() or running:
             threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
         _count(outcome, rows, len(summaries), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
+        outcome.being_written += not turns and any(reach.touches(lane.data.get("sent", {})) for lane in busy)
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 

@@ -13,7 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Send, interrupt
 
 from langgraph_memory import AgentMemory, JournalMiddleware, Source
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
@@ -168,3 +168,20 @@ def test_an_export_is_strict_json_and_loses_nothing_of_odd_values(memory):
     records = [json.loads(line, parse_constant=pytest.fail) for line in memory.export("u")]
     (odd,) = [record["values"]["odd"] for record in records if "odd" in record.get("values", ())]
     assert odd == {"nan": "nan", "set": [1], "b'key'": "kept", "array": list(range(2_000))}
+
+
+def test_a_literal_in_the_name_of_a_waiting_node_leaves_the_thread_able_to_resume(memory):
+    graph = StateGraph(MessagesState).add_node("paris_desk", lambda arg: {"messages": [interrupt("?") + arg]})
+    graph = graph.add_conditional_edges(START, lambda _: [Send("paris_desk", "paris")]).compile(memory.checkpointer)
+    graph.invoke({"messages": []}, config())
+    memory.erase("u", text="paris")
+    graph.invoke(Command(resume="To "), config())
+    assert texts(graph) == ["To [erased]"]
+
+
+def test_a_reply_that_is_being_written_with_an_erased_fact_in_view_is_reported(open_memory):
+    memory = open_memory(model=side_model())
+    agent = Agent(memory)
+    agent.say(SAID)
+    erase = lambda _: " ".join(memory.erase("u", source=TURN).out_of_reach)  # noqa: E731
+    assert "1 unfinished turn" in agent.say("Who lives in what place?", erase, to=config("other"))["messages"][-1].text
