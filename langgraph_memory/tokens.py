@@ -17,6 +17,7 @@ _DIGITS = string.digits.encode()
 _ASCII = bytes(range(128))
 _IMAGES = ("image", "image_url", "input_image")
 _FILES = ("file", "input_file", "document", "audio", "input_audio", "video", "media")
+_UNREAD = ("signature", "encrypted_content", "extras")  # standard blocks keep the first two in the last
 CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
@@ -55,7 +56,7 @@ def count_block(block: str | Mapping[str, Any]) -> int:
         return IMAGE_TOKENS
     if kind in _FILES and "text" not in (block.get("source_type"), isinstance(source, Mapping) and source.get("type")):
         return max(IMAGE_TOKENS, len(str(block)) * 3 // 4 // _FILE_BYTES_PER_TOKEN)
-    return count_json({key: value for key, value in block.items() if key not in ("signature", "encrypted_content")})
+    return count_json({key: value for key, value in block.items() if key not in _UNREAD})
 
 
 def count_message(message: BaseMessage) -> int:

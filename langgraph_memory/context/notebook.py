@@ -1,5 +1,6 @@
 """The rules for adding, changing and showing notes. Pure: whatever is stored comes in as an argument."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -19,6 +20,7 @@ the agent changed in the current `epoch` keeps `before`, the version that prompt
 
 MAX_SOURCES = 8
 _MAX_KEY = 100
+_LIKE_A_NOTE = re.compile(r"\n(?=#\d+ \([^\n]*\):)")  # such a line could pass for a constraint of its own
 _FIXED_KINDS = ("constraint", "failed_attempt")
 
 
@@ -50,7 +52,8 @@ def line(note: Stored) -> str:
         note.get("flagged") and "may rest on a withdrawn fact",
     ]
     shown = ", ".join(filter(None, labels))
-    return f"#{note['number']}{f' ({shown})' if shown else ''}: {note['text']}"
+    text = _LIKE_A_NOTE.sub("\n> ", note["text"])
+    return f"#{note['number']}{f' ({shown})' if shown else ''}: {text}"
 
 
 def as_fixed(notes: Sequence[Stored], epoch: str) -> Iterator[Stored]:

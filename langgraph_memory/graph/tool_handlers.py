@@ -65,6 +65,13 @@ class Call:
                 return [call for call in waiting if isinstance(call["args"], dict)]
         return []
 
+    @property
+    def earlier(self) -> list[Any]:
+        """The siblings before this call. Some servers give all of a reply's calls one id, so arguments count too."""
+        mine = [at for at, call in enumerate(self.siblings) if call["id"] == self.id]
+        exact = [at for at in mine if (self.siblings[at]["name"], self.siblings[at]["args"]) == (self.name, self.given)]
+        return self.siblings[: (exact or mine or [0])[0]]
+
     @cached_property
     def allowance(self) -> int:
         """This call's part of the reading allowance. Parallel calls cannot see each other, so they split it evenly."""
@@ -100,15 +107,14 @@ def edit_note(call: Call) -> Outcome:
     """Parallel calls all see the state before the reply, so each first repeats the edits that come before it."""
     session = call.session
     editor = session.editor("agent", by_agent=True)
-    for earlier in call.siblings:
-        if earlier["id"] == call.id:
-            break
+    for earlier in call.earlier:
         if earlier["name"] in NOTE_TOOLS:
             with suppress(InvalidInputError):  # that call reports its own refusal
                 _edit(editor, earlier["name"], tool_args.parse(earlier["name"], earlier["args"]))
     editor.evicted = []
     note = _edit(editor, call.name, call.args)
-    session.keep_notes(editor)
+    if not session.keep_notes(editor):
+        raise InvalidInputError("erased_meanwhile", "Something was just erased from the thread. Nothing was saved.")
     if note is None:
         return Outcome(f"Deleted note #{call.args['number']}.", changes=NOTES_KEY)
     text = f"Saved note #{note['number']}" + (f", revision {note['revision']}." if note["revision"] > 1 else ".")
@@ -202,9 +208,7 @@ def compress_context(call: Call) -> Outcome:
     session, text = call.session, call.args["summary"].strip()
     view, span = session.view, (session.view.cut, session.branch.turn_start)
     limit = Writer(session, None).limit
-    if span[0] >= span[1] or any(
-        each["id"] != call.id for each in [c for c in call.siblings if c["name"] == call.name][:1]
-    ):
+    if span[0] >= span[1] or any(each["name"] == call.name for each in call.earlier):
         raise InvalidInputError("nothing_to_compress", "No finished turn is left to compress. Carry on.")
     if not text:
         raise InvalidInputError("empty_text", "Write the summary that is to replace the finished turns.")
