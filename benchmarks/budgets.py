@@ -7,12 +7,12 @@ import os
 import statistics
 import tempfile
 import time
-import uuid
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from sqlalchemy import func, select, text
 
+from benchmarks.fact_setup import scratch
 from langgraph_memory.budgets import Budget, Cost, Ledger, Payer
 from langgraph_memory.db import Database, upsert
 from langgraph_memory.db.schema.core import settings
@@ -27,19 +27,6 @@ BUDGETS = [
     Budget("overall", per="all", period="month", tokens=10**14),
 ]
 BARE = upsert(settings, replace=["value"])
-
-
-@contextmanager
-def schema(url):
-    import psycopg
-
-    name = f"bench_{uuid.uuid4().hex}"
-    with psycopg.connect(url, autocommit=True) as admin:
-        admin.execute(f"CREATE SCHEMA {name}")
-        try:
-            yield f"{url}{'&' if '?' in url else '?'}options=-csearch_path%3D{name},public"
-        finally:
-            admin.execute(f"DROP SCHEMA {name} CASCADE")
 
 
 def fill(db):
@@ -89,7 +76,7 @@ def measure(label, small, large):
 def main():
     places = {"SQLite": tempfile.TemporaryDirectory}
     if url := os.environ.get("TEST_POSTGRES_URL"):
-        places["Postgres"] = lambda: schema(url)
+        places["Postgres"] = lambda: scratch(url)
     for label, place in places.items():
         with ExitStack() as stack:
             pair = [Database(stack.enter_context(place())) for _ in range(2)]

@@ -23,7 +23,7 @@ from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidI
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts.indexer import Indexer
-from langgraph_memory.facts.scope import ENQUEUE
+from langgraph_memory.facts.scope import enqueue
 from langgraph_memory.facts.vectors import _LAYOUT, Layout, Vectors, set_setting, setting
 from langgraph_memory.index.embedded import EmbeddedStore
 from langgraph_memory.index.pgvector import PgvectorStore
@@ -171,7 +171,7 @@ def _queue_vectors(tx: Tx) -> None:
     if layout and layout.store == EmbeddedStore.kind:
         set_setting(tx, _LAYOUT, asdict(replace(layout, store=PgvectorStore.kind)))
         for batch in batches(tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))):
-            tx.execute(ENQUEUE, [{"scope": row.scope, "doc": row.doc, "ticket": 1, "failures": 0} for row in batch])
+            enqueue(tx, [(row.scope, row.doc) for row in batch])
 
 
 def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:

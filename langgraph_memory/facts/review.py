@@ -180,9 +180,12 @@ def review(
 
 def _closest_siblings(record: Record, family: Sequence[Record]) -> list[Record]:
     """Earlier ones only, so that each pair is judged once."""
+    return _by_shared_words(record, [other for other in family if other.seq < record.seq])[:NEIGHBOURS]
+
+
+def _by_shared_words(record: Record, others: Sequence[Record]) -> list[Record]:
     own = ranking.telling_terms(record.wording.text)
-    earlier = [other for other in family if other.seq < record.seq]
-    return sorted(earlier, key=lambda other: -len(own & ranking.telling_terms(other.wording.text)))[:NEIGHBOURS]
+    return sorted(others, key=lambda other: -len(own & ranking.telling_terms(other.wording.text)))
 
 
 def _neighbours(
@@ -191,7 +194,7 @@ def _neighbours(
     """For each fact, the usable ones that are nearest by rank, or are too new for the index to tell."""
     recent = core.read(address, lambda scope: scope.records(_RECENT.limit(NEIGHBOURS + 1), now=scope.now))
     if len(recent) <= NEIGHBOURS:
-        return [recent for _ in records]
+        return [_by_shared_words(record, recent) for record in records]
     texts = [record.wording.embedded for record in records]
     if prepared is None or not (prepared.error or all(text in prepared.vectors for text in texts)):
         with core.indexer.preparing(core.look(address)[1], texts, address.payer(operation)) as prepared:

@@ -13,6 +13,7 @@ from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, keywords, threads, upsert
 from langgraph_memory.db.schema.core import revocations
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
+from langgraph_memory.db.sql import Str
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts.records import Record, Wording, text_digest
 from langgraph_memory.facts.values import Source
@@ -37,8 +38,8 @@ _UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fa
 _UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
 _REVOKED = select(revocations.c.whole, revocations.c.revision).where(
     revocations.c.space == bindparam("space"),
-    revocations.c.agent.in_([bindparam("agent"), ""]),
-    revocations.c.source.in_([bindparam("source"), bindparam("hashed")]),
+    revocations.c.agent.in_([bindparam("agent", type_=Str), ""]),
+    revocations.c.source.in_([bindparam("source", type_=Str), bindparam("hashed", type_=Str)]),
 )
 ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
 _INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wordings, changes, operations)}

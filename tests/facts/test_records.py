@@ -155,3 +155,12 @@ async def test_every_method_has_an_async_twin(folder, open_at):
 def test_a_bad_item_of_a_batch_is_named(facts):
     with pytest.raises(InvalidInputError, match="Item 1: The text is empty"):
         facts.add_many(["one", "", "three"])
+
+
+def test_any_string_is_a_source_or_an_agent_that_can_be_revoked(location, open_memory):
+    odd = "a\0\ud800\uffff"
+    facts = open_memory().facts("u", agent=odd)
+    assert facts.add("x", source=odd).source.id == odd
+    facts.revoke(odd)
+    with pytest.raises(ConflictError, match="revoked"):
+        facts.add("y", source=odd)
