@@ -56,7 +56,8 @@ def build(saver, schema):
     graph.add_node("tool", lambda arg: {"messages": [ToolMessage(noise(1), tool_call_id="c", id=arg["id"])]})
     graph.add_node("sub", inner.compile())
     graph.add_edge(START, "act")
-    return graph.compile(checkpointer=saver)
+    # On any saver, timing otherwise decides the order of parallel writes, and whether one is saved before a mutation.
+    return graph.compile(checkpointer=saver).with_config(max_concurrency=1)
 
 
 def play(saver, schema, script, thread):
