@@ -65,8 +65,8 @@ class Branch:
             lane = next((each for each in others if (each.agent, each.path) == (place.agent, place.path)), None)
             lane = lane or Lane(thread.id, place.agent, place.path)
             # State may lose our keys, as a nested agent's does. The lane's copy is checked like any other.
-            left = replace(View.of(lane.data.get("view", {})), base=0, inherited=0, recalled=False)
-            start = View.of(view.plain()) if view else left
+            left = {**lane.data.get("view", {}), "base": 0, "inherited": 0, "recalled": False}
+            start = View.of(view.plain() if view else left)
             branch = cls(db, thread, lane, start)
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
