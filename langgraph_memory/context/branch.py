@@ -1,7 +1,7 @@
 """Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage
