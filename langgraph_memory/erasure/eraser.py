@@ -75,7 +75,7 @@ class Eraser:
             *[f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"]
             * bool(outcome.elsewhere),
             *["thread or message ids that hold the text, which stay as they are"] * outcome.in_ids,
-            *["what those turns put in other state channels, such as files: erase that with text="]
+            *["what else those turns put in other state channels: erase that with text="]
             * bool(outcome.counts["checkpoints"] and (selector.fact or selector.source)),
             *[f"what {outcome.being_written} unfinished turn(s) may yet say of an erased fact that was in view"]
             * bool(outcome.being_written),

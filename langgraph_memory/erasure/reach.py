@@ -9,12 +9,12 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.erase import Held
-from langgraph_memory.context.messages import Refs, refs_of, text_of
+from langgraph_memory.context.messages import Refs, calls_of, refs_of, text_of
 from langgraph_memory.context.summaries import Summary
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased
-from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, marker, may_hold
+from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, is_message_dict, marker, may_hold
 
 # Such an id names one message wherever it is found. An application's own, like "1", may name another in each thread.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -70,7 +70,9 @@ class Reach:
 
     def redaction(self, holding: Holding) -> Redaction:
         """For the thread's checkpoints, which may hold results of our tools that history has not seen yet."""
-        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, reach=self)
+        replies = (row for row in holding.gone_rows if row.role == "assistant" and not self._literals)
+        args = (value for row in replies for call in calls_of(row.message) for value in _strings(call["args"]))
+        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, reach=self, written=frozenset(args))
 
     def later_replies(self, holding: Holding) -> list[str]:
         replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
@@ -177,11 +179,25 @@ def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | No
     return turns
 
 
+def _strings(args: Any) -> Iterable[str]:
+    if isinstance(args, dict | list):
+        for each in args.values() if isinstance(args, dict) else args:
+            yield from _strings(each)
+    elif isinstance(args, str) and args:
+        yield args
+
+
 @dataclass(frozen=True, slots=True)
 class _Thorough(Redaction):
+    """`written` are the arguments of erased calls, which deepagents keeps as the content of a file or a to-do."""
+
     reach: Reach | None = None
+    written: frozenset[str] = frozenset()
 
     def apply(self, value: Any) -> Any:
+        content = value.get("content") if type(value) is dict and not is_message_dict(value) else None
+        if isinstance(content, str) and content in self.written:
+            value = {**value, "content": ERASED}
         refs = type(value) not in SCALARS and isinstance(value, BaseMessage) and refs_of(value)
         if refs and self.reach and self.reach.touches(refs):
             return marker(value)

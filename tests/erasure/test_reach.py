@@ -129,6 +129,17 @@ def test_messages_with_no_id_are_told_apart_and_may_be_said_again(memory):
     assert model.prompts[-1][-1].text == "OK"
 
 
+def test_a_file_that_an_erased_turn_wrote_is_emptied(folder, memory):
+    writes = [calls(call("write_file", file_path=f"/{at}", content=text)) for at, text in enumerate([SECRET, "Kept"])]
+    model, middleware = ScriptedModel([writes[0], "OK", writes[1], "OK"]), [JournalMiddleware(memory, window=50_000)]
+    graph = create_deep_agent(model, middleware=middleware, checkpointer=memory.checkpointer)
+    for message in (SAID, HumanMessage("Another")):
+        graph.invoke({"messages": [message]}, config())
+    memory.erase("u", source=TURN)
+    assert [file["content"] for file in graph.get_state(config()).values["files"].values()] == ["[erased]", "Kept"]
+    assert places(folder) == set()
+
+
 def test_erasing_a_copy_leaves_its_original_in_any_graph(memory):
     graph = StateGraph(MessagesState).add_node("reply", lambda _: {"messages": [("ai", "Hello")]})
     graph = graph.add_edge(START, "reply").compile(memory.checkpointer)
