@@ -40,6 +40,7 @@ class Branch:
         lead: The system messages that open the state. They are in no chain, so editing one undoes no summary.
         items: The other messages in state, from `view.base` on.
         erased: Ids of this thread's erased messages and notes.
+        is_heir: Some of its history was said in another thread.
     """
 
     db: Database
@@ -51,6 +52,7 @@ class Branch:
     items: list[Item] = field(default_factory=list)
     erased: frozenset[str] = frozenset()
     stopped: bool = False
+    is_heir: bool = False
     _within: Refs | None = None
 
     @classmethod
@@ -73,11 +75,12 @@ class Branch:
                 branch.thread = threads.resume_turn(tx, thread)
             branch._store(tx, place, messages)
             branch.stopped = lanes.is_stopped(others, place.path, branch.view.turn)
+            branch.is_heir = store.has_foreign(tx, thread.id)
             if running is not None and not branch.thread.closed:
                 branch._advance(tx, running)
             return branch
 
-        return db.write(work)
+        return db.write(work, synced=False)  # the write that lets anything leave the prompt is synced, and this with it
 
     @property
     def request(self) -> Item | None:

@@ -1,6 +1,6 @@
 """Lanes: what each agent last did in a thread, kept outside the checkpoints so that any process can see it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from sqlalchemy import bindparam, select, update
@@ -9,7 +9,6 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.db import Tx, threads, upsert
 from langgraph_memory.db.schema.history import lanes
 
-_ALL = select(lanes).where(lanes.c.thread == bindparam("thread"))
 _SAVE = upsert(lanes, replace=["turn", "data"], omit=["stopped", "failure", "handoff"])
 
 
@@ -45,8 +44,11 @@ class Lane:
         tx.execute(update(lanes).where(*key).values(**values))
 
 
+_ALL = select(*(lanes.c[each.name] for each in fields(Lane))).where(lanes.c.thread == bindparam("thread"))
+
+
 def of_thread(tx: Tx, thread: int) -> list[Lane]:
-    return [Lane(**row._mapping) for row in tx.execute(_ALL, {"thread": thread}).all()]
+    return [Lane(*row) for row in tx.rows(_ALL, {"thread": thread})]
 
 
 def main(tx: Tx, thread: int, agent: str | None = None) -> Lane | None:

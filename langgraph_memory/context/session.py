@@ -72,7 +72,7 @@ class Session:
 
     @cached_property
     def standing(self) -> Standing:
-        return Standing(self.branch.db, self.branch.thread, self.branch.chain, self.facts)
+        return Standing(self.branch.db, self.branch.thread, self.branch.chain, self.facts, self.branch.is_heir)
 
     @property
     def system_tokens(self) -> int:

@@ -55,6 +55,7 @@ class Standing:
     thread: Thread
     chain: Chain
     facts: Receipts | None = None
+    may_be_heir: bool = True
 
     @cached_property
     def _space(self) -> str:
@@ -69,7 +70,7 @@ class Standing:
             seqs = tx.execute(_MASKED, params).scalars().all() if tx.rows(_ANY_REVOKED, params) else []
             return store.depths(tx, self.thread.id, self.chain, seqs).values()
 
-        return frozenset(self.db.read(find) if self.thread.user_id else ())
+        return frozenset(self.db.read(find) if self.thread.user_id and self.may_be_heir else ())
 
     def masked_in(self, start: int, stop: int) -> int:
         return sum(start <= depth < stop for depth in self.masked)

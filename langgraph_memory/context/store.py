@@ -29,6 +29,7 @@ _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
 _ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
+_FOREIGN = select(func.max(_M.origin)).where(_M.thread == _THREAD)
 _LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
 _ADD_MESSAGE, _ADD_ENTRY = upsert(messages), upsert(entries)
 
@@ -83,6 +84,10 @@ def by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> dict[str, 
 def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
     """The seq of each stored version of these messages, by digest."""
     return {digest: seq for id_ in ids for digest, seq in tx.rows(_KNOWN, {"thread": thread, "id": id_})}
+
+
+def has_foreign(tx: Tx, thread: int) -> bool:
+    return bool(tx.rows(_FOREIGN, {"thread": thread})[0][0])
 
 
 def last_seq(tx: Tx, thread: int) -> int:

@@ -44,6 +44,9 @@ class Backend(ABC):
     def scrub(self, connection: Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
+    def set_synced(self, connection: Connection, synced: bool) -> None:  # noqa: B027
+        """Whether the next commit waits for the disk. A server always does: its clients outlive its crashes."""
+
     def writing(self) -> AbstractContextManager[object]:
         """Held around each write transaction."""
         return nullcontext()

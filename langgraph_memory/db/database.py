@@ -121,9 +121,12 @@ class Database:
         """Run `work` on one consistent snapshot."""
         return self._transact(work, writes=False)
 
-    def write(self, work: Callable[[Tx], T]) -> T:
-        """Run `work` and commit durably, or leave nothing of it."""
-        return self._transact(work, writes=True)
+    def write(self, work: Callable[[Tx], T], *, synced: bool = True) -> T:
+        """Run `work` and commit durably, or leave nothing of it.
+
+        Unless `synced`, a folder's commit outlasts a kill at once, but a power cut only once a later one is synced.
+        """
+        return self._transact(work, writes=True, synced=synced)
 
     def scrub(self) -> bool:
         """Drop deleted rows' bytes from the files. False if a reader is in the way, and it must be tried again."""
@@ -140,12 +143,12 @@ class Database:
                 self._engine.dispose(close=self._pid == os.getpid())
                 self._engine = None
 
-    def _transact(self, work: Callable[[Tx], T], writes: bool) -> T:
+    def _transact(self, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> T:
         if outer := getattr(self._current, "tx", None):
             if writes and not outer.writes:
                 raise RuntimeError("A write cannot join a read transaction.")
             return work(outer)
-        result, tx = self._retrying(lambda: self._attempt(self._open(), work, writes))
+        result, tx = self._retrying(lambda: self._attempt(self._open(), work, writes, synced))
         for callback in tx.after_commit:
             callback()
         return result
@@ -161,11 +164,13 @@ class Database:
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, 1)
 
-    def _attempt(self, engine: Engine, work: Callable[[Tx], T], writes: bool) -> tuple[T, Tx]:
+    def _attempt(self, engine: Engine, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
         with self.backend.writing() if writes else nullcontext(), engine.connect() as connection:
             tx = self._current.tx = Tx(connection, self.backend, writes)
             committing = False
             try:
+                if writes:
+                    self.backend.set_synced(connection, synced)
                 send(connection, self.backend.begin_write if writes else self.backend.begin_read)
                 result = work(tx)
                 committing = writes

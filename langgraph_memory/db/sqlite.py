@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Engine, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db.backend import Backend
+from langgraph_memory.db.driver import send
 from langgraph_memory.errors import StorageError
 
 FILE_NAME = "journal.db"
@@ -70,6 +71,11 @@ class Sqlite(Backend):
 
     def prepare(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+
+    def set_synced(self, connection: Connection, synced: bool) -> None:
+        if connection.info.get("synced", True) != synced:
+            send(connection, f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            connection.info["synced"] = synced
 
     def writing(self) -> AbstractContextManager[object]:
         # Threads queue here, since SQLite's own wait polls with long sleeps.

@@ -1,7 +1,7 @@
 """Threads: who owns them, what was erased from them, and copying and deleting their history."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
@@ -15,7 +15,6 @@ from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
 from langgraph_memory.redaction import Fingerprint, Redaction
 
-_FIND = select(threads).where(threads.c.name == bindparam("name"))
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
 _DERIVED_ID = re.compile("m[0-9a-f]{12}")
@@ -46,13 +45,15 @@ class Thread:
         return bool(self.guard and self.guard.get("closed"))
 
 
+_FIND = select(*(threads.c[field.name] for field in fields(Thread))).where(threads.c.name == bindparam("name"))
+
+
 def owner_of(user: str) -> str:
     return digest("user", user)
 
 
 def find(tx: Tx, name: str) -> Thread | None:
-    row = tx.execute(_FIND, {"name": name}).first()
-    return Thread(**row._mapping) if row else None
+    return next((Thread(*row) for row in tx.rows(_FIND, {"name": name})), None)
 
 
 def lock(tx: Tx, name: str) -> None:

@@ -152,7 +152,8 @@ class ModelCall:
                     self.binding.memory._ledger._settle(self.charge, reported(response.result[0]))
 
             try:
-                branch.db.write(work)
+                # After a power cut the next step stores the reply again, and the call stays charged as reserved.
+                branch.db.write(work, synced=False)
             except StorageError as error:
                 emit(MemoryEvent("fallback", "history", detail=f"{describe(error)}: the next step stores the reply"))
             if final and not (self.binding.options.facts and self.binding.options.capture):

@@ -112,3 +112,13 @@ def test_keywords_match_stems_accents_and_unspaced_scripts_within_one_corpus(db)
     assert [found(query) for query in ("the CAFE", "runs", "里斯本", '"follow-up', "*")] == [{1}, {1}, {2}, {3}, set()]
     db.write(lambda tx: keywords.FACTS.remove(tx, 1, [1]))
     assert found("cafe") == set()
+
+
+def test_only_a_write_that_asks_for_it_skips_the_sync(folder):
+    db = Database(folder)
+
+    def level(tx):
+        return tx.execute(text("PRAGMA synchronous")).scalar()
+
+    assert [db.write(level), db.write(level, synced=False), db.write(level)] == [2, 1, 2]
+    db.close()

@@ -48,7 +48,7 @@ def die_at(step):
         real = getattr(owner, name)
         setattr(owner, name, lambda *args, **kwargs: (real(*args, **kwargs), counts(*args, **kwargs) and tick())[0])
 
-    patch(Database, "_attempt", lambda self, engine, work, writes: writes)
+    patch(Database, "_attempt", lambda self, engine, work, writes, synced=True: writes)
     for store, name in itertools.product((EmbeddedStore, PgvectorStore), ("put", "drop")):
         patch(store, name)
     return tick
