@@ -1,6 +1,6 @@
 """Four worker processes serve 200 users on Postgres while one is killed and the server crashes and restarts.
 
-It starts a Postgres of its own, from POSTGRES_BIN or PATH, and exits non-zero if any check fails. The model is
+It starts a Postgres of its own, from POSTGRES_BIN, and exits non-zero if any check fails. The model is
 scripted and the embedder is a hash, so the throughput is that of the memory layer and LangGraph.
 """
 

@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-MISSING = "Postgres's programs were not found: put initdb on PATH, or set POSTGRES_BIN to its folder"
+MISSING = "Set POSTGRES_BIN to the folder of initdb, in a Postgres that has pgvector"
 
 
 def programs():
-    initdb = shutil.which("initdb", path=os.environ.get("POSTGRES_BIN") or None)
+    """Not from PATH: a system's own Postgres usually lacks pgvector."""
+    initdb = shutil.which("initdb", path=os.environ.get("POSTGRES_BIN", ""))
     return initdb and Path(initdb).absolute().parent
 
 
