@@ -59,3 +59,13 @@ class BudgetExceededError(AgentMemoryError):
 def describe(error: BaseException) -> str:
     """Name a failure without its message, which may quote users' text and must not be stored."""
     return error.code if isinstance(error, AgentMemoryError) else type(error).__name__
+
+
+def not_set_up(what: str, name: str, error: Exception) -> ProviderError:
+    # A validation error would quote the settings, and the key among them.
+    cause = describe(error) if hasattr(error, "errors") else str(error).strip().partition("\n")[0]
+    return ProviderError(
+        "model_unavailable",
+        f"Cannot set up the {what} {name!r}: {cause.rstrip('.')}. "
+        "Give provider:name, with that provider's package installed and its key set.",
+    )

@@ -16,7 +16,7 @@ from langgraph_memory.budgets.ledger import Ledger
 from langgraph_memory.budgets.meter import already_charged
 from langgraph_memory.budgets.providers import cap_output, chosen_cap, profile
 from langgraph_memory.budgets.values import Payer
-from langgraph_memory.errors import InvalidInputError, ProviderError, describe
+from langgraph_memory.errors import InvalidInputError, ProviderError, describe, not_set_up
 
 
 class SideModel:
@@ -76,13 +76,7 @@ class SideModel:
             try:
                 model = init_chat_model(name)
             except Exception as error:
-                # A validation error would quote the settings, and the key among them.
-                cause = describe(error) if hasattr(error, "errors") else str(error).strip().partition("\n")[0]
-                raise ProviderError(
-                    "model_unavailable",
-                    f'Cannot set up the model {name!r}: {cause} Give "provider:name", with that provider\'s '
-                    "package installed and its key set.",
-                ) from error
+                raise not_set_up("model", name, error) from error
             self._model = model
             return model
         return name

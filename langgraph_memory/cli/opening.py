@@ -12,7 +12,7 @@ from pathlib import Path
 from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.cli import census, terminal
-from langgraph_memory.errors import InvalidInputError, ProviderError, describe
+from langgraph_memory.errors import InvalidInputError, not_set_up
 from langgraph_memory.facts import Facts
 from langgraph_memory.index import minilm
 from langgraph_memory.memory import AgentMemory
@@ -83,16 +83,6 @@ def bytes_on_disk(memory: AgentMemory) -> int | None:
         return None
     stats = [path.stat() for path in folder.rglob("*") if path.is_file()]
     return sum(min(stat.st_size, getattr(stat, "st_blocks", stat.st_size) * 512) for stat in stats)
-
-
-def not_set_up(what: str, name: str, error: Exception) -> ProviderError:
-    # A validation error would quote the settings, and the key among them.
-    cause = describe(error) if hasattr(error, "errors") else str(error).strip().partition("\n")[0]
-    return ProviderError(
-        "model_unavailable",
-        f"Cannot set up the {what} {name!r}: {cause.rstrip('.')}. "
-        "Give provider:name, with that provider's package installed and its key set.",
-    )
 
 
 def embedder(name: str | None) -> Embeddings | None:

@@ -64,8 +64,7 @@ class Branch:
         def work(tx: Tx) -> "Branch":
             thread = threads.acquire(tx, place.thread)
             others = lanes.of_thread(tx, thread.id)
-            lane = next((each for each in others if (each.agent, each.path) == (place.agent, place.path)), None)
-            lane = lane or Lane(thread.id, place.agent, place.path)
+            lane = lanes.pick(others, place.agent, place.path) or Lane(thread.id, place.agent, place.path)
             # State may lose our keys, as a nested agent's does. The lane's copy is checked like any other.
             left = {**lane.data.get("view", {}), "base": 0, "inherited": 0, "recalled": False}
             start = View.of(view.plain() if view else left)

@@ -1,16 +1,15 @@
 """History's part of an erasure. It runs in the caller's transaction, which holds the thread's lock."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, select, update
 
 from langgraph_memory.context.messages import Refs, decode, digest_of, encode
-from langgraph_memory.context.summaries import Summary
-from langgraph_memory.db import Tx, batches, keywords
-from langgraph_memory.db.schema.history import entries, messages, summaries
+from langgraph_memory.db import Tx, keywords
+from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.redaction import Redaction, marker
 
 _M, _E = messages.c, entries.c
@@ -56,12 +55,6 @@ def held(tx: Tx, thread: int) -> list[Held]:
     ]
 
 
-def all_summaries(tx: Tx, thread: int) -> Iterator[Summary]:
-    columns = [column for column in summaries.c if column.name not in ("thread", "at")]
-    for row in tx.execute(select(*columns).where(summaries.c.thread == thread).order_by(summaries.c.at)).all():
-        yield Summary(**row._mapping)
-
-
 def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> None:
     """Turn messages into markers where they stand, so that chains and the summaries that did not read them hold."""
     changes: list[dict[str, Any]] = []
@@ -73,8 +66,3 @@ def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> 
     tx.execute_each(_REPLACE, changes)
     tx.execute_each(_RELINK, [{name: value for name, value in each.items() if name != "new_body"} for each in changes])
     keywords.HISTORY.remove(tx, thread, [row.seq for row in rows])
-
-
-def drop_summaries(tx: Tx, thread: int, ids: Collection[str]) -> None:
-    for batch in batches(ids):
-        tx.execute(delete(summaries).where(summaries.c.thread == thread, summaries.c.id.in_(batch)))

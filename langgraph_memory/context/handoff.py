@@ -52,16 +52,19 @@ def bequeath(session: Session, name: str) -> View:
         threads.inherit(tx, source, target)
         lane = Lane(target.id, branch.lane.agent, branch.lane.path, data=data)
         lane.save(tx)
-        lane.change(tx, handoff={**_policy_state(tx, branch.lane), "open": False})
+        lane.change(tx, handoff={**_policy_state(_stored(tx, branch.lane)), "open": False})
 
     if not branch.write(work):
         raise ConflictError("erased_meanwhile", "Something was erased from the thread during the handoff. Try again.")
     return view
 
 
-def _policy_state(tx: Tx, lane: Lane) -> dict[str, Any]:
-    mine = (each for each in lanes.of_thread(tx, lane.thread) if (each.agent, each.path) == (lane.agent, lane.path))
-    return next((each.handoff for each in mine if each.handoff), {})
+def _stored(tx: Tx, lane: Lane) -> Lane | None:
+    return lanes.pick(lanes.of_thread(tx, lane.thread), lane.agent, lane.path)
+
+
+def _policy_state(stored: Lane | None) -> dict[str, Any]:
+    return (stored.handoff if stored else None) or {}
 
 
 def is_due(session: Session, policy: HandoffPolicy, *, attempt: bool = False) -> bool:
@@ -71,7 +74,7 @@ def is_due(session: Session, policy: HandoffPolicy, *, attempt: bool = False) ->
     verdict = [False]
 
     def work(tx: Tx) -> None:
-        state, now = _policy_state(tx, branch.lane), tx.now()
+        state, now = _policy_state(_stored(tx, branch.lane)), tx.now()
         attempts = [at for at in state.get("attempts", ()) if now - at < max(3600, policy.spacing)]
         is_on = state.get("enabled", True) and not state.get("open")
         verdict[0] = is_on and policy._due(layout.tokens / usable, growth / usable, [now - at for at in attempts])
@@ -86,8 +89,8 @@ def set_policy(session: Session, **changes: Any) -> None:
     lane = session.branch.lane
 
     def work(tx: Tx) -> None:
-        if not any((each.agent, each.path) == (lane.agent, lane.path) for each in lanes.of_thread(tx, lane.thread)):
+        if (stored := _stored(tx, lane)) is None:
             lane.save(tx)
-        lane.change(tx, handoff=_policy_state(tx, lane) | changes)
+        lane.change(tx, handoff=_policy_state(stored) | changes)
 
     session.branch.write(work)

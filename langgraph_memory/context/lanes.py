@@ -51,6 +51,10 @@ def of_thread(tx: Tx, thread: int) -> list[Lane]:
     return [Lane(*row) for row in tx.rows(_ALL, {"thread": thread})]
 
 
+def pick(found: list[Lane], agent: str, path: str) -> Lane | None:
+    return next((lane for lane in found if (lane.agent, lane.path) == (agent, path)), None)
+
+
 def main(tx: Tx, thread: int, agent: str | None = None) -> Lane | None:
     """The lane that stands for the thread: the least nested, and of those the furthest along."""
     found = [lane for lane in of_thread(tx, thread) if agent in (None, lane.agent)]

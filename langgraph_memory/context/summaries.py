@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, delete, select
 
-from langgraph_memory.db import Tx, upsert
+from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.history import summaries
 from langgraph_memory.ids import digest
 
@@ -66,3 +66,12 @@ def by_id(tx: Tx, thread: int, ids: Collection[str]) -> dict[str, Summary]:
 def within(tx: Tx, thread: int, purpose: str, start: int, stop: int) -> list[Summary]:
     rows = tx.execute(_WITHIN, {"thread": thread, "first": start, "last": stop, "use": purpose}).all()
     return [Summary(**row._mapping) for row in rows]
+
+
+def every(tx: Tx, thread: int) -> list[Summary]:
+    return [Summary(**row._mapping) for row in tx.execute(_SELECT.order_by(_S.at), {"thread": thread}).all()]
+
+
+def drop(tx: Tx, thread: int, ids: Collection[str]) -> None:
+    for batch in batches(ids):
+        tx.execute(delete(summaries).where(_S.thread == thread, _S.id.in_(batch)))

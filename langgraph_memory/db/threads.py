@@ -56,6 +56,12 @@ def find(tx: Tx, name: str) -> Thread | None:
     return next((Thread(*row) for row in tx.rows(_FIND, {"name": name})), None)
 
 
+def owned_by(tx: Tx, user: str) -> list[str]:
+    """The names of a user's threads, oldest first."""
+    mine = select(threads.c.name).where(threads.c.owner == owner_of(user))
+    return list(tx.execute(mine.order_by(threads.c.id)).scalars())
+
+
 def lock(tx: Tx, name: str) -> None:
     """Every write to a thread's checkpoints or history holds this."""
     tx.lock(f"thread:{name}")
@@ -99,9 +105,14 @@ def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = Fal
     return change(tx, thread, owner=owner_of(user), user_id=user, project=project, shared=shared or thread.shared)
 
 
-def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False) -> None:
-    if thread.owner not in (None, owner_of(user)) and not (shared and thread.project is None):
+def check_owner(thread: Thread, user: str) -> None:
+    if thread.owner not in (None, owner_of(user)):
         raise _foreign(thread, "user")
+
+
+def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False) -> None:
+    if not (shared and thread.project is None):
+        check_owner(thread, user)
     if thread.project not in (None, project):
         raise _foreign(thread, "project")
 

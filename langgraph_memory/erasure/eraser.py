@@ -12,7 +12,7 @@ from sqlalchemy import delete, select
 
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context import erase as history
-from langgraph_memory.context import lanes
+from langgraph_memory.context import lanes, summaries
 from langgraph_memory.context.messages import role_of
 from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.schema import core
@@ -71,23 +71,8 @@ class Eraser:
             pending = [_UNDECODABLE] * bool(outcome.undecodable)
         else:
             pending = [_INDEX] * (not self.journal.purge()) + self.finish()
-        out_of_reach = [
-            *[f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"]
-            * bool(outcome.elsewhere),
-            *["thread or message ids that hold the text, which stay as they are"] * outcome.in_ids,
-            *["what else those turns put in other state channels: erase that with text="]
-            * bool(outcome.counts["checkpoints"] and (selector.fact or selector.source)),
-            *[f"what {outcome.being_written} unfinished turn(s) may yet say of an erased fact that was in view"]
-            * bool(outcome.being_written),
-            *["the originals of adopted memories, in your own Mem0"] * outcome.adopted,
-            *["the database server's dead rows and write-ahead log, until it recycles them"]
-            * (self.db.backend.folder is None),
-            "backups, traces, and a server's own logs and copies of threads",
-            "what was sent to the model and embedding providers",
-        ]
-        return ErasureReport(
-            dry_run, dict(+outcome.counts), tuple(outcome.later_replies), tuple(out_of_reach), tuple(pending)
-        )
+        out_of_reach = _out_of_reach(outcome, selector, on_server=self.db.backend.folder is None)
+        return ErasureReport(dry_run, dict(+outcome.counts), tuple(outcome.later_replies), out_of_reach, tuple(pending))
 
     def _erase(self, tx: Tx, user: str, selector: Selector) -> _Outcome:
         owned = _lock_threads(tx, user, selector.thread)
@@ -109,7 +94,7 @@ class Eraser:
         return outcome
 
     def _holding(self, tx: Tx, thread: Thread, *, look_inside: bool) -> Holding:
-        holding = Holding(thread, history.held(tx, thread.id), list(history.all_summaries(tx, thread.id)))
+        holding = Holding(thread, history.held(tx, thread.id), summaries.every(tx, thread.id))
         try:
             _find_unlisted(holding, rewrite.contents(tx, thread, self.serde) if look_inside else ())
         except StorageError as error:
@@ -122,16 +107,16 @@ class Eraser:
     ) -> None:
         thread, redaction = holding.thread, reach.redaction(holding)
         rows = [row for row in holding.gone_rows if (message := row.message) != redaction.apply(marker(message))]
-        summaries = [summary.id for summary in holding.summaries if summary.id in holding.gone]
+        dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
         history.blank(tx, thread.id, rows, redaction)
-        history.drop_summaries(tx, thread.id, summaries)
+        summaries.drop(tx, thread.id, dropped)
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
         busy = [lane for lane in lanes.of_thread(tx, thread.id) if lane.turn]
         running = {lane.request_depth for lane in busy}
         turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
         if holding.gone or literals or changed != rewrite.Rewritten() or running:
             threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
-        _count(outcome, rows, len(summaries), checkpoints=changed.checkpoints, pending_writes=changed.writes)
+        _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
         outcome.being_written += not turns and any(reach.touches(lane.data.get("sent", {})) for lane in busy)
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
@@ -139,14 +124,14 @@ class Eraser:
 
     def resume(self) -> None:
         """On opening, take up what a crash cut short. The index follows in the background, since it may be held."""
-        if any(row.value["scrub"] or row.value["threads"] for row in self.db.read(lambda tx: tx.execute(_JOBS).all())):
+        if any(job["scrub"] or job["threads"] for job in self.db.read(_jobs).values()):
             self.finish()
             self.journal.drain(0)
 
     def finish(self) -> list[str]:
         """Do what is left of committed erasures, apart from the index; say what is left even then."""
         try:
-            jobs = {row.name: row.value for row in self.db.read(lambda tx: tx.execute(_JOBS).all())}
+            jobs = self.db.read(_jobs)
             for name in [name for name, job in jobs.items() if job["threads"]]:
                 jobs[name] = self.db.write(lambda tx, name=name: self._decode_again(tx, name, jobs[name]))  # type: ignore[misc]
             scrubbed = not any(job["scrub"] for job in jobs.values()) or self.db.scrub()
@@ -172,14 +157,33 @@ class Eraser:
         return job
 
 
+def _jobs(tx: Tx) -> dict[str, dict[str, Any]]:
+    return {row.name: row.value for row in tx.execute(_JOBS).all()}
+
+
+def _out_of_reach(outcome: _Outcome, selector: Selector, *, on_server: bool) -> tuple[str, ...]:
+    by_turn = outcome.counts["checkpoints"] and (selector.fact or selector.source)
+    unfinished = outcome.being_written
+    places = (
+        (outcome.elsewhere, f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"),
+        (outcome.in_ids, "thread or message ids that hold the text, which stay as they are"),
+        (by_turn, "what else those turns put in other state channels: erase that with text="),
+        (unfinished, f"what {unfinished} unfinished turn(s) may yet say of an erased fact that was in view"),
+        (outcome.adopted, "the originals of adopted memories, in your own Mem0"),
+        (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),
+        (True, "backups, traces, and a server's own logs and copies of threads"),
+        (True, "what was sent to the model and embedding providers"),
+    )
+    return tuple(place for applies, place in places if applies)
+
+
 def _lock_threads(tx: Tx, user: str, also: str | None) -> list[Thread]:
-    mine = select(core.threads.c.name).where(core.threads.c.owner == threads.owner_of(user))
-    names = sorted({*tx.execute(mine).scalars(), *filter(None, [also])})
+    names = sorted({*threads.owned_by(tx, user), *filter(None, [also])})
     for name in names:
         threads.lock(tx, name)
     found = list(filter(None, (threads.find(tx, name) for name in names)))
     for thread in found:
-        threads.check_claim(thread, user, thread.project or "")
+        threads.check_owner(thread, user)
     return found
 
 
@@ -221,17 +225,17 @@ def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) ->
     outcome.elsewhere += bool(holding.rows) and not checkpoints
 
 
-def _count(outcome: _Outcome, rows: list[history.Held], summaries: int, **more: int) -> None:
+def _count(outcome: _Outcome, rows: list[history.Held], dropped: int, **more: int) -> None:
     notes = sum(row.role == "note" for row in rows)
     outcome.counts.update(
-        messages=len(rows) - notes, notes=notes, summaries=summaries, **{name: int(n) for name, n in more.items()}
+        messages=len(rows) - notes, notes=notes, summaries=dropped, **{name: int(n) for name, n in more.items()}
     )
 
 
 def _settle(tx: Tx, jobs: dict[str, dict[str, Any]]) -> None:
     """Forget the jobs that are over, and with them the fingerprints on threads that have had no turn since."""
     tx.lock("erasure")
-    current = {row.name: row.value for row in tx.execute(_JOBS).all()}
+    current = _jobs(tx)
     for name, job in jobs.items():
         if current.get(name) != job:
             continue  # another process has moved it on

@@ -21,7 +21,6 @@ from langgraph_memory.context import lanes, summaries
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import digest_of, dumps, encode, from_fields
 from langgraph_memory.db import Database, Tx, threads
-from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import transfer as facts
@@ -38,12 +37,7 @@ def export(db: Database, ledger: Ledger, serde: SerializerProtocol, user: str) -
     def records() -> Iterator[Record]:
         yield {"type": "langgraph_memory_export", "format": FORMAT, "user": user, "at": datetime.now(UTC).isoformat()}
         yield from db.read(lambda tx: list(facts.export(tx, user)))
-        mine = (
-            select(core.threads.c.name)
-            .where(core.threads.c.owner == threads.owner_of(user))
-            .order_by(core.threads.c.id)
-        )
-        for name in db.read(lambda tx: tx.execute(mine).scalars().all()):
+        for name in db.read(lambda tx: threads.owned_by(tx, user)):
             yield from db.read(partial(_thread, name=name, serde=serde))
         yield {"type": "usage", **ledger.usage(user).to_dict()}
 
@@ -86,7 +80,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[Record]:
             "message": row.message,
         }
         records.append({"type": "note" if row.role == "note" else "message", **fields, **said})
-    records += [{"type": "summary", **asdict(summary)} for summary in history.all_summaries(tx, thread.id)]
+    records += [{"type": "summary", **asdict(summary)} for summary in summaries.every(tx, thread.id)]
     try:
         records += [{"type": record.pop("kind"), **record} for record in rewrite.contents(tx, thread, serde)]
     except StorageError as error:
@@ -122,7 +116,7 @@ def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[Record]) -> 
     head, *rest = records
     threads.lock(tx, name)
     if known := threads.find(tx, name):
-        threads.check_claim(known, user, known.project or "")
+        threads.check_owner(known, user)
         return Counter()
     thread = threads.acquire(tx, name)
     threads.change(

@@ -12,13 +12,13 @@ from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
 from langgraph_memory.context.messages import calls_of
-from langgraph_memory.graph import curation, steps, stopping
+from langgraph_memory.graph import curation, steps
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.model_call import ModelCall, is_overflow
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.state import FACTS_KEY, MiddlewareState
-from langgraph_memory.graph.stopping import Result
+from langgraph_memory.graph.stopping import Result, ToolHooks
 from langgraph_memory.graph.tools import make_tools
 from langgraph_memory.memory import AgentMemory
 
@@ -26,7 +26,7 @@ Request = ModelRequest[Any]
 Response = ModelResponse[Any]
 
 
-class JournalMiddleware(Controls, AgentMiddleware[MiddlewareState, Any, Any]):
+class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, Any, Any]):
     """Recall, notes, compaction, budgets and capture around each model call. List it last.
 
     It takes the options of `MemoryNodes`, and learns the system prompt, tools and window from each request.
@@ -75,14 +75,6 @@ class JournalMiddleware(Controls, AgentMiddleware[MiddlewareState, Any, Any]):
                 if not (is_overflow(error) and call.halve()):
                     raise
         return await asyncio.to_thread(call.finish, response)
-
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        return stopping.run_tool(self._binding, request, handler)
-
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
-        return await stopping.arun_tool(self._binding, request, handler)
 
     def after_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         update = curation.remember(self._binding, state, None)

@@ -1,24 +1,23 @@
 """MemoryNodes: memory for a graph of one's own."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from langgraph_memory.budgets import Meter, ask_for_more
 from langgraph_memory.context import compaction, status
 from langgraph_memory.context.prompt import lay_out
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.graph import curation, steps, stopping, subgraph
+from langgraph_memory.graph import curation, steps, subgraph
 from langgraph_memory.graph.binding import Binding, Step
 from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.options import Options
-from langgraph_memory.graph.stopping import Result
+from langgraph_memory.graph.stopping import ToolHooks
 from langgraph_memory.graph.tools import make_tools
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.twins import twin
@@ -44,7 +43,7 @@ class _Node(RunnableLambda[Any, Update]):
         return [subgraph.compiled(for_drawing=True)] if self.name == "compact" else []
 
 
-class MemoryNodes(Controls):
+class MemoryNodes(Controls, ToolHooks):
     """Nodes, edges and tools for a graph whose state extends `MemoryState`.
 
     Attributes:
@@ -104,16 +103,6 @@ class MemoryNodes(Controls):
     aneeds_compaction = twin(needs_compaction)
     astopped = twin(stopped)
     aprompt = twin(prompt)
-
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
-        return stopping.run_tool(self._binding, request, handler)
-
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
-        """For `ToolNode(awrap_tool_call=…)`."""
-        return await stopping.arun_tool(self._binding, request, handler)
 
 
 def _before_model(binding: Binding, state: Any, config: RunnableConfig | None) -> Step:

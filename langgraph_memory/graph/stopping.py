@@ -18,16 +18,22 @@ Result = ToolMessage | Command[Any]
 STOPPED = "Stopped by user."
 
 
-def run_tool(binding: Binding, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-    with _scoped(binding, request):
-        return _refusal(binding, request) or handler(request)
+class ToolHooks:
+    """The hooks of `JournalMiddleware`, which `MemoryNodes` offers to a `ToolNode`."""
 
+    _binding: Binding
 
-async def arun_tool(
-    binding: Binding, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-) -> Result:
-    with _scoped(binding, request):
-        return await asyncio.to_thread(_refusal, binding, request) or await handler(request)
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
+        with _scoped(self._binding, request):
+            return _refusal(self._binding, request) or handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        """For `ToolNode(awrap_tool_call=…)`."""
+        with _scoped(self._binding, request):
+            return await asyncio.to_thread(_refusal, self._binding, request) or await handler(request)
 
 
 @contextmanager
