@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from langgraph_memory.db.keywords import STOP_WORDS
-from langgraph_memory.index.loading import load_mem0
+from langgraph_memory.index.mem0.loading import load_mem0
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _WORDS = [a + b + c for a in _SYLLABLES[::3] for b in _SYLLABLES[1::4] for c in _SYLLABLES[2::5]]

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from langgraph_memory.budgets import Budget as Budget
     from langgraph_memory.budgets import Usage as Usage
     from langgraph_memory.checkpoint import JournalSaver as JournalSaver
-    from langgraph_memory.context.history import History as History
+    from langgraph_memory.context.history.reader import History as History
     from langgraph_memory.context.policy import CompactionPolicy as CompactionPolicy
     from langgraph_memory.context.policy import HandoffPolicy as HandoffPolicy
     from langgraph_memory.context.policy import NotesPolicy as NotesPolicy
     from langgraph_memory.context.policy import RecallPolicy as RecallPolicy
-    from langgraph_memory.context.status import Status as Status
+    from langgraph_memory.context.prompt.status import Status as Status
     from langgraph_memory.erasure.report import ErasureReport as ErasureReport
     from langgraph_memory.errors import AgentMemoryError as AgentMemoryError
     from langgraph_memory.errors import BudgetExceededError as BudgetExceededError
@@ -42,9 +42,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "budgets": "Budget Usage",
     "checkpoint": "JournalSaver",
-    "context.history": "History",
+    "context.history.reader": "History",
     "context.policy": "CompactionPolicy HandoffPolicy NotesPolicy RecallPolicy",
-    "context.status": "Status",
+    "context.prompt.status": "Status",
     "erasure.report": "ErasureReport",
     "errors": "AgentMemoryError BudgetExceededError ConflictError InvalidInputError ProviderError StorageError",
     "events": "MemoryEvent",

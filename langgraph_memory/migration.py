@@ -13,8 +13,8 @@ from pathlib import Path
 from langchain_core.embeddings import Embeddings
 from sqlalchemy import Table, delete, func, select
 
-from langgraph_memory.budgets import Ledger, Payer
-from langgraph_memory.db import Tx, batches, moving
+from langgraph_memory.budgets import Accounts, Payer
+from langgraph_memory.db import Tx, batches, bulk_copy
 from langgraph_memory.db.database import Database, Location
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
@@ -22,11 +22,11 @@ from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
-from langgraph_memory.facts.indexer import Indexer
-from langgraph_memory.facts.scope import enqueue
-from langgraph_memory.facts.vectors import _LAYOUT, Layout, Vectors, set_setting, setting
-from langgraph_memory.index.embedded import EmbeddedStore
-from langgraph_memory.index.pgvector import PgvectorStore
+from langgraph_memory.facts.indexing.indexer import Indexer
+from langgraph_memory.facts.indexing.vectors import _LAYOUT, IndexSpec, Vectors, set_setting, setting
+from langgraph_memory.facts.storage.transaction import enqueue
+from langgraph_memory.index.stores.embedded import EmbeddedStore
+from langgraph_memory.index.stores.pgvector import PgvectorStore
 
 Progress = Callable[[str, int, int], object]
 _STATE = "moved_in"
@@ -58,11 +58,11 @@ def migrate(
     folder, db = Database(source).backend.folder, Database(target)
     if folder is None or db.backend.folder is not None:
         raise InvalidInputError("invalid_location", "A migration goes from a folder to a postgresql:// URL.")
-    vectors = Journal(db, Ledger(db), embeddings=embeddings)._core.vectors
+    vectors = Journal(db, Accounts(db), embeddings=embeddings)._services.vectors
     report = progress or (lambda *_: None)
     with closing(db):
-        with moving.snapshot(folder) as rows:
-            layout = Layout.read(Tx(rows.connection, db.backend, writes=False))
+        with bulk_copy.snapshot(folder) as rows:
+            layout = IndexSpec.read(Tx(rows.connection, db.backend, writes=False))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
             if layout and layout.store == EmbeddedStore.kind:
                 vectors.reach(None)  # without pgvector, fail before the long part
@@ -96,12 +96,12 @@ def _begin(tx: Tx, source: str, label: str) -> _State:
             f"{label} was filled from another folder, or from this one before it changed. Nothing was copied, as "
             "memories are not merged. Migrate to an empty database or schema.",
         )
-    if moving.occupied(tx, [_STATE]):
+    if bulk_copy.occupied(tx, [_STATE]):
         raise _not_empty(label)
     if state is None or state.source != source:  # what was staged is no longer what the source holds
         state = _State(source)
-        moving.drop_staging(tx)
-        moving.create_staging(tx)
+        bulk_copy.drop_staging(tx)
+        bulk_copy.create_staging(tx)
         set_setting(tx, _STATE, asdict(state))
     return state
 
@@ -113,10 +113,10 @@ def _not_empty(label: str) -> ConflictError:
     )
 
 
-def _stage(db: Database, rows: moving.Snapshot, table: Table, state: _State, report: Progress) -> _State:
-    def work(tx: Tx, batch: moving.Rows, old: _State, new: _State) -> None:
+def _stage(db: Database, rows: bulk_copy.Snapshot, table: Table, state: _State, report: Progress) -> _State:
+    def work(tx: Tx, batch: bulk_copy.Rows, old: _State, new: _State) -> None:
         _advance(tx, old, new)
-        moving.stage(tx, table, batch)
+        bulk_copy.stage(tx, table, batch)
 
     done, total = state.staged.get(table.name, 0), rows.counts[table.name]
     if total:
@@ -130,13 +130,13 @@ def _stage(db: Database, rows: moving.Snapshot, table: Table, state: _State, rep
     return state
 
 
-def _publish(db: Database, folder: Path, rows: moving.Snapshot, state: _State) -> None:
+def _publish(db: Database, folder: Path, rows: bulk_copy.Snapshot, state: _State) -> None:
     def put_in_place(tx: Tx) -> None:
         _advance(tx, state, state)
-        moving.exclude_writers(tx)
-        if moving.occupied(tx, [_STATE]):
+        bulk_copy.exclude_writers(tx)
+        if bulk_copy.occupied(tx, [_STATE]):
             raise _not_empty(db.backend.label)
-        counts = moving.publish(tx, rows.last_keys())
+        counts = bulk_copy.publish(tx, rows.last_keys())
         if wrong := [name for name, count in rows.counts.items() if counts[name] != count]:
             raise StorageError(
                 "count_mismatch",
@@ -147,11 +147,11 @@ def _publish(db: Database, folder: Path, rows: moving.Snapshot, state: _State) -
 
     def abandon(tx: Tx) -> None:
         if _state(tx) == state:
-            moving.drop_staging(tx)
+            bulk_copy.drop_staging(tx)
             tx.execute(delete(settings).where(settings.c.name == _STATE))
 
     try:
-        with moving.snapshot(folder) as now:
+        with bulk_copy.snapshot(folder) as now:
             if now.fingerprint != state.source:
                 raise ConflictError(
                     "source_changed",
@@ -167,7 +167,7 @@ def _publish(db: Database, folder: Path, rows: moving.Snapshot, state: _State) -
 
 def _queue_vectors(tx: Tx) -> None:
     """The embedded index stays behind. Its rows are queued, so whoever has the embedder can finish the job."""
-    layout = Layout.read(tx)
+    layout = IndexSpec.read(tx)
     if layout and layout.store == EmbeddedStore.kind:
         set_setting(tx, _LAYOUT, asdict(replace(layout, store=PgvectorStore.kind)))
         for batch in batches(tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))):
@@ -180,7 +180,7 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
         .join(queue, queue.c.scope == scopes.c.id)
         .group_by(scopes.c.key)
     )
-    layout = vectors.db.read(Layout.read)
+    layout = vectors.db.read(IndexSpec.read)
     queued = vectors.db.read(lambda tx: {row.key: row.size for row in tx.execute(waiting)})
     if not queued or (layout and layout.store != vectors.store.kind):
         return

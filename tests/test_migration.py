@@ -12,7 +12,7 @@ from langgraph.types import Command
 from sqlalchemy import select, text
 
 from langgraph_memory import AgentMemory, AgentMemoryError, Budget, BudgetExceededError
-from langgraph_memory.db import Database, moving, threads
+from langgraph_memory.db import Database, bulk_copy, threads
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.migration import migrate
 from langgraph_memory.testing import HashEmbeddings
@@ -148,12 +148,12 @@ def test_a_deleted_threads_key_is_not_given_out_again(source, postgres_url):
 
 @pytest.mark.parametrize("during", ["lgm_checkpoints", "publishing", "vectors"])
 def test_a_killed_migration_goes_on_where_it_stopped(source, postgres_url, monkeypatch, during):
-    monkeypatch.setattr(moving, "BATCH_ROWS", 20)
-    publish = moving.publish
+    monkeypatch.setattr(bulk_copy, "BATCH_ROWS", 20)
+    publish = bulk_copy.publish
 
     def doomed():
         if during == "publishing":
-            moving.publish = lambda *args: publish(*args) and die()
+            bulk_copy.publish = lambda *args: publish(*args) and die()
         move(source, postgres_url, progress=lambda name, done, _: name == during and done and die())
 
     killed(doomed)
@@ -215,9 +215,9 @@ def test_two_migrations_at_once_double_nothing(source, postgres_url):
 
 
 def test_rows_lost_on_the_way_are_noticed(source, postgres_url, monkeypatch):
-    stage = moving.stage
+    stage = bulk_copy.stage
     with monkeypatch.context() as patch:
-        patch.setattr(moving, "stage", lambda tx, table, batch: stage(tx, table, batch[table.name == "lgm_facts" :]))
+        patch.setattr(bulk_copy, "stage", lambda tx, table, batch: stage(tx, table, batch[table.name == "lgm_facts" :]))
         assert refusal(source, postgres_url) == "count_mismatch"
     assert not any(rows(postgres_url).values())
     move(source, postgres_url)

@@ -8,8 +8,9 @@ from langchain_core.runnables.config import ensure_config, set_config_context
 from langgraph.types import interrupt
 from sqlalchemy import update
 
+from langgraph_memory.budgets.accounts import Accounts
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
-from langgraph_memory.budgets.ledger import Ledger, add_grant
+from langgraph_memory.budgets.ledger import add_grant
 from langgraph_memory.budgets.values import Payer, limits_of
 from langgraph_memory.db import Tx, upsert
 from langgraph_memory.db.schema.ledger import MEASURES, questions
@@ -20,7 +21,7 @@ _SCRATCHPAD = "__pregel_scratchpad"
 _ASK = upsert(questions)
 
 
-def ask_for_more(ledger: Ledger, error: BudgetExceededError, payer: Payer) -> None:
+def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> None:
     """Interrupt the running node, and on resume grant what was answered, or raise `error` if that was no.
 
     Call it in a loop with the reservation, outside any transaction. A node starts again at each resume and is handed
@@ -40,7 +41,7 @@ def ask_for_more(ledger: Ledger, error: BudgetExceededError, payer: Payer) -> No
 
     # Kept, because by the time of the answer another budget may be the one that refuses.
     question = _question(ledger, error)
-    ledger._db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
+    ledger.db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
     with set_config_context({**config, "configurable": {**configurable, _SCRATCHPAD: scratchpad}}) as context:
         answer = context.run(interrupt, question)
 
@@ -57,11 +58,11 @@ def ask_for_more(ledger: Ledger, error: BudgetExceededError, payer: Payer) -> No
             return refusal  # not raised here: a bad answer must be used up too, or each resume would meet it again
         return None
 
-    if refusal := ledger._db.write(act):
+    if refusal := ledger.db.write(act):
         raise refusal
 
 
-def _question(ledger: Ledger, error: BudgetExceededError) -> dict[str, Any]:
+def _question(ledger: Accounts, error: BudgetExceededError) -> dict[str, Any]:
     size = next((limits_of(each).get(error.measure, 0) for each in ledger.budgets() if each.name == error.budget), 0)
     return {
         "type": "budget_exceeded",

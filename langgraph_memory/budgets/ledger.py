@@ -1,19 +1,18 @@
-"""The ledger: stored budgets, and the admission of each call against them."""
+"""The ledger as applications see it: stored budgets, grants and usage."""
 
 import functools
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from sqlalchemy import delete, insert, select
 
 from langgraph_memory.budgets import totals
 from langgraph_memory.budgets.meter import Meter
 from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
+from langgraph_memory.budgets.values import Budget, Cost, Payer, Usage, check_amount, limits_of
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
-from langgraph_memory.errors import BudgetExceededError, InvalidInputError, StorageError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
 from langgraph_memory.twins import twin
 
@@ -21,35 +20,14 @@ _BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
 _SET = upsert(tables.budgets, replace=["per", "period", "covers", *tables.MEASURES])
 
 
-@dataclass(slots=True)
-class Charge:
-    """One call's reservation. Unless it is settled, it stays charged as it is.
+class Ledger:
+    """Budgets, and what was spent against them. It lies outside the checkpoints, so nothing refunds a call.
 
     Attributes:
-        reserved: The cost that was asked for, with its output lowered to `max_output`.
-        max_output: The output tokens that the budgets leave; None if none limits them.
+        meter: A callback handler that holds a graph's model calls to the budgets.
     """
 
-    reserved: Cost
-    max_output: int | None
-    _ledger: "Ledger"
-    _who: Subjects
-    _purpose: str
-    _at: float
-    _locks: list[str]
-    _settled: bool = False
-    _settling: Tx | None = None  # it is not settled until that commits
-
-    def report(self, cost: Cost | None) -> None:
-        """Settle in a transaction of its own. A storage failure is an event, since the reply is already paid for."""
-        try:
-            self._ledger._settle(self, cost)
-        except StorageError as error:
-            emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
-
-
-class Ledger:
-    """Budgets, and what was spent against them. It lies outside the checkpoints, so nothing refunds a call."""
+    meter: Meter
 
     def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
         self._db = db
@@ -57,11 +35,6 @@ class Ledger:
 
     def __repr__(self) -> str:
         return f"Ledger({self._db.backend.label!r})"
-
-    @functools.cached_property
-    def meter(self) -> Meter:
-        """A callback handler that holds a graph's model calls to the budgets."""
-        return Meter(self)
 
     def set(self, budget: Budget) -> None:
         """Store a budget, in place of any of the same name. It applies to what is already spent."""
@@ -83,7 +56,7 @@ class Ledger:
     def budgets(self) -> list[Budget]:
         """The stored budgets, by name."""
         self._store_pending()
-        return self._db.read(_stored)
+        return self._db.read(stored_budgets)
 
     def grant(
         self,
@@ -133,7 +106,7 @@ class Ledger:
             spent, now = totals.by_purpose(tx, subject), tx.now()
             standing = [
                 allowance
-                for budget in ([] if operation else _stored(tx))
+                for budget in ([] if operation else stored_budgets(tx))
                 if (under := who.under(budget)) is not None and (payer.user or budget.per != "user")
                 for allowance in totals.allowances(tx, budget, under, now)
             ]
@@ -161,70 +134,6 @@ class Ledger:
         if self._pending:
             self._db.write(work)
 
-    def _reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
-        """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write."""
-        _check_cost(cost)
-        who = Subjects.of(payer)
-        covered = ("all", "agent" if purpose == AGENT else "memory")
-
-        def work(tx: Tx) -> Charge:
-            binding = [
-                (budget, subject)
-                for budget in _stored(tx)
-                if budget.covers in covered and (subject := who.under(budget)) is not None
-            ]
-            # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
-            pers = {budget.per for budget, _ in binding}
-            locks = ["ledger:all"] * ("all" in pers) + [f"ledger:{who.shard}"]
-            locks += [f"ledger:thread:{who.thread}"] * ("thread" in pers)
-            for name in locks:
-                tx.lock(name)
-            now = tx.now()
-            room = _admit([each for pair in binding for each in totals.allowances(tx, *pair, now)], cost)
-            reserved = cost if room is None or room >= cost.output_tokens else replace(cost, output_tokens=room)
-            totals.reserve(tx, who, purpose, now, reserved)
-            return Charge(reserved, room, self, who, purpose, now, locks)
-
-        self._store_pending()
-        return self._db.write(work)
-
-    def _settle(self, charge: Charge, cost: Cost | None) -> None:
-        """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
-
-        Providers report tokens alone, so calls and characters that `cost` leaves at zero stay as reserved.
-        """
-        if cost is None or charge._settled:
-            return
-        _check_cost(cost)
-        held = charge.reserved
-        counts = {name: getattr(cost, name) or getattr(held, name) for name in tables.AMOUNTS[2:]}
-        final = replace(cost, **counts)
-
-        def work(tx: Tx) -> None:
-            if charge._settling is tx:
-                return
-            charge._settling = tx
-            for name in charge._locks:
-                tx.lock(name)
-            totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)
-            tx.after_commit.append(lambda: setattr(charge, "_settled", True))
-
-        self._db.write(work)
-
-
-def _admit(allowances: list[Allowance], cost: Cost) -> int | None:
-    """The output tokens that are left for a call; None if nothing limits them. Raises if the call does not fit."""
-    # Output can be capped, so a model call needs room for its input and for one token more.
-    writes = bool(cost.model_calls or cost.output_tokens)
-    least = replace(cost, output_tokens=int(writes)) if allowances else cost
-    refusing = [each for each in allowances if getattr(least, each.measure) > each.left]
-    if refusing:
-        # Name the limit that lasts longest, since waiting for another would not help.
-        last = max(refusing, key=lambda each: each.resets_at.timestamp() if each.resets_at else float("inf"))
-        raise BudgetExceededError(**asdict(last), needed=getattr(least, last.measure))
-    taken = {"tokens": cost.input_tokens, "output_tokens": 0} if writes else {}
-    return min((each.left - taken[each.measure] for each in allowances if each.measure in taken), default=None)
-
 
 def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
     budget = _named(tx, name)
@@ -240,7 +149,7 @@ def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
     tx.execute(insert(tables.grants), {"budget": name, "subject": subject, "at": tx.now(), **row})
 
 
-def _stored(tx: Tx) -> list[Budget]:
+def stored_budgets(tx: Tx) -> list[Budget]:
     return [_budget(*row) for row in tx.execute(_BUDGETS).all()]
 
 
@@ -250,7 +159,7 @@ def _budget(*row: object) -> Budget:
 
 
 def _named(tx: Tx, name: str) -> Budget:
-    stored = {budget.name: budget for budget in _stored(tx)}
+    stored = {budget.name: budget for budget in stored_budgets(tx)}
     if not isinstance(name, str) or name not in stored:
         raise InvalidInputError("unknown_budget", f"No budget is named {name!r}. The stored ones are {list(stored)}.")
     return stored[name]
@@ -263,11 +172,6 @@ def _checked(budgets: Iterable[Budget]) -> list[Budget]:
     if len({budget.name for budget in given}) < len(given):
         raise InvalidInputError("invalid_budget", "Two budgets have the same name. Give each its own.")
     return given
-
-
-def _check_cost(cost: Cost) -> None:
-    for amount in tables.AMOUNTS:
-        check_amount(getattr(cost, amount), amount, "invalid_cost")
 
 
 def _payer(user: object, thread: object) -> Payer:

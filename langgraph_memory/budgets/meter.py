@@ -18,15 +18,15 @@ from langgraph_memory.budgets.providers import given_cap
 from langgraph_memory.budgets.values import AGENT, Cost, Payer
 from langgraph_memory.db import threads
 from langgraph_memory.errors import BudgetExceededError
-from langgraph_memory.identity import named_user
+from langgraph_memory.run_scope import named_user
 
 if TYPE_CHECKING:
-    from langgraph_memory.budgets.ledger import Charge, Ledger
+    from langgraph_memory.budgets.accounts import Accounts, Charge
 
 _MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end
 _charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)
 # Shared by all meters, so that a graph and its subgraph may each have one.
-_in_flight: "dict[tuple[Ledger, UUID], Charge | None]" = {}
+_in_flight: "dict[tuple[Accounts, UUID], Charge | None]" = {}
 _in_flight_lock = threading.Lock()
 
 
@@ -60,9 +60,9 @@ class Meter(BaseCallbackHandler):
 
     def __init__(
         self,
-        ledger: "Ledger",
+        ledger: "Accounts",
         payer: Callable[[], Payer] | None = None,
-        ask: "Callable[[Ledger, BudgetExceededError, Payer], None] | None" = None,
+        ask: "Callable[[Accounts, BudgetExceededError, Payer], None] | None" = None,
     ) -> None:
         self._ledger = ledger
         self._payer = payer
@@ -106,7 +106,7 @@ class Meter(BaseCallbackHandler):
     def _admit(self, payer: Payer, cost: Cost) -> "Charge":
         while True:
             try:
-                return self._ledger._reserve(payer, AGENT, cost)
+                return self._ledger.reserve(payer, AGENT, cost)
             except BudgetExceededError as error:
                 logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_refusal)
                 if self._ask is None:
@@ -124,6 +124,6 @@ class Meter(BaseCallbackHandler):
         name = None if thread_id is None else str(thread_id)
         user = named_user(config)
         if user is None and name is not None:
-            thread = self._ledger._db.read(lambda tx: threads.find(tx, name))
+            thread = self._ledger.db.read(lambda tx: threads.find(tx, name))
             user = thread.user_id if thread else None
         return Payer(user, name)

@@ -11,8 +11,8 @@ from langchain_core.messages import AIMessage, MessageLikeRepresentation, conver
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
+from langgraph_memory.budgets.accounts import Accounts
 from langgraph_memory.budgets.costs import estimate, reported
-from langgraph_memory.budgets.ledger import Ledger
 from langgraph_memory.budgets.meter import already_charged
 from langgraph_memory.budgets.providers import cap_output, chosen_cap, profile
 from langgraph_memory.budgets.values import Payer
@@ -22,7 +22,7 @@ from langgraph_memory.errors import InvalidInputError, ProviderError, describe, 
 class SideModel:
     """A chat model, or a `"provider:name"` made into one on first use, whose every call is metered."""
 
-    def __init__(self, ledger: Ledger, model: BaseChatModel | str) -> None:
+    def __init__(self, ledger: Accounts, model: BaseChatModel | str) -> None:
         if not (isinstance(model, str) or callable(getattr(model, "invoke", None))):
             raise InvalidInputError(
                 "invalid_model", f'The model must be a chat model or "provider:name"; got {type(model).__name__}.'
@@ -33,7 +33,7 @@ class SideModel:
     @property
     def window(self) -> int | None:
         """The input limit in the model's profile."""
-        return profile(self._resolved()).get("max_input_tokens")
+        return profile(self.resolved()).get("max_input_tokens")
 
     def call(
         self,
@@ -45,9 +45,9 @@ class SideModel:
         timeout: float | None = None,
     ) -> AIMessage:
         """Make one call, out of the agent's message stream. Raises `BudgetExceededError` or `ProviderError`."""
-        model, prompt = self._resolved(), convert_to_messages(messages)
+        model, prompt = self.resolved(), convert_to_messages(messages)
         cost = estimate(prompt, max_output=_lowest(max_output, chosen_cap(model)))
-        charge = self._ledger._reserve(payer, purpose, cost)
+        charge = self._ledger.reserve(payer, purpose, cost)
         settings = cap_output(model, _lowest(max_output, charge.max_output))
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}
 
@@ -69,7 +69,7 @@ class SideModel:
 
         return send() if timeout is None else _within(timeout, send, purpose)
 
-    def _resolved(self) -> BaseChatModel:
+    def resolved(self) -> BaseChatModel:
         if isinstance(name := self._model, str):
             from langchain.chat_models import init_chat_model
 

@@ -8,12 +8,12 @@ from langgraph.checkpoint.base import DeltaChannelHistory
 from langgraph_memory.checkpoint import records
 from langgraph_memory.checkpoint.blobs import Vault
 from langgraph_memory.checkpoint.codec import Codec
-from langgraph_memory.checkpoint.records import Record, Task
+from langgraph_memory.checkpoint.records import CheckpointRow, Task
 
 Key = tuple[str, str]  # namespace and checkpoint id
 
 
-def history(vault: Vault, target: Record, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+def history(vault: Vault, target: CheckpointRow, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
     """Each channel's nearest stored value before `target`, and its writes since, oldest first."""
     found: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
     wanted = set(channels)
@@ -35,8 +35,8 @@ def history(vault: Vault, target: Record, channels: Sequence[str]) -> dict[str, 
     return found
 
 
-def _ancestors(vault: Vault, record: Record) -> Iterator[tuple[Record, list[Task]]]:
-    page: dict[str, Record] = {}
+def _ancestors(vault: Vault, record: CheckpointRow) -> Iterator[tuple[CheckpointRow, list[Task]]]:
+    page: dict[str, CheckpointRow] = {}
     tasks: dict[str, list[Task]] = {}
     seen = {record.id}
     while record.parent and record.parent not in seen:
@@ -52,13 +52,17 @@ def _ancestors(vault: Vault, record: Record) -> Iterator[tuple[Record, list[Task
         yield record, tasks[record.id]
 
 
-def channels_of(codec: Codec, stored: Collection[Record]) -> set[str]:
+def channels_of(codec: Codec, stored: Collection[CheckpointRow]) -> set[str]:
     """The channels that LangGraph's bookkeeping shows to be DeltaChannels."""
     return {name for record in stored for name in codec.build(record.metadata).get("counters_since_delta_snapshot", ())}
 
 
 def needed(
-    codec: Codec, stored: Mapping[Key, Record], tasks: Collection[Task], doomed: Collection[Key], channels: set[str]
+    codec: Codec,
+    stored: Mapping[Key, CheckpointRow],
+    tasks: Collection[Task],
+    doomed: Collection[Key],
+    channels: set[str],
 ) -> set[Key]:
     """Those of the `doomed` checkpoints that hold a snapshot or a write which some other checkpoint replays."""
     written: dict[Key, set[str]] = defaultdict(set)

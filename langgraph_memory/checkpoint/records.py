@@ -32,7 +32,7 @@ _PUT_TASK = upsert(writes, replace=["data"])
 
 
 @dataclass(slots=True)
-class Record:
+class CheckpointRow:
     """A checkpoint. Its values are pieces on the way in and out, and nodes in between."""
 
     ns: str
@@ -65,22 +65,22 @@ def config_of(thread: str, ns: str, id_: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": id_}}
 
 
-def get(vault: Vault, ns: str, id_: str | None) -> Record | None:
+def get(vault: Vault, ns: str, id_: str | None) -> CheckpointRow | None:
     """The checkpoint with this id, or else the latest."""
     found = _records(vault, _ONE, ns=ns, id=id_) if id_ else _records(vault, _LATEST, ns=ns)
     return found[0] if found else None
 
 
-def some(vault: Vault, ns: str, ids: Sequence[str]) -> list[Record]:
+def some(vault: Vault, ns: str, ids: Sequence[str]) -> list[CheckpointRow]:
     return _records(vault, _SOME, ns=ns, ids=ids)
 
 
-def up_to(vault: Vault, ns: str, id_: str) -> list[Record]:
+def up_to(vault: Vault, ns: str, id_: str) -> list[CheckpointRow]:
     """A checkpoint and a page of those before it."""
     return _records(vault, _UP_TO, ns=ns, id=id_)
 
 
-def every(vault: Vault) -> list[Record]:
+def every(vault: Vault) -> list[CheckpointRow]:
     return _records(vault, _ALL)
 
 
@@ -89,11 +89,11 @@ def _select(vault: Vault, query: Statement, params: dict[str, Any]) -> Sequence[
     return vault.tx.execute(query, params).all() if "ids" in params else vault.tx.rows(query, params)
 
 
-def _records(vault: Vault, query: Statement, **params: Any) -> list[Record]:
+def _records(vault: Vault, query: Statement, **params: Any) -> list[CheckpointRow]:
     records = []
     for ns, id_, parent, run, data in _select(vault, query, params):
         header, metadata, values = vault.codec.unseal(data)
-        records.append(Record(ns, id_, parent, run, header, metadata, {k: frozen(v) for k, v in values.items()}))
+        records.append(CheckpointRow(ns, id_, parent, run, header, metadata, {k: frozen(v) for k, v in values.items()}))
     return records
 
 
@@ -118,11 +118,11 @@ def in_order(tasks: Iterable[Task]) -> list[tuple[str, Write]]:
     return sorted(pairs, key=lambda pair: writes_sort_key(pair[1].path, pair[0], pair[1].idx))
 
 
-def roots(records: Iterable[Record], tasks: Iterable[Task]) -> list[Node]:
+def roots(records: Iterable[CheckpointRow], tasks: Iterable[Task]) -> list[Node]:
     return [node for r in records for node in r.values.values()] + [w.value for task in tasks for w in task.writes]
 
 
-def save(vault: Vault, record: Record) -> None:
+def save(vault: Vault, record: CheckpointRow) -> None:
     """Write a checkpoint whose values are nodes."""
     data = vault.codec.seal((record.header, record.metadata, record.values))
     row = {"ns": record.ns, "id": record.id, "parent": record.parent, "run": record.run, "data": data}
@@ -153,7 +153,7 @@ class Loaded:
     """A checkpoint and its writes as pieces, to be built into values once the transaction is over."""
 
     thread: str
-    record: Record
+    record: CheckpointRow
     writes: list[tuple[str, Write]]
     pieces: list[Piece]
 
@@ -169,7 +169,7 @@ class Loaded:
         )
 
 
-def load(vault: Vault, records: Sequence[Record]) -> list[Loaded]:
+def load(vault: Vault, records: Sequence[CheckpointRow]) -> list[Loaded]:
     """Fetch the values and writes of checkpoints that share a namespace."""
     if not records:
         return []

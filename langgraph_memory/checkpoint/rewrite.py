@@ -12,7 +12,7 @@ from langgraph_memory.checkpoint import records
 from langgraph_memory.checkpoint.blobs import Node, Vault, references
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, SEND, Codec
-from langgraph_memory.checkpoint.records import Record, Task
+from langgraph_memory.checkpoint.records import CheckpointRow, Task
 from langgraph_memory.checkpoint.upkeep import clear, count_rows
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.threads import Thread
@@ -145,7 +145,7 @@ class _Stored:
 
     def __init__(self, vault: Vault) -> None:
         self._codec = vault.codec
-        self.records: list[Record] = records.every(vault)
+        self.records: list[CheckpointRow] = records.every(vault)
         self.tasks: list[Task] = records.every_task(vault)
         self.branches: dict[int, tuple[Any, ...]] = {}
         self._roots = level = records.roots(self.records, self.tasks)

@@ -26,24 +26,24 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
 from sqlalchemy import select
 
-from langgraph_memory.budgets import Ledger
+from langgraph_memory.budgets import Accounts, Ledger
 from langgraph_memory.checkpoint import delta, listing, records, upkeep
 from langgraph_memory.checkpoint.blobs import Vault
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.commits import Commits
 from langgraph_memory.checkpoint.guard import Readers
-from langgraph_memory.checkpoint.records import Loaded, Record, Task, Write
+from langgraph_memory.checkpoint.records import CheckpointRow, Loaded, Task, Write
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.identity import named_user
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
 from langgraph_memory.redaction import apply_to_metadata
+from langgraph_memory.run_scope import named_user
 from langgraph_memory.twins import twin
 
 _PAGE = 32
@@ -70,7 +70,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self._commits = Commits(self._db)
         self._readers = Readers()
         self._last_codec: Codec | None = None
-        self.ledger = Ledger(self._db)
+        self.ledger: Ledger = Accounts(self._db)
 
     def __repr__(self) -> str:
         return f"JournalSaver({self._db.backend.label!r})"
@@ -179,7 +179,9 @@ class JournalSaver(BaseCheckpointSaver[str]):
         header = codec.leaf({key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")})
         # Every channel, whatever `new_versions` says: a node may have mutated one that it did not write.
         values = {channel: codec.split(value) for channel, value in checkpoint["channel_values"].items()}
-        given = Record(ns, checkpoint["id"], parent, str(run) if run else None, header, codec.leaf(metadata), values)
+        given = CheckpointRow(
+            ns, checkpoint["id"], parent, str(run) if run else None, header, codec.leaf(metadata), values
+        )
         # With durability="exit" the input has no checkpoint of its own, and shows only in its channel's version.
         begins = not ns and (metadata.get("source") in ("input", "update") or START in new_versions or not parent)
 

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, func, select, update
 from langgraph_memory.checkpoint import delta, records
 from langgraph_memory.checkpoint.blobs import Vault
 from langgraph_memory.checkpoint.delta import Key
-from langgraph_memory.checkpoint.records import Record
+from langgraph_memory.checkpoint.records import CheckpointRow
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.schema.checkpoints import blobs, checkpoints, vaults, writes
 from langgraph_memory.db.threads import Thread
@@ -31,13 +31,13 @@ def count_rows(tx: Tx, thread: Thread) -> int:
     return sum(tx.execute(query).scalar_one() for query in queries)
 
 
-def superseded(stored: Collection[Record]) -> set[Key]:
+def superseded(stored: Collection[CheckpointRow]) -> set[Key]:
     """All but the latest checkpoint of each namespace."""
     keys = sorted((record.ns, record.id) for record in stored)
     return set(keys) - set(dict(keys).items())
 
 
-def drop(vault: Vault, choose: Callable[[Collection[Record]], set[Key]]) -> None:
+def drop(vault: Vault, choose: Callable[[Collection[CheckpointRow]], set[Key]]) -> None:
     """Delete the chosen checkpoints with their writes and blobs, except those that a DeltaChannel still replays."""
     stored = {(record.ns, record.id): record for record in records.every(vault)}
     if not (doomed := choose(stored.values())):

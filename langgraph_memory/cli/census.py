@@ -9,7 +9,7 @@ from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import captures, facts, queue, scopes
 from langgraph_memory.db.threads import owner_of
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.memory import AgentMemory, parts_of
 
 STATES = ("active", "pending", "disabled")
 
@@ -17,13 +17,13 @@ STATES = ("active", "pending", "disabled")
 def knows(memory: AgentMemory, user: str) -> bool:
     """Whether anything was ever stored for `user`, even if it has since been erased."""
     queries = [select(table.c.id).where(table.c.owner == owner_of(user)).limit(1) for table in (scopes, threads)]
-    return memory._db.read(lambda tx: any(tx.execute(query).first() for query in queries))
+    return parts_of(memory).db.read(lambda tx: any(tx.execute(query).first() for query in queries))
 
 
 def thread_names(memory: AgentMemory, user: str | None = None) -> list[str]:
     """Oldest first."""
     query = select(threads.c.name).where(*([threads.c.user_id == user] if user else [])).order_by(threads.c.id)
-    return memory._db.read(lambda tx: list(tx.execute(query).scalars()))
+    return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))
 
 
 def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str, Any]]:
@@ -52,7 +52,7 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
             for (name, project, agent), numbers in sorted(found.items())
         ]
 
-    return memory._db.read(load)
+    return parts_of(memory).db.read(load)
 
 
 def backlog(memory: AgentMemory) -> dict[str, int]:
@@ -60,10 +60,12 @@ def backlog(memory: AgentMemory) -> dict[str, int]:
     queries = {
         name: select(func.count()).select_from(table) for name, table in (("queued", queue), ("captures", captures))
     }
-    return memory._db.read(lambda tx: {name: tx.execute(query).scalar_one() for name, query in queries.items()})
+    return parts_of(memory).db.read(
+        lambda tx: {name: tx.execute(query).scalar_one() for name, query in queries.items()}
+    )
 
 
 def fact_ids(memory: AgentMemory, user: str) -> list[str]:
     """In every project and state, deleted facts too."""
     query = select(facts.c.id).join(scopes, facts.c.scope == scopes.c.id).where(scopes.c.owner == owner_of(user))
-    return memory._db.read(lambda tx: list(tx.execute(query).scalars()))
+    return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))

@@ -15,7 +15,7 @@ from langgraph_memory.cli import census, terminal
 from langgraph_memory.errors import InvalidInputError, not_set_up
 from langgraph_memory.facts import Facts
 from langgraph_memory.index import minilm
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.testing import HashEmbeddings
 
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
@@ -62,8 +62,8 @@ class Target:
     def _build(self) -> AgentMemory:
         if not (named := _IN_FILE.fullmatch(self.location)):
             memory = AgentMemory(self.location, embeddings=embedder(self.embeddings), model=self.model)
-            if memory._model:
-                memory._model._resolved()  # a wrong name would otherwise show only as fallbacks
+            if side := parts_of(memory).model:
+                side.resolved()  # a wrong name would otherwise show only as fallbacks
             return memory
         if self.embeddings or self.model:
             raise InvalidInputError(
@@ -74,12 +74,12 @@ class Target:
 
 def label_of(memory: AgentMemory) -> str:
     """The location, without its password."""
-    return memory._db.backend.label
+    return parts_of(memory).db.backend.label
 
 
 def bytes_on_disk(memory: AgentMemory) -> int | None:
     """What a folder's files take up, not counting the holes in them. None for a server."""
-    if (folder := memory._db.backend.folder) is None:
+    if (folder := parts_of(memory).db.backend.folder) is None:
         return None
     stats = [path.stat() for path in folder.rglob("*") if path.is_file()]
     return sum(min(stat.st_size, getattr(stat, "st_blocks", stat.st_size) * 512) for stat in stats)
@@ -110,7 +110,7 @@ def _from_file(path: str, name: str) -> AgentMemory:
 
 
 def _require_existing(memory: AgentMemory) -> None:
-    if not memory._db.exists():
+    if not parts_of(memory).db.exists():
         raise InvalidInputError(
             "no_memory",
             f"There is no memory in {label_of(memory)}. Give its folder or URL with --memory, "

@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import or_, select
 
-from langgraph_memory.context import lanes, status
-from langgraph_memory.context.lanes import Lane
+from langgraph_memory.context.history import positions
+from langgraph_memory.context.history.positions import AgentPosition
 from langgraph_memory.context.policy import HandoffPolicy
-from langgraph_memory.context.prompt import lay_out
+from langgraph_memory.context.prompt import status
+from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Tx, threads
@@ -31,14 +32,14 @@ def bequeath(session: Session, name: str) -> View:
     view.pins, view.captured = session.view.pins, session.view.captured
     data = {
         name: value
-        for name, value in branch.lane.data.items()
+        for name, value in branch.position.data.items()
         if name in ("calibration", "frame", "lead", "lead_digests")
     }
     data |= {"head": chain.plain(), "view": view.plain(), "status": status.figures(session, lay_out(session))}
 
     def work(tx: Tx) -> None:
         source, target = branch.thread, threads.acquire(tx, name)
-        if lanes.of_thread(tx, target.id):
+        if positions.of_thread(tx, target.id):
             return
         entries, messages = history.entries.c, history.messages.c
         for run, start, stop in chain.spans(0, depth):
@@ -50,20 +51,20 @@ def bequeath(session: Session, name: str) -> View:
         threads.copy_rows(tx, history.summaries, source, target, history.summaries.c.purpose != "notes")
         threads.copy_rows(tx, core.markers, source, target)
         threads.inherit(tx, source, target)
-        lane = Lane(target.id, branch.lane.agent, branch.lane.path, data=data)
-        lane.save(tx)
-        lane.change(tx, handoff={**_policy_state(_stored(tx, branch.lane)), "open": False})
+        position = AgentPosition(target.id, branch.position.agent, branch.position.path, data=data)
+        position.save(tx)
+        position.change(tx, handoff={**_policy_state(_stored(tx, branch.position)), "open": False})
 
     if not branch.write(work):
         raise ConflictError("erased_meanwhile", "Something was erased from the thread during the handoff. Try again.")
     return view
 
 
-def _stored(tx: Tx, lane: Lane) -> Lane | None:
-    return lanes.pick(lanes.of_thread(tx, lane.thread), lane.agent, lane.path)
+def _stored(tx: Tx, position: AgentPosition) -> AgentPosition | None:
+    return positions.pick(positions.of_thread(tx, position.thread), position.agent, position.path)
 
 
-def _policy_state(stored: Lane | None) -> dict[str, Any]:
+def _policy_state(stored: AgentPosition | None) -> dict[str, Any]:
     return (stored.handoff if stored else None) or {}
 
 
@@ -74,7 +75,7 @@ def is_due(session: Session, policy: HandoffPolicy, *, attempt: bool = False) ->
     verdict = [False]
 
     def work(tx: Tx) -> None:
-        state, now = _policy_state(_stored(tx, branch.lane)), tx.now()
+        state, now = _policy_state(_stored(tx, branch.position)), tx.now()
         attempts = [at for at in state.get("attempts", ()) if now - at < max(3600, policy.spacing)]
         is_on = state.get("enabled", True) and not state.get("open")
         verdict[0] = is_on and policy._due(layout.tokens / usable, growth / usable, [now - at for at in attempts])
@@ -86,11 +87,11 @@ def is_due(session: Session, policy: HandoffPolicy, *, attempt: bool = False) ->
 
 
 def set_policy(session: Session, **changes: Any) -> None:
-    lane = session.branch.lane
+    position = session.branch.position
 
     def work(tx: Tx) -> None:
-        if (stored := _stored(tx, lane)) is None:
-            lane.save(tx)
-        lane.change(tx, handoff=_policy_state(stored) | changes)
+        if (stored := _stored(tx, position)) is None:
+            position.save(tx)
+        position.change(tx, handoff=_policy_state(stored) | changes)
 
     session.branch.write(work)

@@ -7,13 +7,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ChatMessage
 
-from langgraph_memory.context import notebook, store, summaries
-from langgraph_memory.context.branch import Branch
+from langgraph_memory.context.history import store, summaries
+from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.history.summaries import Summary
+from langgraph_memory.context.history.validity import Receipts, Standing
 from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
-from langgraph_memory.context.notebook import Cited, Editor, Stored
+from langgraph_memory.context.notes import editor as notebook
+from langgraph_memory.context.notes.editor import Cited, Editor, Stored
 from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolicy, RecallPolicy
-from langgraph_memory.context.standing import Receipts, Standing
-from langgraph_memory.context.summaries import Summary
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.context.view import View
 from langgraph_memory.db import keywords

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import Connection, CursorResult, Engine, Executable, Select
 from sqlalchemy.exc import DBAPIError
 
-from langgraph_memory.db import migrations
+from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Compiled, Repeats, Statement, send
 from langgraph_memory.db.postgres import Postgres
@@ -111,7 +111,7 @@ class Database:
         engine = self.backend.engine()
         try:
             with engine.connect() as connection:
-                return migrations.stored_version(connection, self.backend.label) > 0
+                return format.stored_version(connection, self.backend.label) > 0
         except DBAPIError as error:
             raise self.backend.explain(error) from None
         finally:
@@ -207,10 +207,10 @@ class Database:
 
     def _migrate(self, engine: Engine) -> None:
         with engine.connect() as connection:
-            version = migrations.stored_version(connection, self.backend.label)
+            version = format.stored_version(connection, self.backend.label)
             self.backend.prepare(connection)
-        if version < migrations.FORMAT:
-            self._attempt(engine, lambda tx: migrations.upgrade(tx.connection, self.backend), writes=True)
+        if version < format.FORMAT:
+            self._attempt(engine, lambda tx: format.upgrade(tx.connection, self.backend), writes=True)
 
 
 def _roll_back(connection: Connection) -> None:

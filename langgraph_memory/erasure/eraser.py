@@ -11,8 +11,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from sqlalchemy import delete, select
 
 from langgraph_memory.checkpoint import rewrite, upkeep
-from langgraph_memory.context import erase as history
-from langgraph_memory.context import lanes, summaries
+from langgraph_memory.context.history import erase as history
+from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import role_of
 from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.schema import core
@@ -111,14 +111,14 @@ class Eraser:
         history.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
-        busy = [lane for lane in lanes.of_thread(tx, thread.id) if lane.turn]
-        running = {lane.request_depth for lane in busy}
+        busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
+        running = {position.request_depth for position in busy}
         turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
         if holding.gone or literals or changed != rewrite.Rewritten() or running:
             threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
-        outcome.being_written += not turns and any(reach.touches(lane.data.get("sent", {})) for lane in busy)
+        outcome.being_written += not turns and any(reach.touches(position.data.get("sent", {})) for position in busy)
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_memory.context.erase import Held
+from langgraph_memory.context.history.erase import Held
+from langgraph_memory.context.history.summaries import Summary
 from langgraph_memory.context.messages import Refs, calls_of, refs_of, text_of
-from langgraph_memory.context.summaries import Summary
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased

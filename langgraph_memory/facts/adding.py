@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, lifecycle, messages, operations
-from langgraph_memory.facts.core import Core
-from langgraph_memory.facts.operations import Request
-from langgraph_memory.facts.records import Record, Wording
-from langgraph_memory.facts.scope import Address, Scope
+from langgraph_memory.facts import checks, turns
+from langgraph_memory.facts.indexing.vectors import IndexSpec, store_errors
+from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import DAY, Fact, Source
-from langgraph_memory.facts.vectors import Layout, store_errors
 
 MAX_BATCH = 100_000
 ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at")
@@ -25,17 +26,17 @@ class Draft:
     """A fact whose arguments have been checked."""
 
     request: Request
-    record: Record
+    record: FactRow
     dated: bool
     arguments: tuple[object, ...]
 
-    def create(self, scope: Scope) -> Record:
+    def create(self, scope: ScopeTx) -> FactRow:
         # A copy, since a transaction may be run again.
         start = self.record.valid_from if self.dated else scope.now
         return lifecycle.create(scope, replace(self.record, wording=replace(self.record.wording), valid_from=start))
 
 
-def draft(address: Address, given: dict[str, Any]) -> Draft:
+def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
     wording = Wording.of(checks.text(given.get("text")), checks.source(given.get("source")))
     state = checks.choice(given.get("state", "active"), ("active", "pending", "disabled"), "state")
     topic, metadata = checks.name(given.get("topic"), "topic"), checks.metadata(given.get("metadata"))
@@ -43,16 +44,16 @@ def draft(address: Address, given: dict[str, Any]) -> Draft:
     if start is not None and expiry is not None and expiry <= start:
         raise InvalidInputError("invalid_time", "`expires_at` must be later than `valid_from`.")
     arguments = wording.text, wording.source, wording.revision, state, topic, metadata, start, expiry
-    record = Record(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry)
+    record = FactRow(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry)
     record.reason = "manual" if state == "disabled" else None
     key = checks.key(given.get("key"))
     return Draft(Request.of(address, key, "add", *arguments), record, start is not None, (key, *arguments))
 
 
-def add(core: Core, address: Address, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
+def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
     """All or none. `whole` is a key for the batch."""
 
-    def plan(scope: Scope) -> tuple[list[Fact] | None, list[str], Layout | None]:
+    def plan(scope: ScopeTx) -> tuple[list[Fact] | None, list[str], IndexSpec | None]:
         if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
             return operations.replay(scope, row.result), [], None
         known = operations.earlier(scope, [each.request for each in drafts])
@@ -61,9 +62,9 @@ def add(core: Core, address: Address, drafts: Sequence[Draft], whole: Request | 
             return operations.replay(scope, [known[each.request.id].result[0] for each in drafts]), [], None
         for wording in fresh:
             scope.refuse_revoked(wording.cited)
-        return None, [wording.embedded for wording in fresh], Layout.read(scope.tx)
+        return None, [wording.embedded for wording in fresh], IndexSpec.read(scope.tx)
 
-    def commit(scope: Scope) -> list[Fact]:
+    def commit(scope: ScopeTx) -> list[Fact]:
         if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
             return operations.replay(scope, row.result)
         known = operations.earlier(scope, [each.request for each in drafts])
@@ -78,39 +79,39 @@ def add(core: Core, address: Address, drafts: Sequence[Draft], whole: Request | 
             operations.record(scope, whole, [(fact.id, fact.version) for fact in result])
         return result
 
-    result, texts, layout = core.read(address, plan)
+    result, texts, layout = services.read(address, plan)
     if result is not None:
         return result
     paying = (whole or drafts[0].request).id if whole or len(drafts) == 1 else None
-    with core.indexer.preparing(layout, texts, address.payer(paying)) as prepared:
-        result, scope = core.write(address, commit)
-        core.index(address, prepared, paying)
-    core.tend(scope)
+    with services.indexer.preparing(layout, texts, address.payer(paying)) as prepared:
+        result, scope = services.write(address, commit)
+        services.index(address, prepared, paying)
+    services.tend(scope)
     return result
 
 
-def adopt(core: Core, address: Address, mem0_user_id: str) -> list[Fact]:
+def adopt(services: Services, address: ScopeKey, mem0_user_id: str) -> list[Fact]:
     with store_errors():
-        rows = core.mem0.rows(mem0_user_id)
+        rows = services.mem0.rows(mem0_user_id)
     rows.sort(key=lambda row: (str(row.payload.get("created_at")), str(row.id)))
     drafts = [each for row in rows for each in _adopted(address, str(row.id), row.payload)]
 
-    def still_new(scope: Scope) -> list[Draft]:
+    def still_new(scope: ScopeTx) -> list[Draft]:
         known = operations.find(scope, [each.request.id for each in drafts])
         fresh = [each for each in drafts if each.request.id not in known]
         return [each for each in fresh if not scope.is_revoked(each.record.wording.cited or Source(""))]
 
-    def held(scope: Scope) -> list[Fact]:
+    def held(scope: ScopeTx) -> list[Fact]:
         known = operations.find(scope, [each.request.id for each in drafts])
         ids = [known[each.request.id].result[0][0] for each in drafts if each.request.id in known]
         now = scope.get_many(ids)
         return [now[id_].to_fact() for id_ in ids if id_ in now and not now[id_].withdrawn]
 
-    add(core, address, core.read(address, still_new))
-    return core.read(address, held)
+    add(services, address, services.read(address, still_new))
+    return services.read(address, held)
 
 
-def _adopted(address: Address, id_: str, payload: dict[str, Any]) -> list[Draft]:
+def _adopted(address: ScopeKey, id_: str, payload: dict[str, Any]) -> list[Draft]:
     given: dict[str, Any] = {"source": Source("mem0", id_)}
     with suppress(InvalidInputError):
         flat = {name: value for name, value in payload.items() if name not in _MEM0_FIELDS and checks.is_scalar(value)}
@@ -118,7 +119,7 @@ def _adopted(address: Address, id_: str, payload: dict[str, Any]) -> list[Draft]
     with suppress(InvalidInputError):
         checks.moment(payload.get("created_at"), "created_at")
         given["valid_from"] = payload.get("created_at")
-    parts = [part for part in messages.split(str(payload.get("data") or "")) if part.strip()]
+    parts = [part for part in turns.split(str(payload.get("data") or "")) if part.strip()]
     drafts = [draft(address, {**given, "text": part, "key": f"adopt:{id_}:{n}"}) for n, part in enumerate(parts)]
     for each in drafts:
         each.record.adopted = True

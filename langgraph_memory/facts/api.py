@@ -10,25 +10,19 @@ from itertools import islice
 from typing import Any, Literal, get_args
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import (
-    adding,
-    capturing,
-    checks,
-    lifecycle,
-    links,
-    operations,
-    reading,
-    resolve,
-    revoking,
-    search,
-)
-from langgraph_memory.facts import review as reviewing
-from langgraph_memory.facts.core import Core
-from langgraph_memory.facts.operations import Request
-from langgraph_memory.facts.records import Record, Wording
-from langgraph_memory.facts.scope import Address, Scope
+from langgraph_memory.facts import adding, checks
+from langgraph_memory.facts.capture import resolve
+from langgraph_memory.facts.capture import review as reviewing
+from langgraph_memory.facts.capture import start as capturing
+from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.search import query as search
+from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
+from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
-from langgraph_memory.facts.vectors import Layout
 from langgraph_memory.ids import check_id, digest
 from langgraph_memory.twins import twin
 
@@ -45,8 +39,8 @@ class Facts:
     other input it is a conflict. Times are datetimes, dates or ISO strings, in UTC unless they say otherwise.
     """
 
-    def __init__(self, core: Core, address: Address) -> None:
-        self._core = core
+    def __init__(self, services: Services, address: ScopeKey) -> None:
+        self._services = services
         self._address = address
 
     def __repr__(self) -> str:
@@ -55,7 +49,7 @@ class Facts:
     @property
     def epoch(self) -> int:
         """A number that rises with each change in this scope."""
-        return self._core.read(self._address, lambda scope: scope.epoch)
+        return self._services.read(self._address, lambda scope: scope.epoch)
 
     def add(
         self,
@@ -91,7 +85,7 @@ class Facts:
         except InvalidInputError as error:
             raise InvalidInputError(error.code, f"Item {len(drafts)}: " * (len(given) > 1) + str(error)) from None
         whole = None if key is None else self._request(key, "add_many", [each.arguments for each in drafts])
-        return adding.add(self._core, self._address, drafts, whole)
+        return adding.add(self._services, self._address, drafts, whole)
 
     def remember(
         self,
@@ -116,23 +110,25 @@ class Facts:
         chooser = review if callable(review) else None
         policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return capturing.remember(self._core, self._address, "remember", messages, *given, policy, chooser, background)
+        return capturing.remember(
+            self._services, self._address, "remember", messages, *given, policy, chooser, background
+        )
 
     def extract(
         self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
     ) -> list[Fact]:
         """The first step of `remember` alone: pending facts that cite their messages."""
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return capturing.remember(self._core, self._address, "extract", messages, *given, "manual")
+        return capturing.remember(self._services, self._address, "extract", messages, *given, "manual")
 
     def adopt(self, mem0_user_id: str) -> list[Fact]:
         """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
-        return adding.adopt(self._core, self._address, check_id(mem0_user_id, "Mem0 user id"))
+        return adding.adopt(self._services, self._address, check_id(mem0_user_id, "Mem0 user id"))
 
     def get(self, id: str) -> Fact | None:
         """A fact in any state; None if it was deleted or erased, or is another scope's."""
         id_ = checks.fact_id(id)
-        record = self._core.read(self._address, lambda scope: scope.get(id_))
+        record = self._services.read(self._address, lambda scope: scope.get(id_))
         return record.to_fact() if record and record.state != "deleted" else None
 
     def list(
@@ -157,18 +153,18 @@ class Facts:
             raise InvalidInputError("invalid_filter", "`contains` must be a string.")
         needle, size, start = (contains or "").casefold(), checks.count(limit, "limit"), checks.cursor(after)
 
-        def keep(record: Record) -> bool:
+        def keep(record: FactRow) -> bool:
             on_topic = topic is None or record.topic == topic
             return on_topic and checks.passes(record.metadata, wanted) and needle in record.wording.text.casefold()
 
-        return self._core.read(self._address, lambda scope: reading.page(scope, states, cited, keep, size, start))
+        return self._services.read(self._address, lambda scope: reading.page(scope, states, cited, keep, size, start))
 
     def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
         """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
         if not isinstance(query, str):
             raise InvalidInputError("invalid_text", f"The query must be a string; got {type(query).__name__}.")
         options = checks.count(k, "k"), checks.filters(filters), checks.moment(as_of, "as_of")
-        return search.search(self._core, self._address, search.Query(query[: search.MAX_QUERY], *options))
+        return search.search(self._services, self._address, search.Query(query[: search.MAX_QUERY], *options))
 
     def update(
         self, id: str, text: str, *, version: int, source: Source | str | None = None, key: str | None = None
@@ -182,22 +178,22 @@ class Facts:
         )
         request = self._request(key, "update", id_, version, text, repr(cited))
 
-        def plan(scope: Scope) -> tuple[builtins.list[str], Layout | None]:
+        def plan(scope: ScopeTx) -> tuple[builtins.list[str], IndexSpec | None]:
             if operations.earlier(scope, [request]):
                 return [], None
             lifecycle.refuse_withdrawn(scope.need(id_, version))
             scope.refuse_revoked(cited)
-            return [text], Layout.read(scope.tx)
+            return [text], IndexSpec.read(scope.tx)
 
-        def work(scope: Scope, record: Record) -> None:
+        def work(scope: ScopeTx, record: FactRow) -> None:
             ids = [] if cited else record.wording.message_ids
             lifecycle.reword(scope, record, Wording.of(text, cited or record.wording.cited, message_ids=ids))
 
-        texts, layout = self._core.read(self._address, plan)
-        with self._core.indexer.preparing(layout, texts, self._address.payer(request.id)) as prepared:
+        texts, layout = self._services.read(self._address, plan)
+        with self._services.indexer.preparing(layout, texts, self._address.payer(request.id)) as prepared:
             fact = self._change(request, id_, version, work)
             if texts:
-                self._core.index(self._address, prepared, request.id)
+                self._services.index(self._address, prepared, request.id)
         return fact
 
     def set_state(
@@ -213,7 +209,7 @@ class Facts:
         """Merge `metadata` into a fact's; None removes a key. Receipts and links go on holding."""
         id_, version, given = checks.fact_id(id), checks.version(version), checks.metadata(metadata)
 
-        def work(scope: Scope, record: Record) -> None:
+        def work(scope: ScopeTx, record: FactRow) -> None:
             merged = (record.metadata | given).items()
             record.metadata = checks.metadata({name: item for name, item in merged if given.get(name, 0) is not None})
             scope.save(record, "annotate")
@@ -224,17 +220,17 @@ class Facts:
         """Remove a fact for good. Its `history` stays, until it is erased."""
         id_, version = checks.fact_id(id), checks.version(version)
         fact = self._change(self._request(key, "delete", id_, version), id_, version, lifecycle.remove)
-        self._core.index_later(self._address, patience=_PATIENCE)
+        self._services.index_later(self._address, patience=_PATIENCE)
         return fact
 
     def history(self, id: str) -> builtins.list[Change]:
         """Every change to a fact, oldest first."""
         id_ = checks.fact_id(id)
-        return self._core.read(self._address, lambda scope: reading.history(scope, id_))
+        return self._services.read(self._address, lambda scope: reading.history(scope, id_))
 
     def review(self, id: str) -> Review:
         """Have the model label a pending fact's neighbours. It changes no fact, and is free while it still stands."""
-        return reviewing.review(self._core, self._address, checks.fact_id(id))
+        return reviewing.review(self._services, self._address, checks.fact_id(id))
 
     def resolve(
         self,
@@ -255,7 +251,7 @@ class Facts:
         if key is None and review_id:
             key = f"resolve:{digest(review_id, chosen, named)}"
         request = self._request(key, "resolve", id_, review_id, chosen, named)
-        return resolve.decide(self._core, self._address, request, id_, review_id, chosen, named)
+        return resolve.decide(self._services, self._address, request, id_, review_id, chosen, named)
 
     def link(
         self, from_fact: Any, to_fact: Any, relation: str = "related", *, note: str = "", key: str | None = None
@@ -264,7 +260,7 @@ class Facts:
         given = links.end(from_fact), links.end(to_fact), check_id(relation, "relation")
         said = checks.text(note, "note") if note else ""
         request = self._request(key, "link", *given, said)
-        return self._core.write(self._address, lambda scope: links.link(scope, request, *given, said))[0]
+        return self._services.write(self._address, lambda scope: links.link(scope, request, *given, said))[0]
 
     def links(
         self, id: str | None = None, *, relation: str | None = None, limit: int = 100, after: str | None = None
@@ -272,7 +268,7 @@ class Facts:
         """The links of one fact, either way, or of all; oldest first."""
         which = None if id is None else checks.fact_id(id), checks.name(relation, "relation")
         size, start = checks.count(limit, "limit"), checks.cursor(after)
-        return self._core.read(self._address, lambda scope: links.page(scope, *which, size, start))
+        return self._services.read(self._address, lambda scope: links.page(scope, *which, size, start))
 
     def revoke(
         self, source_id: Source | str, revision: str | None = None, *, key: str | None = None
@@ -284,25 +280,25 @@ class Facts:
         source = checks.source(source_id) or Source(check_id(source_id, "source id"))
         one = "" if revision == "" else checks.name(revision, "revision") or source.revision or None
         request = self._request(key, "revoke", source.id, one)
-        changed = self._core.db.write(lambda tx: revoking.revoke(tx, self._address, request, source.id, one))
+        changed = self._services.db.write(lambda tx: revoking.revoke(tx, self._address, request, source.id, one))
         deadline = time.monotonic() + _PATIENCE
         for scope in changed:
             if scope.queued:
-                self._core.index_later(scope.address, patience=max(deadline - time.monotonic(), 0))
+                self._services.index_later(scope.address, patience=max(deadline - time.monotonic(), 0))
         return [fact for facts in changed.values() for fact in facts]
 
     def validate(self, receipts: Iterable[Any]) -> builtins.list[bool]:
         """For each receipt, whether its fact is still usable and still has that text."""
-        return [record is not None for record, _ in self._check(receipts)]
+        return [fact is not None for fact in Receipts(self._services, self._address).current(receipts)]
 
     def operation(self, key: str) -> Operation | None:
         """What became of a key: its state, ids and usage. None if it wrote nothing."""
-        return capturing.operation(self._core, self._address, checks.key(key) or check_id(key, "key"))
+        return capturing.operation(self._services, self._address, checks.key(key) or check_id(key, "key"))
 
     def discard(self, key: str) -> Operation:
         """Abandon an unfinished capture. Its text is dropped, and its pending facts are disabled."""
         id_ = operations.operation_id(self._address, checks.key(key) or check_id(key, "key"))
-        self._core.write(self._address, lambda scope: capturing.discard(scope, id_), create=False)
+        self._services.write(self._address, lambda scope: capturing.discard(scope, id_), create=False)
         found = self.operation(key)
         assert found
         return found
@@ -333,25 +329,15 @@ class Facts:
         """`epoch`, without blocking the event loop."""
         return await asyncio.to_thread(lambda: self.epoch)
 
-    def _standing(self, receipts: Iterable[Any]) -> builtins.list[Fact | None]:
-        """For each receipt, its fact if it still holds."""
-        return [record.to_fact() if record else None for record, _ in self._check(receipts)]
-
-    def _withdrawn(self, receipts: Iterable[Any]) -> builtins.list[bool]:
-        """For each receipt, whether that text was revoked, deleted or erased, and not merely replaced or expired."""
-        return [withdrawn for _, withdrawn in self._check(receipts)]
-
-    def _check(self, receipts: Iterable[Any]) -> builtins.list[tuple[Record | None, bool]]:
-        given = checks.receipts(receipts)
-        return self._core.read(self._address, lambda scope: reading.check(scope, given)) if given else []
-
     def _request(self, key: object, kind: str, *arguments: object) -> Request:
         return Request.of(self._address, checks.key(key), kind, *arguments)
 
-    def _change(self, request: Request, id_: str, version: int, work: Callable[[Scope, Record], object]) -> Fact:
-        def change(scope: Scope) -> Sequence[Record]:
+    def _change(self, request: Request, id_: str, version: int, work: Callable[[ScopeTx, FactRow], object]) -> Fact:
+        def change(scope: ScopeTx) -> Sequence[FactRow]:
             work(scope, record := scope.need(id_, version))
             return [record]
 
-        done, _ = self._core.write(self._address, lambda scope: operations.once(scope, request, lambda: change(scope)))
+        done, _ = self._services.write(
+            self._address, lambda scope: operations.once(scope, request, lambda: change(scope))
+        )
         return done[0]

@@ -9,19 +9,17 @@ from typing import Any
 
 from sqlalchemy import Column, Row, Table, delete, select, update
 
-from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db import Tx, batches, keywords, threads
 from langgraph_memory.db.schema import facts as tables
-from langgraph_memory.db.schema.core import revocations
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, lifecycle, operations
-from langgraph_memory.facts.audit import PURGE
-from langgraph_memory.facts.records import Record, Wording
-from langgraph_memory.facts.scope import HERE, Address, Scope, addresses, hidden
+from langgraph_memory.facts import checks
+from langgraph_memory.facts.indexing.vectors import set_setting, setting
+from langgraph_memory.facts.reconcile import PURGE
+from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Source
-from langgraph_memory.facts.vectors import set_setting, setting
 from langgraph_memory.redaction import may_hold, spellings
-
-_REVOKE = upsert(revocations)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +68,8 @@ def erase(
     erased, cited = Erased(), checks.source(source)
     known = set(addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values())
     if cited:  # it is revoked in the default scope even if nothing was written there yet
-        known.add(Address(user, "default"))
-    scopes = [Scope.acquire(tx, address) for address in sorted(filter(None, known), key=lambda each: each.key)]
+        known.add(ScopeKey(user, "default"))
+    scopes = [ScopeTx.acquire(tx, address) for address in sorted(filter(None, known), key=lambda each: each.key)]
     touched = []
     for scope in scopes:
         before = erased.counts["wordings"]
@@ -86,7 +84,7 @@ def erase(
     return erased
 
 
-def _ask_for_purge(tx: Tx, scopes: list[Scope]) -> None:
+def _ask_for_purge(tx: Tx, scopes: list[ScopeTx]) -> None:
     tx.lock("facts:purge")
     mark = setting(tx, PURGE) or {"scopes": [], "writers": []}
     writers = [[scope.row.holder, scope.row.until] for scope in scopes if scope.row and scope.row.holder]
@@ -96,7 +94,7 @@ def _ask_for_purge(tx: Tx, scopes: list[Scope]) -> None:
 
 @dataclass
 class _Erasure:
-    scope: Scope
+    scope: ScopeTx
     erased: Erased
     fact: str | None
     source: Source | None
@@ -130,7 +128,7 @@ class _Erasure:
     def _from_source(self, source: str | None, revision: str | None) -> bool:
         return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
 
-    def _select(self, records: dict[str, Record], held: list[Wording]) -> tuple[set[str], list[Wording]]:
+    def _select(self, records: dict[str, FactRow], held: list[Wording]) -> tuple[set[str], list[Wording]]:
         """The facts that go whole, and all the wordings that go."""
         whole = set(records) if self.everything else {self.fact or ""} & records.keys()
         for each in held:
@@ -158,7 +156,7 @@ class _Erasure:
         whole |= {each.fact for each in held if each.doc in from_thread} - supported
         return whole & records.keys(), [each for each in held if each.fact in whole or each.doc in from_thread]
 
-    def _delete_facts(self, records: dict[str, Record], whole: set[str], dropped: list[Wording]) -> None:
+    def _delete_facts(self, records: dict[str, FactRow], whole: set[str], dropped: list[Wording]) -> None:
         scope, erased, docs = self.scope, self.erased, {wording.doc for wording in dropped}
         for wording in dropped:
             erased.texts.append(wording.text)
@@ -226,11 +224,7 @@ class _Erasure:
         self.erased.counts["operations"] += len(closed)
 
     def _forget_names(self) -> None:
-        address, tx = self.scope.address, self.scope.tx
-        own = (revocations.c.space == address.space, revocations.c.agent == (address.agent or ""))
-        for row in tx.execute(delete(revocations).where(*own).returning(revocations)).all():
-            hashed = {name: hidden(getattr(row, name)) for name in ("source", "revision") if getattr(row, name)}
-            tx.execute(_REVOKE, {**row._mapping, **hashed})
+        self.scope.address.revocations.hide_names(self.scope.tx)
         self.scope.change(user_id=None, project=None, agent=None)
 
     def _rows(self, table: Table) -> Iterable[Row[Any]]:

@@ -14,11 +14,11 @@ from langchain_core.runnables.config import ensure_config
 
 from langgraph_memory import events
 from langgraph_memory.budgets import Payer
-from langgraph_memory.context import nested_notes
-from langgraph_memory.context.branch import Branch, Place
+from langgraph_memory.context.compaction.model import Summariser
+from langgraph_memory.context.history.branch import Branch, Place
 from langgraph_memory.context.messages import digest_of, role_of
+from langgraph_memory.context.notes import nested
 from langgraph_memory.context.session import Frame, Session, Settings
-from langgraph_memory.context.summariser import Summariser
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import threads
 from langgraph_memory.errors import InvalidInputError, describe
@@ -28,10 +28,10 @@ from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Named, Options
 from langgraph_memory.graph.schemas import SchemaSizes
 from langgraph_memory.graph.state import values_of
-from langgraph_memory.identity import missing_user, named_user
 from langgraph_memory.ids import check_id, digest
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
+from langgraph_memory.run_scope import missing_user, named_user
 
 _NOMINAL_WINDOW = 200_000  # for steps that build no prompt, in a graph that never names a window
 
@@ -99,15 +99,22 @@ class Binding:
             messages = convert_to_messages(messages)
         view = view_for(values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
         place = self._place(config, messages, view)
-        branch = Branch.open(self.memory._db, place, messages, view, running)
+        branch = Branch.open(parts_of(self.memory).db, place, messages, view, running)
         branch.view.key = options.messages_key
         branch.view.thread = place.thread if thread_id(config) is None else ""
         thread = branch.thread
         facts = (
             self._facts(thread.user_id, place.project, thread.name) if thread.user_id and not thread.closed else None
         )
-        book = (values.get(NOTES_KEY) or {}).get(options.agent) or nested_notes.take_up(branch)
-        session = Session(branch, self.settings, frame or self._latest_frame(branch), facts, book)
+        book = (values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
+        receipts = (
+            None
+            if not facts
+            else parts_of(self.memory).journal.receipts(
+                str(thread.user_id), place.project, options.agent if options.agent_facts else None
+            )
+        )
+        session = Session(branch, self.settings, frame or self._latest_frame(branch), receipts, book)
         return Step(session, config, values, messages, facts if options.facts else None)
 
     def _check_state(self, values: Mapping[str, Any], config: RunnableConfig) -> None:
@@ -124,9 +131,9 @@ class Binding:
     def _latest_frame(self, branch: Branch) -> Frame:
         if self.options.window or self.options.model:
             frame = self.frame()
-            if self.options.system_prompt or "frame" not in branch.lane.data:
+            if self.options.system_prompt or "frame" not in branch.position.data:
                 return frame
-        latest = branch.lane.data.get("frame", {"window": _NOMINAL_WINDOW})
+        latest = branch.position.data.get("frame", {"window": _NOMINAL_WINDOW})
         return Frame(**{**latest, "window": self.options.window or latest["window"]})
 
     def _place(self, config: RunnableConfig, messages: Sequence[BaseMessage], view: View | None) -> Place:
@@ -152,7 +159,7 @@ class Binding:
         (user, project, shared), name = self.scope(config), thread_id(config)
         if name is None:
             return Payer(user)
-        thread = self.memory._db.read(lambda tx: threads.find(tx, name))
+        thread = parts_of(self.memory).db.read(lambda tx: threads.find(tx, name))
         if thread and (user := user or thread.user_id):
             threads.check_claim(thread, user, project, shared=shared)
         return Payer(user, name)
@@ -165,10 +172,10 @@ class Binding:
 
     def _facts(self, user: str, project: str, thread: str | None) -> Facts:
         agent = self.options.agent if self.options.agent_facts else None
-        return self.memory._journal.facts(user, project, agent, thread=thread)
+        return parts_of(self.memory).journal.facts(user, project, agent, thread=thread)
 
     def summariser(self, step: Step) -> Summariser | None:
-        model, policy = self.memory._model, self.options.compaction
+        model, policy = parts_of(self.memory).model, self.options.compaction
         window = step.session.frame.window
         return Summariser(model, step.payer, policy, self.settings.counter, window) if model else None
 
@@ -177,7 +184,7 @@ class Binding:
         session, agent = step.session, self.options.agent
         view, update = View.of(session.view.plain()), dict[str, Any]()
         # A subgraph's removals never reach its parent, which would hand the messages in again, out of order.
-        evict = evict and not session.branch.lane.path
+        evict = evict and not session.branch.position.path
         if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.thread.closed:
             update[view.key] = eviction.removals(session.branch, [*step.messages, *added])
             view.base = view.cut
@@ -199,7 +206,7 @@ class Binding:
         def keep_failure(event: MemoryEvent) -> None:
             if event.kind in ("fallback", "breaker"):
                 failure = {"at": time.time(), "step": event.step, "detail": event.detail}
-                branch.db.write(lambda tx: branch.lane.change(tx, failure=failure))
+                branch.db.write(lambda tx: branch.position.change(tx, failure=failure))
 
         listeners: list[events.Listener] = [keep_failure, *filter(None, [self.options.on_event])]
         if stream and (runtime := step.config["configurable"].get("__pregel_runtime")):
@@ -217,11 +224,17 @@ class Binding:
                 except Exception as error:
                     events.emit(MemoryEvent("fallback", name, detail=f"{describe(error)}: nothing was prepared"))
 
-        self.memory._jobs.start(self.job_key(step, name), run)
+        parts_of(self.memory).background.submit_alone(self.job_key(step, name), name, run)
 
-    def job_key(self, step: Step, name: str) -> tuple[object, ...]:
-        lane = step.session.branch.lane
-        return (name, lane.thread, lane.agent, lane.path, *([step.session.view.turn] if name == "notes" else []))
+    def job_key(self, step: Step, name: str) -> str:
+        position = step.session.branch.position
+        return digest(
+            name,
+            position.thread,
+            position.agent,
+            position.path,
+            *([step.session.view.turn] if name == "notes" else []),
+        )
 
 
 def thread_id(config: RunnableConfig) -> str | None:

@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import (
 from langgraph.pregel import Pregel
 
 from langgraph_memory.context import handoff
-from langgraph_memory.context.notebook import Editor
+from langgraph_memory.context.notes.editor import Editor
 from langgraph_memory.context.policy import HandoffPolicy
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.errors import ConflictError, InvalidInputError

@@ -161,9 +161,9 @@ def _apply(facts: Facts, reviewed: Reviewed, decisions: Mapping[str, Any]) -> bo
 
 
 def _ask_until_answered(step: Step, facts: Facts, pending: list[str]) -> list[str]:
-    """Ask again if an answer is refused. A resume runs this anew, so the lane keeps what each question showed."""
+    """Ask again if an answer is refused. A resume runs this anew, so the position keeps what each question showed."""
     branch = step.session.branch
-    asked: list[Reviewed] = branch.lane.data.get("asked", [])
+    asked: list[Reviewed] = branch.position.data.get("asked", [])
     for round_ in count():
         if not (reviews := _reviews(facts, pending)):
             break
@@ -171,8 +171,8 @@ def _ask_until_answered(step: Step, facts: Facts, pending: list[str]) -> list[st
         try:
             answer = interrupt(_question(reviews))
         except GraphInterrupt:
-            branch.lane.data["asked"] = [*asked[:round_], current]
-            branch.write(branch.lane.save)
+            branch.position.data["asked"] = [*asked[:round_], current]
+            branch.write(branch.position.save)
             raise
         shown = asked[round_] if round_ < len(asked) else current
         if _apply(facts, shown, _decisions(answer, list(shown))):

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from langgraph_memory.context.branch import Branch
+from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import identified
 from langgraph_memory.errors import InvalidInputError
 

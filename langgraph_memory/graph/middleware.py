@@ -18,8 +18,8 @@ from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.model_call import ModelCall, is_overflow
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.state import FACTS_KEY, MiddlewareState
-from langgraph_memory.graph.stopping import Result, ToolHooks
-from langgraph_memory.graph.tools import make_tools
+from langgraph_memory.graph.tools.hooks import Result, ToolHooks
+from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.memory import AgentMemory
 
 Request = ModelRequest[Any]

@@ -13,15 +13,17 @@ from langgraph.types import Command
 
 from langgraph_memory.budgets import Charge, Cost, ask_for_more, cap_output, chosen_cap, reported
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
-from langgraph_memory.context import compaction, status
+from langgraph_memory.context.compaction import run as compaction
 from langgraph_memory.context.messages import calls_of, text_of
-from langgraph_memory.context.prompt import Layout, lay_out
+from langgraph_memory.context.prompt import status
+from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.db import Tx
 from langgraph_memory.errors import BudgetExceededError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.graph import steps
 from langgraph_memory.graph.binding import Binding, Step
-from langgraph_memory.graph.stopping import STOPPED
+from langgraph_memory.graph.tools.hooks import STOPPED
+from langgraph_memory.memory import parts_of
 
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input is too long|too many (input )?tokens(?! per)"
@@ -108,7 +110,7 @@ class ModelCall:
         )
 
     def _reserve(self, step: Step, layout: Layout, system: list[BaseMessage]) -> Charge:
-        session, ledger = step.session, self.binding.memory._ledger
+        session, ledger = step.session, parts_of(self.binding.memory).ledger
         cost = Cost(
             input_tokens=session.branch.calibration.real(layout.tokens),
             output_tokens=chosen_cap(self.request.model, self.request.model_settings) or ASSUMED_OUTPUT,
@@ -121,9 +123,9 @@ class ModelCall:
         def work(tx: Tx) -> Charge:
             if not record() and not session.branch.thread.closed:
                 raise _Overtaken
-            return ledger._reserve(step.payer, "agent", cost)
+            return ledger.reserve(step.payer, "agent", cost)
 
-        ledger._store_pending()
+        ledger.store_pending()
         while True:
             try:
                 return session.branch.db.write(work)
@@ -149,7 +151,7 @@ class ModelCall:
             def work(tx: Tx) -> None:
                 branch.add_reply(response.result, final=final)
                 if self.charge and response.result:
-                    self.binding.memory._ledger._settle(self.charge, reported(response.result[0]))
+                    parts_of(self.binding.memory).ledger.settle(self.charge, reported(response.result[0]))
 
             try:
                 # After a power cut the next step stores the reply again, and the call stays charged as reserved.

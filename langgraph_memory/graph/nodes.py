@@ -10,16 +10,17 @@ from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
 from langgraph_memory.budgets import Meter, ask_for_more
-from langgraph_memory.context import compaction, status
-from langgraph_memory.context.prompt import lay_out
+from langgraph_memory.context.compaction import run as compaction
+from langgraph_memory.context.prompt import status
+from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.graph import curation, steps, subgraph
 from langgraph_memory.graph.binding import Binding, Step
 from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.options import Options
-from langgraph_memory.graph.stopping import ToolHooks
-from langgraph_memory.graph.tools import make_tools
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.graph.tools.hooks import ToolHooks
+from langgraph_memory.graph.tools.specs import make_tools
+from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.twins import twin
 
 Update = dict[str, Any]
@@ -67,7 +68,7 @@ class MemoryNodes(Controls, ToolHooks):
         self.link = _Node(binding, curation.link, "link")
         self.revoke = _Node(binding, curation.revoke, "revoke")
         ask = ask_for_more if binding.options.on_budget == "ask" else None
-        self.meter = Meter(memory._ledger, lambda: binding.payer(ensure_config()), ask)
+        self.meter = Meter(parts_of(memory).ledger, lambda: binding.payer(ensure_config()), ask)
 
     @functools.cached_property
     def tools(self) -> list[BaseTool]:

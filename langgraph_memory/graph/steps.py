@@ -4,16 +4,19 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from langgraph_memory.context import compaction, prepared_notes, recall
-from langgraph_memory.context.compaction import Compaction
+from langgraph_memory.context import background_notes
+from langgraph_memory.context.compaction import run as compaction
+from langgraph_memory.context.compaction.run import Compaction
 from langgraph_memory.context.messages import speech
-from langgraph_memory.context.prompt import Layout, lay_out
+from langgraph_memory.context.prompt import recall
+from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Fact, Source
 from langgraph_memory.graph import subgraph
 from langgraph_memory.graph.binding import Binding, Step
 from langgraph_memory.ids import digest
+from langgraph_memory.memory import parts_of
 from langgraph_memory.redaction import ERASED
 
 _PREPARE_FROM = 7 / 8
@@ -23,7 +26,7 @@ _LONGEST_CATCH_UP = 10
 def supply(binding: Binding, step: Step) -> None:
     """Take up prepared note edits and, once a turn, choose what to recall."""
     if binding.options.notes.background:
-        prepared_notes.apply(step.session)
+        background_notes.apply(step.session)
     if not step.session.view.recalled:
         _recall(binding, step)
 
@@ -41,7 +44,7 @@ def _recall(binding: Binding, step: Step) -> None:
 
 
 def compact(binding: Binding, step: Step, *, upto: int | None = None) -> Layout:
-    binding.memory._jobs.finish(binding.job_key(step, "summarise"))
+    parts_of(binding.memory).background.finish(binding.job_key(step, "summarise"))
     run = Compaction(step.session, binding.summariser(step), upto=upto, recall=lambda _: _recall(binding, step))
     subgraph.run(run, step.config)
     return run.layout
@@ -92,9 +95,9 @@ def one_system_message(step: Step, system: list[BaseMessage]) -> list[BaseMessag
 
 
 def end_turn(binding: Binding, step: Step) -> None:
-    if binding.options.notes.background and (model := binding.memory._model):
+    if binding.options.notes.background and (model := parts_of(binding.memory).model):
         done = step.session.fork()
-        binding.in_background(step, "notes", lambda: prepared_notes.prepare(done, model, step.payer))
+        binding.in_background(step, "notes", lambda: background_notes.prepare(done, model, step.payer))
 
 
 def capture(binding: Binding, step: Step) -> list[Fact]:
@@ -107,7 +110,9 @@ def capture(binding: Binding, step: Step) -> list[Fact]:
     facts: list[Fact] = []
     items = session.span(session.view.captured, session.branch.chain.depth)
     # Two model calls for each turn of an imported thread would hold up this reply for minutes.
-    is_backlog = binding.memory._model is not None and sum(item.role == "user" for item in items) > _LONGEST_CATCH_UP
+    is_backlog = (
+        parts_of(binding.memory).model is not None and sum(item.role == "user" for item in items) > _LONGEST_CATCH_UP
+    )
     for item in items:
         is_users = item.role == "user" and "lc_source" not in item.message.additional_kwargs  # not another's summary
         is_gone = item.id in session.branch.erased or item.depth in session.standing.masked

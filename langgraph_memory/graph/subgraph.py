@@ -13,7 +13,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from langgraph_memory.context.compaction import FOLLOWERS, Compaction, Step
+from langgraph_memory.context.compaction.run import FOLLOWERS, Compaction, Stage
 
 
 class _State(TypedDict):
@@ -25,7 +25,7 @@ class _Context:
     compaction: Compaction
 
 
-def _node(step: Step) -> Any:
+def _node(step: Stage) -> Any:
     def take(state: _State, runtime: Runtime[_Context]) -> Command[str]:
         compaction = runtime.context.compaction
         compaction.take(step)

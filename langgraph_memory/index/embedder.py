@@ -6,13 +6,13 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_memory.budgets import Cost, Ledger, Payer
+from langgraph_memory.budgets import Accounts, Cost, Payer
 from langgraph_memory.db import Database
 from langgraph_memory.errors import AgentMemoryError, ProviderError, describe
 from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
-from langgraph_memory.index.client import Mem0Client
-from langgraph_memory.index.store import Vector
+from langgraph_memory.index.mem0.client import Mem0Client
+from langgraph_memory.index.stores.base import Vector
 
 _LARGEST = 1e18  # its square must fit a 32-bit float
 
@@ -20,7 +20,7 @@ _LARGEST = 1e18  # its square must fit a 32-bit float
 class Embedder:
     """`signature` is a hash of its class and settings: if that is unchanged, so are its vectors."""
 
-    def __init__(self, db: Database, ledger: Ledger, client: Mem0Client) -> None:
+    def __init__(self, db: Database, ledger: Accounts, client: Mem0Client) -> None:
         self.answering = False  # the last call succeeded
         self._db = db
         self._ledger = ledger
@@ -38,9 +38,9 @@ class Embedder:
         model = self._client.memory.embedding_model
         clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
         cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
-        self._ledger._store_pending()
+        self._ledger.store_pending()
         # The reply can add nothing to what is known of the cost, so one commit reserves and settles it.
-        self._db.write(lambda tx: self._ledger._settle(self._ledger._reserve(payer, "embedding", cost), cost))
+        self._db.write(lambda tx: self._ledger.settle(self._ledger.reserve(payer, "embedding", cost), cost))
         self.answering = False
         try:
             vectors = [model.embed(clean[0], "search")] if query else model.embed_batch(clean, "add")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from langgraph_memory.context.status import Status
+from langgraph_memory.context.prompt.status import Status
 from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, load, new_figure, require
 
 if TYPE_CHECKING:

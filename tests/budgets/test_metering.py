@@ -12,9 +12,9 @@ from langgraph.types import Command
 
 from langgraph_memory import MemoryNodes
 from langgraph_memory.budgets import (
+    Accounts,
     Budget,
     Cost,
-    Ledger,
     Meter,
     Payer,
     SideModel,
@@ -36,7 +36,7 @@ ANN = Payer("ann", "t")
 @pytest.fixture
 def ledger(folder):
     db = Database(folder)
-    yield Ledger(db)
+    yield Accounts(db)
     db.close()
 
 
@@ -50,7 +50,7 @@ def chat(model, *callbacks):
 
 
 def test_a_limit_of_two_calls_allows_two_however_often_the_thread_is_rewound(db):
-    ledger, model = Ledger(db, [Budget("b", per="thread", model_calls=2)]), ScriptedModel([REPLY])
+    ledger, model = Accounts(db, [Budget("b", per="thread", model_calls=2)]), ScriptedModel([REPLY])
     graph = chat(model, ledger.meter)
     graph.invoke(HI, CONFIG)
     before = next(state.config for state in graph.get_state_history(CONFIG) if state.next == ("model",))
@@ -92,7 +92,7 @@ async def test_two_meters_charge_once_and_pass_over_what_is_already_charged(ledg
 
 
 def test_a_run_that_names_no_user_is_charged_to_the_threads_owner(ledger):
-    ledger._db.write(lambda tx: threads.admit(tx, threads.acquire(tx, "7"), "ann"))
+    ledger.db.write(lambda tx: threads.admit(tx, threads.acquire(tx, "7"), "ann"))
     chat(ScriptedModel(), ledger.meter).invoke(HI, {"configurable": {"thread_id": 7}})
     assert ledger.usage("ann").unsettled.model_calls == ledger.usage(thread=7).used.model_calls == 1
 
@@ -180,7 +180,7 @@ def asking(ledger, calls=1):
     def node(state):
         while True:
             try:
-                ledger._reserve(ANN, "agent", Cost(model_calls=calls))
+                ledger.reserve(ANN, "agent", Cost(model_calls=calls))
                 return {"messages": [REPLY]}
             except BudgetExceededError as error:
                 ask_for_more(ledger, error, ANN)
@@ -193,7 +193,7 @@ def limits(ledger):
 
 
 def test_each_answer_is_granted_once_though_the_node_starts_again(db):
-    ledger = Ledger(db, [Budget("a", model_calls=0), Budget("b", per="thread", model_calls=2)])
+    ledger = Accounts(db, [Budget("a", model_calls=0), Budget("b", per="thread", model_calls=2)])
     graph = asking(ledger, calls=3)
     asked, command = [], HI
     for answer in [{"model_calls": 1}] * 3 + [True]:

@@ -6,6 +6,7 @@ from sqlalchemy import update
 
 from langgraph_memory import AgentMemory
 from langgraph_memory.db.schema.facts import wordings
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
 
 APPLICATION = """
@@ -48,7 +49,7 @@ def test_commands_work_while_an_application_has_the_folder_open(cli, folder, tra
 def test_doctor_finds_a_stray_row_and_repairs_it_only_on_request(cli, location, memory):
     memory.facts("ana").add("Keeps bees")
     assert "agree" in cli("doctor").out
-    memory._db.write(lambda tx: tx.execute(update(wordings).values(indexed=False)))
+    parts_of(memory).db.write(lambda tx: tx.execute(update(wordings).values(indexed=False)))
 
     assert "--repair" in cli("doctor", status=1).out
     assert cli("doctor", "--json", status=1).json["stray"] == 1

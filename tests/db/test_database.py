@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, text
 
-from langgraph_memory.db import Database, keywords, migrations, threads, upsert
+from langgraph_memory.db import Database, format, keywords, threads, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.errors import AgentMemoryError
 
@@ -51,7 +51,7 @@ def test_first_opens_race_and_a_lock_serialises_writers(location):
 
 def test_a_newer_format_is_refused_untouched(folder):
     db = Database(folder)
-    db.write(lambda tx: put(tx, "format", migrations.FORMAT + 1))
+    db.write(lambda tx: put(tx, "format", format.FORMAT + 1))
     db.close()
     before = Path(folder, "journal.db").read_bytes()
     with pytest.raises(AgentMemoryError) as caught:
@@ -70,8 +70,8 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(db, location, mo
         if len(runs) == 1:
             raise KeyError
 
-    monkeypatch.setitem(migrations.STEPS, migrations.FORMAT, step)
-    monkeypatch.setattr(migrations, "FORMAT", migrations.FORMAT + 1)
+    monkeypatch.setitem(format.STEPS, format.FORMAT, step)
+    monkeypatch.setattr(format, "FORMAT", format.FORMAT + 1)
     databases = [Database(location) for _ in range(3)]
     with pytest.raises(KeyError):
         databases[0].read(lambda tx: None)

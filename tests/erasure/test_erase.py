@@ -24,7 +24,9 @@ from langgraph_memory import AgentMemory, AgentMemoryError, CompactionPolicy, Me
 from langgraph_memory.db import Database
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.erasure import eraser
+from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.facts import Journal
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
 from tests.agents import Agent, call, calls, config, flat, side_model
 
@@ -323,7 +325,7 @@ def test_an_export_has_everything_and_imports_once(location, open_memory, tmp_pa
     kinds = {record["type"] for record in records if SECRET in json.dumps(record)}
     assert kinds >= {"fact", "message", "note", "summary", "checkpoint"} and records[-1]["type"] == "usage"
     with AgentMemory(tmp_path / "new", embeddings=HashEmbeddings()) as new:
-        assert new._restore(records)["thread"] == 4 and new._restore(records) == {}
+        assert restore_user(parts_of(new).db, records)["thread"] == 4 and restore_user(parts_of(new).db, records) == {}
         assert list(new.history("u-first")) == list(memory.history("u-first")) and new.facts("u").search(SECRET)
         with pytest.raises(AgentMemoryError, match="lacks a field"):
-            new._restore([records[0], {"type": "message", "thread": "x"}])
+            restore_user(parts_of(new).db, [records[0], {"type": "message", "thread": "x"}])

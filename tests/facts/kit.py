@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from langgraph_memory.budgets import Ledger, SideModel
+from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.db import Database
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Journal
@@ -33,7 +33,7 @@ class Opened:
 
     def __init__(self, location, model=None, budgets=(), **options):
         self.db = Database(location)
-        self.ledger = Ledger(self.db, budgets)
+        self.ledger = Accounts(self.db, budgets)
         options.setdefault("embeddings", HashEmbeddings())
         self.journal = Journal(self.db, self.ledger, model=model and SideModel(self.ledger, model), **options)
 

@@ -222,7 +222,7 @@ def test_a_cancelled_capture_is_taken_up_by_the_next_operation(location, open_at
     with pytest.raises(KeyboardInterrupt):
         facts.remember("likes tea")
     facts.search("anything")
-    memory._core.background.wait()
+    memory._services.background.wait()
     assert texts(facts.list()) == ["likes tea"]
 
 
@@ -262,7 +262,7 @@ def test_polling_an_interrupted_capture_takes_it_up(folder, open_at):
     with pytest.raises(KeyboardInterrupt):
         facts.remember("likes tea", key="k")
     assert facts.operation("k").state == "queued"
-    memory._core.background.wait()
+    memory._services.background.wait()
     assert facts.operation("k").state == "done"
 
 

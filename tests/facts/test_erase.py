@@ -7,9 +7,11 @@ from sqlalchemy import select
 
 from langgraph_memory.db import keywords
 from langgraph_memory.db.schema import metadata
-from langgraph_memory.facts import Source, indexer
+from langgraph_memory.facts import Source
 from langgraph_memory.facts.erase import Origin, erase
-from langgraph_memory.facts.transfer import export, restore
+from langgraph_memory.facts.export import export, restore
+from langgraph_memory.facts.indexing import indexer
+from langgraph_memory.facts.receipts import Receipts
 from tests.facts.kit import code, day, fail, side_model, texts
 
 MARK = "zq7marker"
@@ -49,7 +51,11 @@ def test_by_fact_every_version_goes_and_nothing_returns(memory, facts):
     )
     assert code(facts.add, f"first {MARK}", topic="home", key="k", source=Source("t", "m")) == "erased"
     facts.revoke("t")
-    assert (facts.get(old.id).state, facts.history(fact.id), facts._withdrawn([fact.receipt])) == (
+    assert (
+        facts.get(old.id).state,
+        facts.history(fact.id),
+        Receipts(facts._services, facts._address).withdrawn([fact.receipt]),
+    ) == (
         "disabled",
         [],
         [True],
@@ -75,7 +81,9 @@ def test_by_thread_facts_with_other_support_stay(location, open_at):
     facts.remember("enjoys tea", source=Source("t2", "m"))
     result = erased(memory, thread="t1")
     assert (texts(facts.search("tea")), result.counts["facts"]) == (["enjoys tea"], 1)
-    assert facts._withdrawn([tea.receipt]) == [True] and tea.receipt in result.receipts
+    assert (
+        Receipts(facts._services, facts._address).withdrawn([tea.receipt]) == [True] and tea.receipt in result.receipts
+    )
     assert texts(facts.remember(f"likes tea; {MARK}", source=Source("t1", "m"), key="k")) == ["enjoys tea"]
     assert_gone(memory, MARK, "likes")
 
@@ -150,7 +158,7 @@ def test_the_vector_leaves_the_files(folder, open_at, embedder):
 
 def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memory, facts, monkeypatch):
     facts.add("kept")
-    store, entered, release = memory._core.vectors.store, threading.Event(), threading.Event()
+    store, entered, release = memory._services.vectors.store, threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))

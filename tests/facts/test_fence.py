@@ -12,10 +12,11 @@ import pytest
 
 from langgraph_memory.db import Database
 from langgraph_memory.errors import StorageError
-from langgraph_memory.facts import erase, indexer
-from langgraph_memory.index.embedded import EmbeddedStore
-from langgraph_memory.index.loading import load_mem0
-from langgraph_memory.index.pgvector import PgvectorStore
+from langgraph_memory.facts import erase
+from langgraph_memory.facts.indexing import indexer
+from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.index.stores.embedded import EmbeddedStore
+from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import Opened, answer, is_review, side_model, texts
 
@@ -170,7 +171,7 @@ def test_eight_threads_and_three_processes_at_once(location, open_at, tmp_path):
 
 def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory, facts, monkeypatch):
     facts.add("first")
-    store, entered, release = memory._core.vectors.store, threading.Event(), threading.Event()
+    store, entered, release = memory._services.vectors.store, threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))

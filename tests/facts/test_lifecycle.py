@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from langgraph_memory.facts import Source
-from langgraph_memory.facts.scope import Scope
+from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.storage.transaction import ScopeTx
 from tests.facts.kit import code, day, texts
 
 
@@ -43,7 +44,10 @@ def test_expiry_and_deletion_bring_nothing_back(facts):
     facts.add("other", source="other")
     facts.revoke("other")
     assert not facts.search("Rome at work away")
-    assert (facts.validate([away.receipt]), facts._withdrawn([away.receipt, oslo.receipt])) == ([False], [False, True])
+    assert (
+        facts.validate([away.receipt]),
+        Receipts(facts._services, facts._address).withdrawn([away.receipt, oslo.receipt]),
+    ) == ([False], [False, True])
 
 
 def test_revoking_covers_one_revision_or_all_to_come(facts, embedder):
@@ -83,7 +87,7 @@ def test_a_fact_with_other_support_stays_in_that_wording(judged):
     judged.revoke("a")
     (hit,) = judged.search("enjoys")
     assert (hit.fact.id, hit.fact.text, hit.fact.source, hit.relevant) == (first.id, "enjoys tea", Source("b"), True)
-    assert judged._withdrawn([first.receipt, hit.receipt]) == [True, False]
+    assert Receipts(judged._services, judged._address).withdrawn([first.receipt, hit.receipt]) == [True, False]
     judged.revoke("b")
     assert not judged.search("tea")
 
@@ -111,8 +115,8 @@ def test_revoking_in_a_project_covers_its_agents_present_and_future(memory, fact
 
 
 def test_an_agents_first_write_does_not_slip_past_a_revocation(memory, monkeypatch):
-    checked, real = threading.Event(), Scope.add_wording
-    monkeypatch.setattr(Scope, "add_wording", lambda *args: (checked.set(), time.sleep(0.3), real(*args)))
+    checked, real = threading.Event(), ScopeTx.add_wording
+    monkeypatch.setattr(ScopeTx, "add_wording", lambda *args: (checked.set(), time.sleep(0.3), real(*args)))
     agent = memory.facts("ana", agent="a")
     with ThreadPoolExecutor() as pool:
         adding = pool.submit(agent.add, "secret", source="s")

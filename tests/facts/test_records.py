@@ -6,6 +6,7 @@ import pytest
 
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import Facts, Source
+from langgraph_memory.facts.receipts import Receipts
 from tests.facts.kit import code, day, texts
 
 
@@ -136,8 +137,12 @@ def test_links_and_receipts_follow_the_text(facts):
     first = facts.links(limit=1)
     assert [each.holds for each in (*first, *facts.links(after=first.next))] == [False, False]
     assert facts.validate([b.receipt, c.receipt]) == [False, False]
-    assert facts._withdrawn([a.receipt, b.receipt, c.receipt]) == [False, False, True]
-    assert facts._standing([a.receipt, b.receipt]) == [annotated, None]
+    assert Receipts(facts._services, facts._address).withdrawn([a.receipt, b.receipt, c.receipt]) == [
+        False,
+        False,
+        True,
+    ]
+    assert Receipts(facts._services, facts._address).current([a.receipt, b.receipt]) == [annotated, None]
     for ends in ((a, b), (a, c)):
         with pytest.raises(ConflictError):
             facts.link(*ends)

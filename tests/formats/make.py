@@ -9,7 +9,7 @@ from pathlib import Path
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from langgraph_memory import AgentMemory, Budget, CompactionPolicy, Source
-from langgraph_memory.db.migrations import FORMAT
+from langgraph_memory.db.format import FORMAT
 from langgraph_memory.testing import HashEmbeddings
 from tests.agents import Agent, call, calls, config, side_model
 

@@ -9,7 +9,7 @@ import pytest
 from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError
-from langgraph_memory.db.migrations import FORMAT
+from langgraph_memory.db.format import FORMAT
 from tests.agents import config
 from tests.formats.make import agent_on, open_memory, read_back
 

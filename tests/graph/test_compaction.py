@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 
 from langgraph_memory import AgentMemoryError, Budget, CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState
-from langgraph_memory.context import store, summaries
+from langgraph_memory.context.history import store, summaries
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
 from tests.agents import MARKER, Agent, call, calls, config, flat, prose, repeat_markers

@@ -13,6 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from langgraph_memory import CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
 from tests.agents import MARKER, assert_valid, call, calls, config, fetch, flat, prose, side_model
@@ -124,7 +125,7 @@ class TestDeepAgents:
         say(agent, "Thanks")
         assert known(memory) == ["Lives in Lisbon"]
         assert said(memory) == ["I live in Lisbon", "Delegate", "Thanks"]
-        assert sum("I live in Lisbon" in flat(prompt) for prompt in memory._model._model.prompts) == 1
+        assert sum("I live in Lisbon" in flat(prompt) for prompt in parts_of(memory).model._model.prompts) == 1
         assert "end of inner" not in flat(main.prompts[-1])
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_memory.index import extraction
-from langgraph_memory.index.loading import load_mem0
+from langgraph_memory.index.mem0 import extraction
+from langgraph_memory.index.mem0.loading import load_mem0
 from tests.facts.kit import code, day, fail, side_model, texts
 
 load_mem0()
@@ -29,7 +29,7 @@ def test_a_mem0_client_extracts_indexes_and_searches(location, open_at, embedder
     from mem0.vector_stores.base import VectorStoreBase
 
     memory = open_at(location, embeddings=embedder, model=side_model())
-    client = memory._core.mem0.memory
+    client = memory._services.mem0.memory
     assert isinstance(client, Memory) and isinstance(client.vector_store, VectorStoreBase)
     added = spy(monkeypatch, Memory, "add")
     inserted, searched = (spy(monkeypatch, client.vector_store, name) for name in ("insert", "search"))
@@ -52,7 +52,7 @@ def test_extraction_gives_the_date_said_and_shows_no_existing_memories(folder, o
 
 @pytest.mark.parametrize("found", [[], ["<think>one</think> ```two```", "é\0"]])
 def test_mem0_hands_back_the_facts_as_they_were_and_logs_nothing(folder, open_at, caplog, found):
-    client = open_at(folder)._core.mem0.memory
+    client = open_at(folder)._services.mem0.memory
     with caplog.at_level(logging.DEBUG, "mem0"):
         assert extraction.extract(client, ["said"], date.today(), lambda *_: found) == found
         with pytest.raises(ConnectionError):
@@ -63,7 +63,7 @@ def test_mem0_hands_back_the_facts_as_they_were_and_logs_nothing(folder, open_at
 def test_mem0_alone_takes_a_broken_reply_for_no_facts_and_we_do_not(folder, open_at):
     memory = open_at(folder, model=side_model(lambda _: "not JSON"))
     memory.facts("ana").add("likes tea")
-    alone = copy.copy(memory._core.mem0.memory)
+    alone = copy.copy(memory._services.mem0.memory)
     alone.llm = type("Llm", (), {"generate_response": lambda *_, **__: "not JSON"})()
     assert alone.add("likes jazz", user_id="ana") == {"results": []}
     assert code(memory.facts("ana").extract, "likes jazz") == "unusable_reply"
@@ -73,7 +73,7 @@ def test_our_client_has_every_attribute_that_mem0_gives_its_own(folder, open_at)
     from mem0 import Memory
 
     assigned = {step.argval for step in dis.get_instructions(Memory.__init__) if step.opname == "STORE_ATTR"}
-    assert assigned - vars(open_at(folder)._core.mem0.memory).keys() == {"_telemetry_vector_store"}
+    assert assigned - vars(open_at(folder)._services.mem0.memory).keys() == {"_telemetry_vector_store"}
 
 
 SCRIPT = """

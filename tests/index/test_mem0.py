@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from langgraph_memory.facts.erase import erase
-from langgraph_memory.index.loading import load_mem0
+from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import code, fail, side_model, texts
 

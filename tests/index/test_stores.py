@@ -9,9 +9,10 @@ import pytest
 
 from langgraph_memory.budgets import Budget
 from langgraph_memory.facts.erase import erase
-from langgraph_memory.facts.vectors import Layout
-from langgraph_memory.index import Point, minilm, pgvector
-from langgraph_memory.index.qdrant import QdrantStore
+from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.index import Point, minilm
+from langgraph_memory.index.stores import pgvector
+from langgraph_memory.index.stores.qdrant import QdrantStore
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import Embedder, code, texts
 
@@ -21,7 +22,7 @@ def reopen(request, open_at, folder, monkeypatch, tmp_path):
     """Opens the same memory, on one kind of store. The client's local mode stands in for a Qdrant server."""
     options = {}
     if request.param == "local":
-        monkeypatch.setitem(sys.modules, "langgraph_memory.index.edge", None)
+        monkeypatch.setitem(sys.modules, "langgraph_memory.index.stores.edge", None)
     if request.param == "server":
         from qdrant_client import QdrantClient
 
@@ -41,7 +42,7 @@ def test_reconcile_reports_and_repairs_what_was_done_to_the_index(reopen):
     memory.facts("ben").add("tea for ben")
     memory.drain()
     before = facts.search("tea")
-    layout, key, store = memory.db.read(Layout.read), facts._address.key, memory._core.vectors.store
+    layout, key, store = memory.db.read(IndexSpec.read), facts._address.key, memory._services.vectors.store
     ids, tea = [f"{layout.prefix(key)}{doc:012x}" for doc in range(5)], HashEmbeddings().embed_query("tea")
     store.put([Point(id_, layout.scope(key), tea) for id_ in (ids[4], *(str(uuid.uuid4()) for _ in range(200)))])
     assert facts.search("tea") == before
@@ -86,8 +87,8 @@ def test_another_embedder_is_refused_until_reindexing(reopen):
 def test_purging_takes_left_overs_too_and_keeps_the_rest(reopen):
     memory = reopen()
     memory.facts("ana").add_many(["secret", "kept"])
-    layout, key = memory.db.read(Layout.read), memory.facts("ana")._address.key
-    memory._core.vectors.store.put([Point(str(uuid.uuid4()), layout.scope(key), [1.0] * 64)])
+    layout, key = memory.db.read(IndexSpec.read), memory.facts("ana")._address.key
+    memory._services.vectors.store.put([Point(str(uuid.uuid4()), layout.scope(key), [1.0] * 64)])
     memory.db.write(lambda tx: erase(tx, "ana", text="secret"))
     assert memory.purge() and memory.reconcile(repair=False).ok
     assert texts(memory.facts("ana").search("anything")) == ["kept"]
@@ -99,7 +100,7 @@ def test_the_embedded_index_is_refilled_on_opening(folder, open_at, harm):
     facts = memory.facts("ana")
     facts.add("likes tea")
     if harm == "unflushed":
-        memory._core.vectors.store.drop([row.id for row in memory._core.vectors.store.scan([])])
+        memory._services.vectors.store.drop([row.id for row in memory._services.vectors.store.scan([])])
     memory.close()
     if harm == "deleted":
         shutil.rmtree(index)

@@ -16,11 +16,12 @@ from langchain_core.messages import BaseMessage
 from langgraph_memory.cli import terminal, transcripts
 from langgraph_memory.cli.opening import Target
 from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import Facts, Source
-from langgraph_memory.facts.messages import user_turns
+from langgraph_memory.facts.turns import user_turns
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.memory import AgentMemory, parts_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +99,7 @@ def _remember(facts: Facts, turn: _Turn, states: dict[str, str]) -> str:
 
 def restore(target: Target, records: list[dict[str, Any]], user: str | None, as_json: bool) -> None:
     with target.open(create=True) as memory, terminal.progress("Restoring"):
-        counts = memory._restore(records, user=user)
+        counts = restore_user(parts_of(memory).db, records, user=user)
         memory.drain()
     if as_json:
         terminal.show_json({"restored": counts})

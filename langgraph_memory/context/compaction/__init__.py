@@ -1,0 +1,1 @@
+"""Shrinking a prompt that has grown past its trigger."""

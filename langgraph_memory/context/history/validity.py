@@ -1,0 +1,124 @@
+"""Whether what memory is about to supply has been revoked or erased. Asked each time a prompt is built."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from sqlalchemy import and_, bindparam, select, tuple_, union
+
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.history import store
+from langgraph_memory.context.history.summaries import Summary
+from langgraph_memory.context.messages import Item, Refs
+from langgraph_memory.db import Database, Tx, batches
+from langgraph_memory.db.revocations import APPLYING, Revocations, Revoked
+from langgraph_memory.db.schema.core import markers, revocations, threads
+from langgraph_memory.db.schema.history import messages
+from langgraph_memory.db.threads import Thread
+
+_R, _M = revocations.c, messages.c
+_ERASED = (
+    select(threads.c.name, markers.c.id)
+    .join(markers, markers.c.thread == threads.c.id)
+    .where(threads.c.name.in_(bindparam("names", expanding=True)), markers.c.id.in_(bindparam("ids", expanding=True)))
+)
+_ANY_REVOKED = APPLYING.limit(1)
+_MASKED = union(  # each part starts from the revocations and ends in an index, so a long thread costs no more
+    *(
+        select(_M.seq).where(_M.thread == bindparam("thread"), matches)
+        for matches in (
+            _M.origin.in_(APPLYING.with_only_columns(_R.source).where(_R.whole)),
+            tuple_(_M.origin, _M.turn).in_(APPLYING),
+            and_(_M.id.in_(APPLYING.with_only_columns(_R.revision)), tuple_(_M.origin.concat(""), _M.id).in_(APPLYING)),
+        )
+    )
+)
+
+
+class Receipts(Protocol):
+    """What prompts ask about a scope's facts. `agent` names the scope, if an agent has facts of its own."""
+
+    @property
+    def agent(self) -> str | None: ...
+    def current(self, receipts: Any) -> Sequence[Any]: ...
+    def withdrawn(self, receipts: Any) -> Sequence[bool]: ...
+
+
+@dataclass
+class Standing:
+    """Checks for one branch of one thread."""
+
+    db: Database
+    thread: Thread
+    chain: Chain
+    facts: Receipts | None = None
+    may_be_heir: bool = True
+
+    @cached_property
+    def _revocations(self) -> Revocations:
+        return Revocations(self.thread.user_id, self.thread.project, self.facts.agent if self.facts else None)
+
+    @cached_property
+    def masked(self) -> frozenset[int]:
+        """The depths of messages that were said in another thread, by a source that is now revoked."""
+
+        def find(tx: Tx) -> Iterable[int]:
+            params = {**self._revocations.params, "thread": self.thread.id}
+            seqs = tx.execute(_MASKED, params).scalars().all() if tx.rows(_ANY_REVOKED, params) else []
+            return store.depths(tx, self.thread.id, self.chain, seqs).values()
+
+        return frozenset(self.db.read(find) if self.thread.user_id and self.may_be_heir else ())
+
+    def masked_in(self, start: int, stop: int) -> int:
+        return sum(start <= depth < stop for depth in self.masked)
+
+    def holds(self, summary: Summary) -> bool:
+        """Whether all that a summary's writer saw still stands on this branch."""
+        return (
+            self.chain.holds(summary.seen_branch, summary.seen_stop - 1)
+            and summary.basis.get("masked", 0) == self.masked_in(summary.seen_start, summary.seen_stop)
+            and not self.withdrawn([summary.basis.get("refs", {})])[0]
+        )
+
+    def quote(self, thread: str, item: Item) -> Refs:
+        """What a quotation of `item`, as thread `thread` holds it, rests on."""
+        refs: Refs = {"ids": [[thread, item.id]], "quotes": [[item.origin or thread, item.turn, item.id]]}
+        if (item.origin or thread) != self.thread.name and item.refs and item.refs.get("facts"):
+            refs["facts"] = item.refs["facts"]  # a reply from elsewhere may repeat the facts that it was shown
+        return refs
+
+    def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
+        """For each, whether anything that it rests on is gone. `or_outdated` adds facts that were merely replaced."""
+        sources = [
+            [*refs.get("sources", ()), *(quote for quote in refs.get("quotes", ()) if quote[0] != self.thread.name)]
+            for refs in all_refs
+        ]
+        revoked = self._revoked({source[0] for some in sources for source in some})
+        erased = self._erased({(name, id_) for refs in all_refs for name, id_ in refs.get("ids", ())})
+        gone = self._gone_facts([receipt for refs in all_refs for receipt in refs.get("facts", ())], or_outdated)
+        return [
+            any(revoked.covers(*source) for source in some)
+            or any((name, id_) in erased for name, id_ in refs.get("ids", ()))
+            or any(receipt in gone for receipt in refs.get("facts", ()))
+            for refs, some in zip(all_refs, sources, strict=True)
+        ]
+
+    def _revoked(self, sources: set[str]) -> Revoked:
+        return self.db.read(lambda tx: self._revocations.among(tx, sources)) if sources else Revoked()
+
+    def _erased(self, pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        def find(batch: list[tuple[str, str]]) -> Sequence[Any]:
+            params = {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]}
+            return self.db.read(lambda tx: tx.execute(_ERASED, params).all())
+
+        return {(name, id_) for batch in batches(pairs) for name, id_ in find(batch)}
+
+    def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> list[dict[str, Any]]:
+        distinct = list({(receipt["id"], receipt["version"]): receipt for receipt in receipts}.values())
+        if not distinct or self.facts is None:
+            return distinct if or_outdated else []
+        verdicts = (
+            [not fact for fact in self.facts.current(distinct)] if or_outdated else self.facts.withdrawn(distinct)
+        )
+        return [receipt for receipt, is_gone in zip(distinct, verdicts, strict=True) if is_gone]

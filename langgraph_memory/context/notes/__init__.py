@@ -1,0 +1,1 @@
+"""The rules for an agent's notes, and where a nested agent keeps them."""

@@ -1,0 +1,151 @@
+"""Moving rows from a folder to Postgres as they are stored: reading without writing, and tables to stage them in."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy.exc import DBAPIError
+
+from langgraph_memory.db import format
+from langgraph_memory.db.database import Tx
+from langgraph_memory.db.schema import metadata
+from langgraph_memory.db.schema.core import settings
+from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
+from langgraph_memory.errors import InvalidInputError, StorageError
+
+BATCH_ROWS = 20_000
+_BATCH_BYTES = 8_000_000
+Rows = list[Sequence[Any]]
+
+
+class _Reader(Sqlite):
+    def _connect(self) -> sqlite3.Connection:
+        # On closing, a connection that may write folds a crashed writer's log into the file; one that may not leaves
+        # behind the empty log that it made.
+        file = self.folder / FILE_NAME
+        if Path(f"{file}-wal").exists():
+            mode = "mode=ro"
+        else:
+            mode = "mode=rw" if os.access(self.folder, os.W_OK) else "immutable=1"
+        connection = sqlite3.connect(f"{file.as_uri()}?{mode}", uri=True, timeout=15)
+        connection.execute("PRAGMA query_only = ON")
+        return connection
+
+
+class Snapshot:
+    """A folder's tables at one moment. `fingerprint` stands for every row."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.counts = dict.fromkeys(metadata.tables, 0)
+        hashed = hashlib.blake2b(digest_size=16)
+        for name, table in metadata.tables.items():
+            for rows in self.batches(table):
+                self.counts[name] += len(rows)
+                hashed.update(ascii((name, rows)).encode())
+        self.fingerprint = hashed.hexdigest()
+
+    def batches(self, table: Table, skip: int = 0) -> Iterator[Rows]:
+        order = ", ".join(f'"{column.name}"' for column in table.primary_key)
+        query = f"SELECT {_columns(table)} FROM {table.name} ORDER BY {order} LIMIT -1 OFFSET {skip}"
+        rows: Rows = []
+        size = 0
+        with self.connection.exec_driver_sql(query) as result:
+            for row in result:
+                rows.append(tuple(row))
+                size += sum(len(value) for value in row if isinstance(value, str | bytes))
+                if len(rows) >= BATCH_ROWS or size >= _BATCH_BYTES:
+                    yield rows
+                    rows, size = [], 0
+        if rows:
+            yield rows
+
+    def last_keys(self) -> dict[str, int]:
+        """The highest key that a table has ever given out, where it must not give a deleted one again."""
+        return {row.name: row.seq for row in self.connection.exec_driver_sql("SELECT * FROM sqlite_sequence")}
+
+
+@contextmanager
+def snapshot(folder: Path) -> Iterator[Snapshot]:
+    """Read a folder, creating and changing nothing."""
+    missing = InvalidInputError("no_memory", f"There is no memory in {folder}. Give the folder that holds {FILE_NAME}.")
+    if not os.path.isfile(folder / FILE_NAME):
+        raise missing
+    backend = _Reader(folder)
+    engine = backend.engine()
+    try:
+        with engine.connect() as connection:
+            connection.exec_driver_sql(backend.begin_read)
+            version = format.stored_version(connection, backend.label)
+            if not version:
+                raise missing
+            if version < format.FORMAT:
+                raise StorageError("older_format", f"{folder} has an older format. Open it once with this version.")
+            yield Snapshot(connection)
+    except DBAPIError as error:
+        raise backend.explain(error) from None
+    finally:
+        engine.dispose()
+
+
+def occupied(tx: Tx, own_settings: Sequence[str]) -> list[str]:
+    """The names of the tables that hold data."""
+    data = {settings: [settings.c.name.not_in(["format", *own_settings])]}
+    return [
+        name
+        for name, table in metadata.tables.items()
+        if tx.execute(select(1).select_from(table).where(*data.get(table, ())).limit(1)).first()
+    ]
+
+
+def create_staging(tx: Tx) -> None:
+    for table in metadata.tables.values():
+        tx.execute(text(f"CREATE TABLE {_staging(table)} (LIKE {table.name})"))
+
+
+def drop_staging(tx: Tx) -> None:
+    tx.execute(text(f"DROP TABLE IF EXISTS {', '.join(map(_staging, metadata.tables.values()))}"))
+
+
+def stage(tx: Tx, table: Table, rows: Rows) -> None:
+    driver: Any = tx.connection.connection.dbapi_connection
+    failure = tx.connection.dialect.loaded_dbapi.Error
+    statement = f"COPY {_staging(table)} ({_columns(table)}) FROM STDIN"
+    try:
+        with driver.cursor().copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except failure as error:
+        raise DBAPIError.instance(statement, None, error, failure) from None
+
+
+def exclude_writers(tx: Tx) -> None:
+    tx.execute(text(f"LOCK TABLE {', '.join(metadata.tables)} IN EXCLUSIVE MODE"))
+
+
+def publish(tx: Tx, last_keys: dict[str, int]) -> dict[str, int]:
+    """Move the staged rows into the real tables, which must be empty. Gives the rows that each then has."""
+    counts = {}
+    tx.execute(settings.delete())
+    for table in metadata.sorted_tables:
+        tx.execute(text(f"INSERT INTO {table.name} SELECT * FROM {_staging(table)}"))
+        tx.execute(text(f"ANALYZE {table.name}"))
+        counts[table.name] = tx.execute(select(func.count()).select_from(table)).scalar_one()
+        if (key := table.autoincrement_column) is not None:
+            last = max(tx.execute(select(func.max(key))).scalar() or 0, last_keys.get(table.name, 0))
+            tx.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), last + 1, False)))
+    drop_staging(tx)
+    return counts
+
+
+def _staging(table: Table) -> str:
+    return f"{table.name}_incoming"
+
+
+def _columns(table: Table) -> str:
+    return ", ".join(f'"{column.name}"' for column in table.c)

@@ -1,0 +1,69 @@
+"""Revoked sources. Facts and history both ask here, so that they always agree on what was revoked."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete, select
+
+from langgraph_memory.db.database import Tx
+from langgraph_memory.db.schema.core import revocations
+from langgraph_memory.db.sql import Str, batches, upsert
+from langgraph_memory.ids import digest
+
+_R = revocations.c
+_ADD = upsert(revocations).execution_options(preserve_rowcount=True)
+APPLYING = select(_R.source, _R.revision).where(
+    _R.space == bindparam("space"), _R.agent.in_([bindparam("agent", type_=Str), ""])
+)
+"""The revocations that apply to a scope, for queries that join them to other tables. It takes `Revocations.params`."""
+_OF_SOURCES = APPLYING.add_columns(_R.whole).where(_R.source.in_(bindparam("sources", expanding=True)))
+
+
+@dataclass(frozen=True, slots=True)
+class Revoked:
+    """Pairs of a source and a revision that were revoked. A revision of None stands for the whole source."""
+
+    pairs: frozenset[tuple[str, str | None]] = frozenset()
+
+    def covers(self, source: str, *revisions: str | None) -> bool:
+        """Whether the whole source was revoked, or any of these revisions of it."""
+        if not self.pairs:
+            return False
+        spellings = [None, *(each for name in revisions if name is not None for each in (name, _hidden(name)))]
+        return any((name, each) in self.pairs for name in (source, _hidden(source)) for each in spellings)
+
+
+@dataclass(frozen=True, slots=True)
+class Revocations:
+    """The revocations of one scope. An agent's scope is bound by its own and by its project's."""
+
+    user: str | None
+    project: str | None
+    agent: str | None = None
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {"space": digest(self.user, self.project), "agent": self.agent or ""}
+
+    def among(self, tx: Tx, sources: Collection[str]) -> Revoked:
+        """What was revoked of these sources."""
+        names = {*sources, *map(_hidden, sources)}
+        rows = (row for some in batches(names) for row in tx.execute(_OF_SOURCES, {**self.params, "sources": some}))
+        return Revoked(frozenset((row.source, None if row.whole else row.revision) for row in rows))
+
+    def add(self, tx: Tx, source: str, revision: str | None, at: float) -> bool:
+        """Revoke one revision, or with None the whole source. False if that was already done."""
+        row = {**self.params, "source": source, "whole": revision is None, "revision": revision or "", "at": at}
+        return bool(tx.execute(_ADD, row).rowcount)
+
+    def hide_names(self, tx: Tx) -> None:
+        """Replace this scope's source ids and revisions with their hashes. The revocations go on holding."""
+        own = (_R.space == self.params["space"], _R.agent == self.params["agent"])
+        for row in tx.execute(delete(revocations).where(*own).returning(revocations)).all():
+            hashed = {name: _hidden(getattr(row, name)) for name in ("source", "revision") if getattr(row, name)}
+            tx.execute(_ADD, {**row._mapping, **hashed})
+
+
+def _hidden(name: str) -> str:
+    """A revoked source's id or revision, as it is kept once its user is erased."""
+    return name if name.startswith("erased:") and len(name) == 39 else f"erased:{digest(name)}"

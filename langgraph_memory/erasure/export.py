@@ -1,0 +1,153 @@
+"""Exporting all that is held on a user as JSON Lines, and importing such an export."""
+
+import math
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from dataclasses import fields as dataclass_fields
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from pydantic import BaseModel
+from sqlalchemy import insert, select
+
+from langgraph_memory.budgets import Accounts
+from langgraph_memory.checkpoint import rewrite
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.history import erase as history
+from langgraph_memory.context.history import positions, summaries
+from langgraph_memory.context.messages import digest_of, dumps, encode, from_fields
+from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db.schema.history import entries, messages
+from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.facts import export as facts
+from langgraph_memory.ids import check_id
+
+FORMAT = 1
+FactRow = Mapping[str, Any]
+_AWKWARD = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line ends to some readers, or not encodable
+
+
+def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user: str) -> Iterator[str]:
+    """Facts are one snapshot, and so is each thread."""
+
+    def records() -> Iterator[FactRow]:
+        yield {"type": "langgraph_memory_export", "format": FORMAT, "user": user, "at": datetime.now(UTC).isoformat()}
+        yield from db.read(lambda tx: list(facts.export(tx, user)))
+        for name in db.read(lambda tx: threads.owned_by(tx, user)):
+            yield from db.read(partial(_thread, name=name, serde=serde))
+        yield {"type": "usage", **ledger.usage(user).to_dict()}
+
+    return (_AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(_plain(record))) + "\n" for record in records())
+
+
+def _plain(value: Any) -> Any:
+    """State may hold what JSON cannot: any key, sets, arrays, NaN. `dumps` gives what is left as text."""
+    if isinstance(value, BaseModel):
+        value = {**vars(value), **(value.model_extra or {})}
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclass_fields(value)}
+    elif hasattr(value, "dtype"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
+    thread = threads.find(tx, name)
+    if thread is None or thread.closed:
+        return []
+    heads = [
+        {
+            "agent": position.agent,
+            "path": position.path,
+            "head": position.head.plain(),
+            "lead": position.data.get("lead", []),
+        }
+        | {"inherited": position.data.get("view", {}).get("inherited", 0)}
+        for position in positions.of_thread(tx, thread.id)
+    ]
+    records: list[FactRow] = [{"type": "thread", "project": thread.project, "shared": thread.shared, "heads": heads}]
+    places = defaultdict(list)
+    for entry in tx.execute(select(entries).where(entries.c.thread == thread.id)).all():
+        places[entry.seq].append([entry.branch, entry.depth, entry.parent])
+    for row in history.held(tx, thread.id):
+        fields = {name: getattr(row, name) for name in ("seq", "id", "role", "turn", "origin", "refs")}
+        said = {
+            "at": datetime.fromtimestamp(row.at, UTC).isoformat(),
+            "places": places[row.seq],
+            "message": row.message,
+        }
+        records.append({"type": "note" if row.role == "note" else "message", **fields, **said})
+    records += [{"type": "summary", **asdict(summary)} for summary in summaries.every(tx, thread.id)]
+    try:
+        records += [{"type": record.pop("kind"), **record} for record in rewrite.contents(tx, thread, serde)]
+    except StorageError as error:
+        if error.code != "undecodable":
+            raise
+        records.append({"type": "undecodable", "detail": "This serde cannot decode the thread's checkpoints."})
+    return [{"type": record["type"], "thread": name, **record} for record in records]
+
+
+def restore_user(db: Database, records: Sequence[FactRow], user: str | None = None) -> dict[str, int]:
+    """Import facts and history, all or nothing. What is here stays; checkpoints and usage are only for reading."""
+
+    def work(tx: Tx) -> Counter[str]:
+        owner = check_id(user or records[0]["user"], "user id")
+        by_thread = defaultdict(list)
+        for record in records:
+            if record["type"] in ("thread", "message", "note", "summary"):
+                by_thread[check_id(record["thread"], "thread id")].append(record)
+        counts = sum((_restore_thread(tx, owner, name, by_thread[name]) for name in sorted(by_thread)), Counter[str]())
+        return counts + facts.restore(tx, [record for record in records if record["type"] in facts.TYPES], user=user)
+
+    try:
+        return dict(db.write(work))
+    except InvalidInputError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        raise InvalidInputError(
+            "invalid_export", "A record lacks a field, or has a wrong one. Export it again."
+        ) from None
+
+
+def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[FactRow]) -> Counter[str]:
+    head, *rest = records
+    threads.lock(tx, name)
+    if known := threads.find(tx, name):
+        threads.check_owner(known, user)
+        return Counter()
+    thread = threads.acquire(tx, name)
+    threads.change(
+        tx, thread, owner=threads.owner_of(user), user_id=user, project=head["project"], shared=bool(head["shared"])
+    )
+    for each in head["heads"]:
+        data = {
+            "head": Chain.of(each["head"]).plain(),
+            "lead": [*map(int, each["lead"])],
+            "view": {"inherited": int(each["inherited"])},
+        }
+        positions.AgentPosition(thread.id, each["agent"], each["path"], data=data).save(tx)
+    for record in rest:
+        if record["type"] == "summary":
+            fields = {key: record[key] for key in summaries.Summary.__dataclass_fields__}
+            summaries.save(tx, thread.id, summaries.Summary(**fields))
+            continue
+        message = from_fields(record["message"])
+        key = {"thread": thread.id, "seq": int(record["seq"]), "digest": digest_of(message)}
+        fields = {name: record[name] for name in ("id", "role", "turn", "origin")} | {
+            "refs": dict(record["refs"]) or None
+        }
+        tx.execute(
+            insert(messages),
+            key | fields | {"at": datetime.fromisoformat(record["at"]).timestamp(), "body": encode(message)},
+        )
+        places = [dict(zip(("branch", "depth", "parent"), map(int, place), strict=True)) for place in record["places"]]
+        tx.execute_each(insert(entries), [key | place for place in places])
+    return Counter(record["type"] for record in (head, *rest))

@@ -1,0 +1,1 @@
+"""Turning what a user said into facts: extraction, review and resolution."""

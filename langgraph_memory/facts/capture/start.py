@@ -1,0 +1,146 @@
+"""Starting captures, retrying them, and saying what became of them."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Row, insert
+
+from langgraph_memory.background import report
+from langgraph_memory.db.schema.facts import captures
+from langgraph_memory.errors import ConflictError, InvalidInputError
+from langgraph_memory.facts import leases
+from langgraph_memory.facts.capture import job as capture
+from langgraph_memory.facts.services import Chooser, Services
+from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
+from langgraph_memory.facts.turns import Turn, user_turns
+from langgraph_memory.facts.values import Fact, Operation, Source
+
+_ADD = insert(captures)
+
+
+def remember(
+    services: Services,
+    address: ScopeKey,
+    kind: str,
+    messages: object,
+    key: str | None,
+    source: Source | None,
+    said_at: int | None,
+    policy: str,
+    chooser: Chooser | None = None,
+    background: bool = False,
+) -> list[Fact]:
+    turns = user_turns(messages)
+    policy += "" if services.mem0.has_model else capture.VERBATIM
+    request = Request.of(address, key, kind, turns, source and (source.id, source.revision), said_at)
+
+    def result(scope: ScopeTx) -> list[Fact] | None:
+        row = operations.earlier(scope, [request]).get(request.id)
+        return _outcome(scope, row) if row and row.state != "queued" else None
+
+    def run(me: str) -> None:
+        capture.finish(services, address, request.id, me, wait=True)
+        services.tend(scope, hopeful=True)
+
+    def later() -> None:
+        with leases.holder() as me:
+            run(me)
+
+    if not request.generated and (done := services.read(address, result)) is not None:
+        return done
+    if chooser:
+        services.choosers[request.id] = chooser
+    with leases.holder() as me:
+        holder = "" if background else me
+        _, scope = services.write(address, lambda scope: _begin(scope, request, turns, source, said_at, policy, holder))
+        if background:
+            services.background.submit(f"capture:{address.key}", "capture", later)
+            return []
+        run(me)
+    return services.read(address, lambda scope: _outcome(scope, operations.find(scope, [request.id])[request.id]))
+
+
+def retry(services: Services, address: ScopeKey, due: Callable[[Row[Any], float], bool]) -> None:
+    """Take up a scope's unfinished captures, oldest first. A failure is an event."""
+    for row in services.read(address, operations.unfinished):
+        if due(row, time.time()):
+            try:
+                with leases.holder() as me:
+                    capture.finish(services, address, row.id, me, wait=False)
+            except Exception as error:
+                report("capture", error, "The capture is kept, and will be tried again.")
+
+
+def operation(services: Services, address: ScopeKey, key: str) -> Operation | None:
+    id_ = operations.operation_id(address, key)
+    scope, row, job = services.read(
+        address, lambda scope: (scope, operations.find(scope, [id_]).get(id_), capture.find(scope, id_))
+    )
+    if row is None:
+        return None
+    if job:  # or a caller who polls after a restart would wait for ever
+        services.tend(scope)
+    state, error = (state_of(job, time.time()), job.error) if job else (row.state, None)
+    return Operation(key, row.kind, state, tuple(dict(row.result)), error, services.ledger.usage(operation=id_))
+
+
+def discard(scope: ScopeTx, id_: str) -> None:
+    row = operations.find(scope, [id_]).get(id_)
+    if row is None:
+        raise InvalidInputError("not_found", "This scope has no operation with that key. Check the key.")
+    if row.state == "done":
+        raise ConflictError("operation_done", "That operation has finished. Delete or revoke its facts instead.")
+    if row.state == "queued":
+        operations.end(scope, id_, "discarded")
+        scope.operation = id_
+        for record in scope.get_many(dict(row.result)).values():
+            if record.state == "pending":
+                lifecycle.disable(scope, record, "discarded")
+                scope.save(record, "discard")
+
+
+def _begin(
+    scope: ScopeTx,
+    request: Request,
+    turns: list[Turn],
+    source: Source | None,
+    said_at: int | None,
+    policy: str,
+    me: str,
+) -> None:
+    """Journal a capture, unless its key is known."""
+    if operations.earlier(scope, [request]):
+        return
+    scope.refuse_revoked(source)
+    operations.record(scope, request, [], "queued")
+    cited = {"source": source.id if source else None, "revision": source.revision if source else None}
+    lease = {"holder": me or None, "until": scope.now / 1e6 + capture.LEASE_SECONDS * bool(me), "failures": 0}
+    job = {"thread": scope.address.thread, "policy": policy, "turns": turns}
+    said_at = scope.now if said_at is None else said_at
+    scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, "said_at": said_at, **cited, **lease, **job})
+
+
+def state_of(row: Row[Any], now: float) -> str:
+    if leases.held(row.holder, row.until, now):
+        return "running"
+    return "failed" if row.error else "queued"
+
+
+def is_due(row: Row[Any], now: float, *, hopeful: bool) -> bool:
+    """Whether to retry unasked. `hopeful` says that another capture has just gone through."""
+    if row.holder or not row.error:
+        return not leases.held(row.holder, row.until, now)
+    return bool(row.failures < capture.GIVE_UP and (row.until <= now or (hopeful and row.failures <= 2)))
+
+
+def _outcome(scope: ScopeTx, row: Row[Any]) -> list[Fact]:
+    """What a capture that has ended comes to: those of its facts that were not withdrawn, as they are now."""
+    if row.state == "revoked":
+        raise ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
+    if row.state == "discarded":
+        raise ConflictError("discarded", "This key was discarded. Use a new key.")
+    now = scope.get_many(id_ for id_, _ in row.result)
+    return [now[id_].to_fact() for id_ in dict(row.result) if id_ in now and not now[id_].withdrawn]

@@ -1,0 +1,196 @@
+"""Applying a scope's queued index writes, under its lease."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, bindparam, delete, select, update
+
+from langgraph_memory.budgets import Payer
+from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.schema.facts import queue, scopes, wordings
+from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError
+from langgraph_memory.facts import leases
+from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, Vectors, store_errors
+from langgraph_memory.facts.storage.transaction import HERE, enqueue
+from langgraph_memory.facts.turns import attributed
+from langgraph_memory.index import Point, Vector
+
+LEASE_SECONDS = 30.0
+WAIT_SECONDS = 2.0
+BATCH = 256
+_BATCH_CHARS = 400_000
+_GIVE_UP = 10  # failures, by when a text has been tried alone; `reconcile` starts again
+
+_SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
+_LEASE = update(scopes).where(scopes.c.id == HERE)
+_NEXT = (
+    select(queue.c.doc, queue.c.ticket, queue.c.failures, wordings.c.indexed, wordings.c.text, wordings.c.speaker)
+    .outerjoin(wordings, (wordings.c.scope == queue.c.scope) & (wordings.c.doc == queue.c.doc))
+    .where(queue.c.scope == HERE, queue.c.failures < _GIVE_UP)
+    .order_by(queue.c.failures, queue.c.doc)
+    .limit(BATCH)
+)
+_DROPS = _NEXT.where(wordings.c.indexed.is_not(True))
+_ROW = (queue.c.scope == HERE, queue.c.doc == bindparam("number"))
+_DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
+_FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
+
+
+@dataclass(slots=True)
+class Prepared:
+    """Vectors made ahead of a commit, by text; or why there are none."""
+
+    vectors: dict[str, Vector]
+    build: str = ""
+    error: AgentMemoryError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    scope: Row[Any]
+    layout: IndexSpec | None
+    rows: Sequence[Row[Any]]
+
+
+class Indexer:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors = vectors
+        self._db = vectors.db
+        self._prepared: dict[int, Prepared] = {}
+
+    @contextmanager
+    def preparing(self, layout: IndexSpec | None, texts: Sequence[str], payer: Payer) -> Iterator[Prepared]:
+        """Embed before a commit, so that a bad vector writes nothing. Within the block, any writer uses these."""
+        prepared = Prepared({})
+        try:
+            for batch in _within_limits(list(dict.fromkeys(texts))):
+                layout, found = self._vectors.embed(layout, batch, payer)
+                prepared.vectors.update(zip(batch, found, strict=True))
+                prepared.build = layout.build
+        except AgentMemoryError as error:
+            if error.code in FATAL:
+                raise
+            prepared.error = error
+        self._prepared[id(prepared)] = prepared
+        try:
+            yield prepared
+        finally:
+            del self._prepared[id(prepared)]
+
+    def flush(
+        self,
+        key: str,
+        *,
+        payer: Payer | None = None,
+        rounds: int | None = None,
+        drops_only: bool = False,
+        seize: bool = False,
+        progress: Callable[[int], object] | None = None,
+    ) -> bool:
+        """Work off a scope's queue. False if some is left: after `rounds` batches, or to a writer that is slow.
+
+        With `seize`, a slow writer loses its lease instead.
+        """
+        self._vectors.reach(None)
+        with leases.holder() as me:
+            claim = self._wait_for_lease(key, me, drops_only, seize)
+            while claim and claim.rows:
+                answering = self._vectors.embedder.answering  # in an outage, no text is to blame
+                try:
+                    self._apply(claim, me, payer or Payer(claim.scope.user_id))
+                except Exception as error:
+                    with suppress(StorageError):
+                        self._release(claim, me, blame=answering and isinstance(error, ProviderError))
+                    raise
+                rounds = None if rounds is None else rounds - 1
+                done, claim = len(claim.rows), self._commit(claim, me, drops_only, go_on=rounds != 0)
+                if progress:
+                    progress(done)
+            return claim is not None
+
+    def _wait_for_lease(self, key: str, me: str, drops_only: bool, seize: bool) -> _Claim | None:
+        deadline, pause = time.monotonic() + WAIT_SECONDS, 0.002
+
+        def attempt(tx: Tx) -> _Claim | bool:
+            """A claim, or whether to go on waiting."""
+            tx.lock(f"scope:{key}")
+            scope = tx.execute(_SCOPE, {"key": key}).one()
+            now, in_time = tx.now(), time.monotonic() < deadline
+            if leases.held(scope.holder, scope.until, now, here_only=self._vectors.store.exclusive):
+                if in_time and now < scope.until - LEASE_SECONDS + WAIT_SECONDS:
+                    return True
+                if not seize:
+                    return False
+            return self._claim(tx, scope, me, drops_only, now)
+
+        while (found := self._db.write(attempt)) is True:
+            time.sleep(pause)
+            pause = min(pause * 2, 0.05)
+        return found or None
+
+    def _claim(self, tx: Tx, scope: Row[Any], me: str, drops_only: bool, now: float) -> _Claim:
+        rows = tx.execute(_DROPS if drops_only else _NEXT, {"here": scope.id}).all()
+        if rows:  # each failure halves the batch, until the text that the embedder refuses is alone
+            rows = rows[: max(len(rows) >> rows[0].failures, 1)]
+        if rows or scope.holder:
+            tx.execute(_LEASE, {"here": scope.id, "holder": me if rows else None, "until": now + LEASE_SECONDS})
+        return _Claim(scope, IndexSpec.read(tx) if rows else None, rows)
+
+    def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
+        layout, key = claim.layout, claim.scope.key
+        texts = {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
+        ready = [each.vectors for each in list(self._prepared.values()) if layout and each.build == layout.build]
+        known = {text: vectors[text] for vectors in ready for text in texts.values() if text in vectors}
+        for batch in _within_limits([text for text in dict.fromkeys(texts.values()) if text not in known]):
+            layout, found = self._vectors.embed(layout, batch, payer)
+            known.update(zip(batch, found, strict=True))
+            if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
+                return
+        if layout is None:  # nothing was ever indexed, so there is nothing to drop
+            return
+        store, prefix, scope = self._vectors.open(layout), layout.prefix(key), layout.scope(key)
+        with store_errors():
+            if gone := [f"{prefix}{row.doc:012x}" for row in claim.rows if not row.indexed]:
+                store.drop(gone)
+            if texts:
+                store.put([Point(f"{prefix}{doc:012x}", scope, known[text]) for doc, text in texts.items()])
+
+    def _commit(self, claim: _Claim, me: str, drops_only: bool, go_on: bool) -> _Claim | None:
+        def work(tx: Tx) -> _Claim | None:
+            tx.lock(f"scope:{claim.scope.key}")
+            scope = tx.execute(_SCOPE, {"key": claim.scope.key}).one()
+            if scope.holder != me:
+                self._sweep(tx, claim)
+                return None
+            tx.execute(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in claim.rows])
+            following = self._claim(tx, scope, me, drops_only, tx.now())
+            if go_on or not following.rows:
+                return following
+            tx.execute(_LEASE, {"here": scope.id, "holder": None})
+            return None
+
+        return self._db.write(work)
+
+    def _release(self, claim: _Claim, me: str, blame: bool) -> None:
+        def work(tx: Tx) -> None:
+            tx.lock(f"scope:{claim.scope.key}")
+            if tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder != me:
+                self._sweep(tx, claim)
+                return
+            tx.execute(_LEASE, {"here": claim.scope.id, "holder": None})
+            failed = [{"here": claim.scope.id, "number": row.doc} for row in claim.rows if blame and row.indexed]
+            tx.execute_each(_FAILED, failed)
+
+        self._db.write(work)
+
+    def _sweep(self, tx: Tx, claim: _Claim) -> None:
+        """We lost the lease, and may have written after our successor. Queue those rows to be set right."""
+        enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
+
+
+def _within_limits(texts: list[str]) -> Iterator[list[str]]:
+    for batch in batches(texts, BATCH):
+        yield from batches(batch, max(len(batch) * _BATCH_CHARS // max(sum(map(len, batch)), _BATCH_CHARS), 1))

@@ -1,0 +1,176 @@
+"""The vector index as a whole: which store and embedder it was built with, and how its rows are named."""
+
+import math
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from langgraph_memory.budgets import Accounts, Payer
+from langgraph_memory.db import Database, Tx, upsert
+from langgraph_memory.db.schema.core import settings
+from langgraph_memory.db.schema.facts import queue, scopes, wordings
+from langgraph_memory.errors import AgentMemoryError, StorageError, describe
+from langgraph_memory.facts.storage.transaction import Place, enqueue
+from langgraph_memory.ids import digest
+from langgraph_memory.index import Embedder, Mem0Client, Vector
+
+FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
+"""Faults of set-up, which raise where an outage would only degrade."""
+
+# Two unrelated sentences. Their vectors identify an embedder, and their cosine is what it gives for no relation.
+_PROBES = ["Glaciers carve deep valleys over millennia.", "Please resend invoice 4471 before Thursday!"]
+_ABOVE_UNRELATED = 0.25
+_LAYOUT, _PROBE = "facts_index", "facts_probe"
+_GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
+_SET = upsert(settings, replace=["value"])
+
+
+def setting(tx: Tx, name: str) -> Any:
+    return tx.execute(_GET, {"name": name}).scalar()
+
+
+def set_setting(tx: Tx, name: str, value: Any) -> None:
+    tx.execute(_SET, {"name": name, "value": value})
+
+
+@dataclass(frozen=True, slots=True)
+class IndexSpec:
+    """`name` sets this journal's rows apart in a shared store. `build` changes with each `reindex`."""
+
+    name: str
+    build: str
+    store: str
+    signature: str
+    size: int
+    floor: float
+
+    @classmethod
+    def read(cls, tx: Tx) -> "IndexSpec | None":
+        stored = setting(tx, _LAYOUT)
+        return cls(**stored) if stored else None
+
+    def scope(self, key: str) -> str:
+        return f"{self.name}_{key}"
+
+    def prefix(self, key: str) -> str:
+        """A row's id is this, and its wording's number in twelve hex digits."""
+        return str(uuid.UUID(digest(self.name, key), version=4))[:24]
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except AgentMemoryError:
+        raise
+    except Exception as error:
+        raise StorageError("index_unavailable", f"The vector index failed ({describe(error)}).") from error
+
+
+class Vectors:
+    def __init__(self, db: Database, ledger: Accounts, client: Mem0Client) -> None:
+        self.db = db
+        self.store = client
+        self.embedder = Embedder(db, ledger, client)
+        self._verified = ""
+
+    def reach(self, layout: IndexSpec | None) -> None:
+        if layout and layout.store != self.store.kind:
+            raise StorageError(
+                "index_elsewhere",
+                f"This memory's vectors are in another store ({layout.store}, not {self.store.kind}). "
+                "Open it as before, or call reindex() to move them.",
+            )
+        with store_errors():
+            self.store.reach()
+
+    def open(self, layout: IndexSpec) -> Mem0Client:
+        """The store, ready for use. Rows that it has lost are queued again."""
+        self.reach(layout)
+        with store_errors():
+            if self.store.open(layout.name, layout.size):
+                self._queue_lost(layout)
+        return self.store
+
+    def embed(
+        self, layout: IndexSpec | None, texts: Sequence[str], payer: Payer, *, query: bool = False
+    ) -> tuple[IndexSpec, list[Vector]]:
+        """Vectors that fit the index. The first call of all decides its layout."""
+        self.reach(layout)
+        if layout is None:
+            *vectors, first, second = self.embedder.embed([*texts, *_PROBES], payer)
+            layout = self.db.write(lambda tx: self.lay_out(tx, [first, second], anew=False))
+            self._verify(layout, payer, first)
+            return layout, vectors
+        self._verify(layout, payer)
+        vectors = self.embedder.embed(texts, payer, query=query)
+        if len(vectors[0]) != layout.size:
+            raise _mismatch()
+        return layout, vectors
+
+    def probe(self) -> list[Vector]:
+        return self.embedder.embed(_PROBES, upkeep())
+
+    def lay_out(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
+        tx.lock("facts:layout")
+        layout = IndexSpec.read(tx)
+        if layout is None or anew:
+            unrelated = min(max(cosine(*probes), 0), 0.9)
+            layout = IndexSpec(
+                name=layout.name if layout else f"lgm_{uuid.uuid4().hex[:16]}",
+                build=uuid.uuid4().hex,
+                store=self.store.kind,
+                signature=self.embedder.signature,
+                size=len(probes[0]),
+                floor=unrelated + (1 - unrelated) * _ABOVE_UNRELATED,
+            )
+            set_setting(tx, _LAYOUT, asdict(layout))
+            set_setting(tx, _PROBE, probes[0])
+        return layout
+
+    def verify(self, layout: IndexSpec) -> None:
+        self._verify(layout, upkeep())
+
+    def _verify(self, layout: IndexSpec, payer: Payer, probe: Vector | None = None) -> None:
+        if layout.signature == self.embedder.signature or layout.build == self._verified:
+            return
+        probe = probe or self.embedder.embed(_PROBES[:1], payer)[0]
+        stored = self.db.read(lambda tx: setting(tx, _PROBE))
+        if len(probe) != len(stored) or (probe != stored and cosine(probe, stored) < 0.98):
+            raise _mismatch()
+        self._verified = layout.build
+
+    def _queue_lost(self, layout: IndexSpec) -> None:
+        def expected(tx: Tx) -> dict[str, Place]:
+            prefixes = {row.id: layout.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
+            waiting = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc)
+            rows = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~waiting.exists()))
+            return {f"{prefixes[row.scope]}{row.doc:012x}": (row.scope, row.doc) for row in rows}
+
+        wanted = self.db.read(expected)
+        for row in self.store.scan([]) if wanted else ():
+            if row.intact:
+                wanted.pop(row.id, None)
+        if wanted:
+            self.db.write(lambda tx: enqueue(tx, wanted.values()))
+
+
+def upkeep() -> Payer:
+    """For calls that no user asked for. They count in the overall spending, and use up nobody's allowance."""
+    return Payer(f"upkeep:{uuid.uuid4().hex}")
+
+
+def cosine(one: Vector, other: Vector) -> float:
+    return sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1)
+
+
+def _mismatch() -> StorageError:
+    return StorageError(
+        "embedder_mismatch",
+        "This memory's index was built with another embedder. Open it with that one, or call reindex() to rebuild "
+        "the index with this one.",
+    )

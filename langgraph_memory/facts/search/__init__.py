@@ -1,0 +1,1 @@
+"""Finding and ranking facts for a query."""

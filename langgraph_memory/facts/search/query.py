@@ -1,0 +1,190 @@
+"""Search. The indexes suggest wordings; the journal decides which of them may be shown, and supplies the text."""
+
+import heapq
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Row, bindparam, func, select
+
+from langgraph_memory.background import report
+from langgraph_memory.db import batches, keywords
+from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.facts import checks
+from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
+from langgraph_memory.facts.search import ranking
+from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeKey, ScopeTx
+from langgraph_memory.facts.values import Hit, Hits, Scalar
+from langgraph_memory.index import Vector
+
+MAX_QUERY = 8_000  # characters; the rest is not read
+_POOL = 100
+_ANCHORS = 40  # the best of each kind, whose neighbouring turns are read too
+_PER_TERM = 2_000  # in a large scope, a word that more facts than this have counts only for the newest
+_RARE = 1.0  # BM25 under this comes from words that most of a scope's facts have
+_FEW = 30
+
+_ITS = (facts.c.id == wordings.c.fact, wordings.c.doc.in_(bindparam("docs", expanding=True)))
+_WHOLE = RECORDS.where(*_ITS)
+_ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
+_CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
+_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
+_NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
+_USABLE = _LIGHT.where(facts.c.doc == wordings.c.doc, facts.c.state.concat("") == "active", _NOT_EXPIRED)
+_FILTERED = _USABLE.add_columns(facts.c.metadata)
+_HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
+    wordings.c.indexed,
+    facts.c.valid_from <= bindparam("at"),
+    (facts.c.state == "active") | (facts.c.ended_at > bindparam("at")),
+    _NOT_EXPIRED,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    k: int
+    filters: Mapping[str, list[Scalar]] = field(default_factory=dict)
+    as_of: int | None = None
+
+
+@dataclass(slots=True)
+class Found:
+    """`complete` is false if the vector index could not be asked, or lags behind the journal."""
+
+    records: list[FactRow]
+    scores: dict[int, float]
+    dense: dict[int, float]
+    keyword: dict[int, float]
+    docs: int
+    complete: bool
+
+
+def search(services: Services, address: ScopeKey, query: Query) -> Hits:
+    scope, layout = services.look(address)
+    if not scope.docs or not query.text.strip():
+        services.tend(scope)
+        return Hits()
+    vector: Vector | None
+    try:
+        layout = layout or services.vectors.embed(None, [], address.payer())[0]
+        layout, (vector,) = services.vectors.embed(layout, [query.text], address.payer(), query=True)
+        services.vectors.open(layout)
+    except AgentMemoryError as error:
+        if error.code in FATAL:
+            raise
+        report("search", error, "Search answers by keyword.")
+        vector = None
+    found = nearest(services, address, query, layout, vector)
+    services.tend(scope)
+    asked = ranking.telling_terms(query.text)
+
+    def hit(record: FactRow) -> Hit:
+        doc, fact = record.wording.doc, record.to_fact()
+        relevant = (layout is not None and found.dense.get(doc, -1) >= layout.floor) or (
+            found.keyword.get(doc, 0) > (_RARE if found.docs > _FEW else 0)
+            and not asked.isdisjoint(ranking.telling_terms(record.wording.embedded))
+        )
+        return Hit(fact, found.scores[doc], fact.receipt, relevant)
+
+    return Hits(tuple(map(hit, found.records)), degraded=not found.complete)
+
+
+def nearest(
+    services: Services, address: ScopeKey, query: Query, layout: IndexSpec | None, vector: Vector | None
+) -> Found:
+    """The best `k` that may be shown. It asks the index for more and more, until enough of its rows pass."""
+    pool = max(_POOL, 2 * query.k)
+    depth, caught_up = pool + pool // 4, False
+    while True:
+        dense: dict[int, float] = {}
+        deeper = False
+        if layout and vector:
+            try:
+                dense, deeper = _dense(services, address, layout, vector, depth)
+            except AgentMemoryError as error:
+                report("search", error, "Search answers by keyword.")
+                vector = None
+        found, enough = services.read(address, lambda scope: _rank(scope, query, dense, pool))  # noqa: B023
+        if vector and not found.complete and not caught_up:
+            caught_up = True
+            services.index(address, step="search")
+        elif deeper and not enough:
+            depth *= 4
+        else:
+            found.complete &= vector is not None
+            return found
+
+
+def _dense(
+    services: Services, address: ScopeKey, layout: IndexSpec, vector: Vector, depth: int
+) -> tuple[dict[int, float], bool]:
+    """Cosines by wording, and whether the index has more."""
+    store, prefix = services.vectors.open(layout), layout.prefix(address.key)
+    with store_errors():
+        rows = store.nearest(layout.scope(address.key), vector, depth)
+    ours = {int(row.id[24:], 16): row for row in rows if row.id.startswith(prefix)}
+    scores = {doc: row.score for doc, row in ours.items() if row.intact}
+    if altered := list(ours.keys() - scores.keys()):
+        # Someone wrote over these rows, so their scores mean nothing. Make them again from the journal's text.
+        held = services.read(address, lambda scope: scope.wordings(wordings.c.doc.in_(altered), wordings.c.indexed))
+        if held:
+            _, fresh = services.vectors.embed(layout, [wording.embedded for wording in held], address.payer())
+            scores |= {wording.doc: cosine(vector, each) for wording, each in zip(held, fresh, strict=True)}
+    return scores, len(rows) == depth
+
+
+def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> tuple[Found, bool]:
+    newest = _PER_TERM if scope.docs > 2 * _PER_TERM else None
+    keyword = keywords.FACTS.scores(scope.tx, scope.id, keywords.query_terms(query.text), newest=newest)
+    candidates: dict[int, ranking.Candidate] = {}
+    checked: set[int] = set()
+
+    def admit(docs: Iterable[int]) -> None:
+        fresh = set(docs) - checked
+        checked.update(fresh)
+        candidates.update(_showable(scope, query, fresh))
+
+    by_keyword = sorted(keyword, key=keyword.__getitem__, reverse=True)
+    reached = pool
+    admit([*dense, *by_keyword[:reached]])
+    while reached < len(by_keyword) and sum(doc in candidates for doc in by_keyword[:reached]) < pool:
+        reached *= 4
+        admit(by_keyword[:reached])
+    by_keyword = [doc for doc in by_keyword[:reached] if doc in candidates][:pool]
+    by_dense = sorted((doc for doc in dense if doc in candidates), key=lambda doc: (-dense[doc], -doc))[:pool]
+    anchors = [doc for doc in by_dense[:_ANCHORS] + by_keyword[:_ANCHORS] if candidates[doc].spoken]
+    around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
+    admit(around)
+    candidates = {doc: candidates[doc] for doc in {*by_dense, *by_keyword, *around} if doc in candidates}
+    dense, keyword = {doc: dense[doc] for doc in by_dense}, {doc: keyword[doc] for doc in candidates if doc in keyword}
+    scores = ranking.fuse(query.text, candidates, dense, keyword)
+    best = heapq.nlargest(query.k, scores, key=lambda doc: (scores[doc], doc))
+    records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
+    found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs, not scope.queued)
+    return found, len(by_dense) == pool
+
+
+def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> dict[int, ranking.Candidate]:
+    statement = _HELD if query.as_of is not None else _FILTERED if query.filters else _USABLE
+    at = scope.now if query.as_of is None else query.as_of
+    rows = [row for batch in batches(docs) for row in scope.run(statement, docs=batch, at=at)]
+    if query.filters:
+        rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
+    if query.as_of is not None:
+        rows = list(filter(_held_at(scope, rows, at), rows))
+    return {row.doc: ranking.Candidate._make(row[1:6]) for row in rows}
+
+
+def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:
+    """A test of whether a row's fact was switched on at that time, and had that wording."""
+    then: dict[str, int] = {}
+    for batch in batches({row.id for row in rows if row.version > 1}):
+        for wording in scope.wordings(wordings.c.fact.in_(batch), wordings.c.indexed):
+            # An edition has one wording in the indexes, and the first holds from the fact's own start.
+            if wording.fact not in then or wording.at <= at:
+                then[wording.fact] = wording.doc
+    return lambda row: then.get(row.id, row.doc) == row.doc and not any(a <= at < b for a, b in row.gaps or ())

@@ -1,0 +1,172 @@
+"""How facts come to hold, are displaced, lose their sources and come back."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from sqlalchemy import bindparam, or_
+
+from langgraph_memory.db import batches
+from langgraph_memory.db.schema.facts import captures, facts, wordings
+from langgraph_memory.errors import ConflictError
+from langgraph_memory.facts.storage import operations
+from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
+from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
+
+_TOPIC = CURRENT.where(facts.c.topic == bindparam("topic"), facts.c.id != bindparam("id"))
+_HOLDER = _TOPIC.where(facts.c.state == "active")
+_CHAIN = _TOPIC.where(or_(facts.c.state == "active", facts.c.reason == "superseded")).limit(1)
+_EARLIER = _CHAIN.where(facts.c.valid_from <= bindparam("at")).order_by(facts.c.valid_from.desc(), facts.c.seq.desc())
+_LATER = _CHAIN.where(facts.c.valid_from > bindparam("at")).order_by(facts.c.valid_from, facts.c.seq)
+_SAME = RECORDS.where(
+    wordings.c.digest == bindparam("digest"), facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc
+)
+
+
+def create(scope: ScopeTx, record: FactRow) -> FactRow:
+    """Store a new fact."""
+    scope.refuse_revoked(record.wording.cited)
+    record.wording.at = record.valid_from
+    scope.add_wording(record, record.wording)
+    if record.state == "active":
+        activate(scope, record)
+    scope.save(record, "add")
+    return record
+
+
+def identical(scope: ScopeTx, wording: Wording) -> list[FactRow]:
+    """Usable facts with the same text and speaker, newest first."""
+    found = scope.records(_SAME, digest=text_digest(wording.text, wording.speaker))
+    return sorted((record for record in found if record.usable(scope.now)), key=lambda record: -record.seq)
+
+
+def activate(scope: ScopeTx, record: FactRow) -> None:
+    """Make a fact active, unless a later one holds its topic. The caller saves it."""
+    record.state, record.reason, record.successors, record.ended_at = "active", None, None, None
+    record.activated = scope.epoch + 1
+    if record.topic is None:
+        return
+    place = {"topic": record.topic, "id": record.id, "at": record.valid_from}
+    holder = next(iter(scope.records(_HOLDER, **place)), None)
+    earlier = next(iter(scope.records(_EARLIER, **place)), None)
+    if earlier and earlier.state != "active" and record.id not in (earlier.successors or ()):
+        earlier.successors = [*(earlier.successors or ()), record.id]
+        if earlier.ended_at is not None:
+            earlier.ended_at = min(earlier.ended_at, record.valid_from)
+        scope.store(earlier)
+    if holder and holder.valid_from > record.valid_from:
+        displace(record, scope.records(_LATER, **place))
+    elif holder:
+        displace(holder, [record])
+        scope.save(holder, "supersede")
+
+
+def displace(record: FactRow, successors: Sequence[FactRow]) -> None:
+    record.state, record.reason = "disabled", "superseded"
+    record.successors = [successor.id for successor in successors]
+    record.ended_at = min(successor.valid_from for successor in successors)
+
+
+def disable(scope: ScopeTx, record: FactRow, reason: str | None, by: Sequence[FactRow] = ()) -> None:
+    if record.state == "active":
+        record.ended_at = scope.now
+    record.state, record.reason, record.successors = "disabled", reason, [other.id for other in by] or None
+
+
+def set_state(scope: ScopeTx, record: FactRow, state: str, reason: str | None) -> None:
+    refuse_withdrawn(record)
+    was, ended_at = record.state, record.ended_at
+    if state != "active":
+        disable(scope, record, reason or "manual")
+        if state == "pending":
+            record.state, record.reason = "pending", None
+    elif was != "active":
+        activate(scope, record)
+        if was == "disabled" and record.state != "active":
+            raise ConflictError("topic_held", "A later fact holds this topic. Disable that one first.")
+        if record.state == "active" and ended_at is not None:
+            record.gaps = [*(record.gaps or ()), [ended_at, scope.now]]
+    scope.save(record, "set_state")
+
+
+def refuse_withdrawn(record: FactRow) -> None:
+    if record.wording.revoked:
+        raise ConflictError("source_revoked", f"The source of fact {record.id} was revoked, for good. Add a new fact.")
+
+
+def reword(scope: ScopeTx, record: FactRow, wording: Wording) -> None:
+    refuse_withdrawn(record)
+    scope.refuse_revoked(wording.cited)
+    wording.at = scope.now
+    scope.add_wording(record, wording)
+    record.activated = scope.epoch + 1
+    scope.save(record, "update")
+
+
+def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | None = None) -> None:
+    """Add a source that says the same, in its own words."""
+    scope.add_wording(record, replace(wording, origin=origin), support=True)
+    scope.save(record, "support")
+
+
+def remove(scope: ScopeTx, record: FactRow) -> None:
+    scope.unindex([each.doc for each in scope.wordings(wordings.c.fact == record.id, wordings.c.indexed)])
+    record.state, record.reason, record.ended_at = "deleted", None, None
+    scope.save(record, "delete")
+
+
+def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True) -> None:
+    """Withdraw one revision of a source, or with None all of them."""
+    scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.now / 1e6)
+    scope.revoked.clear()
+    for capture in operations.unfinished(scope, captures.c.source == source):
+        if revision in (None, capture.revision):
+            operations.end(scope, capture.id, "revoked")
+    hit = scope.wordings(wordings.c.source == source, ~wordings.c.revoked)
+    hit = [wording for wording in hit if revision in (None, wording.revision)]
+    scope.mark([wording.doc for wording in hit], revoked=True)
+    scope.unindex([wording.doc for wording in hit if wording.indexed])
+    if fall_back(scope, {wording.fact for wording in hit}, "revoke") and revive:
+        _revive(scope)
+
+
+def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collection[int] = ()) -> bool:
+    """Give each fact the best wording that it has left. True if some had none."""
+    left: dict[str, list[Wording]] = {id_: [] for id_ in ids}
+    for batch in batches(ids):
+        for wording in scope.wordings(wordings.c.fact.in_(batch), ~wordings.c.revoked):
+            left[wording.fact] += [] if wording.doc in without else [wording]
+    records = [record for record in scope.get_many(ids).values() if record.state != "deleted"]
+    for record in sorted(records, key=lambda record: record.seq):
+        best = min(left[record.id], key=lambda wording: (-wording.edition, wording.doc), default=None)
+        if best is None:
+            record.state, record.reason, record.ended_at = "disabled", "revoked", None
+        elif best.doc != record.wording.doc:
+            scope.index(best)
+            record.wording, record.activated = best, scope.epoch + 1
+        scope.save(record, action)
+    return not all(left.values())
+
+
+def _revive(scope: ScopeTx) -> None:
+    """Bring back each displaced fact whose successors, and theirs in turn, have all been revoked."""
+    known = {record.id: record for record in scope.where(facts.c.state == "disabled", facts.c.successors.is_not(None))}
+    displaced = [record for record in known.values() if not record.wording.revoked]
+    known |= scope.get_many({id_ for record in known.values() for id_ in record.successors or ()} - known.keys())
+    for record in sorted(displaced, key=lambda record: (-record.valid_from, -record.seq)):
+        heirs, seen, ahead = [], {record.id}, list(record.successors or ())
+        while ahead:
+            if (id_ := ahead.pop()) not in seen:
+                seen.add(id_)
+                successor = known.get(id_)  # an erased one goes on blocking
+                if successor and successor.wording.revoked:
+                    ahead += successor.successors or ()
+                else:
+                    heirs.append(successor)
+        if not heirs:
+            activate(scope, record)
+            scope.save(record, "restore")
+        elif record.reason == "superseded" and record.ended_at is not None and all(heirs):
+            ended_at = min(heir.valid_from for heir in heirs if heir)
+            if ended_at > record.ended_at:
+                record.ended_at = ended_at
+                scope.store(record)

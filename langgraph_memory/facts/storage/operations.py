@@ -1,0 +1,108 @@
+"""Keys: the record by which a change is made once, however often it is asked for."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, bindparam, delete, select, update
+
+from langgraph_memory.db import batches
+from langgraph_memory.db.schema.facts import captures, changes, operations, wordings
+from langgraph_memory.errors import ConflictError
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.values import Fact
+from langgraph_memory.ids import digest
+
+Result = list[tuple[str, int]]
+
+_FIND = select(operations).where(operations.c.scope == HERE, operations.c.id.in_(bindparam("ids", expanding=True)))
+_SET = update(operations).where(operations.c.scope == HERE, operations.c.id == bindparam("operation"))
+_FORGET = delete(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A change that was asked for. If the key was `generated`, it cannot have been seen before."""
+
+    id: str
+    key: str
+    kind: str
+    input: str
+    generated: bool
+
+    @classmethod
+    def of(cls, address: ScopeKey, key: str | None, kind: str, *arguments: object) -> "Request":
+        used = key or uuid.uuid4().hex
+        return cls(operation_id(address, used), used, kind, digest(used, kind, arguments), key is None)
+
+
+def operation_id(address: ScopeKey, key: str) -> str:
+    return digest(address.key, key)
+
+
+def find(scope: ScopeTx, ids: Iterable[str]) -> dict[str, Row[Any]]:
+    return {row.id: row for batch in batches(ids) for row in scope.run(_FIND, ids=batch)}
+
+
+def earlier(scope: ScopeTx, requests: Sequence[Request]) -> dict[str, Row[Any]]:
+    """The records of those requests that were made before. Raises if a key was used for something else."""
+    rows = find(scope, {request.id for request in requests if not request.generated})
+    inputs = {row.id: row.input for row in rows.values()}
+    for request in requests:
+        if inputs.setdefault(request.id, request.input) not in (None, request.input):
+            raise ConflictError("key_reused", "This key was used before, with other input. Use a new key.")
+    return rows
+
+
+def record(scope: ScopeTx, request: Request, result: Result, state: str = "done") -> None:
+    row = {name: getattr(request, name) for name in ("id", "key", "kind", "input")}
+    scope.append(operations, {**row, "state": state, "result": result, "at": scope.now})
+
+
+def once(
+    scope: ScopeTx, request: Request, work: Callable[[], Sequence[FactRow]], *, skip_erased: bool = False
+) -> list[Fact]:
+    """Do `work`, or give what it gave the first time."""
+    if row := earlier(scope, [request]).get(request.id):
+        return replay(scope, row.result, skip_erased=skip_erased)
+    scope.operation = request.id
+    records = work()
+    record(scope, request, [(each.id, each.version) for each in records])
+    return [each.to_fact() for each in records]
+
+
+def replay(scope: ScopeTx, result: Result, *, skip_erased: bool = False) -> list[Fact]:
+    """Facts as they were at those versions. One whose text was since withdrawn is given as it is now."""
+    records = scope.get_many(id_ for id_, _ in result)
+    if not skip_erased and any(id_ not in records for id_, _ in result):
+        raise ConflictError("erased", "What this key wrote has been erased, and is not written again. Use a new key.")
+    return [_as_it_was(scope, records[id_], version).to_fact() for id_, version in result if id_ in records]
+
+
+def _as_it_was(scope: ScopeTx, now: FactRow, version: int) -> FactRow:
+    if now.version == version or now.withdrawn:
+        return now
+    line = select(changes).where(changes.c.scope == HERE, changes.c.fact == now.id, changes.c.version == version)
+    for row in scope.run(line):
+        for wording in scope.wordings(wordings.c.doc == row.doc, ~wordings.c.revoked):
+            then = {name: getattr(row, name) for name in ("version", "state", "reason", "metadata", "expires_at")}
+            return replace(now, wording=wording, updated_at=row.at, **then)
+    return now
+
+
+def change(scope: ScopeTx, id_: str, **values: Any) -> None:
+    scope.run(_SET, operation=id_, **values)
+
+
+def unfinished(scope: ScopeTx, *conditions: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    """Captures, oldest first."""
+    its = (operations.c.scope == HERE, operations.c.id == captures.c.id)
+    return scope.run(select(captures).where(captures.c.scope == HERE, *its, *conditions).order_by(operations.c.at))
+
+
+def end(scope: ScopeTx, id_: str, state: str, **values: Any) -> None:
+    """Close a capture. Its text goes, and whoever is working on it can commit nothing more."""
+    scope.run(_FORGET, operation=id_)
+    change(scope, id_, state=state, **values)

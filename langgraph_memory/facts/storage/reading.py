@@ -1,0 +1,88 @@
+"""Reads that need no index: pages, history and receipts."""
+
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import ColumnElement, bindparam, select
+
+from langgraph_memory.db import batches
+from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeTx
+from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
+
+_WORDED = (wordings.c.scope == HERE, changes.c.scope == HERE, wordings.c.doc == changes.c.doc)
+_HISTORY = (
+    select(changes, wordings.c.text, wordings.c.source, wordings.c.revision, operations.c.key)
+    .select_from(wordings)
+    .join(changes, wordings.c.doc == changes.c.doc)
+    .outerjoin(operations, (operations.c.scope == HERE) & (operations.c.id == changes.c.operation))
+    .where(*_WORDED, changes.c.fact == bindparam("id"))
+    .order_by(changes.c.version)
+)
+_VERSIONS = select(changes.c.fact, changes.c.version, changes.c.doc, wordings.c.revoked).where(
+    *_WORDED, changes.c.fact.in_(bindparam("ids", expanding=True))
+)
+_OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, wordings.c.revoked).where(
+    wordings.c.scope == HERE, wordings.c.fact.in_(bindparam("ids", expanding=True))
+)
+
+
+def page(
+    scope: ScopeTx,
+    states: Sequence[str],
+    source: Source | None,
+    keep: Callable[[FactRow], bool],
+    limit: int,
+    after: int,
+) -> Page[Fact]:
+    conditions: list[ColumnElement[bool]] = [facts.c.state.in_(states), facts.c.seq > bindparam("after")]
+    if source:
+        cited = wordings.alias()
+        citing = select(cited.c.fact).where(cited.c.scope == HERE, cited.c.source == source.id)
+        citing = citing.where(cited.c.revision == source.revision) if source.revision else citing
+        conditions.append(facts.c.id.in_(citing.where(~cited.c.revoked | (facts.c.reason == "revoked"))))
+    statement = CURRENT.where(*conditions).order_by(facts.c.seq).limit(bindparam("size"))
+    found: list[FactRow] = []
+    size = limit + 1
+    while len(found) <= limit:
+        batch = scope.records(statement, after=after, size=size)
+        found += filter(keep, batch)
+        if len(batch) < size:
+            break
+        after, size = batch[-1].seq, max(size, 1_000)
+    return Page(tuple(each.to_fact() for each in found[:limit]), str(found[limit - 1].seq) if found[limit:] else None)
+
+
+def history(scope: ScopeTx, id_: str) -> list[Change]:
+    return [
+        Change(
+            version=row.version,
+            action=row.action,
+            text=row.text,
+            state=row.state,
+            reason=row.reason,
+            source=None if row.source is None else Source(row.source, row.revision),
+            metadata=row.metadata,
+            key=row.key,
+            at=from_micros(row.at),
+        )
+        for row in scope.run(_HISTORY, id=id_)
+    ]
+
+
+def check(scope: ScopeTx, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:
+    """For each receipt: its fact, if that is usable and still has the text; and whether that text was withdrawn."""
+    now = scope.get_many(id_ for id_, _ in receipts)
+    texts = {
+        (record.id, record.wording.version): (record.wording.doc, record.wording.revoked) for record in now.values()
+    }
+    # A version that brought a wording stands for that wording; any other, for the text that the fact then had.
+    for statement in (_OWN_VERSIONS, _VERSIONS):
+        for batch in batches({id_ for id_, version in receipts if id_ in now and (id_, version) not in texts}):
+            texts = {(row.fact, row.version): (row.doc, row.revoked) for row in scope.run(statement, ids=batch)} | texts
+    answers: list[tuple[FactRow | None, bool]] = []
+    for id_, version in receipts:
+        record, (doc, revoked) = now.get(id_), texts.get((id_, version), (0, True))
+        holds = record and record.usable(scope.now) and record.wording.doc == doc
+        answers.append((record if holds else None, revoked or record is None or record.state == "deleted"))
+    return answers

@@ -1,0 +1,111 @@
+"""A fact as the journal holds it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from langgraph_memory.facts.turns import attributed
+from langgraph_memory.facts.values import Fact, Scalar, Source, State, from_micros
+from langgraph_memory.ids import digest64
+
+_MONTHS = "January February March April May June July August September October November December"
+
+
+def text_digest(text: str, speaker: str | None = None) -> int:
+    """Equal for texts that differ only in case or spacing."""
+    return digest64(" ".join(attributed(text, speaker).casefold().split()).encode(errors="surrogatepass"))
+
+
+@dataclass
+class Wording:
+    """A row of the wordings table, whose comments explain the fields."""
+
+    text: str
+    source: str | None = None
+    revision: str | None = None
+    message_ids: list[str] = field(default_factory=list)
+    speaker: str | None = None
+    spoken: bool = False
+    inferred: bool = False
+    origin: str | None = None
+    doc: int = 0
+    fact: str = ""
+    version: int = 0
+    edition: int = 0
+    digest: int = 0
+    at: int = 0
+    revoked: bool = False
+    indexed: bool = False
+
+    @classmethod
+    def of(cls, text: str, source: Source | None, **others: Any) -> "Wording":
+        return cls(text, source.id if source else None, source.revision if source else None, **others)
+
+    @property
+    def cited(self) -> Source | None:
+        return None if self.source is None else Source(self.source, self.revision or "")
+
+    @property
+    def embedded(self) -> str:
+        """What its vector is made from."""
+        return attributed(self.text, self.speaker)
+
+    @property
+    def keywords(self) -> str:
+        """What keyword search reads. A turn is also found by the date when it was said."""
+        if not self.spoken:
+            return self.embedded
+        said = from_micros(self.at)
+        return f"{self.embedded} {said.day} {_MONTHS.split()[said.month - 1]} {said.year}"
+
+
+@dataclass
+class FactRow:
+    """A row of the facts table, with the wording that is its text."""
+
+    wording: Wording
+    id: str
+    state: State
+    valid_from: int
+    topic: str | None = None
+    metadata: dict[str, Scalar] = field(default_factory=dict)
+    expires_at: int | None = None
+    batch: str | None = None
+    adopted: bool = False
+    seq: int = 0
+    version: int = 0
+    reason: str | None = None
+    recorded_at: int = 0
+    updated_at: int = 0
+    ended_at: int | None = None
+    gaps: list[list[int]] | None = None
+    successors: list[str] | None = None
+    activated: int = 0
+
+    def usable(self, now: int) -> bool:
+        return self.state == "active" and (self.expires_at is None or self.expires_at > now)
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.wording.revoked or self.state == "deleted"
+
+    def to_fact(self) -> Fact:
+        wording = self.wording
+        return Fact(
+            id=self.id,
+            text=wording.text,
+            version=self.version,
+            state=self.state,
+            reason=self.reason,
+            source=wording.cited,
+            message_ids=tuple(wording.message_ids),
+            topic=self.topic,
+            inferred=wording.inferred,
+            metadata=dict(self.metadata),
+            recorded_at=from_micros(self.recorded_at),
+            updated_at=from_micros(self.updated_at),
+            valid_from=from_micros(self.valid_from),
+            expires_at=None if self.expires_at is None else from_micros(self.expires_at),
+            speaker=wording.speaker,
+            text_version=wording.version,
+            superseded_by=tuple(self.successors or ()) if self.state == "disabled" else (),
+        )

@@ -1,0 +1,36 @@
+"""Revoking a source in a scope, and from a project's scope in those of its agents too."""
+
+from dataclasses import replace
+
+from langgraph_memory.db import Tx, threads
+from langgraph_memory.db.schema.facts import scopes
+from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
+from langgraph_memory.facts.values import Fact
+
+
+def revoke(tx: Tx, address: ScopeKey, request: Request, source: str, revision: str | None) -> dict[ScopeTx, list[Fact]]:
+    """The facts that it changed in each scope. Each keeps its own part of the result, for a repeat of the key."""
+
+    def withdraw(scope: ScopeTx) -> list[Fact]:
+        def work() -> list[FactRow]:
+            lifecycle.revoke(scope, source, revision)
+            return list({record.id: record for record in scope.touched}.values())
+
+        key = f"revoke:{request.id}"
+        part = replace(request, id=operations.operation_id(scope.address, key), key=key)
+        changed = operations.once(scope, request if scope.address == address else part, work, skip_erased=True)
+        scope.flush()
+        return changed
+
+    reached = [address, *([] if address.agent else _agents(tx, address))]
+    locked = {each: ScopeTx.acquire(tx, each) for each in sorted(reached, key=lambda each: each.key)}
+    return {locked[each]: withdraw(locked[each]) for each in reached}
+
+
+def _agents(tx: Tx, project: ScopeKey) -> list[ScopeKey]:
+    tx.lock(f"agents:{project.space}")
+    its = scopes.c.owner == threads.owner_of(project.user), scopes.c.project == project.project
+    return [each for each in addresses(tx, *its).values() if each and each.agent]

@@ -1,0 +1,252 @@
+"""One scope's rows, within one transaction."""
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, delete, exists, insert, select, update
+
+from langgraph_memory.budgets import Payer
+from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db.revocations import Revocations
+from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
+from langgraph_memory.errors import ConflictError, InvalidInputError
+from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
+from langgraph_memory.facts.values import Source
+from langgraph_memory.ids import digest
+
+Place = tuple[int, int]  # a scope's id, and a wording's number
+
+HERE = bindparam("here", type_=scopes.c.id.type)
+_WORDING = [wordings.c[each.name] for each in fields(Wording)]
+_RECORD = [facts.c[each.name] for each in fields(FactRow)[1:]]
+WORDINGS = select(*_WORDING).where(wordings.c.scope == HERE)
+RECORDS = select(*_WORDING, *_RECORD).where(facts.c.scope == HERE, wordings.c.scope == HERE)
+CURRENT = RECORDS.where(wordings.c.doc == facts.c.doc)
+_BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
+_FIND = select(
+    scopes,
+    exists().where(queue.c.scope == scopes.c.id).label("queued"),
+    exists().where(captures.c.scope == scopes.c.id).label("capturing"),
+).where(scopes.c.key == bindparam("key"))
+_ADVANCE = update(scopes).where(scopes.c.id == HERE)
+_UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fact"))
+_UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
+ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
+_INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wordings, changes, operations)}
+
+
+@dataclass(frozen=True)
+class ScopeKey:
+    """Whose facts. `thread` says only which thread's budget pays."""
+
+    user: str
+    project: str
+    agent: str | None = None
+    thread: str | None = None
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(self.user, self.project, self.agent)
+
+    @functools.cached_property
+    def space(self) -> str:
+        return digest(self.user, self.project)
+
+    @property
+    def revocations(self) -> Revocations:
+        return Revocations(self.user, self.project, self.agent)
+
+    def payer(self, operation: str | None = None) -> Payer:
+        return Payer(self.user, self.thread, operation)
+
+
+class ScopeTx:
+    """Reads and writes. New rows are held back until the next statement or `flush`, so that batches go in as one."""
+
+    def __init__(self, tx: Tx, address: ScopeKey, row: Row[Any] | None) -> None:
+        self.tx = tx
+        self.address = address
+        self.row = row
+        self.id: int = row.id if row else 0
+        self.epoch: int = row.epoch if row else 0
+        self.docs: int = row.docs if row else 0
+        self.operation: str | None = None  # what changes are recorded under
+        self.touched: list[FactRow] = []
+        self.queued = bool(row and row.queued)
+        self._stored = self.epoch, self.docs
+        self._rows: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
+        self._to_index: dict[int, str] = {}
+        self.revoked: dict[Source, bool] = {}
+
+    @classmethod
+    def find(cls, tx: Tx, address: ScopeKey) -> Self:
+        """For reading. A scope that was never written has id 0, and no rows."""
+        return cls(tx, address, tx.execute(_FIND, {"key": address.key}).first())
+
+    @classmethod
+    def lock(cls, tx: Tx, address: ScopeKey) -> Self:
+        tx.lock(f"scope:{address.key}")
+        return cls.find(tx, address)
+
+    @classmethod
+    def acquire(cls, tx: Tx, address: ScopeKey) -> Self:
+        """Lock a scope for writing, and create it if need be."""
+        if address.agent and not ((row := cls.find(tx, address).row) and row.user_id is not None):
+            tx.lock(f"agents:{address.space}")  # or a revocation that is under way would miss the new scope
+        scope = cls.lock(tx, address)
+        if scope.row and scope.row.user_id is not None:
+            return scope
+        names = {"user_id": address.user, "project": address.project, "agent": address.agent}
+        if scope.row:
+            scope.change(**names)
+        else:
+            tx.execute(insert(scopes), {"key": address.key, "owner": threads.owner_of(address.user), **names})
+        return cls.find(tx, address)
+
+    @functools.cached_property
+    def now(self) -> int:
+        return int((self.tx.now() if self.tx.writes else time.time()) * 1_000_000)
+
+    def run(self, statement: Executable, **params: Any) -> Sequence[Row[Any]]:
+        """Run a statement in which `HERE` is this scope."""
+        self._write_rows()
+        result = self.tx.execute(statement, {"here": self.id, **params})
+        return result.all() if statement.is_select else []
+
+    def change(self, **values: Any) -> None:
+        self.tx.execute(_ADVANCE, {"here": self.id, **values})
+
+    def append(self, table: Table, row: Mapping[str, Any]) -> None:
+        self._rows[table].append({"scope": self.id, **row})
+
+    def flush(self) -> None:
+        self._write_rows()
+        if self._stored != (self.epoch, self.docs):
+            self.change(epoch=self.epoch, docs=self.docs)
+            self._stored = self.epoch, self.docs
+
+    def _write_rows(self) -> None:
+        while self._rows:
+            table, rows = self._rows.popitem()
+            self.tx.execute(_INSERT[table], rows)
+        if self._to_index:
+            keywords.FACTS.add(self.tx, self.id, self._to_index)
+            self.enqueue(self._to_index)
+            self._to_index = {}
+
+    def records(self, statement: Executable, **params: Any) -> list[FactRow]:
+        """The rows of a statement made from `RECORDS` or `CURRENT`."""
+        width = len(_WORDING)
+        return [FactRow(Wording(*row[:width]), *row[width:]) for row in self.run(statement, **params)]
+
+    def where(self, *conditions: ColumnElement[bool]) -> list[FactRow]:
+        return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))
+
+    def wordings(self, *conditions: ColumnElement[bool]) -> list[Wording]:
+        # Sorted here, since ORDER BY would make SQLite pass over the index that fits the conditions.
+        return sorted((Wording(*row) for row in self.run(WORDINGS.where(*conditions))), key=lambda each: each.doc)
+
+    def get_many(self, ids: Iterable[str]) -> dict[str, FactRow]:
+        return {record.id: record for batch in batches(set(ids)) for record in self.records(_BY_ID, ids=batch)}
+
+    def get(self, id_: str) -> FactRow | None:
+        return self.get_many([id_]).get(id_)
+
+    def need(self, id_: str, version: int | None = None) -> FactRow:
+        """A fact that is about to be changed."""
+        record = self.get(id_)
+        if record is None or record.state == "deleted":
+            raise InvalidInputError("not_found", "This scope has no such fact. Check the id, user and project.")
+        if version is not None and version != record.version:
+            raise ConflictError(
+                "stale_version", f"Fact {id_} is at version {record.version}, not {version}. Read it again."
+            )
+        return record
+
+    def refuse_revoked(self, source: Source | None) -> None:
+        if source and self.is_revoked(source):
+            raise ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
+
+    def is_revoked(self, source: Source) -> bool:
+        if source not in self.revoked:
+            found = self.address.revocations.among(self.tx, [source.id])
+            self.revoked[source] = found.covers(source.id, source.revision)
+        return self.revoked[source]
+
+    def next_number(self) -> int:
+        self.docs += 1
+        return self.docs
+
+    def add_wording(self, record: FactRow, wording: Wording, *, support: bool = False) -> None:
+        """Give `record` a new text, or support for the one it has. `save` follows."""
+        wording.doc, wording.fact, wording.version = self.next_number(), record.id, record.version + 1
+        wording.edition = record.wording.edition if support else wording.version
+        wording.digest, wording.indexed = text_digest(wording.text, wording.speaker), not support
+        if not support:
+            record.wording = wording
+        self.put_wording(wording)
+
+    def put_wording(self, wording: Wording) -> None:
+        self.append(wordings, vars(wording))
+        if wording.indexed:
+            self._to_index[wording.doc] = wording.keywords
+
+    def index(self, wording: Wording) -> None:
+        if not wording.indexed:
+            wording.indexed = True
+            self.mark([wording.doc], indexed=True)
+            self._to_index[wording.doc] = wording.keywords
+
+    def unindex(self, docs: Collection[int]) -> None:
+        self.mark(docs, indexed=False)
+        keywords.FACTS.remove(self.tx, self.id, docs)
+        self.enqueue(docs)
+
+    def mark(self, docs: Iterable[int], **values: bool) -> None:
+        for batch in batches(docs):
+            self.run(update(wordings).where(wordings.c.scope == HERE, wordings.c.doc.in_(batch)).values(**values))
+
+    def enqueue(self, docs: Collection[int]) -> None:
+        enqueue(self.tx, ((self.id, doc) for doc in docs))
+        self.queued |= bool(docs)
+
+    def save(self, record: FactRow, action: str) -> None:
+        """Store the next version of a fact, with its line of history."""
+        self.epoch += 1
+        record.version += 1
+        record.updated_at = self.now
+        if record.version == 1:
+            record.seq, record.recorded_at = record.wording.doc, self.now
+            self.append(facts, row_of(record))
+        else:
+            self.store(record)
+            self.run(_UNREVIEW, id=record.id)
+        line = {name: getattr(record, name) for name in ("version", "state", "reason", "metadata", "expires_at")}
+        where = {"fact": record.id, "doc": record.wording.doc, "operation": self.operation}
+        self.append(changes, {**line, **where, "action": action, "at": self.now})
+        self.touched.append(record)
+
+    def store(self, record: FactRow) -> None:
+        """Write a fact's row as it is, for bookkeeping that is no new version."""
+        self.run(_UPDATE, fact=record.id, **row_of(record))
+
+
+def enqueue(tx: Tx, places: Iterable[Place]) -> None:
+    """Queue these wordings' rows in the vector index to be written or dropped."""
+    tx.execute_each(ENQUEUE, [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0} for id_, doc in sorted(places)])
+
+
+def row_of(record: FactRow) -> dict[str, Any]:
+    row = {**vars(record), "doc": record.wording.doc}
+    del row["wording"]
+    return row
+
+
+def addresses(tx: Tx, *conditions: ColumnElement[bool]) -> dict[str, ScopeKey | None]:
+    """Scopes by key, in the order in which to lock them. One whose user was erased has no address."""
+    rows = tx.execute(select(scopes).where(*conditions).order_by(scopes.c.key))
+    return {row.key: None if row.user_id is None else ScopeKey(row.user_id, row.project, row.agent) for row in rows}

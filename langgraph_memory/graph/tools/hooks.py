@@ -1,0 +1,61 @@
+"""Running a tool call: not if the turn was asked to stop, and with this agent's facts as the current ones."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from langgraph_memory.context.history import positions
+from langgraph_memory.db import Tx, threads
+from langgraph_memory.graph.binding import Binding, thread_id
+from langgraph_memory.memory import parts_of, scoped_facts
+
+Result = ToolMessage | Command[Any]
+STOPPED = "Stopped by user."
+
+
+class ToolHooks:
+    """The hooks of `JournalMiddleware`, which `MemoryNodes` offers to a `ToolNode`."""
+
+    _binding: Binding
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
+        with _scoped(self._binding, request):
+            return _refusal(self._binding, request) or handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        """For `ToolNode(awrap_tool_call=…)`."""
+        with _scoped(self._binding, request):
+            return await asyncio.to_thread(_refusal, self._binding, request) or await handler(request)
+
+
+@contextmanager
+def _scoped(binding: Binding, request: ToolCallRequest) -> Iterator[None]:
+    token = scoped_facts.set(lambda: binding.facts(request.runtime.config))
+    try:
+        yield
+    finally:
+        scoped_facts.reset(token)
+
+
+def _refusal(binding: Binding, request: ToolCallRequest) -> ToolMessage | None:
+    name, call = thread_id(request.runtime.config), request.tool_call
+
+    def is_flagged(tx: Tx) -> bool:
+        thread = threads.find(tx, name) if name else None
+        return thread is not None and any(position.stopped for position in positions.of_thread(tx, thread.id))
+
+    # Nearly always there is no flag at all, which is far cheaper to learn than whether one is this turn's.
+    if (
+        not parts_of(binding.memory).db.read(is_flagged)
+        or not binding.open(request.state, request.runtime.config).session.branch.stopped
+    ):
+        return None
+    return ToolMessage("Not run: stopped by user.", tool_call_id=call["id"], name=call["name"], status="error")

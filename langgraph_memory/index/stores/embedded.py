@@ -1,0 +1,186 @@
+"""The index in the memory folder: held by one process at a time, and shared within it."""
+
+import atexit
+import os
+import shutil
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from langgraph_memory.errors import StorageError
+from langgraph_memory.index.stores.base import Match, Row, Store, Vector
+from langgraph_memory.index.stores.qdrant import QdrantStore
+
+
+class _Held:
+    """A folder that this process has locked.
+
+    The file `in-use` is there from opening to a clean close. Finding it means that rows not yet flushed may be lost.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        import portalocker
+
+        self.folder = folder
+        self.users: weakref.WeakSet[EmbeddedStore] = weakref.WeakSet()
+        self.lock = threading.RLock()
+        self.store: Store | None = None
+        self.shape = ""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.file: IO[bytes] = (folder / "lock").open("ab")
+        try:
+            portalocker.lock(self.file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        except portalocker.LockException:
+            self.file.close()
+            raise StorageError(
+                "index_busy", f"Another process holds the index in {folder}. It will index what is written here."
+            ) from None
+
+    def open(self, name: str, size: int) -> bool:
+        shape = f"{name} {size}"
+        if self.store and self.shape == shape:
+            return False
+        self.shut()
+        data, label, in_use = (self.folder / part for part in ("data", "shape", "in-use"))
+        lost = in_use.exists()
+        in_use.touch()
+        store = _store(data)
+        wanted = f"{type(store).__name__} {shape}"
+        try:
+            if label.read_text() != wanted:
+                raise ValueError("The index was made for other vectors.")
+            lost |= store.open(name, size)
+        except Exception:
+            # Absent, damaged or of another shape: the journal has all that is needed to fill a new one.
+            label.unlink(missing_ok=True)
+            shutil.rmtree(data, ignore_errors=True)
+            data.mkdir()
+            store = _store(data)
+            lost = store.open(name, size)
+            label.write_text(wanted)
+        self.store, self.shape = store, shape
+        return lost
+
+    def shut(self) -> None:
+        store, self.store = self.store, None
+        if store and self.folder.exists():
+            store.close()
+            (self.folder / "in-use").unlink(missing_ok=True)
+
+
+def _store(folder: Path) -> Store:
+    try:
+        from langgraph_memory.index.stores.edge import EdgeStore
+    except ImportError:
+        return QdrantStore(folder)
+    return EdgeStore(folder)
+
+
+_held: dict[Path, _Held] = {}
+_holding = threading.RLock()
+_inherited: list[_Held] = []
+
+
+def _release_unused() -> None:
+    with _holding:
+        for held in list(_held.values()):
+            if not list(held.users):
+                _release(held)
+
+
+def _release(held: _Held) -> None:
+    with _holding, held.lock:
+        _held.pop(held.folder, None)
+        try:
+            held.shut()
+        finally:
+            held.file.close()
+
+
+@atexit.register
+def _release_all() -> None:
+    for held in list(_held.values()):
+        _release(held)
+
+
+def _after_fork() -> None:
+    """The parent goes on holding its indexes. Ours are kept unused, since dropping one would flush it."""
+    global _holding
+    _holding = threading.RLock()
+    for held in _held.values():
+        held.file.close()
+        _inherited.append(held)
+    _held.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class EmbeddedStore(Store):
+    """One user of the folder's index. The last to close lets another process have it."""
+
+    kind = "embedded"
+    exclusive = True
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+
+    def reach(self) -> None:
+        self._hold()
+
+    def open(self, name: str, size: int) -> bool:
+        held = self._hold()
+        with held.lock:
+            return held.open(name, size)
+
+    def put(self, rows: Sequence[Row]) -> None:
+        with self._using() as store:
+            store.put(rows)
+
+    def drop(self, ids: Sequence[str]) -> None:
+        with self._using() as store:
+            store.drop(ids)
+
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
+        with self._using() as store:
+            return store.nearest(scope, vector, limit)
+
+    def scan(self) -> Iterator[Match]:
+        with self._using() as store:
+            return iter(list(store.scan()))
+
+    def purge(self) -> None:
+        with self._using() as store:
+            store.purge()
+
+    def close(self) -> None:
+        with _holding:
+            if held := _held.get(self._folder):
+                held.users.discard(self)
+            _release_unused()
+
+    def _hold(self) -> _Held:
+        with _holding:
+            held = _held.get(self._folder)
+            if held and self in held.users:
+                return held
+            if held and not os.fstat(held.file.fileno()).st_nlink:  # the folder was deleted under an earlier user
+                held.store = None
+                _release(held)
+            _release_unused()
+            if self._folder not in _held:
+                _held[self._folder] = _Held(self._folder)
+            _held[self._folder].users.add(self)
+            return _held[self._folder]
+
+    @contextmanager
+    def _using(self) -> Iterator[Store]:
+        held = self._hold()
+        with held.lock:
+            if held.store is None:
+                raise StorageError("index_unavailable", "The index was closed during the call. Try again.")
+            yield held.store
