@@ -21,10 +21,10 @@ from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError
 from langgraph_memory.events import MemoryEvent, emit
-from langgraph_memory.facts import Journal
 from langgraph_memory.facts.indexing.indexer import Indexer
-from langgraph_memory.facts.indexing.vectors import _LAYOUT, IndexSpec, Vectors, set_setting, setting
+from langgraph_memory.facts.indexing.vectors import SPEC, IndexSpec, Vectors, set_setting, setting
 from langgraph_memory.facts.storage.transaction import enqueue
+from langgraph_memory.index import choose_backends
 from langgraph_memory.index.stores.embedded import EmbeddedStore
 from langgraph_memory.index.stores.pgvector import PgvectorStore
 
@@ -58,13 +58,14 @@ def migrate(
     folder, db = Database(source).backend.folder, Database(target)
     if folder is None or db.backend.folder is not None:
         raise InvalidInputError("invalid_location", "A migration goes from a folder to a postgresql:// URL.")
-    vectors = Journal(db, Accounts(db), embeddings=embeddings)._services.vectors
+    backends = choose_backends(db, Accounts(db), embeddings=embeddings)
+    vectors = Vectors(db, backends.store, backends.embedder)
     report = progress or (lambda *_: None)
     with closing(db):
         with bulk_copy.snapshot(folder) as rows:
-            layout = IndexSpec.read(Tx(rows.connection, db.backend, writes=False))
+            spec = IndexSpec.read(Tx(rows.connection, db.backend, writes=False))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
-            if layout and layout.store == EmbeddedStore.kind:
+            if spec and spec.store == EmbeddedStore.kind:
                 vectors.reach(None)  # without pgvector, fail before the long part
             if not state.published:
                 for table in metadata.sorted_tables:
@@ -167,9 +168,9 @@ def _publish(db: Database, folder: Path, rows: bulk_copy.Snapshot, state: _State
 
 def _queue_vectors(tx: Tx) -> None:
     """The embedded index stays behind. Its rows are queued, so whoever has the embedder can finish the job."""
-    layout = IndexSpec.read(tx)
-    if layout and layout.store == EmbeddedStore.kind:
-        set_setting(tx, _LAYOUT, asdict(replace(layout, store=PgvectorStore.kind)))
+    spec = IndexSpec.read(tx)
+    if spec and spec.store == EmbeddedStore.kind:
+        set_setting(tx, SPEC, asdict(replace(spec, store=PgvectorStore.kind)))
         for batch in batches(tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))):
             enqueue(tx, [(row.scope, row.doc) for row in batch])
 
@@ -180,11 +181,11 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
         .join(queue, queue.c.scope == scopes.c.id)
         .group_by(scopes.c.key)
     )
-    layout = vectors.db.read(IndexSpec.read)
+    spec = vectors.db.read(IndexSpec.read)
     queued = vectors.db.read(lambda tx: {row.key: row.size for row in tx.execute(waiting)})
-    if not queued or (layout and layout.store != vectors.store.kind):
+    if not queued or (spec and spec.store != vectors.store.kind):
         return
-    if not is_given and (layout is None or layout.signature != vectors.embedder.signature):
+    if not is_given and (spec is None or spec.signature != vectors.embedder.signature):
         _leave_queued("the folder's vectors were not made by the default embedder")
         return
     done, total = 0, sum(queued.values())

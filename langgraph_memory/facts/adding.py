@@ -9,12 +9,14 @@ from typing import Any
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, turns
 from langgraph_memory.facts.indexing.vectors import IndexSpec, store_errors
+from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import DAY, Fact, Source
+from langgraph_memory.index.mem0.store import Mem0Store
 
 MAX_BATCH = 100_000
 ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at")
@@ -31,7 +33,7 @@ class Draft:
     arguments: tuple[object, ...]
 
     def create(self, scope: ScopeTx) -> FactRow:
-        # A copy, since a transaction may be run again.
+        # The record is copied, since a transaction may be run again.
         start = self.record.valid_from if self.dated else scope.now
         return lifecycle.create(scope, replace(self.record, wording=replace(self.record.wording), valid_from=start))
 
@@ -51,7 +53,7 @@ def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
 
 
 def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
-    """All or none. `whole` is a key for the batch."""
+    """Store all the drafts or none of them. `whole` is the request for the batch, if the caller gave it a key."""
 
     def plan(scope: ScopeTx) -> tuple[list[Fact] | None, list[str], IndexSpec | None]:
         if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
@@ -79,20 +81,24 @@ def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: R
             operations.record(scope, whole, [(fact.id, fact.version) for fact in result])
         return result
 
-    result, texts, layout = services.read(address, plan)
+    result, texts, spec = services.read(address, plan)
     if result is not None:
         return result
     paying = (whole or drafts[0].request).id if whole or len(drafts) == 1 else None
-    with services.indexer.preparing(layout, texts, address.payer(paying)) as prepared:
+    with services.indexer.preparing(spec, texts, address.payer(paying)) as prepared:
         result, scope = services.write(address, commit)
         services.index(address, prepared, paying)
-    services.tend(scope)
+    recover(services, scope)
     return result
 
 
 def adopt(services: Services, address: ScopeKey, mem0_user_id: str) -> list[Fact]:
+    """Copy one Mem0 user's memories into a scope. Each has a key made from its Mem0 id, so it is copied once."""
+    store = services.backends.store
+    if not isinstance(store, Mem0Store):
+        raise InvalidInputError("no_mem0", "Adopting needs your Mem0 client: open the memory with mem0=.")
     with store_errors():
-        rows = services.mem0.rows(mem0_user_id)
+        rows = store.rows(mem0_user_id)
     rows.sort(key=lambda row: (str(row.payload.get("created_at")), str(row.id)))
     drafts = [each for row in rows for each in _adopted(address, str(row.id), row.payload)]
 

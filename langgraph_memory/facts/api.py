@@ -10,13 +10,13 @@ from itertools import islice
 from typing import Any, Literal, get_args
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import adding, checks
+from langgraph_memory.facts import adding, checks, remembering
 from langgraph_memory.facts.capture import resolve
-from langgraph_memory.facts.capture import review as reviewing
-from langgraph_memory.facts.capture import start as capturing
+from langgraph_memory.facts.capture.review import review
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.receipts import Receipts
-from langgraph_memory.facts.search import query as search
+from langgraph_memory.facts.recovery import recover
+from langgraph_memory.facts.search.query import MAX_QUERY, Query, search
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
 from langgraph_memory.facts.storage.operations import Request
@@ -110,7 +110,7 @@ class Facts:
         chooser = review if callable(review) else None
         policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return capturing.remember(
+        return remembering.remember(
             self._services, self._address, "remember", messages, *given, policy, chooser, background
         )
 
@@ -119,7 +119,7 @@ class Facts:
     ) -> list[Fact]:
         """The first step of `remember` alone: pending facts that cite their messages."""
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return capturing.remember(self._services, self._address, "extract", messages, *given, "manual")
+        return remembering.remember(self._services, self._address, "extract", messages, *given, "manual")
 
     def adopt(self, mem0_user_id: str) -> list[Fact]:
         """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
@@ -164,7 +164,10 @@ class Facts:
         if not isinstance(query, str):
             raise InvalidInputError("invalid_text", f"The query must be a string; got {type(query).__name__}.")
         options = checks.count(k, "k"), checks.filters(filters), checks.moment(as_of, "as_of")
-        return search.search(self._services, self._address, search.Query(query[: search.MAX_QUERY], *options))
+        scope, spec = self._services.look(self._address)
+        hits = search(self._services, scope, spec, Query(query[:MAX_QUERY], *options))
+        recover(self._services, scope)
+        return hits
 
     def update(
         self, id: str, text: str, *, version: int, source: Source | str | None = None, key: str | None = None
@@ -189,8 +192,8 @@ class Facts:
             ids = [] if cited else record.wording.message_ids
             lifecycle.reword(scope, record, Wording.of(text, cited or record.wording.cited, message_ids=ids))
 
-        texts, layout = self._services.read(self._address, plan)
-        with self._services.indexer.preparing(layout, texts, self._address.payer(request.id)) as prepared:
+        texts, spec = self._services.read(self._address, plan)
+        with self._services.indexer.preparing(spec, texts, self._address.payer(request.id)) as prepared:
             fact = self._change(request, id_, version, work)
             if texts:
                 self._services.index(self._address, prepared, request.id)
@@ -230,7 +233,7 @@ class Facts:
 
     def review(self, id: str) -> Review:
         """Have the model label a pending fact's neighbours. It changes no fact, and is free while it still stands."""
-        return reviewing.review(self._services, self._address, checks.fact_id(id))
+        return review(self._services, self._address, checks.fact_id(id))
 
     def resolve(
         self,
@@ -293,12 +296,12 @@ class Facts:
 
     def operation(self, key: str) -> Operation | None:
         """What became of a key: its state, ids and usage. None if it wrote nothing."""
-        return capturing.operation(self._services, self._address, checks.key(key) or check_id(key, "key"))
+        return remembering.operation(self._services, self._address, checks.key(key) or check_id(key, "key"))
 
     def discard(self, key: str) -> Operation:
         """Abandon an unfinished capture. Its text is dropped, and its pending facts are disabled."""
         id_ = operations.operation_id(self._address, checks.key(key) or check_id(key, "key"))
-        self._services.write(self._address, lambda scope: capturing.discard(scope, id_), create=False)
+        self._services.write(self._address, lambda scope: remembering.discard(scope, id_), create=False)
         found = self.operation(key)
         assert found
         return found

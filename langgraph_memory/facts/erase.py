@@ -13,12 +13,12 @@ from langgraph_memory.db import Tx, batches, keywords, threads
 from langgraph_memory.db.schema import facts as tables
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
-from langgraph_memory.facts.indexing.vectors import set_setting, setting
-from langgraph_memory.facts.reconcile import PURGE
+from langgraph_memory.facts.indexing.vectors import set_setting
+from langgraph_memory.facts.reconcile import PURGE, PurgeMark, purge_mark
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses
-from langgraph_memory.facts.values import Source
+from langgraph_memory.facts.values import Receipt, Source
 from langgraph_memory.redaction import may_hold, spellings
 
 
@@ -34,19 +34,19 @@ class Origin:
 
 @dataclass(slots=True)
 class Erased:
-    """What went.
+    """What an erasure removed from the facts.
 
     Attributes:
         counts: Rows by place: facts, wordings, vectors, links, captures and operations.
         fact_ids: The facts that are gone.
         receipts: One for each erased wording, including those taken from facts that stay.
         texts: Every erased wording, for the caller to look for elsewhere and then forget.
-        adopted: Some came from the user's own Mem0, which still has the originals.
+        adopted: Some facts came from the user's own Mem0, which still has the originals.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
     fact_ids: list[str] = field(default_factory=list)
-    receipts: list[dict[str, Any]] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
     adopted: bool = False
@@ -67,7 +67,7 @@ def erase(
         raise InvalidInputError("invalid_selector", "Give exactly one of fact, source, thread, text or everything.")
     erased, cited = Erased(), checks.source(source)
     known = set(addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values())
-    if cited:  # it is revoked in the default scope even if nothing was written there yet
+    if cited:  # The source is revoked in the default scope even if nothing was written there yet.
         known.add(ScopeKey(user, "default"))
     scopes = [ScopeTx.acquire(tx, address) for address in sorted(filter(None, known), key=lambda each: each.key)]
     touched = []
@@ -86,10 +86,10 @@ def erase(
 
 def _ask_for_purge(tx: Tx, scopes: list[ScopeTx]) -> None:
     tx.lock("facts:purge")
-    mark = setting(tx, PURGE) or {"scopes": [], "writers": []}
+    mark = purge_mark(tx) or PurgeMark(id="", scopes=[], writers=[])
     writers = [[scope.row.holder, scope.row.until] for scope in scopes if scope.row and scope.row.holder]
     keys = sorted({*mark["scopes"], *(scope.address.key for scope in scopes)})
-    set_setting(tx, PURGE, {"id": uuid.uuid4().hex, "scopes": keys, "writers": mark["writers"] + writers})
+    set_setting(tx, PURGE, PurgeMark(id=uuid.uuid4().hex, scopes=keys, writers=mark["writers"] + writers))
 
 
 @dataclass
@@ -129,7 +129,7 @@ class _Erasure:
         return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
 
     def _select(self, records: dict[str, FactRow], held: list[Wording]) -> tuple[set[str], list[Wording]]:
-        """The facts that go whole, and all the wordings that go."""
+        """Choose the ids of the facts to remove entirely, and all the wordings to remove."""
         whole = set(records) if self.everything else {self.fact or ""} & records.keys()
         for each in held:
             names = each.text, each.source, each.revision, each.speaker, *each.message_ids
@@ -194,7 +194,7 @@ class _Erasure:
         return ids
 
     def _close_operations(self, ids: set[str]) -> None:
-        """Each keeps the hash of its key, so that a retry finds it and writes nothing."""
+        """Blank the operations that the erasure touches. Each keeps its key's hash, so a retry writes nothing."""
         ended = {
             job.id
             for job in self._rows(tables.captures)
@@ -206,7 +206,7 @@ class _Erasure:
         by_origin = self.source is not None or self.thread is not None
         closed = []
         for row in self._rows(tables.operations):
-            # A capture that found nothing cites no source, so it might be this one's.
+            # A capture that found nothing cites no source, so it might have come from the one being erased.
             barren = by_origin and not row.result and row.state != "queued" and row.kind in ("remember", "extract")
             hit = (
                 self.everything or row.id in ended or barren or self._has_text(row.key) or ids & dict(row.result).keys()

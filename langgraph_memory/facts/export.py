@@ -19,7 +19,7 @@ from langgraph_memory.facts.values import Source, from_micros
 from langgraph_memory.ids import check_id
 
 TYPES = ("revocation", "fact", "link", "operation")
-"""The `type` of each dict of ours."""
+"""The values of `type` in the dicts that `export` gives, in the order in which they are restored."""
 
 _TIMES = ("at", "recorded_at", "updated_at", "valid_from", "expires_at", "ended_at", "said_at")
 _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until", "operation")
@@ -27,7 +27,7 @@ _ADD = {table: upsert(table) for table in (tables.links, tables.operations, tabl
 
 
 def export(tx: Tx, user: str) -> Iterator[dict[str, Any]]:
-    """Read it to the end inside the transaction. Reviews are left out: they hold only ids, and are made again."""
+    """Give a user's records, which must be read before `tx` ends. Reviews are left out, as they can be made again."""
     for address in filter(None, addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values()):
         place = {"user": user, "project": address.project, "agent": address.agent}
         for kind, item in _export(ScopeTx.find(tx, address)):
@@ -59,7 +59,7 @@ def _export(scope: ScopeTx) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "link", _out(link)
     jobs = {job["id"]: _out(job) for job in rows(tables.captures, "id")}
     for record in records:
-        if record["key"] is not None:  # of an erased one, only a hash is left
+        if record["key"] is not None:  # Only a hash is left of an erased operation.
             yield "operation", {**_out(record), "capture": jobs.get(record["id"])}
 
 
@@ -119,7 +119,7 @@ def _restore(scope: ScopeTx, items: list[Mapping[str, Any]]) -> Counter[str]:
             if job := item["capture"]:
                 _add(scope, tables.captures, job, id=ids[item["key"]], holder=None, until=0.0)
                 cited |= {Source(job["source"], job["revision"])} if job["source"] else set()
-    for source in cited:  # revoked here since the export was made
+    for source in cited:  # A source may have been revoked here since the export was made.
         if scope.is_revoked(source):
             lifecycle.revoke(scope, source.id, source.revision)
     return counts
@@ -137,7 +137,7 @@ def _restore_fact(scope: ScopeTx, item: Mapping[str, Any]) -> set[Source]:
     checks.choice(record.state, ("active", "pending", "disabled", "deleted"), "state")
     checks.metadata(record.metadata)
     if record.state == "active" and record.topic is not None:
-        lifecycle.activate(scope, record)  # this journal may have a holder of its own
+        lifecycle.activate(scope, record)  # Another fact in this journal may already hold the topic.
     scope.append(tables.facts, row_of(record))
     for wording in wordings.values():
         scope.put_wording(wording)

@@ -1,4 +1,8 @@
-"""Lease holders. Fencing makes any takeover safe; knowing that a holder is dead only saves the wait."""
+"""Leases. A lease gives one worker, its holder, the right to do a job until a set time.
+
+Each commit first checks that the worker is still the holder, so it is always safe to take a lease over. Noticing that
+a holder has died only saves waiting for its time to run out.
+"""
 
 import os
 import socket
@@ -11,7 +15,7 @@ _live: set[str] = set()
 
 @contextmanager
 def holder() -> Iterator[str]:
-    """A name for one attempt, never used again, which is therefore its fencing token too."""
+    """Give a holder's name for one attempt. It is never used again, so an old attempt cannot pass for a new one."""
     name = f"{uuid.uuid4().hex} {os.getpid()} {socket.gethostname()}"
     _live.add(name)
     try:
@@ -21,7 +25,7 @@ def holder() -> Iterator[str]:
 
 
 def held(name: str | None, until: float | None, now: float, *, here_only: bool = False) -> bool:
-    """Whether a lease stands. With `here_only`, no other process can be at work."""
+    """Say whether a lease is still held. `here_only` means that no other process can be doing this job."""
     if name is None or until is None or until <= now:
         return False
     _, pid, host = name.split(" ", 2)

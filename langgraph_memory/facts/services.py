@@ -1,4 +1,4 @@
-"""What every job on facts works with: transactions on a scope, the index, the models and the background."""
+"""What every operation on facts works with: transactions on a scope, the index, the models and the background pool."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from langgraph_memory.facts.indexing.indexer import Indexer, Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Review
-from langgraph_memory.index import Mem0Client
+from langgraph_memory.index import Backends
 
 T = TypeVar("T")
 Chooser = Callable[[Review], str | None]
@@ -22,22 +22,34 @@ _QUEUED = "The facts are stored and found by keyword, and will be indexed later.
 
 @dataclass
 class Services:
-    """`tend` is called as an operation ends, to take up what earlier ones left unfinished."""
+    """The parts that one journal's operations share.
+
+    Attributes:
+        choosers: The `review=` function of each unfinished capture, by operation id. A function cannot be stored.
+        next_sweep: When, on the monotonic clock, all scopes are next searched for unfinished work.
+        closing: The journal is closing, so background jobs take up no further work.
+    """
 
     db: Database
     ledger: Accounts
-    mem0: Mem0Client
+    backends: Backends
     vectors: Vectors
     indexer: Indexer
-    tend: Callable[..., None]
     background: Background
-    choosers: dict[str, Chooser] = field(default_factory=dict)  # of unfinished captures; they cannot be journaled
+    choosers: dict[str, Chooser] = field(default_factory=dict)
+    next_sweep: float = 0.0
+    closing: bool = False
+
+    @property
+    def has_model(self) -> bool:
+        """Whether facts can be extracted and reviewed. Without a model, the user's words are stored as they are."""
+        return self.backends.extraction_model is not None
 
     def read(self, address: ScopeKey, work: Callable[[ScopeTx], T]) -> T:
         return self.db.read(lambda tx: work(ScopeTx.find(tx, address)))
 
     def look(self, address: ScopeKey) -> tuple[ScopeTx, IndexSpec | None]:
-        """The scope's row, and the index's layout. The transaction is over by then."""
+        """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
         return self.read(address, lambda scope: (scope, IndexSpec.read(scope.tx)))
 
     def write(self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True) -> tuple[T, ScopeTx]:
@@ -52,7 +64,7 @@ class Services:
     def index(
         self, address: ScopeKey, prepared: Prepared | None = None, operation: str | None = None, step: str = "index"
     ) -> None:
-        """Apply what a commit queued, and leave any backlog to the background. A failure is an event."""
+        """Apply the index writes that a commit queued, and leave a backlog to the background. Failures are events."""
         if prepared and prepared.error:
             report(step, prepared.error, _QUEUED)
             return

@@ -1,4 +1,8 @@
-"""Reading what the user said out of messages of any usual shape."""
+"""Reading what the user said out of messages of any usual shape.
+
+LangChain's `convert_to_messages` is too strict for imported chats. It refuses a role in capitals, Gemini's "model"
+role, and a tool message without a call id, and its errors quote the message.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +21,8 @@ _PREFIX = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [\w.'’-]{1,30}){0,2}): ")
 
 
 class Turn(TypedDict):
+    """A user's message, or one part of a long one, as an unfinished capture stores it."""
+
     text: str
     name: str | None
     id: str | None
@@ -70,7 +76,7 @@ def _text(content: object, position: int) -> str:
         return content or ""
     if not isinstance(content, list):
         raise InvalidInputError("invalid_message", f"Message {position} needs content: a string or a list of blocks.")
-    # Text blocks alone: in Anthropic's format, tool results come in a user's message.
+    # Only text blocks are read, because in Anthropic's format a user's message also carries tool results.
     texts = [
         block.get("text") if isinstance(block, Mapping) and block.get("type") in ("text", "input_text") else block
         for block in content

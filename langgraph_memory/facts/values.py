@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypedDict, TypeVar, overload
 
 from langgraph_memory import display
 from langgraph_memory.budgets import Usage
@@ -14,11 +14,17 @@ State = Literal["active", "pending", "disabled", "deleted"]
 Label = Literal["independent", "duplicate", "supersede", "conflict", "uncertain"]
 Decision = Literal["activate", "duplicate", "supersede", "conflict", "reject"]
 Scalar = str | int | float | bool | None
-Receipt = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 DAY = timedelta(days=1) // _TICK
+
+
+class Receipt(TypedDict):
+    """Names one text of a fact: the fact's id, and the version that brought the text."""
+
+    id: str
+    version: int
 
 
 def to_micros(moment: datetime) -> int:
@@ -127,7 +133,7 @@ class Link(_Data):
 
 @dataclass(frozen=True, slots=True)
 class Hit(_Data):
-    """A search result. `score` orders one query's hits; `relevant` says that this one has evidence of its own."""
+    """A search result. `score` orders one query's hits; `relevant` says that it is close in meaning or words."""
 
     fact: Fact
     score: float

@@ -1,7 +1,11 @@
-"""Mem0, and the vector stores and embedders behind it. Each library is imported when it is first needed."""
+"""What facts need from outside the journal: a vector store, an embedder, an extractor and a model to ask.
 
+Each library behind them is imported when it is first needed.
+"""
+
+from langgraph_memory.index.backends import Backends, choose_backends
 from langgraph_memory.index.embedder import Embedder
-from langgraph_memory.index.mem0.client import Mem0Client, open_client
-from langgraph_memory.index.stores.base import Point, Vector
+from langgraph_memory.index.models import MODEL_SECONDS
+from langgraph_memory.index.stores.base import Point, Store, Vector
 
-__all__ = ["Embedder", "Mem0Client", "Point", "Vector", "open_client"]
+__all__ = ["MODEL_SECONDS", "Backends", "Embedder", "Point", "Store", "Vector", "choose_backends"]

@@ -1,4 +1,4 @@
-"""The Mem0 client's embedder: metered, and with every vector checked."""
+"""Calls to the embedding model. Each is charged to a budget, and every vector is checked."""
 
 import math
 from collections.abc import Sequence
@@ -11,39 +11,42 @@ from langgraph_memory.db import Database
 from langgraph_memory.errors import AgentMemoryError, ProviderError, describe
 from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
-from langgraph_memory.index.mem0.client import Mem0Client
 from langgraph_memory.index.stores.base import Vector
 
 _LARGEST = 1e18  # its square must fit a 32-bit float
 
 
 class Embedder:
-    """`signature` is a hash of its class and settings: if that is unchanged, so are its vectors."""
+    """Wraps LangChain `Embeddings`.
 
-    def __init__(self, db: Database, ledger: Accounts, client: Mem0Client) -> None:
-        self.answering = False  # the last call succeeded
+    `signature` is a hash of the model's class and settings: while it is unchanged, so are the vectors. If `embeddings`
+    is only an adapter, `identity` is the model behind it, and the hash is taken of that.
+    """
+
+    def __init__(self, db: Database, ledger: Accounts, embeddings: Embeddings, *, identity: object = None) -> None:
+        self.answering = False  # whether the last call succeeded
         self._db = db
         self._ledger = ledger
-        self._client = client
-        self.signature = digest(_settings(client.embeddings))
+        self._embeddings = embeddings
+        self.signature = digest(_settings(embeddings if identity is None else identity))
 
     def load(self) -> None:
         """Download the default model, if that is the one in use."""
-        if isinstance(self._client.embeddings, minilm.MiniLM):
-            self._client.embeddings.load()
+        if isinstance(self._embeddings, minilm.MiniLM):
+            self._embeddings.load()
 
     def embed(self, texts: Sequence[str], payer: Payer, *, query: bool = False) -> list[Vector]:
-        """One call. A query is a single text."""
+        """Embed `texts` in one call. With `query`, there is one text, and it is embedded as a search query."""
         self.load()
-        model = self._client.memory.embedding_model
+        model = self._embeddings
         clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
         cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
         self._ledger.store_pending()
-        # The reply can add nothing to what is known of the cost, so one commit reserves and settles it.
+        # Embedders report no usage, so the cost is known beforehand, and one commit reserves and settles it.
         self._db.write(lambda tx: self._ledger.settle(self._ledger.reserve(payer, "embedding", cost), cost))
         self.answering = False
         try:
-            vectors = [model.embed(clean[0], "search")] if query else model.embed_batch(clean, "add")
+            vectors = [model.embed_query(clean[0])] if query else model.embed_documents(clean)
         except AgentMemoryError:
             raise
         except Exception as error:

@@ -14,7 +14,7 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _WEIGHTS = "onnx/model_quantized.onnx"
 _FILES = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", _WEIGHTS]
 _RETRY_SECONDS = 60
-_MAX_CHARS = 4_000  # beyond what it reads
+_MAX_CHARS = 4_000  # more than the model reads
 
 
 class MiniLM(Embeddings):

@@ -1,15 +1,15 @@
 import pytest
 
-from tests.facts.kit import Embedder, Opened, side_model
+from tests.facts.kit import Embedder, new_memory, side_model
 
 
 @pytest.fixture
 def open_at():
-    """Opens journals, and closes them after the test."""
+    """Opens memories, and closes them after the test."""
     opened = []
 
     def open_(location, **options):
-        opened.append(Opened(location, **options))
+        opened.append(new_memory(location, **options))
         return opened[-1]
 
     yield open_

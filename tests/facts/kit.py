@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from langgraph_memory.budgets import Accounts, SideModel
-from langgraph_memory.db import Database
-from langgraph_memory.errors import AgentMemoryError
-from langgraph_memory.facts import Journal
+from langgraph_memory import AgentMemory, AgentMemoryError
+from langgraph_memory.index import minilm
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 
 
@@ -28,21 +27,26 @@ def code(call, *args, **kwargs):
     return raised.value.code
 
 
-class Opened:
-    """A journal with its database, as `AgentMemory` puts them together."""
+def new_memory(location, **options):
+    """A memory with hash embeddings, unless others are given."""
+    return AgentMemory(location, **{"embeddings": HashEmbeddings(), **options})
 
-    def __init__(self, location, model=None, budgets=(), **options):
-        self.db = Database(location)
-        self.ledger = Accounts(self.db, budgets)
-        options.setdefault("embeddings", HashEmbeddings())
-        self.journal = Journal(self.db, self.ledger, model=model and SideModel(self.ledger, model), **options)
 
-    def __getattr__(self, name):
-        return getattr(self.journal, name)
+def need_minilm():
+    try:
+        minilm.SHARED.load()
+    except AgentMemoryError:
+        pytest.skip("the embedding model is neither cached nor in reach")
 
-    def close(self):
-        self.journal.close()
-        self.db.close()
+
+def store_of(memory):
+    """The vector store, for tests that damage it or make it hang."""
+    return parts_of(memory).journal._services.vectors.store
+
+
+def receipts_of(memory):
+    """The checks that a prompt makes on Ana's receipts. They tell a withdrawn text from a replaced one."""
+    return parts_of(memory).journal.receipts("ana")
 
 
 class Embedder(HashEmbeddings):

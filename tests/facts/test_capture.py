@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langgraph_memory.budgets import Budget
-from langgraph_memory.facts import Source
+from langgraph_memory import Budget, Source
+from langgraph_memory.memory import parts_of
 from tests.facts.kit import code, day, fail, is_review, side_model, texts
 
 TURN = [
@@ -193,7 +193,7 @@ def test_a_capture_over_budget_is_kept_until_it_fits_or_is_discarded_or_revoked(
     assert facts.discard("dropped").state == "discarded"
     facts.revoke("withdrawn")
     assert memory.reconcile().remaining == 1
-    memory.ledger.remove("none")
+    parts_of(memory).ledger.remove("none")
     assert memory.reconcile().ok
     assert (texts(facts.list()), len(model.prompts)) == (["kept"], 1)
     assert code(facts.remember, "dropped", key="dropped", source="dropped") == "discarded"
@@ -222,7 +222,7 @@ def test_a_cancelled_capture_is_taken_up_by_the_next_operation(location, open_at
     with pytest.raises(KeyboardInterrupt):
         facts.remember("likes tea")
     facts.search("anything")
-    memory._services.background.wait()
+    parts_of(memory).background.wait()
     assert texts(facts.list()) == ["likes tea"]
 
 
@@ -262,7 +262,7 @@ def test_polling_an_interrupted_capture_takes_it_up(folder, open_at):
     with pytest.raises(KeyboardInterrupt):
         facts.remember("likes tea", key="k")
     assert facts.operation("k").state == "queued"
-    memory._services.background.wait()
+    parts_of(memory).background.wait()
     assert facts.operation("k").state == "done"
 
 

@@ -5,30 +5,39 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
+from langgraph_memory import Source
 from langgraph_memory.db import keywords
 from langgraph_memory.db.schema import metadata
-from langgraph_memory.facts import Source
 from langgraph_memory.facts.erase import Origin, erase
 from langgraph_memory.facts.export import export, restore
 from langgraph_memory.facts.indexing import indexer
-from langgraph_memory.facts.receipts import Receipts
-from tests.facts.kit import code, day, fail, side_model, texts
+from langgraph_memory.memory import parts_of
+from tests.facts.kit import code, day, fail, receipts_of, side_model, store_of, texts
 
 MARK = "zq7marker"
 
 
 def erased(memory, user="ana", **selector):
-    result = memory.db.write(lambda tx: erase(tx, user, **selector))
-    assert memory.purge()
+    report = memory.erase(user, **selector)
+    assert not report.pending
+    return report
+
+
+def erased_from_facts(memory, user="ana", **selector):
+    """The facts' step of an erasure alone. Its result tells the later steps what to look for in threads."""
+    result = parts_of(memory).db.write(lambda tx: erase(tx, user, **selector))
+    assert parts_of(memory).journal.purge()
     return result
 
 
 def all_rows(memory):
-    return memory.db.read(lambda tx: repr([tx.execute(select(table)).all() for table in metadata.tables.values()]))
+    return parts_of(memory).db.read(
+        lambda tx: repr([tx.execute(select(table)).all() for table in metadata.tables.values()])
+    )
 
 
 def exported(memory, user="ana"):
-    return json.loads(json.dumps(memory.db.read(lambda tx: list(export(tx, user)))))
+    return json.loads(json.dumps(parts_of(memory).db.read(lambda tx: list(export(tx, user)))))
 
 
 def assert_gone(memory, *words):
@@ -43,7 +52,7 @@ def test_by_fact_every_version_goes_and_nothing_returns(memory, facts):
     facts.update(fact.id, f"second {MARK}", version=1, key="u")
     facts.link(fact.id, facts.add("other"), note=MARK, key="l")
     assert not erased(memory, "ben", fact=fact.id).counts
-    result = erased(memory, fact=fact.id)
+    result = erased_from_facts(memory, fact=fact.id)
     assert result.counts == {"facts": 1, "wordings": 2, "vectors": 2, "links": 1, "operations": 3}
     assert (result.texts, result.origins) == (
         [f"first {MARK}", f"second {MARK}"],
@@ -54,7 +63,7 @@ def test_by_fact_every_version_goes_and_nothing_returns(memory, facts):
     assert (
         facts.get(old.id).state,
         facts.history(fact.id),
-        Receipts(facts._services, facts._address).withdrawn([fact.receipt]),
+        receipts_of(memory).withdrawn([fact.receipt]),
     ) == (
         "disabled",
         [],
@@ -79,11 +88,9 @@ def test_by_thread_facts_with_other_support_stay(location, open_at):
     facts = memory.facts("ana")
     tea, _ = facts.remember(f"likes tea; {MARK}", source=Source("t1", "m"), key="k")
     facts.remember("enjoys tea", source=Source("t2", "m"))
-    result = erased(memory, thread="t1")
+    result = erased_from_facts(memory, thread="t1")
     assert (texts(facts.search("tea")), result.counts["facts"]) == (["enjoys tea"], 1)
-    assert (
-        Receipts(facts._services, facts._address).withdrawn([tea.receipt]) == [True] and tea.receipt in result.receipts
-    )
+    assert receipts_of(memory).withdrawn([tea.receipt]) == [True] and tea.receipt in result.receipts
     assert texts(facts.remember(f"likes tea; {MARK}", source=Source("t1", "m"), key="k")) == ["enjoys tea"]
     assert_gone(memory, MARK, "likes")
 
@@ -132,7 +139,7 @@ def test_a_rollback_leaves_all_as_it_was(memory, facts):
     facts.add(MARK)
     before = all_rows(memory)
     with pytest.raises(ConnectionError):
-        memory.db.write(lambda tx: fail(erase(tx, "ana", everything=True)))
+        parts_of(memory).db.write(lambda tx: fail(erase(tx, "ana", everything=True)))
     assert all_rows(memory) == before
 
 
@@ -158,15 +165,15 @@ def test_the_vector_leaves_the_files(folder, open_at, embedder):
 
 def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memory, facts, monkeypatch):
     facts.add("kept")
-    store, entered, release = memory._services.vectors.store, threading.Event(), threading.Event()
+    store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
     writer = threading.Thread(target=facts.add, args=[MARK])
     writer.start()
     assert entered.wait(10)
-    memory.db.write(lambda tx: erase(tx, "ana", text=MARK))
-    assert not memory.purge()
+    parts_of(memory).db.write(lambda tx: erase(tx, "ana", text=MARK))
+    assert not parts_of(memory).journal.purge()
     release.set()
     writer.join()
     memory.drain()
@@ -184,8 +191,8 @@ def test_an_export_imports_once_and_behaves_the_same(memory, facts, open_at, tmp
     target = open_at(tmp_path / "target")
     copy = target.facts("ana")
     copy.add("already here")
-    assert target.db.write(lambda tx: restore(tx, items))["fact"] == 4
-    assert not target.db.write(lambda tx: restore(tx, items))
+    assert parts_of(target).db.write(lambda tx: restore(tx, items))["fact"] == 4
+    assert not parts_of(target).db.write(lambda tx: restore(tx, items))
     assert list(copy.list(state=None))[1:] == list(facts.list(state=None))
     assert (copy.history(oslo.id), copy.links()) == (facts.history(oslo.id), facts.links())
     assert copy.add("Rome", topic="home", valid_from=day(1), metadata={"n": 1}, key="k").id == rome.id
@@ -193,12 +200,12 @@ def test_an_export_imports_once_and_behaves_the_same(memory, facts, open_at, tmp
     copy.revoke("s")
     assert texts(copy.search("Rome", k=1)) == ["Rome"]
     broken = [{**item, "version": "one"} for item in items]
-    assert code(target.db.write, lambda tx: restore(tx, broken, user="ben")) == "invalid_export"
+    assert code(parts_of(target).db.write, lambda tx: restore(tx, broken, user="ben")) == "invalid_export"
 
 
 def test_an_import_does_not_get_round_a_revocation(memory, facts):
     facts.add(MARK, source="s")
     items = exported(memory)
     erased(memory, source="s")
-    memory.db.write(lambda tx: restore(tx, items))
+    parts_of(memory).db.write(lambda tx: restore(tx, items))
     assert not facts.search(MARK)

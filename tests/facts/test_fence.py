@@ -12,13 +12,12 @@ import pytest
 
 from langgraph_memory.db import Database
 from langgraph_memory.errors import StorageError
-from langgraph_memory.facts import erase
 from langgraph_memory.facts.indexing import indexer
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.index.stores.embedded import EmbeddedStore
 from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.testing import HashEmbeddings
-from tests.facts.kit import Opened, answer, is_review, side_model, texts
+from tests.facts.kit import answer, is_review, new_memory, side_model, store_of, texts
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -55,11 +54,6 @@ def die_at(step):
     return tick
 
 
-def erase_and_purge(memory, user):
-    memory.db.write(lambda tx: erase.erase(tx, user, source="s"))
-    memory.purge()
-
-
 ROME, TEA = "lives in Rome", "likes tea"
 OPERATIONS = {
     "add": (lambda m, f, a: f.add_many(["one", {"text": "two", "topic": "home"}], key="k"), ["one", "two", TEA]),
@@ -72,7 +66,7 @@ OPERATIONS = {
     "resolve": (lambda m, f, a: f.resolve(a[2].id, key="k"), ["lives in Bern", TEA]),
     "remember": (lambda m, f, a: f.remember("lives in Oslo; enjoys tea", key="k"), ["lives in Oslo", TEA]),
     "verbatim": (lambda m, f, a: f.remember(["one", "two"], key="k"), ["one", "two", ROME, TEA]),
-    "erase": (lambda m, f, a: erase_and_purge(m, f._address.user), [TEA]),
+    "erase": (lambda m, f, a: m.erase(f._address.user, source="s"), [TEA]),
 }
 
 
@@ -83,12 +77,12 @@ def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(location, name):
 
     def child(step, added):
         tick = die_at(step)
-        memory = Opened(location, model=None if name == "verbatim" else side_model(tick))
+        memory = new_memory(location, model=None if name == "verbatim" else side_model(tick))
         operation(memory, memory.facts(str(step)), added)
         memory.close()
 
     model = side_model()
-    memory = Opened(location, model=None if name == "verbatim" else model)
+    memory = new_memory(location, model=None if name == "verbatim" else model)
     for step in itertools.count(1):
         facts = memory.facts(str(step))
         added = facts.add_many(start)
@@ -114,16 +108,16 @@ def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(location, name):
 def test_a_kill_at_any_step_of_changing_the_embedder_leaves_one_of_them_working(location):
     def child(step, size):
         die_at(step)
-        memory = Opened(location, embeddings=HashEmbeddings(size))
+        memory = new_memory(location, embeddings=HashEmbeddings(size))
         memory.reindex()
         memory.close()
 
     def found_with(size):
-        with closing(Opened(location, embeddings=HashEmbeddings(size))) as memory, suppress(StorageError):
+        with closing(new_memory(location, embeddings=HashEmbeddings(size))) as memory, suppress(StorageError):
             hits = memory.facts("ana").search("anything")
             return len(hits) == 2 and not hits.degraded
 
-    with closing(Opened(location)) as memory:
+    with closing(new_memory(location)) as memory:
         memory.facts("ana").add_many([ROME, TEA])
     size = 64
     for step in itertools.count(1):
@@ -152,7 +146,7 @@ def test_eight_threads_and_three_processes_at_once(location, open_at, tmp_path):
         return answer(messages)
 
     def child(worker):
-        memory = Opened(location, model=side_model(count_extraction))
+        memory = new_memory(location, model=side_model(count_extraction))
         work_hard(memory, worker)
         memory.close()
 
@@ -171,7 +165,7 @@ def test_eight_threads_and_three_processes_at_once(location, open_at, tmp_path):
 
 def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory, facts, monkeypatch):
     facts.add("first")
-    store, entered, release = memory._services.vectors.store, threading.Event(), threading.Event()
+    store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
@@ -193,7 +187,7 @@ def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_a
     facts.add("likes tea")
 
     def command():
-        memory = Opened(folder)
+        memory = new_memory(folder)
         memory.facts("ana").add("likes coffee")
         hits = memory.facts("ana").search("coffee")
         assert (texts(hits), hits.degraded) == (["likes coffee"], True)
@@ -204,9 +198,9 @@ def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_a
     assert (len(hits), hits.degraded) == (2, False)
 
 
-def test_journals_in_one_process_share_the_index_and_the_last_releases_it(folder, open_at):
+def test_memories_in_one_process_share_the_index_and_the_last_releases_it(folder, open_at):
     def is_free():
-        return exit_code(spawn(lambda: os._exit(Opened(folder).facts("ana").search("tea").degraded))) == 0
+        return exit_code(spawn(lambda: os._exit(new_memory(folder).facts("ana").search("tea").degraded))) == 0
 
     first, second = open_at(folder), open_at(folder)
     first.facts("ana").add("likes tea")

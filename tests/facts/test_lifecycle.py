@@ -4,10 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from langgraph_memory.facts import Source
-from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory import Source
 from langgraph_memory.facts.storage.transaction import ScopeTx
-from tests.facts.kit import code, day, texts
+from tests.facts.kit import code, day, receipts_of, texts
 
 
 def homes(facts, *cities):
@@ -35,7 +34,7 @@ def test_a_displaced_fact_waits_for_all_its_successors(facts):
     assert texts(facts.search("home")) == ["Rome"]
 
 
-def test_expiry_and_deletion_bring_nothing_back(facts):
+def test_expiry_and_deletion_bring_nothing_back(memory, facts):
     rome, oslo = homes(facts, "Rome", "Oslo")
     assert code(facts.set_state, rome.id, "active", version=2) == "topic_held"
     facts.delete(oslo.id, version=1)
@@ -46,7 +45,7 @@ def test_expiry_and_deletion_bring_nothing_back(facts):
     assert not facts.search("Rome at work away")
     assert (
         facts.validate([away.receipt]),
-        Receipts(facts._services, facts._address).withdrawn([away.receipt, oslo.receipt]),
+        receipts_of(memory).withdrawn([away.receipt, oslo.receipt]),
     ) == ([False], [False, True])
 
 
@@ -80,14 +79,14 @@ def test_revoking_a_correction_brings_back_the_earlier_text(facts):
     assert not facts.search("born")
 
 
-def test_a_fact_with_other_support_stays_in_that_wording(judged):
+def test_a_fact_with_other_support_stays_in_that_wording(memory, judged):
     (first,) = judged.remember("likes tea", source="a")
     assert [fact.id for fact in judged.remember("enjoys tea", source="b")] == [first.id]
     assert texts(judged.list(source="b")) == ["likes tea"]
     judged.revoke("a")
     (hit,) = judged.search("enjoys")
     assert (hit.fact.id, hit.fact.text, hit.fact.source, hit.relevant) == (first.id, "enjoys tea", Source("b"), True)
-    assert Receipts(judged._services, judged._address).withdrawn([first.receipt, hit.receipt]) == [True, False]
+    assert receipts_of(memory).withdrawn([first.receipt, hit.receipt]) == [True, False]
     judged.revoke("b")
     assert not judged.search("tea")
 

@@ -4,10 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from langgraph_memory.errors import ConflictError, InvalidInputError
-from langgraph_memory.facts import Facts, Source
-from langgraph_memory.facts.receipts import Receipts
-from tests.facts.kit import code, day, texts
+from langgraph_memory import ConflictError, Facts, InvalidInputError, Source
+from tests.facts.kit import code, day, receipts_of, texts
 
 
 def test_a_fact_keeps_what_it_was_given(facts):
@@ -124,7 +122,7 @@ def test_bad_input_is_coded_and_writes_nothing(facts, embedder):
     assert (facts.epoch, len(facts.list(state=None))) == (0, 0)
 
 
-def test_links_and_receipts_follow_the_text(facts):
+def test_links_and_receipts_follow_the_text(memory, facts):
     a, b, c = facts.add_many(["a", "b", {"text": "c", "source": "s"}])
     link = facts.link(a, b.id, "because", note="she said so", key="l")
     facts.link(c.receipt, a, "about")
@@ -137,12 +135,12 @@ def test_links_and_receipts_follow_the_text(facts):
     first = facts.links(limit=1)
     assert [each.holds for each in (*first, *facts.links(after=first.next))] == [False, False]
     assert facts.validate([b.receipt, c.receipt]) == [False, False]
-    assert Receipts(facts._services, facts._address).withdrawn([a.receipt, b.receipt, c.receipt]) == [
+    assert receipts_of(memory).withdrawn([a.receipt, b.receipt, c.receipt]) == [
         False,
         False,
         True,
     ]
-    assert Receipts(facts._services, facts._address).current([a.receipt, b.receipt]) == [annotated, None]
+    assert receipts_of(memory).current([a.receipt, b.receipt]) == [annotated, None]
     for ends in ((a, b), (a, c)):
         with pytest.raises(ConflictError):
             facts.link(*ends)

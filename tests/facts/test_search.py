@@ -1,4 +1,5 @@
-from langgraph_memory.budgets import Budget
+from langgraph_memory import Budget
+from langgraph_memory.memory import parts_of
 from tests.facts.kit import day, fail, texts
 
 
@@ -66,12 +67,12 @@ def test_a_long_outage_gives_up_on_nothing(memory, facts, embedder):
 
 def test_embedding_is_metered_and_a_spent_budget_only_degrades(location, open_at, embedder):
     memory = open_at(location, embeddings=embedder, budgets=[Budget("few", embedding_calls=2)])
-    facts = memory.facts("ana", thread="t")
+    facts = parts_of(memory).journal.facts("ana", thread="t")  # as a graph's nodes get it
     facts.add("likes tea")
     assert [facts.search("tea").degraded for _ in range(2)] == [False, True]
     facts.add("likes coffee")
     assert texts(facts.search("coffee")) == ["likes coffee"]
-    assert len(embedder.calls) == memory.ledger.usage(thread="t").reserved.embedding_calls == 2
+    assert len(embedder.calls) == memory.usage(thread="t").reserved.embedding_calls == 2
 
 
 def test_a_text_that_the_embedder_refuses_does_not_hold_up_the_rest(memory, facts, embedder):

@@ -1,14 +1,14 @@
 """The user's own Mem0 client, and what we rely on in Mem0."""
 
+import functools
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from langgraph_memory.facts.erase import erase
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings
-from tests.facts.kit import code, fail, side_model, texts
+from tests.facts.kit import code, fail, is_review, side_model, texts
 
 
 @pytest.fixture(params=["qdrant", pytest.param("pgvector", marks=pytest.mark.postgres)])
@@ -59,8 +59,7 @@ def test_its_store_embedder_and_llm_are_used_and_its_other_rows_left_alone(clien
     assert facts.operation("k").usage.reserved.model_calls == 2
     assert len(rows(client)) == 3 and "lives" not in repr(rows(client))
     assert memory.reindex() == 2 and memory.reconcile().stray == 0
-    memory.db.write(lambda tx: erase(tx, "ana", everything=True))
-    assert memory.purge() and rows(client) == [theirs]
+    assert not memory.erase("ana", everything=True).pending and rows(client) == [theirs]
 
 
 def test_a_row_changed_or_planted_through_mem0_changes_no_result(client, folder, open_at):
@@ -106,7 +105,7 @@ def test_adopting_copies_one_users_memories_once(client, folder, open_at):
     (fact,) = facts.adopt("old")
     assert (fact.text, fact.metadata, fact.source.id, fact.inferred) == ("likes tea", {"kind": "drink"}, "mem0", True)
     assert (facts.adopt("old"), facts.adopt("*"), texts(facts.search("tea"))) == ([fact], [], ["likes tea"])
-    assert memory.db.write(lambda tx: erase(tx, "ana", fact=fact.id)).adopted
+    assert "Mem0" in " ".join(memory.erase("ana", fact=fact.id).out_of_reach)
     assert facts.adopt("old") == [] and len(client.get_all(filters={"user_id": "old"})["results"]) == 1
 
 
@@ -116,3 +115,16 @@ def test_opening_without_the_client_leaves_its_index_alone(client, folder, open_
     assert plain.facts("ana").search("tea").degraded
     assert (code(plain.reconcile), code(plain.facts("ana").adopt, "old")) == ("index_elsewhere", "no_mem0")
     assert plain.reindex() == 1 and not plain.facts("ana").search("tea").degraded
+
+
+def test_the_side_model_reviews_and_the_clients_llm_still_extracts(client, folder, open_at):
+    facts = open_at(folder, mem0=client, model=(model := side_model())).facts("ana")
+    facts.add("lives in Rome")
+    facts.remember("lives in Oslo")
+    assert [list(map(is_review, each.prompts)) for each in (client.llm.langchain_model, model)] == [[False], [True]]
+
+
+def test_a_client_whose_add_is_wrapped_is_not_written_to(client, folder, open_at):
+    client.add = functools.partial(client.add)
+    assert texts(open_at(folder, mem0=client).facts("ana").extract("likes tea")) == ["likes tea"]
+    assert "tea" not in repr(rows(client))

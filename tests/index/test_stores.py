@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_memory.budgets import Budget
-from langgraph_memory.facts.erase import erase
+from langgraph_memory import Budget
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.index import Point, minilm
 from langgraph_memory.index.stores import pgvector
 from langgraph_memory.index.stores.qdrant import QdrantStore
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
-from tests.facts.kit import Embedder, code, texts
+from tests.facts.kit import Embedder, code, need_minilm, store_of, texts
 
 
 @pytest.fixture(params=["edge", "local", "server", pytest.param("pgvector", marks=pytest.mark.postgres)])
@@ -42,15 +42,15 @@ def test_reconcile_reports_and_repairs_what_was_done_to_the_index(reopen):
     memory.facts("ben").add("tea for ben")
     memory.drain()
     before = facts.search("tea")
-    layout, key, store = memory.db.read(IndexSpec.read), facts._address.key, memory._services.vectors.store
-    ids, tea = [f"{layout.prefix(key)}{doc:012x}" for doc in range(5)], HashEmbeddings().embed_query("tea")
-    store.put([Point(id_, layout.scope(key), tea) for id_ in (ids[4], *(str(uuid.uuid4()) for _ in range(200)))])
+    spec, key, store = parts_of(memory).db.read(IndexSpec.read), facts._address.key, store_of(memory)
+    ids, tea = [f"{spec.prefix(key)}{doc:012x}" for doc in range(5)], HashEmbeddings().embed_query("tea")
+    store.put([Point(id_, spec.scope(key), tea) for id_ in (ids[4], *(str(uuid.uuid4()) for _ in range(200)))])
     assert facts.search("tea") == before
 
     class Altered(Point):
-        payload = Point(ids[2], layout.scope(key), HashEmbeddings().embed_query("likes coffee")).payload
+        payload = Point(ids[2], spec.scope(key), HashEmbeddings().embed_query("likes coffee")).payload
 
-    store.put([Altered(ids[2], layout.scope(key), tea)])
+    store.put([Altered(ids[2], spec.scope(key), tea)])
     store.drop([ids[3]])
     for repair in (False, True):
         report = memory.reconcile(repair=repair)
@@ -87,10 +87,9 @@ def test_another_embedder_is_refused_until_reindexing(reopen):
 def test_purging_takes_left_overs_too_and_keeps_the_rest(reopen):
     memory = reopen()
     memory.facts("ana").add_many(["secret", "kept"])
-    layout, key = memory.db.read(IndexSpec.read), memory.facts("ana")._address.key
-    memory._services.vectors.store.put([Point(str(uuid.uuid4()), layout.scope(key), [1.0] * 64)])
-    memory.db.write(lambda tx: erase(tx, "ana", text="secret"))
-    assert memory.purge() and memory.reconcile(repair=False).ok
+    spec, key = parts_of(memory).db.read(IndexSpec.read), memory.facts("ana")._address.key
+    store_of(memory).put([Point(str(uuid.uuid4()), spec.scope(key), [1.0] * 64)])
+    assert not memory.erase("ana", text="secret").pending and memory.reconcile(repair=False).ok
     assert texts(memory.facts("ana").search("anything")) == ["kept"]
 
 
@@ -100,7 +99,7 @@ def test_the_embedded_index_is_refilled_on_opening(folder, open_at, harm):
     facts = memory.facts("ana")
     facts.add("likes tea")
     if harm == "unflushed":
-        memory._services.vectors.store.drop([row.id for row in memory._services.vectors.store.scan([])])
+        store_of(memory).drop([row.id for row in store_of(memory).scan([])])
     memory.close()
     if harm == "deleted":
         shutil.rmtree(index)
@@ -130,10 +129,7 @@ def test_a_model_that_cannot_be_downloaded_degrades_and_reconcile_says_why(folde
 
 
 def test_the_default_embedder_finds_by_meaning(folder, open_at):
-    try:
-        minilm.SHARED.load()
-    except Exception:
-        pytest.skip("the embedding model is neither cached nor in reach")
+    need_minilm()
     facts = open_at(folder, embeddings=None).facts("ana")
     facts.add_many(["I am allergic to peanuts", "My sister plays the cello", "I drive a red Volvo"])
     hits = facts.search("Which car do I own?")
@@ -165,5 +161,5 @@ def test_reindexing_uses_up_no_users_allowance(folder, open_at):
     memory = open_at(folder, budgets=[Budget("each", embedding_calls=1), Budget("all", per="all", embedding_calls=5)])
     memory.facts("ana").add("likes tea")
     assert (memory.reindex(), memory.reindex()) == (1, 1)
-    assert memory.ledger.usage("ana").reported.embedding_calls == 1
+    assert memory.usage("ana").reported.embedding_calls == 1
     assert code(memory.reindex) == "budget_exceeded"

@@ -1,4 +1,7 @@
-"""A capture: extraction, review and resolution as one journaled job, which can be taken up where it stopped."""
+"""A capture: extraction, review and resolution as one journaled job, which can be taken up where it stopped.
+
+A worker runs a capture under a lease, which is its right to the job until a set time. Every step renews the lease.
+"""
 
 import time
 import uuid
@@ -18,19 +21,18 @@ from langgraph_memory.errors import (
     describe,
 )
 from langgraph_memory.facts import checks, leases
-from langgraph_memory.facts import turns as messages
 from langgraph_memory.facts.capture import judging, review
 from langgraph_memory.facts.capture.resolve import resolve, stale
 from langgraph_memory.facts.indexing.indexer import Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.operations import Result
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn
+from langgraph_memory.facts.turns import Turn, attributed, speaker, split
 from langgraph_memory.facts.values import DAY, Decision, Review, from_micros
-from langgraph_memory.index.mem0 import extraction
-from langgraph_memory.index.mem0.client import MODEL_SECONDS
+from langgraph_memory.index import MODEL_SECONDS
 
 T = TypeVar("T")
 
@@ -54,7 +56,7 @@ def find(scope: ScopeTx, id_: str) -> Row[Any] | None:
 
 
 def needs_model(row: Row[Any]) -> bool:
-    """A worker with no model would store the raw turns, unreviewed, in place of the facts that were asked for."""
+    """Say whether a capture was begun with a model. A worker that has none must leave such a capture alone."""
     return not row.policy.endswith(VERBATIM)
 
 
@@ -77,21 +79,23 @@ def finish(services: Services, address: ScopeKey, id_: str, me: str, *, wait: bo
 
 
 class _Job:
+    """One worker's attempt at a capture. `me` is the name under which it holds the lease."""
+
     def __init__(self, services: Services, address: ScopeKey, id_: str, me: str) -> None:
         self._services, self._address, self._id, self._me = services, address, id_, me
         self._chooser = services.choosers.get(id_)
         self._prepared: Prepared | None = None
 
     def run(self) -> None:
-        row, layout, self._result = self._services.read(self._address, self._load)
+        row, spec, self._result = self._services.read(self._address, self._load)
         if row is None or (row.holder != self._me and leases.held(row.holder, row.until, time.time())):
             raise _Overtaken
-        if needs_model(row) and not self._services.mem0.has_model:
+        if needs_model(row) and not self._services.has_model:
             raise ProviderError("no_model", "This capture was begun with a side model. Open the memory with model=.")
         if row.holder != self._me:
-            (row, layout, self._result), _ = self._services.write(self._address, self._claim, create=False)
+            (row, spec, self._result), _ = self._services.write(self._address, self._claim, create=False)
         assert row is not None
-        self._row, self._layout = row, layout
+        self._row, self._spec = row, spec
         self._policy, self._verbatim = row.policy.removesuffix(VERBATIM), not needs_model(row)
         self._address = ScopeKey(self._address.user, self._address.project, self._address.agent, row.thread)
         try:
@@ -103,11 +107,11 @@ class _Job:
                 self._fail(error)
             raise
 
-    def _load(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, list[Any]]:
+    def _load(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, Result]:
         done = operations.find(scope, [self._id]).get(self._id)
         return find(scope, self._id), IndexSpec.read(scope.tx), done.result if done else []
 
-    def _claim(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, list[Any]]:
+    def _claim(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, Result]:
         row = find(scope, self._id)
         if row is None or leases.held(row.holder, row.until, scope.now / 1e6):
             raise _Overtaken
@@ -115,7 +119,7 @@ class _Job:
         return self._load(scope)
 
     def _step(self, work: Callable[[ScopeTx], T]) -> T:
-        """One transaction, which renews the lease, and is refused if the capture is no longer ours."""
+        """Run `work` in a transaction that renews the lease. Raises `_Overtaken` if the lease has been lost."""
 
         def fenced(scope: ScopeTx) -> T:
             row = find(scope, self._id)
@@ -154,7 +158,7 @@ class _Job:
         return Wording(text, self._row.source, self._row.revision, ids, at=self._row.said_at, **others)
 
     def _spoken(self, turns: Sequence[Turn]) -> list[Wording]:
-        return [self._wording(turn["text"], [turn], speaker=messages.speaker(turn), spoken=True) for turn in turns]
+        return [self._wording(turn["text"], [turn], speaker=speaker(turn), spoken=True) for turn in turns]
 
     def _store_verbatim(self, turns: list[Turn]) -> None:
         def store(scope: ScopeTx) -> None:
@@ -162,43 +166,44 @@ class _Job:
             operations.end(scope, self._id, "done", result=[(record.id, record.version) for record in kept])
 
         texts = [wording.embedded for wording in self._spoken(turns)]
-        with self._services.indexer.preparing(self._layout, texts, self._address.payer(self._id)) as prepared:
+        with self._services.indexer.preparing(self._spec, texts, self._address.payer(self._id)) as prepared:
             self._step(store)
             self._services.index(self._address, prepared, self._id)
 
     def _extract(self, turns: list[Turn], rest: list[Turn], stack: ExitStack) -> list[str]:
-        """Journal these turns' facts as pending, and index them."""
+        """Store these turns' facts as pending, index them and give their ids. `rest` is left for the next call."""
         payer, batch = self._address.payer(self._id), uuid.uuid4().hex
-        if not self._verbatim:
-            lines = [messages.attributed(turn["text"], turn["name"]) for turn in turns]
+        backends = self._services.backends
+        if not self._verbatim and (model := backends.extraction_model):
+            lines = [attributed(turn["text"], turn["name"]) for turn in turns]
 
             def ask(system: str, request: str) -> list[str]:
                 self._check()
-                return judging.read_facts(self._services.mem0.ask("extraction", system, request, payer))
+                return judging.read_facts(model.ask("extraction", system, request, payer))
 
-            texts = extraction.extract(self._services.mem0.memory, lines, from_micros(self._row.said_at).date(), ask)
-            found = [self._wording(part, turns, inferred=True) for text in texts for part in messages.split(text)]
+            texts = backends.extractor(lines, from_micros(self._row.said_at).date(), ask)
+            found = [self._wording(part, turns, inferred=True) for text in texts for part in split(text)]
         else:
             found = self._spoken(turns)
 
-        def store(scope: ScopeTx) -> list[Any]:
+        def store(scope: ScopeTx) -> Result:
             made = [FactRow(wording, uuid.uuid4().hex, "pending", wording.at, batch=batch) for wording in found]
             result = [(lifecycle.create(scope, record).id, 1) for record in made]
             scope.run(_SET, operation=self._id, turns=rest)
             operations.change(scope, self._id, result=self._result + result)
             return result
 
-        # Committed before it is embedded, so that no later failure pays for the extraction again.
+        # The facts are committed before they are embedded, so that no later failure pays for the extraction again.
         added = self._step(store)
         self._result += added
         if found:
-            preparing = self._services.indexer.preparing(self._layout, [wording.embedded for wording in found], payer)
+            preparing = self._services.indexer.preparing(self._spec, [wording.embedded for wording in found], payer)
             self._prepared = stack.enter_context(preparing)
             self._services.index(self._address, self._prepared, self._id)
         return [id_ for id_, _ in added]
 
     def _settle(self, id_: str) -> None:
-        """Review a fact and apply the policy; again, if another writer gets in between."""
+        """Review a pending fact and apply the policy. Start again if another writer changes what the review read."""
         policy = self._policy
         for _ in range(review.ATTEMPTS if policy != "manual" else 0):
             try:
@@ -224,7 +229,7 @@ class _Job:
             raise stale()
 
     def _resolve(self, found: Review, decision: Decision | None) -> None:
-        def apply(scope: ScopeTx) -> list[Any]:
+        def apply(scope: ScopeTx) -> Result:
             kept = resolve(scope, found.fact.id, found.id, decision)
             result = [(kept.id, kept.version) if each[0] == found.fact.id else each for each in self._result]
             operations.change(scope, self._id, result=result)

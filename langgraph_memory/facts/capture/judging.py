@@ -1,4 +1,4 @@
-"""What a model is asked in a review, how its replies are read, and which proposal follows. Pure."""
+"""What a model is asked in a review, how its replies are read, and which proposal follows. Nothing here does I/O."""
 
 import json
 import re
@@ -92,6 +92,7 @@ def _unusable(purpose: str) -> ProviderError:
 
 
 def propose(labels: Iterable[Label]) -> Decision | None:
+    """Give the decision that follows from a fact's labels, or None if they are uncertain or disagree."""
     telling = [label for label in labels if label != "independent"]
     if not telling:
         return "activate"

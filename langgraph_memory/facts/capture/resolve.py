@@ -40,7 +40,7 @@ def decide(
     decision: Decision | None,
     targets: Sequence[str] | None,
 ) -> Fact:
-    """`resolve` for a caller, who may have no review yet, or one that other writes have left standing."""
+    """Run `resolve` for a caller. Make a review if there is none, and accept an older one if it is still valid."""
 
     def once(scope: ScopeTx) -> list[Fact]:
         return operations.once(scope, request, lambda: [resolve(scope, id_, review_id, decision, targets)])
@@ -61,25 +61,25 @@ def decide(
 def resolve(
     scope: ScopeTx, id_: str, review_id: str | None, decision: Decision | None, targets: Sequence[str] | None = None
 ) -> FactRow:
-    """Returns the fact that stands for the pending one: itself, or the one that it duplicates."""
-    record, notes = review.pending(scope, id_), StoredReview.load(scope, id_)
-    if review_id is not None and (notes is None or notes.id != review_id):
+    """Apply a decision to a pending fact. Returns that fact or, if it is a duplicate, the fact that it repeats."""
+    record, stored = review.pending(scope, id_), StoredReview.load(scope, id_)
+    if review_id is not None and (stored is None or stored.id != review_id):
         raise stale()
     start = len(scope.touched)
     if decision == "reject":
         lifecycle.disable(scope, record, "rejected")
         kept = record
     else:
-        read = review.unchanged(scope, notes) if notes else None
-        if notes is None or read is None or review.newcomers(scope, record, notes):
+        read = review.unchanged(scope, stored) if stored else None
+        if stored is None or read is None or review.newcomers(scope, record, stored):
             raise stale()
-        chosen = decision or review.to_review(record, notes, read).proposal
+        chosen = decision or review.to_review(record, stored, read).proposal
         if chosen is None:
             raise InvalidInputError(
                 "no_proposal",
                 "This review has no proposal. Decide: activate, duplicate, supersede, conflict or reject.",
             )
-        others = [] if chosen == "activate" else _targets(notes, read, chosen, targets)
+        others = [] if chosen == "activate" else _targets(stored, read, chosen, targets)
         kept = _apply(scope, record, chosen, others, by_date=decision is None)
     scope.save(record, "resolve")
     _update_siblings(scope, record, kept, scope.touched[start:])
@@ -87,10 +87,14 @@ def resolve(
 
 
 def _targets(
-    notes: StoredReview, read: dict[str, FactRow], decision: str, named: Sequence[str] | None
+    stored: StoredReview, read: dict[str, FactRow], decision: str, named: Sequence[str] | None
 ) -> list[FactRow]:
-    """Those named; else the neighbours with that label; else those not independent; else the only one."""
-    labels = {id_: label for id_, (_, label) in notes.read.items()}
+    """Choose the neighbours that a decision applies to.
+
+    The first of these that is not empty wins: those that the caller named, those labelled with the decision, those
+    labelled as a duplicate, replacement or conflict, and a sole neighbour that is uncertain or stands alone.
+    """
+    labels = {id_: label for id_, (_, label) in stored.read.items()}
     judged = [id_ for id_, label in labels.items() if label not in ("independent", "uncertain")]
     unsure = [id_ for id_, label in labels.items() if label == "uncertain"] or list(labels)
     ids = named or [id_ for id_ in judged if labels[id_] == decision] or judged or (unsure if len(unsure) == 1 else [])
@@ -130,20 +134,20 @@ def _apply(scope: ScopeTx, record: FactRow, decision: Decision, others: list[Fac
 def _update_siblings(scope: ScopeTx, record: FactRow, kept: FactRow, changed: Sequence[FactRow]) -> None:
     """A turn's facts were judged together, so resolving one must not make the others' reviews stale."""
     for sibling in review.siblings(scope, record) if record.batch else ():
-        if not (notes := StoredReview.load(scope, sibling.id)):
+        if not (stored := StoredReview.load(scope, sibling.id)):
             continue
         for other in changed:
-            if other.id not in notes.read or notes.read[other.id][0] != other.version - 1:
+            if other.id not in stored.read or stored.read[other.id][0] != other.version - 1:
                 continue
-            label = notes.read[other.id][1]
+            label = stored.read[other.id][1]
             if other.state == "active":
-                notes.read[other.id] = other.version, label
+                stored.read[other.id] = other.version, label
             elif label == "independent" or other.reason == "rejected":
-                del notes.read[other.id]
+                del stored.read[other.id]
             elif other is record and kept is not record:
-                notes.read[kept.id] = kept.version, label
-                del notes.read[other.id]
+                stored.read[kept.id] = kept.version, label
+                del stored.read[other.id]
             elif label == "supersede" and other.reason == "superseded":
-                del notes.read[other.id]
-            # Otherwise it repeats or contradicts a fact that has gone, and does need another look.
-        notes.save(scope, sibling.id)
+                del stored.read[other.id]
+            # Otherwise the sibling repeats or contradicts a fact that has gone, and does need a new review.
+        stored.save(scope, sibling.id)

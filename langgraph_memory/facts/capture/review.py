@@ -1,4 +1,7 @@
-"""Reviewing pending facts against their neighbours, and journaling what was found."""
+"""Reviewing pending facts against their neighbours, and journaling what was found.
+
+A fact's *neighbours* are the usable facts most like it. Its *siblings* are the pending facts of the same extraction.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, field
@@ -37,10 +40,10 @@ _UNINDEXED = _RECENT.where(facts.c.doc.in_(select(queue.c.doc).where(queue.c.sco
 
 @dataclass
 class StoredReview:
-    """A review as it is journaled. It goes when its fact changes.
+    """A review as it is journaled. It is deleted when its fact changes.
 
     Attributes:
-        epoch: No fact that became active up to then is a neighbour, unless it is among `read`.
+        epoch: The scope's count of changes when the neighbours were found. Facts that became active later are unread.
         read: The version and label of each neighbour, by id.
     """
 
@@ -66,60 +69,60 @@ def pending(scope: ScopeTx, id_: str) -> FactRow:
 
 
 def siblings(scope: ScopeTx, record: FactRow) -> list[FactRow]:
-    """The pending facts of the same extraction, itself among them."""
+    """Give the pending facts of the same extraction, including `record`."""
     return scope.where(facts.c.state == "pending", facts.c.batch == record.batch) if record.batch else [record]
 
 
-def unchanged(scope: ScopeTx, notes: StoredReview) -> dict[str, FactRow] | None:
+def unchanged(scope: ScopeTx, stored: StoredReview) -> dict[str, FactRow] | None:
     """The neighbours that a review read, if they are all as it read them."""
-    now = scope.get_many(notes.read)
+    now = scope.get_many(stored.read)
     same = all(
         id_ in now and now[id_].version == version and (now[id_].state == "pending" or now[id_].usable(scope.now))
-        for id_, (version, _) in notes.read.items()
+        for id_, (version, _) in stored.read.items()
     )
     return now if same else None
 
 
-def newcomers(scope: ScopeTx, record: FactRow, notes: StoredReview) -> set[str]:
+def newcomers(scope: ScopeTx, record: FactRow, stored: StoredReview) -> set[str]:
     """Facts that have become usable since a review, and that it knows nothing of."""
-    found = scope.records(_NEWCOMERS, epoch=notes.epoch) if scope.epoch > notes.epoch else []
+    found = scope.records(_NEWCOMERS, epoch=stored.epoch) if scope.epoch > stored.epoch else []
     return {
         other.id
         for other in found
-        if other.usable(scope.now) and other.id not in notes.read
+        if other.usable(scope.now) and other.id not in stored.read
         if not (record.batch and other.batch == record.batch and other.wording.version == 1)
     }
 
 
-def to_review(record: FactRow, notes: StoredReview, read: dict[str, FactRow]) -> Review:
-    labelled = tuple(Neighbour(read[id_].to_fact(), label) for id_, (_, label) in notes.read.items())
-    # Whether it repeats or replaces a sibling that is still pending has to wait for that sibling.
+def to_review(record: FactRow, stored: StoredReview, read: dict[str, FactRow]) -> Review:
+    labelled = tuple(Neighbour(read[id_].to_fact(), label) for id_, (_, label) in stored.read.items())
+    # A fact cannot repeat or replace a sibling that is still pending, so that label counts as uncertain for now.
     labels = [
         "uncertain" if each.fact.state == "pending" and each.label != "independent" else each.label for each in labelled
     ]
-    return Review(notes.id, record.to_fact(), labelled, judging.propose(labels))
+    return Review(stored.id, record.to_fact(), labelled, judging.propose(labels))
 
 
 def standing(services: Services, address: ScopeKey, id_: str, operation: str | None = None) -> Review | None:
     """A fact's journaled review, unless something that it read has changed or a new neighbour has become active."""
 
     def load(scope: ScopeTx) -> tuple[FactRow, StoredReview, Review, set[str], int] | None:
-        record, notes = pending(scope, id_), StoredReview.load(scope, id_)
-        read = unchanged(scope, notes) if notes else None
-        if notes is None or read is None:
+        record, stored = pending(scope, id_), StoredReview.load(scope, id_)
+        read = unchanged(scope, stored) if stored else None
+        if stored is None or read is None:
             return None
-        return record, notes, to_review(record, notes, read), newcomers(scope, record, notes), scope.epoch
+        return record, stored, to_review(record, stored, read), newcomers(scope, record, stored), scope.epoch
 
     if not (loaded := services.read(address, load)):
         return None
-    record, notes, review, new, epoch = loaded
+    record, stored, review, new, epoch = loaded
     if not new:
         return review
     if any(other.id in new for other in _neighbours(services, address, [record], None, operation)[0]):
         return None
 
     def advance(scope: ScopeTx) -> None:
-        if (current := StoredReview.load(scope, id_)) and current.id == notes.id:
+        if (current := StoredReview.load(scope, id_)) and current.id == stored.id:
             current.epoch = max(current.epoch, epoch)
             current.save(scope, id_)
 
@@ -136,7 +139,7 @@ def review(
     operation: str | None = None,
     before_call: Callable[[], object] = lambda: None,
 ) -> Review:
-    """The review that stands, or a new one. Siblings that lack one are reviewed in the same call."""
+    """Give a fact's stored review if it is still valid, or make a new one. One call also reviews its siblings."""
     if found := standing(services, address, id_, operation):
         return found
 
@@ -144,8 +147,8 @@ def review(
         family = siblings(scope, pending(scope, id_))
 
         def due(record: FactRow) -> bool:
-            notes = StoredReview.load(scope, record.id)
-            return not notes or unchanged(scope, notes) is None or bool(newcomers(scope, record, notes))
+            stored = StoredReview.load(scope, record.id)
+            return not stored or unchanged(scope, stored) is None or bool(newcomers(scope, record, stored))
 
         ordered = sorted(family, key=lambda record: record.id != id_)
         return scope.epoch, family, [record for record in ordered if record.id == id_ or due(record)][:_PER_CALL]
@@ -159,10 +162,10 @@ def review(
             labels[record.id, same[0].id] = "duplicate"
         pairs.append((record, same or [*others, *_closest_siblings(record, family)]))
     asked = [(record, others) for record, others in pairs if others and (record.id, others[0].id) not in labels]
-    if asked and services.mem0.has_model:
+    if asked and (model := services.backends.review_model):
         request, names = judging.review_request(asked)
         before_call()
-        reply = services.mem0.ask("review", judging.REVIEW_PROMPT, request, address.payer(operation))
+        reply = model.ask("review", judging.REVIEW_PROMPT, request, address.payer(operation))
         labels = judging.read_labels(reply, names) | labels
     made = []
     for record, others in pairs:
@@ -171,9 +174,9 @@ def review(
 
     def journal(scope: ScopeTx) -> None:
         now = scope.get_many(record.id for record in records)
-        for record, notes in zip(records, made, strict=True):
+        for record, stored in zip(records, made, strict=True):
             if record.id in now and now[record.id].version == record.version:
-                notes.save(scope, record.id)
+                stored.save(scope, record.id)
         pending(scope, id_)
 
     services.write(address, journal, create=False)
@@ -181,7 +184,7 @@ def review(
 
 
 def _closest_siblings(record: FactRow, family: Sequence[FactRow]) -> list[FactRow]:
-    """Earlier ones only, so that each pair is judged once."""
+    """Give the siblings most like `record`. Only earlier ones count, so that each pair is judged once."""
     return _by_shared_words(record, [other for other in family if other.seq < record.seq])[:NEIGHBOURS]
 
 
@@ -201,15 +204,15 @@ def _neighbours(
     if prepared is None or not (prepared.error or all(text in prepared.vectors for text in texts)):
         with services.indexer.preparing(services.look(address)[1], texts, address.payer(operation)) as prepared:
             return _neighbours(services, address, records, prepared, operation)
-    layout = services.look(address)[1]
+    spec = services.look(address)[1]
     found = []
     for record, text in zip(records, texts, strict=True):
-        # Read before the search: a fact that leaves the queue meanwhile is then in one or the other.
+        # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
         exact, unindexed = services.read(
             address,
             lambda scope: (lifecycle.identical(scope, record.wording), scope.records(_UNINDEXED, now=scope.now)),  # noqa: B023
         )
-        near = nearest(services, address, Query(text, NEIGHBOURS), layout, prepared.vectors.get(text))
+        near = nearest(services, address, Query(text, NEIGHBOURS), spec, prepared.vectors.get(text))
         found.append(_distinct([*exact[:1], *near.records, *unindexed, *(() if near.dense else recent[:NEIGHBOURS])]))
     return found
 

@@ -1,4 +1,7 @@
-"""Applying a scope's queued index writes, under its lease."""
+"""Applying a scope's queued index writes.
+
+One worker at a time writes a scope's vectors. It holds the scope's lease, which is its right to do so until a set time.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +25,7 @@ LEASE_SECONDS = 30.0
 WAIT_SECONDS = 2.0
 BATCH = 256
 _BATCH_CHARS = 400_000
-_GIVE_UP = 10  # failures, by when a text has been tried alone; `reconcile` starts again
+_GIVE_UP = 10  # failures; by then a text has been tried alone, and only `reconcile` tries it again
 
 _SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
 _LEASE = update(scopes).where(scopes.c.id == HERE)
@@ -41,7 +44,7 @@ _FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
 
 @dataclass(slots=True)
 class Prepared:
-    """Vectors made ahead of a commit, by text; or why there are none."""
+    """Vectors made before a commit, by text. They fit the index's `build`. `error` says why some are missing."""
 
     vectors: dict[str, Vector]
     build: str = ""
@@ -50,8 +53,10 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
+    """The batch of queued rows that a worker has taken under the lease."""
+
     scope: Row[Any]
-    layout: IndexSpec | None
+    spec: IndexSpec | None
     rows: Sequence[Row[Any]]
 
 
@@ -62,14 +67,14 @@ class Indexer:
         self._prepared: dict[int, Prepared] = {}
 
     @contextmanager
-    def preparing(self, layout: IndexSpec | None, texts: Sequence[str], payer: Payer) -> Iterator[Prepared]:
-        """Embed before a commit, so that a bad vector writes nothing. Within the block, any writer uses these."""
+    def preparing(self, spec: IndexSpec | None, texts: Sequence[str], payer: Payer) -> Iterator[Prepared]:
+        """Embed before a commit, so that a bad vector writes nothing. Any writer may use the vectors meanwhile."""
         prepared = Prepared({})
         try:
             for batch in _within_limits(list(dict.fromkeys(texts))):
-                layout, found = self._vectors.embed(layout, batch, payer)
+                spec, found = self._vectors.embed(spec, batch, payer)
                 prepared.vectors.update(zip(batch, found, strict=True))
-                prepared.build = layout.build
+                prepared.build = spec.build
         except AgentMemoryError as error:
             if error.code in FATAL:
                 raise
@@ -90,9 +95,10 @@ class Indexer:
         seize: bool = False,
         progress: Callable[[int], object] | None = None,
     ) -> bool:
-        """Work off a scope's queue. False if some is left: after `rounds` batches, or to a writer that is slow.
+        """Apply a scope's queued writes, and say whether all were applied.
 
-        With `seize`, a slow writer loses its lease instead.
+        Some are left if `rounds` batches were not enough, or if another writer is slow to give up the lease. With
+        `seize`, the lease is taken from that writer.
         """
         self._vectors.reach(None)
         with leases.holder() as me:
@@ -115,7 +121,7 @@ class Indexer:
         deadline, pause = time.monotonic() + WAIT_SECONDS, 0.002
 
         def attempt(tx: Tx) -> _Claim | bool:
-            """A claim, or whether to go on waiting."""
+            """Take the lease and give a claim. If another writer has it, say whether to go on waiting."""
             tx.lock(f"scope:{key}")
             scope = tx.execute(_SCOPE, {"key": key}).one()
             now, in_time = tx.now(), time.monotonic() < deadline
@@ -140,18 +146,18 @@ class Indexer:
         return _Claim(scope, IndexSpec.read(tx) if rows else None, rows)
 
     def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
-        layout, key = claim.layout, claim.scope.key
+        spec, key = claim.spec, claim.scope.key
         texts = {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
-        ready = [each.vectors for each in list(self._prepared.values()) if layout and each.build == layout.build]
+        ready = [each.vectors for each in list(self._prepared.values()) if spec and each.build == spec.build]
         known = {text: vectors[text] for vectors in ready for text in texts.values() if text in vectors}
         for batch in _within_limits([text for text in dict.fromkeys(texts.values()) if text not in known]):
-            layout, found = self._vectors.embed(layout, batch, payer)
+            spec, found = self._vectors.embed(spec, batch, payer)
             known.update(zip(batch, found, strict=True))
             if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
                 return
-        if layout is None:  # nothing was ever indexed, so there is nothing to drop
+        if spec is None:  # nothing was ever indexed, so there is nothing to drop
             return
-        store, prefix, scope = self._vectors.open(layout), layout.prefix(key), layout.scope(key)
+        store, prefix, scope = self._vectors.open(spec), spec.prefix(key), spec.scope(key)
         with store_errors():
             if gone := [f"{prefix}{row.doc:012x}" for row in claim.rows if not row.indexed]:
                 store.drop(gone)
@@ -163,7 +169,7 @@ class Indexer:
             tx.lock(f"scope:{claim.scope.key}")
             scope = tx.execute(_SCOPE, {"key": claim.scope.key}).one()
             if scope.holder != me:
-                self._sweep(tx, claim)
+                self._queue_again(tx, claim)
                 return None
             tx.execute(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in claim.rows])
             following = self._claim(tx, scope, me, drops_only, tx.now())
@@ -178,7 +184,7 @@ class Indexer:
         def work(tx: Tx) -> None:
             tx.lock(f"scope:{claim.scope.key}")
             if tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder != me:
-                self._sweep(tx, claim)
+                self._queue_again(tx, claim)
                 return
             tx.execute(_LEASE, {"here": claim.scope.id, "holder": None})
             failed = [{"here": claim.scope.id, "number": row.doc} for row in claim.rows if blame and row.indexed]
@@ -186,8 +192,8 @@ class Indexer:
 
         self._db.write(work)
 
-    def _sweep(self, tx: Tx, claim: _Claim) -> None:
-        """We lost the lease, and may have written after our successor. Queue those rows to be set right."""
+    def _queue_again(self, tx: Tx, claim: _Claim) -> None:
+        """Queue a batch again after losing the lease, as it may have overwritten the next holder's rows."""
         enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
 
 

@@ -9,22 +9,22 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.budgets import Accounts, Payer
+from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.facts.storage.transaction import Place, enqueue
 from langgraph_memory.ids import digest
-from langgraph_memory.index import Embedder, Mem0Client, Vector
+from langgraph_memory.index import Embedder, Store, Vector
 
 FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
-"""Faults of set-up, which raise where an outage would only degrade."""
+"""The codes of errors in the set-up. They are raised, whereas an outage only makes search fall back to keywords."""
 
 # Two unrelated sentences. Their vectors identify an embedder, and their cosine is what it gives for no relation.
 _PROBES = ["Glaciers carve deep valleys over millennia.", "Please resend invoice 4471 before Thursday!"]
 _ABOVE_UNRELATED = 0.25
-_LAYOUT, _PROBE = "facts_index", "facts_probe"
+SPEC, _PROBE = "facts_index", "facts_probe"
 _GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
 _SET = upsert(settings, replace=["value"])
 
@@ -39,7 +39,16 @@ def set_setting(tx: Tx, name: str, value: Any) -> None:
 
 @dataclass(frozen=True, slots=True)
 class IndexSpec:
-    """`name` sets this journal's rows apart in a shared store. `build` changes with each `reindex`."""
+    """How the vector index was built, as the setting named `SPEC` records it.
+
+    Attributes:
+        name: Sets this journal's rows apart in a shared store.
+        build: A new id with each `reindex`.
+        store: The `kind` of the store that holds the vectors.
+        signature: The embedder's signature.
+        size: The length of each vector.
+        floor: The lowest cosine at which a hit counts as relevant.
+    """
 
     name: str
     build: str
@@ -50,14 +59,14 @@ class IndexSpec:
 
     @classmethod
     def read(cls, tx: Tx) -> "IndexSpec | None":
-        stored = setting(tx, _LAYOUT)
+        stored = setting(tx, SPEC)
         return cls(**stored) if stored else None
 
     def scope(self, key: str) -> str:
         return f"{self.name}_{key}"
 
     def prefix(self, key: str) -> str:
-        """A row's id is this, and its wording's number in twelve hex digits."""
+        """Give the start of a scope's row ids. Each id ends with its wording's number, in twelve hex digits."""
         return str(uuid.UUID(digest(self.name, key), version=4))[:24]
 
 
@@ -72,81 +81,84 @@ def store_errors() -> Iterator[None]:
 
 
 class Vectors:
-    def __init__(self, db: Database, ledger: Accounts, client: Mem0Client) -> None:
+    """The store and the embedder, checked on each use against the spec that the index was built with."""
+
+    def __init__(self, db: Database, store: Store, embedder: Embedder) -> None:
         self.db = db
-        self.store = client
-        self.embedder = Embedder(db, ledger, client)
+        self.store = store
+        self.embedder = embedder
         self._verified = ""
 
-    def reach(self, layout: IndexSpec | None) -> None:
-        if layout and layout.store != self.store.kind:
+    def reach(self, spec: IndexSpec | None) -> None:
+        if spec and spec.store != self.store.kind:
             raise StorageError(
                 "index_elsewhere",
-                f"This memory's vectors are in another store ({layout.store}, not {self.store.kind}). "
+                f"This memory's vectors are in another store ({spec.store}, not {self.store.kind}). "
                 "Open it as before, or call reindex() to move them.",
             )
         with store_errors():
             self.store.reach()
 
-    def open(self, layout: IndexSpec) -> Mem0Client:
-        """The store, ready for use. Rows that it has lost are queued again."""
-        self.reach(layout)
+    def open(self, spec: IndexSpec) -> Store:
+        """Give the store, ready for use. Rows that it has lost are queued again."""
+        self.reach(spec)
         with store_errors():
-            if self.store.open(layout.name, layout.size):
-                self._queue_lost(layout)
+            if self.store.open(spec.name, spec.size):
+                self._queue_lost(spec)
         return self.store
 
     def embed(
-        self, layout: IndexSpec | None, texts: Sequence[str], payer: Payer, *, query: bool = False
+        self, spec: IndexSpec | None, texts: Sequence[str], payer: Payer, *, query: bool = False
     ) -> tuple[IndexSpec, list[Vector]]:
-        """Vectors that fit the index. The first call of all decides its layout."""
-        self.reach(layout)
-        if layout is None:
+        """Embed texts, checking that the vectors fit the index. If there is no index yet, this defines its spec."""
+        self.reach(spec)
+        if spec is None:
             *vectors, first, second = self.embedder.embed([*texts, *_PROBES], payer)
-            layout = self.db.write(lambda tx: self.lay_out(tx, [first, second], anew=False))
-            self._verify(layout, payer, first)
-            return layout, vectors
-        self._verify(layout, payer)
+            spec = self.db.write(lambda tx: self.define(tx, [first, second], anew=False))
+            self._verify(spec, payer, first)
+            return spec, vectors
+        self._verify(spec, payer)
         vectors = self.embedder.embed(texts, payer, query=query)
-        if len(vectors[0]) != layout.size:
+        if len(vectors[0]) != spec.size:
             raise _mismatch()
-        return layout, vectors
+        return spec, vectors
 
     def probe(self) -> list[Vector]:
         return self.embedder.embed(_PROBES, upkeep())
 
-    def lay_out(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
+    def define(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
+        """Record the spec for this store and embedder. An existing spec is kept, unless `anew` is set."""
         tx.lock("facts:layout")
-        layout = IndexSpec.read(tx)
-        if layout is None or anew:
+        spec = IndexSpec.read(tx)
+        if spec is None or anew:
             unrelated = min(max(cosine(*probes), 0), 0.9)
-            layout = IndexSpec(
-                name=layout.name if layout else f"lgm_{uuid.uuid4().hex[:16]}",
+            spec = IndexSpec(
+                name=spec.name if spec else f"lgm_{uuid.uuid4().hex[:16]}",
                 build=uuid.uuid4().hex,
                 store=self.store.kind,
                 signature=self.embedder.signature,
                 size=len(probes[0]),
                 floor=unrelated + (1 - unrelated) * _ABOVE_UNRELATED,
             )
-            set_setting(tx, _LAYOUT, asdict(layout))
+            set_setting(tx, SPEC, asdict(spec))
             set_setting(tx, _PROBE, probes[0])
-        return layout
+        return spec
 
-    def verify(self, layout: IndexSpec) -> None:
-        self._verify(layout, upkeep())
+    def verify(self, spec: IndexSpec) -> None:
+        self._verify(spec, upkeep())
 
-    def _verify(self, layout: IndexSpec, payer: Payer, probe: Vector | None = None) -> None:
-        if layout.signature == self.embedder.signature or layout.build == self._verified:
+    def _verify(self, spec: IndexSpec, payer: Payer, probe: Vector | None = None) -> None:
+        if spec.signature == self.embedder.signature or spec.build == self._verified:
             return
         probe = probe or self.embedder.embed(_PROBES[:1], payer)[0]
         stored = self.db.read(lambda tx: setting(tx, _PROBE))
         if len(probe) != len(stored) or (probe != stored and cosine(probe, stored) < 0.98):
             raise _mismatch()
-        self._verified = layout.build
+        self._verified = spec.build
 
-    def _queue_lost(self, layout: IndexSpec) -> None:
+    def _queue_lost(self, spec: IndexSpec) -> None:
         def expected(tx: Tx) -> dict[str, Place]:
-            prefixes = {row.id: layout.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
+            prefixes = {row.id: spec.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
             waiting = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc)
             rows = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~waiting.exists()))
             return {f"{prefixes[row.scope]}{row.doc:012x}": (row.scope, row.doc) for row in rows}
@@ -160,7 +172,7 @@ class Vectors:
 
 
 def upkeep() -> Payer:
-    """For calls that no user asked for. They count in the overall spending, and use up nobody's allowance."""
+    """Give a payer for calls that no user asked for. They count in the overall spending, but not in any user's."""
     return Payer(f"upkeep:{uuid.uuid4().hex}")
 
 

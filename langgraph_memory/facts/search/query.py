@@ -53,7 +53,14 @@ class Query:
 
 @dataclass(slots=True)
 class Found:
-    """`complete` is false if the vector index could not be asked, or lags behind the journal."""
+    """The best facts for a query, with scores by wording number.
+
+    Attributes:
+        dense: The cosines from the vector index.
+        keyword: The BM25 scores.
+        docs: How many wordings the scope has had.
+        complete: False if the vector index could not be asked, or lags behind the journal.
+    """
 
     records: list[FactRow]
     scores: dict[int, float]
@@ -63,28 +70,27 @@ class Found:
     complete: bool
 
 
-def search(services: Services, address: ScopeKey, query: Query) -> Hits:
-    scope, layout = services.look(address)
+def search(services: Services, scope: ScopeTx, spec: IndexSpec | None, query: Query) -> Hits:
+    """Embed the query and find its hits. `scope` and `spec` come from `Services.look`."""
+    address = scope.address
     if not scope.docs or not query.text.strip():
-        services.tend(scope)
         return Hits()
     vector: Vector | None
     try:
-        layout = layout or services.vectors.embed(None, [], address.payer())[0]
-        layout, (vector,) = services.vectors.embed(layout, [query.text], address.payer(), query=True)
-        services.vectors.open(layout)
+        spec = spec or services.vectors.embed(None, [], address.payer())[0]
+        spec, (vector,) = services.vectors.embed(spec, [query.text], address.payer(), query=True)
+        services.vectors.open(spec)
     except AgentMemoryError as error:
         if error.code in FATAL:
             raise
         report("search", error, "Search answers by keyword.")
         vector = None
-    found = nearest(services, address, query, layout, vector)
-    services.tend(scope)
+    found = nearest(services, address, query, spec, vector)
     asked = ranking.telling_terms(query.text)
 
     def hit(record: FactRow) -> Hit:
         doc, fact = record.wording.doc, record.to_fact()
-        relevant = (layout is not None and found.dense.get(doc, -1) >= layout.floor) or (
+        relevant = (spec is not None and found.dense.get(doc, -1) >= spec.floor) or (
             found.keyword.get(doc, 0) > (_RARE if found.docs > _FEW else 0)
             and not asked.isdisjoint(ranking.telling_terms(record.wording.embedded))
         )
@@ -94,17 +100,17 @@ def search(services: Services, address: ScopeKey, query: Query) -> Hits:
 
 
 def nearest(
-    services: Services, address: ScopeKey, query: Query, layout: IndexSpec | None, vector: Vector | None
+    services: Services, address: ScopeKey, query: Query, spec: IndexSpec | None, vector: Vector | None
 ) -> Found:
-    """The best `k` that may be shown. It asks the index for more and more, until enough of its rows pass."""
+    """Find the best `k` facts that may be shown. The index is asked for more rows until enough of them qualify."""
     pool = max(_POOL, 2 * query.k)
     depth, caught_up = pool + pool // 4, False
     while True:
         dense: dict[int, float] = {}
         deeper = False
-        if layout and vector:
+        if spec and vector:
             try:
-                dense, deeper = _dense(services, address, layout, vector, depth)
+                dense, deeper = _dense(services, address, spec, vector, depth)
             except AgentMemoryError as error:
                 report("search", error, "Search answers by keyword.")
                 vector = None
@@ -120,19 +126,19 @@ def nearest(
 
 
 def _dense(
-    services: Services, address: ScopeKey, layout: IndexSpec, vector: Vector, depth: int
+    services: Services, address: ScopeKey, spec: IndexSpec, vector: Vector, depth: int
 ) -> tuple[dict[int, float], bool]:
-    """Cosines by wording, and whether the index has more."""
-    store, prefix = services.vectors.open(layout), layout.prefix(address.key)
+    """Give the cosine of each of the nearest wordings, and whether the index may have more rows."""
+    store, prefix = services.vectors.open(spec), spec.prefix(address.key)
     with store_errors():
-        rows = store.nearest(layout.scope(address.key), vector, depth)
+        rows = store.nearest(spec.scope(address.key), vector, depth)
     ours = {int(row.id[24:], 16): row for row in rows if row.id.startswith(prefix)}
     scores = {doc: row.score for doc, row in ours.items() if row.intact}
     if altered := list(ours.keys() - scores.keys()):
         # Someone wrote over these rows, so their scores mean nothing. Make them again from the journal's text.
         held = services.read(address, lambda scope: scope.wordings(wordings.c.doc.in_(altered), wordings.c.indexed))
         if held:
-            _, fresh = services.vectors.embed(layout, [wording.embedded for wording in held], address.payer())
+            _, fresh = services.vectors.embed(spec, [wording.embedded for wording in held], address.payer())
             scores |= {wording.doc: cosine(vector, each) for wording, each in zip(held, fresh, strict=True)}
     return scores, len(rows) == depth
 
@@ -184,7 +190,7 @@ def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any
     then: dict[str, int] = {}
     for batch in batches({row.id for row in rows if row.version > 1}):
         for wording in scope.wordings(wordings.c.fact.in_(batch), wordings.c.indexed):
-            # An edition has one wording in the indexes, and the first holds from the fact's own start.
+            # Each correction has one wording in the indexes. The first wording holds from the fact's own start.
             if wording.fact not in then or wording.at <= at:
                 then[wording.fact] = wording.doc
     return lambda row: then.get(row.id, row.doc) == row.doc and not any(a <= at < b for a, b in row.gaps or ())

@@ -1,17 +1,17 @@
-"""Fusing the evidence for each candidate into one score. Pure."""
+"""Fusing the evidence for each candidate into one score. Nothing here does I/O."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from langgraph_memory.db.keywords import STOP_WORDS, term, words
 
-REACH = 2
-_DENSE = 0.4
-_FROM_NEAR = 0.2
+REACH = 2  # how many turns on each side of a turn add to its score
+_DENSE = 0.4  # the weight of the vector score; the keyword score has the rest
+_FROM_NEAR = 0.2  # the share that a turn gains of a nearby turn's score
 _FROM_QUESTION = 0.3  # an answer leaves out the words of the question before it
-_FROM_TALK = 0.3  # of the conversation's best turn
+_FROM_TALK = 0.3  # the share that a turn gains of the best score in its conversation
 _PAUSE = 3_600 * 1_000_000
-_NAMED = 1.5  # the query names the speaker
+_NAMED = 1.5  # the factor for a turn whose speaker the query names
 _USUAL, _LONG, _SUBSTANCE = 140, 400, 0.15  # BM25 favours short turns, which are mostly pleasantries
 _COMMON = """user assistant like want need know think make get got go going good great really please thanks thank ok
     okay yes hi hello hey tell say said thing time one well much many now today help let give use new way lot"""
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
 def fuse(
     query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
 ) -> dict[int, float]:
-    """Scores by wording: its own evidence, and for a captured turn that of the conversation around it."""
+    """Score each wording by its vector and keyword matches. A captured turn also gains from the turns around it."""
     low, high = min(dense.values(), default=0), max(dense.values(), default=0)
     best = max(keyword.values(), default=0)
     own = {doc: _DENSE * ((score - low) / (high - low) if high > low else 1) for doc, score in dense.items()}
@@ -65,7 +65,7 @@ def _talks(turns: Mapping[int, Candidate]) -> list[list[int]]:
 
 
 def telling_terms(text: str) -> set[int]:
-    """The terms whose presence in both a query and a fact is evidence in itself."""
+    """Give the terms of `text` that are uncommon enough to make a fact relevant to a query that shares one."""
     return {
         term(word) for word in words(text) if len(word) > 1 or not word.isalpha() or not word.isascii()
     } - _UNTELLING

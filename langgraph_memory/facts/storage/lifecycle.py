@@ -130,7 +130,7 @@ def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = 
 
 
 def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collection[int] = ()) -> bool:
-    """Give each fact the best wording that it has left. True if some had none."""
+    """Give each fact the best wording that it has left, or disable it. Returns True if any fact had none left."""
     left: dict[str, list[Wording]] = {id_: [] for id_ in ids}
     for batch in batches(ids):
         for wording in scope.wordings(wordings.c.fact.in_(batch), ~wordings.c.revoked):
@@ -157,7 +157,7 @@ def _revive(scope: ScopeTx) -> None:
         while ahead:
             if (id_ := ahead.pop()) not in seen:
                 seen.add(id_)
-                successor = known.get(id_)  # an erased one goes on blocking
+                successor = known.get(id_)  # An erased successor is None here, and still keeps the fact displaced.
                 if successor and successor.wording.revoked:
                     ahead += successor.successors or ()
                 else:

@@ -19,7 +19,7 @@ _LINKS = select(links).where(links.c.scope == HERE).order_by(links.c.seq)
 
 
 def end(value: object) -> End:
-    """A fact, a hit or a receipt stands for that text; an id, for whichever the fact has now."""
+    """Read one end of a link. A fact, hit or receipt names a particular text; an id names the fact's current text."""
     return (checks.fact_id(value), None) if isinstance(value, str) else checks.receipts([value])[0]
 
 

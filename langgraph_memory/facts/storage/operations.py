@@ -1,4 +1,4 @@
-"""Keys: the record by which a change is made once, however often it is asked for."""
+"""The record of each operation under its key, which makes a change happen once however often it is asked for."""
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +16,7 @@ from langgraph_memory.facts.values import Fact
 from langgraph_memory.ids import digest
 
 Result = list[tuple[str, int]]
+"""The id and version of each fact that an operation made or changed."""
 
 _FIND = select(operations).where(operations.c.scope == HERE, operations.c.id.in_(bindparam("ids", expanding=True)))
 _SET = update(operations).where(operations.c.scope == HERE, operations.c.id == bindparam("operation"))
@@ -64,7 +65,7 @@ def record(scope: ScopeTx, request: Request, result: Result, state: str = "done"
 def once(
     scope: ScopeTx, request: Request, work: Callable[[], Sequence[FactRow]], *, skip_erased: bool = False
 ) -> list[Fact]:
-    """Do `work`, or give what it gave the first time."""
+    """Do `work` and record its result. If the request was made before, give the first result instead."""
     if row := earlier(scope, [request]).get(request.id):
         return replay(scope, row.result, skip_erased=skip_erased)
     scope.operation = request.id
@@ -97,12 +98,12 @@ def change(scope: ScopeTx, id_: str, **values: Any) -> None:
 
 
 def unfinished(scope: ScopeTx, *conditions: ColumnElement[bool]) -> Sequence[Row[Any]]:
-    """Captures, oldest first."""
+    """Give the scope's unfinished captures, oldest first."""
     its = (operations.c.scope == HERE, operations.c.id == captures.c.id)
     return scope.run(select(captures).where(captures.c.scope == HERE, *its, *conditions).order_by(operations.c.at))
 
 
 def end(scope: ScopeTx, id_: str, state: str, **values: Any) -> None:
-    """Close a capture. Its text goes, and whoever is working on it can commit nothing more."""
+    """Close a capture. Its turns are deleted, and whoever is working on it can commit nothing more."""
     scope.run(_FORGET, operation=id_)
     change(scope, id_, state=state, **values)

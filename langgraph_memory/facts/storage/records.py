@@ -11,13 +11,17 @@ _MONTHS = "January February March April May June July August September October N
 
 
 def text_digest(text: str, speaker: str | None = None) -> int:
-    """Equal for texts that differ only in case or spacing."""
+    """Give a hash that is equal for texts that differ only in case or spacing."""
     return digest64(" ".join(attributed(text, speaker).casefold().split()).encode(errors="surrogatepass"))
 
 
 @dataclass
 class Wording:
-    """A row of the wordings table, whose comments explain the fields."""
+    """One text of a fact, with its source. This is a row of the wordings table, whose comments explain the fields.
+
+    A correction adds a wording, and starts a new `edition`. A second source that says the same adds a wording to the
+    current edition, and the fact falls back on that wording if the first source is revoked.
+    """
 
     text: str
     source: str | None = None

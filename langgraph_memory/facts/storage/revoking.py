@@ -12,7 +12,7 @@ from langgraph_memory.facts.values import Fact
 
 
 def revoke(tx: Tx, address: ScopeKey, request: Request, source: str, revision: str | None) -> dict[ScopeTx, list[Fact]]:
-    """The facts that it changed in each scope. Each keeps its own part of the result, for a repeat of the key."""
+    """Revoke a source, and give the changed facts by scope. Each scope records its part, in case the key recurs."""
 
     def withdraw(scope: ScopeTx) -> list[Fact]:
         def work() -> list[FactRow]:

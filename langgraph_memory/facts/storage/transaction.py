@@ -41,7 +41,7 @@ _INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wo
 
 @dataclass(frozen=True)
 class ScopeKey:
-    """Whose facts. `thread` says only which thread's budget pays."""
+    """The address of a scope: its user, project and agent. `thread` says only which thread's budget pays."""
 
     user: str
     project: str
@@ -65,7 +65,14 @@ class ScopeKey:
 
 
 class ScopeTx:
-    """Reads and writes. New rows are held back until the next statement or `flush`, so that batches go in as one."""
+    """Reads and writes one scope. New rows wait for the next statement or `flush`, and are then inserted together.
+
+    Attributes:
+        epoch: The scope's count of changes.
+        docs: The number of its latest wording.
+        touched: The facts that this transaction has saved.
+        queued: Some of its index writes are waiting.
+    """
 
     def __init__(self, tx: Tx, address: ScopeKey, row: Row[Any] | None) -> None:
         self.tx = tx
@@ -84,7 +91,7 @@ class ScopeTx:
 
     @classmethod
     def find(cls, tx: Tx, address: ScopeKey) -> Self:
-        """For reading. A scope that was never written has id 0, and no rows."""
+        """Open a scope for reading. A scope that was never written has id 0, and no rows."""
         return cls(tx, address, tx.execute(_FIND, {"key": address.key}).first())
 
     @classmethod
@@ -182,7 +189,7 @@ class ScopeTx:
         return self.docs
 
     def add_wording(self, record: FactRow, wording: Wording, *, support: bool = False) -> None:
-        """Give `record` a new text, or support for the one it has. `save` follows."""
+        """Give `record` a new text or, with `support`, another source for its text. The caller then calls `save`."""
         wording.doc, wording.fact, wording.version = self.next_number(), record.id, record.version + 1
         wording.edition = record.wording.edition if support else wording.version
         wording.digest, wording.indexed = text_digest(wording.text, wording.speaker), not support
@@ -231,7 +238,7 @@ class ScopeTx:
         self.touched.append(record)
 
     def store(self, record: FactRow) -> None:
-        """Write a fact's row as it is, for bookkeeping that is no new version."""
+        """Write a fact's row as it is, for bookkeeping that does not make a new version."""
         self.run(_UPDATE, fact=record.id, **row_of(record))
 
 

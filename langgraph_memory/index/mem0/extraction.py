@@ -1,44 +1,70 @@
-"""Mem0's extraction: `Memory.add(infer=True)`, on a copy of the client that captures the facts and stores nothing."""
+"""Extracting facts with Mem0's `Memory.add(infer=True)`, without letting Mem0 store them.
+
+Mem0 has no call that only extracts, and its configuration accepts no parts but its own. So `add` runs on a `Memory`
+whose LLM, embedder, store and history are one `_Recorder`, which stops the call as soon as Mem0 has the facts.
+tests/index/test_extraction.py holds what this relies on in Mem0.
+"""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, NoReturn
 
 from langgraph_memory.errors import StorageError
-
-Ask = Callable[[str, str], list[str]]
-"""Sends a system and a user message to the model, and gives the facts in its reply. Raises if that is unusable."""
+from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.index.models import Ask
 
 _SAID_ON = "## Observation Date\n"
 
 
-def extract(memory: Any, turns: Sequence[str], said_on: date, ask: Ask) -> list[str]:
-    """The facts that `memory`, a Mem0 client, finds in what a user said."""
-    from mem0 import Memory
+@dataclass(frozen=True, slots=True)
+class Mem0Extractor:
+    """The default `Extractor`. If a user's `client` is given, its settings apply, such as its custom instructions."""
 
-    copy, capture = object.__new__(Memory), _Capture(said_on, ask)
-    vars(copy).update(vars(memory), llm=capture, embedding_model=capture, vector_store=capture, db=capture)
-    try:
-        Memory.add(copy, [{"role": "user", "content": turn} for turn in turns], user_id="user", infer=True)
-    except _Ended:
-        pass
-    else:
-        raise StorageError("mem0_changed", "This Mem0 extracts in a way that we do not know. Install mem0ai 2.2.")
-    if capture.error:
-        raise capture.error
-    return capture.facts
+    client: Any = None
+
+    def __call__(self, turns: Sequence[str], said_on: date, ask: Ask) -> list[str]:
+        recorder = _Recorder(said_on, ask)
+        try:
+            self._memory(recorder).add(
+                [{"role": "user", "content": turn} for turn in turns], user_id="user", infer=True
+            )
+        except _Stop:
+            pass
+        else:
+            raise StorageError("mem0_changed", "This Mem0 extracts in a way that we do not know. Install mem0ai 2.2.")
+        if recorder.error:
+            raise recorder.error
+        return recorder.facts
+
+    def _memory(self, recorder: "_Recorder") -> Any:
+        """Make a `Memory` without running its constructor, which would open a store and send telemetry."""
+        load_mem0()
+        from mem0 import Memory
+        from mem0.configs.base import MemoryConfig
+
+        if self.client is None:
+            config = MemoryConfig()
+            settings = {"config": config, "api_version": config.version, "collection_name": "facts"}
+            settings |= dict.fromkeys(("custom_instructions", "reranker", "_entity_store"))
+        else:
+            # A method that was replaced on the client, as tracing does with `add`, would write to the real store.
+            settings = {name: value for name, value in vars(self.client).items() if not hasattr(Memory, name)}
+        memory = object.__new__(Memory)
+        vars(memory).update(settings, llm=recorder, embedding_model=recorder, vector_store=recorder, db=recorder)
+        return memory
 
 
-class _Ended(BaseException):
-    """Gets past Mem0's handlers, which would log an error's text or swallow it."""
+class _Stop(BaseException):
+    """Ends `Memory.add` early. Mem0 catches every `Exception`, and would log its text or swallow it."""
 
 
-class _Capture:
-    """The copy's LLM, embedder, store and history.
+class _Recorder:
+    """Stands in for the LLM, embedder, store and history of a `Memory`, and keeps the facts that Mem0 finds.
 
-    It ends the run once Mem0 has the facts, which are journaled before they are embedded. What Mem0 would do next
-    is to load spaCy, downloading its model, and to send telemetry.
+    It stops the call there because the journal stores facts before they are embedded. Mem0 would go on to load spaCy,
+    download a model for it, and send telemetry.
     """
 
     def __init__(self, said_on: date, ask: Ask) -> None:
@@ -47,7 +73,7 @@ class _Capture:
         self.error: Exception | None = None
 
     def _nothing(self, *arguments: object, **options: object) -> list[object]:
-        """Mem0 is shown no existing memories: it would skip them, and a second source would go unrecorded."""
+        """Show Mem0 no existing memories. It would skip a repeated fact, whose second source would then be lost."""
         return []
 
     get_last_messages = embed = search = _nothing
@@ -55,20 +81,21 @@ class _Capture:
     def generate_response(self, messages: list[dict[str, str]], **options: object) -> str:
         system, request = (message["content"] for message in messages)
         before, heading, after = request.rpartition(_SAID_ON)
-        if heading:  # Mem0 knows only today's date
+        if heading:  # Mem0 always writes today's date here, but imported messages were said earlier.
             request = f"{before}{heading}{self._said_on.isoformat()}{after[len('yyyy-mm-dd') :]}"
         try:
             facts = self._ask(system, request)
         except Exception as error:
             self.error = error
-            raise _Ended from None
-        # Escaped, or Mem0 would cut a <think> tag out of a fact.
+            raise _Stop from None
+        # "<" is escaped, or Mem0 would cut a <think> tag out of a fact.
         return json.dumps({"memory": [{"text": fact} for fact in facts]}).replace("<", "\\u003c")
 
     def embed_batch(self, texts: list[str], memory_action: str) -> NoReturn:
+        """Mem0 calls this with the facts that it has found."""
         self.facts = texts
-        raise _Ended
+        raise _Stop
 
     def save_messages(self, *arguments: object) -> NoReturn:
-        """Reached when there are no facts."""
-        raise _Ended
+        """Mem0 calls this when it has found no facts."""
+        raise _Stop

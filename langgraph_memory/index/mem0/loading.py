@@ -1,4 +1,4 @@
-"""Importing Mem0 without what its import does to the machine and the process."""
+"""Importing Mem0 without its side effects: a folder in the home directory, telemetry and changed warnings."""
 
 import importlib
 import importlib.util
@@ -19,7 +19,7 @@ _loading = threading.Lock()
 
 
 def load_mem0() -> None:
-    """Import it, with telemetry off unless MEM0_TELEMETRY is set. A Mem0 that the user has imported stays as it is."""
+    """Import Mem0, with telemetry off unless MEM0_TELEMETRY is set. If the user has imported it, change nothing."""
     with _loading:
         if "mem0" in sys.modules:
             return

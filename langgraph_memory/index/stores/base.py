@@ -1,4 +1,4 @@
-"""Rows of the index, and what our stores do with them. No store is given a fact's text, or a user's id."""
+"""The interface of a vector store, and its rows. No store is given a fact's text or a user's id."""
 
 import functools
 import hashlib
@@ -24,17 +24,8 @@ class Point:
 
     @property
     def payload(self) -> dict[str, Any]:
-        # In Mem0's shape. Its own searches pass over a row whose `data` is empty.
+        # The payload has Mem0's shape. Mem0's own searches skip a row whose `data` is empty, so they never give ours.
         return {"user_id": self.scope, "data": "", "mark": mark(self.vector)}
-
-
-class Row(NamedTuple):
-    """As Mem0 gives a row to a store, with its vector, or takes one from it, with its score."""
-
-    id: str
-    payload: Any
-    score: float = 0.0
-    vector: Any = None
 
 
 class Match(NamedTuple):
@@ -47,7 +38,7 @@ class Match(NamedTuple):
 
 
 def read(id_: object, payload: Mapping[str, Any] | None, score: float = 0.0, vector: Any = None) -> Match:
-    """Check a row's payload, and its vector if that was fetched."""
+    """Make a `Match` from a stored row, checking its payload, and its vector too if that was fetched."""
     payload = payload or {}
     expected = payload.get("mark")
     intact = payload.get("data") == "" and isinstance(expected, int | float)
@@ -72,29 +63,41 @@ def _direction(size: int) -> "np.ndarray[Any, Any]":
 
 
 class Store(ABC):
-    """Vectors by id, searched within a scope: what stands behind `Mem0Client`'s methods of the same names."""
+    """Vectors by id, searched within a scope. A store is thread-safe, and usable again after `close`.
+
+    Attributes:
+        kind: The name under which the journal records where its vectors are.
+        exclusive: Only one process at a time can use this store.
+    """
 
     kind: str
     exclusive = False
 
     @abstractmethod
-    def open(self, name: str, size: int) -> bool: ...
+    def open(self, name: str, size: int) -> bool:
+        """Get ready for vectors of `size`. Repeating this is cheap. Returns True, once, if rows may have been lost."""
 
     @abstractmethod
-    def put(self, rows: Sequence[Row]) -> None: ...
+    def put(self, points: Sequence[Point]) -> None:
+        """Insert rows, replacing any that have the same id."""
 
     @abstractmethod
-    def drop(self, ids: Sequence[str]) -> None: ...
+    def drop(self, ids: Sequence[str]) -> None:
+        """Delete rows. An id that does not exist is ignored."""
 
     @abstractmethod
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]: ...
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
+        """Give the rows of one scope that are closest to `vector`, best first."""
 
     @abstractmethod
-    def scan(self) -> Iterator[Match]: ...
+    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
+        """Give all rows of this index. A store that cannot list everything gives the rows of `scopes`."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def reach(self) -> None:  # noqa: B027
+        """Raise if the store is known to be out of reach, so that no embedding is paid for in vain."""
 
-    def reach(self) -> None: ...  # noqa: B027
+    def purge(self) -> None:  # noqa: B027
+        """Remove the bytes of dropped rows from the store's files, if those files are ours."""
 
-    def purge(self) -> None: ...  # noqa: B027
+    def close(self) -> None:  # noqa: B027
+        """Release the files and connections that are ours."""

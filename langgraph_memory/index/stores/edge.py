@@ -1,4 +1,4 @@
-"""Qdrant Edge: one shard in a folder. Its caller holds the lock."""
+"""Qdrant Edge: one shard in a folder. It is not thread-safe, so `EmbeddedStore` holds a lock around each call."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import qdrant_edge as edge
 
-from langgraph_memory.index.stores.base import PAGE, Match, Row, Store, Vector, read
+from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
 
 
 class EdgeStore(Store):
@@ -24,19 +24,19 @@ class EdgeStore(Store):
         self._shard = self._create(self._path)
         return True
 
-    def put(self, rows: Sequence[Row]) -> None:
-        points = [edge.Point(row.id, row.vector, row.payload) for row in rows]
-        self._shard.update(edge.UpdateOperation.upsert_points(points))
+    def put(self, points: Sequence[Point]) -> None:
+        rows = [edge.Point(point.id, point.vector, point.payload) for point in points]
+        self._shard.update(edge.UpdateOperation.upsert_points(rows))
 
     def drop(self, ids: Sequence[str]) -> None:
         self._shard.update(edge.UpdateOperation.delete_points([int(id_) if id_.isdigit() else id_ for id_ in ids]))
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         within = edge.Filter(must=[edge.FieldCondition("user_id", match=edge.MatchValue(scope))])
         request = edge.SearchRequest(edge.Query.Nearest(vector), limit, filter=within, with_payload=True)
-        return [Row(str(row.id), row.payload, row.score) for row in self._shard.search(request)]
+        return [read(row.id, row.payload, row.score) for row in self._shard.search(request)]
 
-    def scan(self) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         return (read(row.id, row.payload, vector=row.vector) for page in self._pages() for row in page)
 
     def purge(self) -> None:

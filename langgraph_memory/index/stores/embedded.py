@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from langgraph_memory.errors import StorageError
-from langgraph_memory.index.stores.base import Match, Row, Store, Vector
+from langgraph_memory.index.stores.base import Match, Point, Store, Vector
 from langgraph_memory.index.stores.qdrant import QdrantStore
 
 
@@ -54,7 +54,7 @@ class _Held:
                 raise ValueError("The index was made for other vectors.")
             lost |= store.open(name, size)
         except Exception:
-            # Absent, damaged or of another shape: the journal has all that is needed to fill a new one.
+            # The index is absent, damaged or made for other vectors. The journal can fill a new one.
             label.unlink(missing_ok=True)
             shutil.rmtree(data, ignore_errors=True)
             data.mkdir()
@@ -107,7 +107,7 @@ def _release_all() -> None:
 
 
 def _after_fork() -> None:
-    """The parent goes on holding its indexes. Ours are kept unused, since dropping one would flush it."""
+    """Leave the indexes to the parent. The child keeps its copies unused, since dropping one would flush it."""
     global _holding
     _holding = threading.RLock()
     for held in _held.values():
@@ -121,7 +121,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class EmbeddedStore(Store):
-    """One user of the folder's index. The last to close lets another process have it."""
+    """One memory's handle on the folder's index. When the last handle closes, another process can open it."""
 
     kind = "embedded"
     exclusive = True
@@ -137,21 +137,21 @@ class EmbeddedStore(Store):
         with held.lock:
             return held.open(name, size)
 
-    def put(self, rows: Sequence[Row]) -> None:
+    def put(self, points: Sequence[Point]) -> None:
         with self._using() as store:
-            store.put(rows)
+            store.put(points)
 
     def drop(self, ids: Sequence[str]) -> None:
         with self._using() as store:
             store.drop(ids)
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         with self._using() as store:
             return store.nearest(scope, vector, limit)
 
-    def scan(self) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         with self._using() as store:
-            return iter(list(store.scan()))
+            return iter(list(store.scan(scopes)))
 
     def purge(self) -> None:
         with self._using() as store:

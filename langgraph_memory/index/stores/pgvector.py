@@ -8,15 +8,15 @@ from sqlalchemy import text
 
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import StorageError
-from langgraph_memory.index.stores.base import PAGE, Match, Row, Store, Vector, read
+from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
 
 _EXTENSION = text("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")
-# Beside the journal's tables: one found further along the search path belongs to another journal.
+# The vectors go in the schema of the journal's tables. A table further along the search path is another journal's.
 _HOME = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'lgm_scopes'::regclass")
 
 
 class PgvectorStore(Store):
-    """Exact search within a scope. An HNSW index would starve the small scopes."""
+    """Searches a scope exactly. An HNSW index filters after it searches, so a small scope would get too few rows."""
 
     kind = "pgvector"
 
@@ -64,15 +64,15 @@ class PgvectorStore(Store):
         self._table, created = self._db.write(create)
         return created
 
-    def put(self, rows: Sequence[Row]) -> None:
+    def put(self, points: Sequence[Point]) -> None:
         statement = text(
             f"INSERT INTO {self._table} VALUES (CAST(:id AS uuid), :scope, CAST(:payload AS jsonb), "
             f"CAST(:vector AS {self._schema}.vector)) ON CONFLICT (id) DO UPDATE "
             "SET scope = excluded.scope, payload = excluded.payload, vector = excluded.vector"
         )
         values = [
-            {"id": id_, "scope": payload["user_id"], "payload": json.dumps(payload), "vector": str(vector)}
-            for id_, payload, _, vector in rows
+            {"id": point.id, "scope": point.scope, "payload": json.dumps(point.payload), "vector": str(point.vector)}
+            for point in points
         ]
         self._db.write(lambda tx: tx.execute_each(statement, values))
 
@@ -80,7 +80,7 @@ class PgvectorStore(Store):
         statement = text(f"DELETE FROM {self._table} WHERE id = ANY(CAST(:ids AS uuid[]))")
         self._db.write(lambda tx: tx.execute(statement, {"ids": list(ids)}))
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         statement = text(
             "SELECT id::text, payload, "
             f"vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
@@ -89,9 +89,9 @@ class PgvectorStore(Store):
         )
         params = {"scope": scope, "vector": str(vector), "size": len(vector), "limit": limit}
         rows = self._db.read(lambda tx: tx.execute(statement, params).all())
-        return [Row(row.id, row.payload, 0.0 if math.isnan(row.d) else 1 - row.d) for row in rows]
+        return [read(row.id, row.payload, 0.0 if math.isnan(row.d) else 1 - row.d) for row in rows]
 
-    def scan(self) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         statement = text(
             f"SELECT id::text, scope, payload, vector::text FROM {self._table} AS row "
             "WHERE row.id > CAST(:after AS uuid) OR :first ORDER BY row.id LIMIT :limit"

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from langgraph_memory.index.stores.base import PAGE, Match, Row, Store, Vector, read
+from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
 
 
 class QdrantStore(Store):
@@ -41,24 +41,24 @@ class QdrantStore(Store):
             self._opened = name, size
             return not exists
 
-    def put(self, rows: Sequence[Row]) -> None:
+    def put(self, points: Sequence[Point]) -> None:
         from qdrant_client.models import PointStruct
 
         self._client.upsert(
-            self._name, [PointStruct(id=row.id, vector=row.vector, payload=row.payload) for row in rows]
+            self._name, [PointStruct(id=point.id, vector=point.vector, payload=point.payload) for point in points]
         )
 
     def drop(self, ids: Sequence[str]) -> None:
         self._client.delete(self._name, [int(id_) if id_.isdigit() else id_ for id_ in ids])
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Row]:
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         from qdrant_client.models import FieldCondition, Filter, MatchValue
 
         within = Filter(must=[FieldCondition(key="user_id", match=MatchValue(value=scope))])
         found = self._client.query_points(self._name, vector, query_filter=within, limit=limit)
-        return [Row(str(row.id), row.payload, row.score) for row in found.points]
+        return [read(row.id, row.payload, row.score) for row in found.points]
 
-    def scan(self) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         return scroll(self._client, self._name)
 
     def purge(self) -> None:

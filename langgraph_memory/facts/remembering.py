@@ -1,16 +1,16 @@
-"""Starting captures, retrying them, and saying what became of them."""
+"""Starting a capture, saying what became of it, and discarding it."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import Row, insert
 
-from langgraph_memory.background import report
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import leases
-from langgraph_memory.facts.capture import job as capture
+from langgraph_memory.facts.capture import job
+from langgraph_memory.facts.capture.retry import state_of
+from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.operations import Request
@@ -33,8 +33,9 @@ def remember(
     chooser: Chooser | None = None,
     background: bool = False,
 ) -> list[Fact]:
+    """Store the user's turns as a capture, then run it. With `background`, return at once and run it there."""
     turns = user_turns(messages)
-    policy += "" if services.mem0.has_model else capture.VERBATIM
+    policy += "" if services.has_model else job.VERBATIM
     request = Request.of(address, key, kind, turns, source and (source.id, source.revision), said_at)
 
     def result(scope: ScopeTx) -> list[Fact] | None:
@@ -42,8 +43,8 @@ def remember(
         return _outcome(scope, row) if row and row.state != "queued" else None
 
     def run(me: str) -> None:
-        capture.finish(services, address, request.id, me, wait=True)
-        services.tend(scope, hopeful=True)
+        job.finish(services, address, request.id, me, wait=True)
+        recover(services, scope, hopeful=True)
 
     def later() -> None:
         with leases.holder() as me:
@@ -63,27 +64,16 @@ def remember(
     return services.read(address, lambda scope: _outcome(scope, operations.find(scope, [request.id])[request.id]))
 
 
-def retry(services: Services, address: ScopeKey, due: Callable[[Row[Any], float], bool]) -> None:
-    """Take up a scope's unfinished captures, oldest first. A failure is an event."""
-    for row in services.read(address, operations.unfinished):
-        if due(row, time.time()):
-            try:
-                with leases.holder() as me:
-                    capture.finish(services, address, row.id, me, wait=False)
-            except Exception as error:
-                report("capture", error, "The capture is kept, and will be tried again.")
-
-
 def operation(services: Services, address: ScopeKey, key: str) -> Operation | None:
     id_ = operations.operation_id(address, key)
-    scope, row, job = services.read(
-        address, lambda scope: (scope, operations.find(scope, [id_]).get(id_), capture.find(scope, id_))
+    scope, row, capture = services.read(
+        address, lambda scope: (scope, operations.find(scope, [id_]).get(id_), job.find(scope, id_))
     )
     if row is None:
         return None
-    if job:  # or a caller who polls after a restart would wait for ever
-        services.tend(scope)
-    state, error = (state_of(job, time.time()), job.error) if job else (row.state, None)
+    if capture:  # Without this, a caller who polls after a restart would wait for ever.
+        recover(services, scope)
+    state, error = (state_of(capture, time.time()), capture.error) if capture else (row.state, None)
     return Operation(key, row.kind, state, tuple(dict(row.result)), error, services.ledger.usage(operation=id_))
 
 
@@ -117,27 +107,14 @@ def _begin(
     scope.refuse_revoked(source)
     operations.record(scope, request, [], "queued")
     cited = {"source": source.id if source else None, "revision": source.revision if source else None}
-    lease = {"holder": me or None, "until": scope.now / 1e6 + capture.LEASE_SECONDS * bool(me), "failures": 0}
-    job = {"thread": scope.address.thread, "policy": policy, "turns": turns}
+    lease = {"holder": me or None, "until": scope.now / 1e6 + job.LEASE_SECONDS * bool(me), "failures": 0}
+    work = {"thread": scope.address.thread, "policy": policy, "turns": turns}
     said_at = scope.now if said_at is None else said_at
-    scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, "said_at": said_at, **cited, **lease, **job})
-
-
-def state_of(row: Row[Any], now: float) -> str:
-    if leases.held(row.holder, row.until, now):
-        return "running"
-    return "failed" if row.error else "queued"
-
-
-def is_due(row: Row[Any], now: float, *, hopeful: bool) -> bool:
-    """Whether to retry unasked. `hopeful` says that another capture has just gone through."""
-    if row.holder or not row.error:
-        return not leases.held(row.holder, row.until, now)
-    return bool(row.failures < capture.GIVE_UP and (row.until <= now or (hopeful and row.failures <= 2)))
+    scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, "said_at": said_at, **cited, **lease, **work})
 
 
 def _outcome(scope: ScopeTx, row: Row[Any]) -> list[Fact]:
-    """What a capture that has ended comes to: those of its facts that were not withdrawn, as they are now."""
+    """Give the result of a capture that has ended: its facts as they are now, less any that were withdrawn."""
     if row.state == "revoked":
         raise ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
     if row.state == "discarded":

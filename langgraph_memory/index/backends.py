@@ -1,0 +1,63 @@
+"""Choosing the store, embedder, extractor and models from the options of `AgentMemory`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+
+from langgraph_memory.budgets import Accounts, SideModel
+from langgraph_memory.db import Database
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.index import minilm
+from langgraph_memory.index.embedder import Embedder
+from langgraph_memory.index.mem0.adapters import Mem0Embeddings, Mem0Model
+from langgraph_memory.index.mem0.extraction import Mem0Extractor
+from langgraph_memory.index.mem0.store import Mem0Store
+from langgraph_memory.index.models import ChatModel, Extractor, Model
+from langgraph_memory.index.stores.base import Store
+from langgraph_memory.index.stores.embedded import EmbeddedStore
+from langgraph_memory.index.stores.pgvector import PgvectorStore
+from langgraph_memory.index.stores.qdrant import QdrantStore
+
+
+@dataclass(frozen=True, slots=True)
+class Backends:
+    """The parts that facts are indexed, extracted and reviewed with. Either both models are None, or neither is."""
+
+    store: Store
+    embedder: Embedder
+    extractor: Extractor
+    extraction_model: Model | None
+    review_model: Model | None
+
+
+def choose_backends(
+    db: Database,
+    ledger: Accounts,
+    *,
+    model: SideModel | None = None,
+    embeddings: Embeddings | None = None,
+    mem0: Any = None,
+    qdrant_url: str | None = None,
+) -> Backends:
+    """Take the parts of the user's Mem0 client, or the built-in ones that go with `db`. Nothing is opened yet."""
+    if embeddings is not None and not hasattr(embeddings, "embed_documents"):
+        kind = type(embeddings).__name__
+        raise InvalidInputError("invalid_option", f"embeddings must be a LangChain Embeddings; got {kind}.")
+    side = ChatModel(model) if model else None
+    if mem0 is None:
+        embedder = Embedder(db, ledger, minilm.SHARED if embeddings is None else embeddings)
+        return Backends(_built_in_store(db, qdrant_url), embedder, Mem0Extractor(), side, side)
+    if qdrant_url:
+        raise InvalidInputError("invalid_option", "A Mem0 client brings its own store. Give mem0 or qdrant_url.")
+    if not all(hasattr(mem0, part) for part in ("vector_store", "embedding_model", "llm")):
+        raise InvalidInputError("invalid_option", f"mem0 must be a mem0.Memory; got {type(mem0).__name__}.")
+    embedder = Embedder(db, ledger, Mem0Embeddings(mem0), identity=mem0.embedding_model)
+    theirs = Mem0Model(ledger, mem0)
+    return Backends(Mem0Store(mem0), embedder, Mem0Extractor(mem0), theirs, side or theirs)
+
+
+def _built_in_store(db: Database, qdrant_url: str | None) -> Store:
+    if qdrant_url:
+        return QdrantStore(qdrant_url)
+    return EmbeddedStore(db.backend.folder / "index") if db.backend.folder else PgvectorStore(db)
