@@ -16,7 +16,7 @@ from langchain.agents import create_agent
 from langgraph_memory.testing import ScriptedModel
 
 {setup}
-agent = create_agent(ScriptedModel(), **options)
+agent = create_agent(ScriptedModel(profile={{"max_input_tokens": 128_000}}), **options)
 config = {{"configurable": {{"thread_id": sys.argv[2], "user_id": "ana"}}}}
 agent.invoke({{"messages": [("user", "I am allergic to peanuts. What can I cook tonight?")]}}, config)
 used = resource.getrusage(resource.RUSAGE_SELF)
