@@ -1,4 +1,4 @@
-"""Taking erased messages, notes and literals out of any value."""
+"""Removing erased messages, notes and literals from any value. A *literal* is the text given to `erase(text=...)`."""
 
 import copy
 import dataclasses
@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from langchain_core.documents import Document
 from langchain_core.messages import (
@@ -35,7 +35,7 @@ _BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
 
 
 def spellings(text: str | None) -> tuple[str, ...]:
-    """A literal, and how it looks inside JSON, JSON within JSON and Python's `repr`, as tools often give it."""
+    """The literal and its escaped forms, as tool results often have it: in JSON, in nested JSON and in a `repr`."""
     if text is None:
         return ()
     forms = [text, repr(text)[1:-1], repr(f'"{text}')[2:-1]]
@@ -46,12 +46,12 @@ def spellings(text: str | None) -> tuple[str, ...]:
 
 
 def may_hold(text: str, length: int) -> bool:
-    """Whether to look in `text` for a literal of this length."""
+    """Whether to search `text` for a literal of this length. Generated ids are not searched for short literals."""
     return len(text) >= length and not (length < _BY_CHANCE and _GENERATED_ID.fullmatch(text))
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
-    """A stand-in that keeps only what a thread needs to load and to pair its tool calls."""
+    """The placeholder for an erased message. It keeps the ids and tool names that pair tool calls with results."""
     if isinstance(message, AIMessage):
         calls: list[dict[str, Any]] = [
             {"id": call["id"], "name": call["name"] or "unknown", "args": {}, "type": "tool_call"}
@@ -65,13 +65,22 @@ def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
     return (SystemMessage if isinstance(message, SystemMessage) else HumanMessage)(text, id=message.id)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Fingerprint:
-    """Recognises a literal without holding it, so that an erasure can be journaled and finished later."""
+class StoredFingerprint(TypedDict):
+    """A `Fingerprint` as JSON."""
 
     length: int
     salt: str
-    probe: int  # a byte's worth of the sum of its characters, which rules out most windows cheaply
+    probe: int
+    hashed: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """A salted hash that recognises a literal, so that an unfinished erasure can be stored without its text."""
+
+    length: int
+    salt: str
+    probe: int  # the sum of the code points modulo 256, which rules out most substrings without hashing them
     hashed: str
 
     @classmethod
@@ -79,8 +88,11 @@ class Fingerprint:
         salt = secrets.token_hex(16)
         return cls(len(literal), salt, sum(map(ord, literal)) % 256, _hash(salt, literal))
 
+    def stored(self) -> StoredFingerprint:
+        return {"length": self.length, "salt": self.salt, "probe": self.probe, "hashed": self.hashed}
+
     def remove(self, text: str) -> str:
-        """`text` with each occurrence replaced; the same object if there is none."""
+        """Replace each occurrence of the literal in `text`. Return the same object if there is none."""
         if not may_hold(text, self.length):
             return text
         import numpy as np
@@ -109,7 +121,7 @@ class Redaction:
     turns: tuple[str, ...] = ()
 
     def on_write(self, value: Any) -> Any:
-        """`apply`, to what a run is writing: it may have added to an erased turn, under ids that are not known yet."""
+        """Like `apply`, for a value that a run is writing. Messages newly added to an erased turn are removed too."""
         return self.apply(self._rest_of_turn(value) if self.turns else value)
 
     def _rest_of_turn(self, value: Any) -> Any:
@@ -140,7 +152,7 @@ class Redaction:
             hit = value.id in self.ids or (self.literals and self.apply(held := _said(value)) is not held)
             if not hit or isinstance(value, RemoveMessage):
                 return value
-            # The literal may stand in the little that a marker keeps, such as a tool's name.
+            # The literal may also occur in what a marker keeps, such as a tool's name.
             stand_in = self._names(marker(value))
             return value if value == stand_in else stand_in
         if isinstance(value, Mapping):
@@ -169,7 +181,7 @@ def _is_users(value: Any) -> bool:
 
 
 def _said(message: BaseMessage) -> list[Any]:
-    """A message without its ids, in whose random digits a short literal would be found by chance."""
+    """A message's fields without its ids, whose random digits could match a short literal by chance."""
     calls = (*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ()))
     apart = ("id", "type", "tool_call_id", "tool_calls", "invalid_tool_calls")
     fields = [value for name, value in _attributes(message).items() if name not in apart]
@@ -194,7 +206,7 @@ def dict_marker(message: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def call_marker(call: dict[str, Any]) -> dict[str, Any]:
-    """A tool call without its arguments, which a request for approval describes in words as well."""
+    """A tool call without its arguments. An approval request also loses its description, which repeats them."""
     return call | {"args": {}} | ({"description": ERASED} if "description" in call else {})
 
 
@@ -229,7 +241,7 @@ def descend(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _as_text(value: Any, change: Callable[[Any], Any]) -> Any:
-    """For the things that LangGraph stores as one string."""
+    """Apply a change to an object that LangGraph serializes as a single string."""
     make: Callable[[Any], Any] = type(value)
     if isinstance(value, BaseException):
         # Its repr is what is stored, and that escapes some characters, so look at the arguments too.

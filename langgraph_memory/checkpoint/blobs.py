@@ -1,8 +1,12 @@
-"""A thread's blobs: pieces stored once, under a number.
+"""Storing each part of a thread's checkpoints only once.
 
-Rows hold *nodes*. A node is a piece in which any part may be replaced by the number of a blob, itself a node. Two
-kinds exist only here: a RUN stands for its parts, in place, and a JOIN for their bytes, joined. A blob is found
-again by a keyed hash of its content.
+codec.py splits a value into *pieces*. A *blob* is a piece that has a row of its own and a number, so that many
+checkpoints can refer to it. A *node* is a piece as it is stored: any part of it may be replaced by a blob's number. A
+list of three messages, for example, is stored as the node `(LIST, 1, 2, 3)`.
+
+Two kinds of node exist only in storage. A RUN is a stretch of a long sequence, whose parts are spliced back in place
+when it is loaded. A JOIN is a long byte string in chunks, which are concatenated. A keyed hash of each blob's content
+shows whether a piece is already stored.
 """
 
 import hashlib
@@ -27,11 +31,11 @@ _FEW, _MANY = 4, 128
 
 
 def _among(query: Any, column: ColumnElement[Any]) -> dict[int, Statement]:
-    """`query` with IN lists of fixed lengths, which unlike others can be compiled and prepared once."""
+    """Variants of `query` with IN lists of fixed lengths, so that each is compiled and prepared only once."""
     return {size: query.where(column.in_([bindparam(f"k{slot}") for slot in range(size)])) for size in (_FEW, _MANY)}
 
 
-_INLINE = 64  # bytes; a shorter leaf is smaller than the keys of a row
+_INLINE = 64  # bytes; a shorter value stays in its parent, since a row's keys would take more space
 _MINE = blobs.c.thread == bindparam("thread")
 _NUMBERED = blobs.c.number.in_(bindparam("numbers", expanding=True))
 _TOP = select(func.max(blobs.c.number)).where(_MINE).scalar_subquery()
@@ -41,14 +45,19 @@ _PUT = upsert(blobs, replace=["digest", "data"])
 _DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
 _SOME = _among(_DATA, blobs.c.number)
 _RANGE = _DATA.where(blobs.c.number.between(bindparam("low"), bindparam("high")))
-# The sum hides the primary key, with which Postgres would scan the whole thread while its statistics lag.
+# Adding 0 keeps Postgres from using the primary key, with which it would scan the whole thread while its statistics are
+# out of date.
 _FIND = _among(select(blobs.c.digest, blobs.c.number).where(blobs.c.thread + 0 == bindparam("thread")), blobs.c.digest)
 _NUMBERS = select(blobs.c.number).where(_MINE)
 _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 
 
 class Vault:
-    """One thread's blobs, within one transaction. The cache learns of them only once that has committed."""
+    """Reads and writes one thread's blobs within one transaction. The cache is updated only after the commit.
+
+    The thread's *epoch* is a random number that is replaced whenever a blob is changed or deleted. A process trusts its
+    cached blobs only while the epoch is the one that it cached them under.
+    """
 
     def __init__(self, tx: Tx, thread: Thread, codec: Codec, cache: Cache, *, read_only: bool = False) -> None:
         self.tx, self.thread, self.codec = tx, thread, codec
@@ -68,16 +77,20 @@ class Vault:
             epoch = self._new_epoch()
         stamp = (epoch, thread.generation, codec.cipher)
         known = cache.get(thread.id)
-        # The top falls within an epoch only if the database has been put back to an earlier time.
+        # `top` is the highest blob number. Within an epoch it falls only if the database was restored from a backup.
         if known is None or known.stamp != stamp or (tx.writes and known.top > self._top):
             known = Known(stamp, codec.unseal(self._sealed) if self._sealed else b"")
         self._known = known
         tx.after_commit.append(lambda: cache.keep(thread.id, known, self._learnt))
 
     def store(self, pieces: Sequence[Piece], replace: Mapping[int, Piece] | None = None) -> list[Node]:
-        """Store what is new in `pieces`, and give their nodes. `replace` gives existing numbers a new content."""
+        """Store the parts of `pieces` that are new, and return a node for each piece.
+
+        `replace` maps the numbers of existing blobs to their new content.
+        """
         while True:
-            # Suppose that all which the cache lacks is new, then ask once. Only a cold cache needs another round.
+            # Assume that every piece missing from the cache is new, and check that with one query. If the database
+            # already has some of them, lay the pieces out again with their numbers.
             self._new = {}
             nodes = [self._node(piece) for piece in pieces]
             changed = {content: self._layout(content) for content in (replace or {}).values()}
@@ -112,7 +125,7 @@ class Vault:
         return self._new[content][0]
 
     def _layout(self, content: Piece) -> Node:
-        """How a blob is written: a long text apart from what surrounds it, and anything huge in chunks."""
+        """The node to store for a blob. A long text is split from the fields around it, and huge data is chunked."""
         if not isinstance(content, bytes) or len(content) < SMALL:
             return content
         text = main_text(content)
@@ -163,10 +176,10 @@ class Vault:
         return expand(nodes)
 
     def fetch(self, numbers: Sequence[int]) -> dict[int, Piece]:
-        """Blobs as they are written."""
+        """Read blobs by number, as stored: the numbers inside them are not resolved."""
         rows = self._rows
         if missing := [number for number in numbers if number not in rows]:
-            # A message's text lies just before it, so a dense range brings the next level too.
+            # A message's text is numbered just before the message, so reading a dense range fetches the texts too.
             low, high = min(missing) - 1, max(missing)
             if high - low <= 5 * len(missing):
                 rows |= {row[0]: row[1] for row in self.tx.rows(_RANGE, {**self._key, "low": low, "high": high})}
@@ -184,7 +197,7 @@ class Vault:
             yield from self.tx.rows(queries[size], self._key | slots)
 
     def sweep(self, roots: Iterable[Node]) -> None:
-        """Delete the blobs that `roots` do not lead to."""
+        """Delete the blobs that cannot be reached from `roots`."""
         self._rows.clear()
         level, live = list(roots), set[int]()
         while numbers := references(level) - live:
@@ -196,7 +209,7 @@ class Vault:
         self.invalidate()
 
     def invalidate(self) -> None:
-        """Make every process forget what it knows of these blobs. This vault must not store or load afterwards."""
+        """Make every process drop these blobs from its cache. This vault must not store or load afterwards."""
         self._new_epoch()
         self.tx.after_commit.append(lambda: self._cache.forget(self.thread.id))
 
@@ -207,7 +220,7 @@ class Vault:
 
 
 def references(nodes: Sequence[Any]) -> set[int]:
-    """The numbers that stand in `nodes` themselves."""
+    """The blob numbers that appear directly in `nodes`, without following them."""
     numbers: set[int] = set()
     while nodes:
         numbers.update([node for node in nodes if type(node) is int])
@@ -216,7 +229,7 @@ def references(nodes: Sequence[Any]) -> set[int]:
 
 
 def frozen(node: Any) -> Any:
-    """A node as msgpack gave it back, with its lists made tuples again."""
+    """Turn the lists in a node that msgpack decoded back into tuples."""
     if type(node) is not list:
         return node
     return tuple(map(frozen, node) if list in map(type, node) else node)

@@ -1,4 +1,4 @@
-"""What this process knows of threads' blobs. It holds bytes, never live objects, and is checked at each use."""
+"""This process's cache of threads' blobs (see blobs.py). It holds bytes, so a caller cannot mutate an entry."""
 
 import threading
 from collections import OrderedDict
@@ -13,7 +13,11 @@ _ENTRY_BYTES, _THREAD_BYTES = 200, 1000
 
 @dataclass(slots=True)
 class Known:
-    """Committed blobs of one thread. Within one epoch a number always means the same, so this only grows."""
+    """The cached, committed blobs of one thread.
+
+    `stamp` includes the thread's epoch, and is compared with the database at each use. Within one epoch a blob never
+    changes, so entries are only ever added.
+    """
 
     stamp: tuple[object, ...]
     secret: bytes
@@ -24,7 +28,7 @@ class Known:
 
 
 class Cache:
-    """Forgets the least recently used threads first."""
+    """Holds up to `LIMIT` bytes, and drops the least recently used threads first."""
 
     def __init__(self) -> None:
         self._threads: OrderedDict[int, Known] = OrderedDict()

@@ -1,4 +1,4 @@
-"""Cutting sequences where their content says, so that an append, an edit or a removal changes only nearby chunks."""
+"""Content-defined chunking: an append, an edit or a removal in a sequence changes only the chunks near it."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,9 +12,10 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 def fold(nodes: list[Any], store: Callable[[tuple[Any, ...]], int]) -> list[Any]:
-    """Replace runs of `nodes` by what `store` gives for them, level by level, until only a few are left.
+    """Shorten a long list of nodes by storing stretches of it as blobs, level by level, until only a few are left.
 
-    The unfinished end of each level stays as it is, so most appends store nothing.
+    `store` stores one stretch and returns its number. The unfinished stretch at the end of each level stays inline, so
+    most appends store no new blob.
     """
     tail: list[Any] = []
     while len(nodes) > _SHORTEST_RUN * 2:
@@ -31,7 +32,7 @@ def fold(nodes: list[Any], store: Callable[[tuple[Any, ...]], int]) -> list[Any]
 
 
 def cut(data: bytes) -> Iterator[bytes]:
-    """Chunks of `data`, each ending where a hash of the next 8 bytes is least."""
+    """Split `data` into chunks. Each ends at the position where a hash of the next 8 bytes is lowest."""
     start = 0
     while len(data) - start > LONGEST_CHUNK:
         import numpy as np

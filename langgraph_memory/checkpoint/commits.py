@@ -1,6 +1,6 @@
-"""Letting writes to one thread that are waiting at the same moment share a commit.
+"""Group commit: concurrent writes to one LangGraph thread share a transaction.
 
-LangGraph saves a step's writes and its checkpoint from several threads at once, and the commit is most of the cost.
+LangGraph saves a step's writes and its checkpoint from several workers at once, and the commit is most of the cost.
 """
 
 import os
@@ -27,7 +27,7 @@ class Commits:
         self._lines: WeakValueDictionary[tuple[int, str], _Line] = WeakValueDictionary()
 
     def write(self, thread: str, work: Work) -> None:
-        """As `db.write`, for work that is safe to repeat. It is durable when this returns."""
+        """Like `db.write`, but `work` must be safe to run twice. The write is durable when this returns."""
         if self._db.in_transaction:
             self._db.write(work)
             return
@@ -45,7 +45,7 @@ class Commits:
         batch: list[Work] = []
 
         def together(tx: Tx) -> None:
-            # Those that arrive while the first are being written come along too, up to a point.
+            # A second pass picks up the writes that arrived during the first.
             batch.clear()
             for _ in range(2):
                 for work in [work for work in list(line.waiting) if work not in batch]:
@@ -57,7 +57,7 @@ class Commits:
         except Exception:
             if batch in ([], [own]):
                 raise
-            # The fault may be another's, who will meet it alone in their turn.
+            # Another caller's write may have caused the failure, so retry ours alone. The others retry their own.
             self._db.write(own)
         else:
             for work in batch:

@@ -1,4 +1,4 @@
-"""DeltaChannel keeps no value in most checkpoints: it replays its ancestors' writes since its last snapshot."""
+"""Support for LangGraph's DeltaChannel, which rebuilds its value by replaying the writes since its last snapshot."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -64,7 +64,7 @@ def needed(
     doomed: Collection[Key],
     channels: set[str],
 ) -> set[Key]:
-    """Those of the `doomed` checkpoints that hold a snapshot or a write which some other checkpoint replays."""
+    """The checkpoints in `doomed` that must be kept, because another checkpoint replays their snapshot or writes."""
     written: dict[Key, set[str]] = defaultdict(set)
     for task in tasks:
         written[task.ns, task.checkpoint] |= {write.channel for write in task.writes}

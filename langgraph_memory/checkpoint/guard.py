@@ -1,4 +1,4 @@
-"""Telling a run that began after an erasure from one that the erasure overtook."""
+"""Telling a run that began after an erasure from one that was already in progress. See `db.threads.Guard`."""
 
 import threading
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from langgraph_memory.db import Tx
 from langgraph_memory.db.threads import Thread
 
-Held = tuple[str, Callable[[], None]]  # the checkpoint that a write waits for, and the write
+Held = tuple[str, Callable[[], None]]  # the id of the checkpoint that a write belongs to, and the write
 
 _THREADS, _WRITES = 1024, 16
 
@@ -33,13 +33,13 @@ class Readers:
         return (thread.id, thread.generation) in self._held
 
     def hold(self, thread: Thread, checkpoint: str, write: Callable[[], None]) -> None:
-        """Keep a write that a closed thread refused: it may have outrun the checkpoint that opens the thread again."""
+        """Keep a write that a closed thread refused, in case the checkpoint that reopens the thread arrives next."""
         with self._lock:
             if (held := self._held.get((thread.id, thread.generation))) is not None:
                 held[:] = [*held[1 - _WRITES :], (checkpoint, write)]
 
     def release(self, tx: Tx, thread: Thread, checkpoint: str) -> None:
-        """Make the writes that were held for a checkpoint, now that it has been accepted."""
+        """Apply the writes that were held for a checkpoint, now that the checkpoint has been accepted."""
         held = self._held.get((thread.id, thread.generation), [])
         if due := [entry for entry in held if entry[0] == checkpoint]:
             for _, write in due:

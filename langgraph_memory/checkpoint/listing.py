@@ -19,7 +19,7 @@ Address = tuple[str, str, str]  # thread, namespace and checkpoint id
 def addresses(
     tx: Tx, thread: str | None, ns: str | None, id_: str | None, before: str | None, limit: int | None
 ) -> list[Address]:
-    """Newest first. An argument that is None does not narrow the list."""
+    """The addresses of the matching checkpoints, newest first. An argument that is None matches everything."""
     c = checkpoints.c
     equal = ((threads.c.name, thread), (c.ns, ns), (c.id, id_))
     query = select(threads.c.name, c.ns, c.id).join_from(checkpoints, threads, c.thread == threads.c.id)
@@ -30,7 +30,7 @@ def addresses(
 
 
 def page(open_: Callable[[str], Vault | None], wanted: Sequence[Address], filter_: Mapping[str, Any]) -> list[Loaded]:
-    """Those of the `wanted` checkpoints that still exist and whose metadata matches, in the same order."""
+    """Load the `wanted` checkpoints that still exist and whose metadata matches, in the same order."""
     groups = defaultdict(list)
     for thread, ns, id_ in wanted:
         groups[thread, ns].append(id_)

@@ -33,7 +33,7 @@ _PUT_TASK = upsert(writes, replace=["data"])
 
 @dataclass(slots=True)
 class CheckpointRow:
-    """A checkpoint. Its values are pieces on the way in and out, and nodes in between."""
+    """One checkpoint. Its values are pieces before storing and after loading, and nodes in the row (see blobs.py)."""
 
     ns: str
     id: str
@@ -134,7 +134,11 @@ def save_task(vault: Vault, task: Task) -> None:
 
 
 def add_task(vault: Vault, task: Task) -> None:
-    """Write a task whose values are nodes. If it has written before, special writes replace and others do not."""
+    """Store a task's writes, whose values are nodes.
+
+    If the task has written before, LangGraph's special writes, such as errors and interrupts, replace the earlier ones.
+    Ordinary writes keep their first value.
+    """
     if vault.tx.run(_ADD_TASK, _task_row(vault, task)):
         return
     (stored,) = _tasks(vault, _TASK, ns=task.ns, id=task.checkpoint, task=task.id)

@@ -1,4 +1,4 @@
-"""The checkpoints' part of erasure and export. Each function runs in the caller's transaction."""
+"""Editing a thread's checkpoints for erasure, and reading them for export, in the caller's transaction."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -43,8 +43,8 @@ class Rewritten:
 
     Attributes:
         values: Distinct messages and other values.
-        checkpoints: Checkpoints that showed one of them, in their state or metadata.
-        writes: Pending writes that did.
+        checkpoints: Checkpoints that held a changed value, in their state or metadata.
+        writes: Pending writes that held a changed value.
         undecodable: Rows or values that this serde cannot read, and that were left as they are.
     """
 
@@ -102,7 +102,7 @@ def rewrite(
             records.save_task(vault, task)
             writes += touched
     vault.store([], replace=edit.blobs())
-    # Even with no edit: a write that was ignored as a repeat may have left blobs that nothing leads to.
+    # Sweep even if nothing was edited: a write that was ignored as a repeat may have left unreferenced blobs.
     vault.sweep(records.roots(stored.records, stored.tasks))
     return Rewritten(len(edits), checkpoints, writes, undecodable)
 
@@ -161,7 +161,7 @@ class _Stored:
         self.leaves: dict[int, Any] = dict(zip(leaves, vault.load([*leaves]), strict=True))
 
     def values(self) -> tuple[dict[bytes, Any], int]:
-        """The value of each distinct leaf, and how many have none that this serde can give."""
+        """Decode each distinct leaf. Also return the number of leaves that this serializer cannot decode."""
         leaves = {*self.leaves.values(), *_inline((0, *self._roots, *self.branches.values()))}
         values = {}
         for leaf in leaves:
@@ -179,12 +179,16 @@ def _inline(node: tuple[Any, ...]) -> Iterator[bytes]:
 
 
 def _data_from(node: tuple[Any, ...]) -> int:
-    """A node begins with its kind. A `Send` then names a node of the graph, without which the thread cannot resume."""
+    """The index at which a node's editable data begins.
+
+    The first item is the node's kind. In a `Send` the second names a graph node, without which the thread cannot
+    resume.
+    """
     return 2 if node[0] == SEND else 1
 
 
 class _Edit:
-    """Swaps leaves where they lie. Blobs keep their numbers, so the work is linear in what is stored."""
+    """Replaces leaves in place. Blobs keep their numbers, so the work is linear in what is stored."""
 
     def __init__(self, stored: _Stored, edits: dict[bytes, bytes]) -> None:
         self._stored, self._edits = stored, edits

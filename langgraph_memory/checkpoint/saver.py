@@ -177,7 +177,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         metadata = get_checkpoint_metadata(config, metadata)
         run = metadata.get("run_id")
         header = codec.leaf({key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")})
-        # Every channel, whatever `new_versions` says: a node may have mutated one that it did not write.
+        # Store every channel, not just those in `new_versions`: a node may have mutated a value that it did not write.
         values = {channel: codec.split(value) for channel, value in checkpoint["channel_values"].items()}
         given = CheckpointRow(
             ns, checkpoint["id"], parent, str(run) if run else None, header, codec.leaf(metadata), values
@@ -261,7 +261,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
         The earlier checkpoints that a `DeltaChannel` replays are kept too.
         """
-        if strategy not in ("keep_latest", "delete", "delete_all"):  # the last is the server's word
+        if strategy not in ("keep_latest", "delete", "delete_all"):  # LangGraph's server says "delete_all"
             raise InvalidInputError("invalid_strategy", f'The strategy is "keep_latest" or "delete", not {strategy!r}.')
         for name in _ids(thread_ids, "thread id"):
             if strategy == "keep_latest":
@@ -326,12 +326,12 @@ class JournalSaver(BaseCheckpointSaver[str]):
         for task, channel, value in item.pending_writes or ():
             tasks.setdefault(task, []).append((channel, value))
         for position, (task, writes) in enumerate(tasks.items()):
-            # Savers do not give out task paths or indexes, but they give the writes in the order of these.
+            # A saver's API does not return task paths or write indexes, but it returns the writes sorted by them.
             writes.sort(key=lambda write: write[0] in WRITES_IDX_MAP)
             self.put_writes(records.config_of(name, ns, id_), writes, task, f"{position:08}")
         return True
 
-    # mypy takes `self` in these for an argument that an override narrows.
+    # Mypy wrongly reports `self` in these async methods as an argument that the override narrows.
     aclose = twin(close)
     aget_tuple = twin(get_tuple)  # type: ignore[arg-type]
     aget_delta_channel_history = twin(get_delta_channel_history)  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ _DELETES = [
 
 
 def clear(tx: Tx, thread: Thread) -> int:
-    """Delete all of a thread's checkpoints and writes, and nothing else of it. Gives the number of checkpoints."""
+    """Delete a thread's checkpoints and writes, but not its history. Return the number of checkpoints deleted."""
     counts = [tx.execute(delete(table).where(table.c.thread == thread.id)).rowcount for table in _TABLES]
     return counts[0]
 
@@ -45,7 +45,8 @@ def drop(vault: Vault, choose: Callable[[Collection[CheckpointRow]], set[Key]]) 
     tasks = records.every_task(vault)
     if channels := delta.channels_of(vault.codec, stored.values()):
         doomed -= delta.needed(vault.codec, stored, tasks, doomed, channels)
-        # Replay follows parents, so close the gaps.
+        # A DeltaChannel replays along parent links, so link each remaining checkpoint to its nearest remaining
+        # ancestor.
         for key, record in stored.items():
             if key not in doomed and (record.ns, record.parent) in doomed:
                 skipped = set()
@@ -60,14 +61,14 @@ def drop(vault: Vault, choose: Callable[[Collection[CheckpointRow]], set[Key]]) 
 
 
 def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
-    """Give an unused thread its own copy of all that `source` has."""
+    """Copy the checkpoints, writes and blobs of `source` to an unused thread."""
     used = tx.execute(select(checkpoints.c.id).where(checkpoints.c.thread == target.id).limit(1)).first()
     if used or target.project or target.generation or target.owner not in (None, source.owner) or source == target:
         raise ConflictError("thread_exists", f"Thread {target.name!r} is in use. Copy to a new id, or delete it first.")
     clear(tx, target)
     for table in _TABLES:
         threads.copy_rows(tx, table, source, target)
-    # The runs belong to the original, and deleting one must not reach into the copy.
+    # The copy gets no run ids, so that deleting one of the original's runs leaves the copy alone.
     tx.execute(update(checkpoints).where(checkpoints.c.thread == target.id).values(run=None))
     return threads.copy(tx, source, target)
 

@@ -1,4 +1,4 @@
-"""The commands and their options. Each imports its work only when it runs, which keeps `--help` instant."""
+"""The commands and their options. Each command imports its code only when it runs, which keeps `--help` fast."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated

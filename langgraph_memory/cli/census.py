@@ -1,4 +1,4 @@
-"""Who and what a memory holds, in numbers."""
+"""Counts of the users, facts and threads in a memory."""
 
 from collections import defaultdict
 from typing import Any
@@ -21,7 +21,7 @@ def knows(memory: AgentMemory, user: str) -> bool:
 
 
 def thread_names(memory: AgentMemory, user: str | None = None) -> list[str]:
-    """Oldest first."""
+    """The names of threads, oldest first."""
     query = select(threads.c.name).where(*([threads.c.user_id == user] if user else [])).order_by(threads.c.id)
     return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))
 
@@ -56,7 +56,7 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
 
 
 def backlog(memory: AgentMemory) -> dict[str, int]:
-    """Index writes that wait, and captures that are unfinished."""
+    """Count the queued index writes and the unfinished captures."""
     queries = {
         name: select(func.count()).select_from(table) for name, table in (("queued", queue), ("captures", captures))
     }
@@ -66,6 +66,6 @@ def backlog(memory: AgentMemory) -> dict[str, int]:
 
 
 def fact_ids(memory: AgentMemory, user: str) -> list[str]:
-    """In every project and state, deleted facts too."""
+    """The ids of a user's facts in every project and state, including deleted facts."""
     query = select(facts.c.id).join(scopes, facts.c.scope == scopes.c.id).where(scopes.c.owner == owner_of(user))
     return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))

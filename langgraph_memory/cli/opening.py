@@ -35,7 +35,7 @@ class Target:
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[AgentMemory]:
-        """With `create`, for a command that stores text: it fails first if that could not be embedded."""
+        """Open the memory. A command that stores text passes `create`, which first checks that the embedder works."""
         with self._build() as memory:
             if not create:
                 _require_existing(memory)
@@ -46,7 +46,7 @@ class Target:
 
     @contextmanager
     def open_for(self, user: str) -> Iterator[AgentMemory]:
-        """A memory that knows `user`, so that a misspelt id is not taken for a user with nothing stored."""
+        """Open the memory, and refuse a user that it has never seen, so that a misspelt id is noticed."""
         with self.open() as memory:
             if not census.knows(memory, user):
                 raise InvalidInputError(
@@ -78,7 +78,7 @@ def label_of(memory: AgentMemory) -> str:
 
 
 def bytes_on_disk(memory: AgentMemory) -> int | None:
-    """What a folder's files take up, not counting the holes in them. None for a server."""
+    """The disk space that a folder's files use, without the holes in sparse files. None for Postgres."""
     if (folder := parts_of(memory).db.backend.folder) is None:
         return None
     stats = [path.stat() for path in folder.rglob("*") if path.is_file()]

@@ -26,7 +26,7 @@ class Call:
     Attributes:
         tokens: The prompt as it was sent.
         uncompacted: The prompt that holds every message so far.
-        compacted: A compaction came just before it.
+        compacted: Whether a compaction ran just before this call.
         fault: Why a provider would refuse it, if one would.
     """
 
@@ -38,7 +38,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """What came of one conversation. `facts` counts those that its turns added or supported."""
+    """The result of replaying one conversation. `facts` counts the facts that its turns added or supported."""
 
     calls: list[Call]
     compactions: int
@@ -77,7 +77,10 @@ def replay(
 
 
 def turns(messages: Iterable[BaseMessage]) -> Iterator[tuple[list[BaseMessage], list[BaseMessage]]]:
-    """What the application sends, and the replies and tool results that follow it. Either may be empty."""
+    """Split messages into turns: the application's input, and the replies and tool results that follow it.
+
+    Either part may be empty.
+    """
     said: list[BaseMessage] = []
     answers: list[BaseMessage] = []
     for message in messages:
@@ -90,7 +93,7 @@ def turns(messages: Iterable[BaseMessage]) -> Iterator[tuple[list[BaseMessage], 
 
 
 def joined(conversations: Iterable[Sequence[BaseMessage]]) -> list[BaseMessage]:
-    """Conversations end to end. A system prompt that only repeats the one before is left out."""
+    """Join conversations into one. A system prompt that only repeats the one before is left out."""
     whole: list[BaseMessage] = []
     in_force = None
     for number, messages in enumerate(conversations):

@@ -1,4 +1,4 @@
-"""All that is printed or asked. Stored text stays text here: no markup, and no control character takes effect."""
+"""All terminal output and prompts. Markup and control characters in stored text are shown, never interpreted."""
 
 import json
 import re
@@ -19,7 +19,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 Piece = str | tuple[str, str]  # text, or text and its style
 
-# Controls but tab and newline, line separators, the marks that reorder text, and halves of surrogate pairs.
+# Control characters except tab and newline, line separators, bidirectional marks, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+")
 _OPTIONS = {"embeddings=": "--embeddings", "window=": "--window", "call reindex()": "run doctor --reindex"}
@@ -90,7 +90,7 @@ def show_json(value: object) -> None:
 
 
 def for_command_line(message: str) -> str:
-    """A message without passwords, and with the library's arguments named as our options."""
+    """Adapt an error message: hide passwords, and name command-line options instead of Python arguments."""
     for argument, option in _OPTIONS.items():
         message = message.replace(argument, option)
     return _PASSWORD.sub(r"\1\2***", message)

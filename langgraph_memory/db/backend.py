@@ -45,8 +45,11 @@ class Backend(ABC):
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
     def set_synced(self, connection: Connection, synced: bool) -> None:  # noqa: B027
-        """Whether the next commit waits for the disk. A server always does: its clients outlive its crashes."""
+        """Set whether the next commit waits for the disk.
+
+        On a database server it always does, since clients keep running after the server crashes.
+        """
 
     def writing(self) -> AbstractContextManager[object]:
-        """Held around each write transaction."""
+        """A context manager that is held around each write transaction."""
         return nullcontext()

@@ -1,4 +1,4 @@
-"""Moving rows from a folder to Postgres as they are stored: reading without writing, and tables to stage them in."""
+"""Copying rows from a SQLite folder to Postgres: a read-only snapshot of the source, and staging tables."""
 
 import hashlib
 import os
@@ -25,8 +25,8 @@ Rows = list[Sequence[Any]]
 
 class _Reader(Sqlite):
     def _connect(self) -> sqlite3.Connection:
-        # On closing, a connection that may write folds a crashed writer's log into the file; one that may not leaves
-        # behind the empty log that it made.
+        # Closing a writable connection merges a crashed writer's write-ahead log into the file. Closing a read-only
+        # one leaves an empty log behind. The mode is chosen so that neither changes the folder.
         file = self.folder / FILE_NAME
         if Path(f"{file}-wal").exists():
             mode = "mode=ro"
@@ -38,7 +38,7 @@ class _Reader(Sqlite):
 
 
 class Snapshot:
-    """A folder's tables at one moment. `fingerprint` stands for every row."""
+    """A folder's tables at one moment. `fingerprint` is a hash of every row, which shows if the folder changes."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -66,7 +66,7 @@ class Snapshot:
             yield rows
 
     def last_keys(self) -> dict[str, int]:
-        """The highest key that a table has ever given out, where it must not give a deleted one again."""
+        """The highest key ever used in each table that must never reuse the key of a deleted row."""
         return {row.name: row.seq for row in self.connection.exec_driver_sql("SELECT * FROM sqlite_sequence")}
 
 
@@ -129,7 +129,7 @@ def exclude_writers(tx: Tx) -> None:
 
 
 def publish(tx: Tx, last_keys: dict[str, int]) -> dict[str, int]:
-    """Move the staged rows into the real tables, which must be empty. Gives the rows that each then has."""
+    """Move the staged rows into the real tables, which must be empty. Return each table's row count."""
     counts = {}
     tx.execute(settings.delete())
     for table in metadata.sorted_tables:

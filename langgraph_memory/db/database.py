@@ -4,18 +4,17 @@ import os
 import random
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable, Select
+from sqlalchemy import Connection, CursorResult, Engine, Executable
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Compiled, Repeats, Statement, send
+from langgraph_memory.db.driver import Compiled, Statement, send
 from langgraph_memory.db.postgres import Postgres
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
 from langgraph_memory.errors import InvalidInputError
@@ -24,7 +23,6 @@ T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _RETRY_SECONDS = 20
-_REPEATS: dict[str, Repeats] = defaultdict(Repeats)
 _COMPILED: dict[tuple[Statement, str], Compiled] = {}
 
 
@@ -41,9 +39,6 @@ class Tx:
     def execute(
         self, statement: Executable, params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     ) -> CursorResult[Any]:
-        if isinstance(statement, Select) and (params is None or isinstance(params, dict)):
-            repeats = _REPEATS[self.connection.dialect.name]
-            return cast(CursorResult[Any], repeats.execute(self.connection, statement, params or {}))
         return self.connection.execute(statement, params)
 
     def execute_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -52,11 +47,14 @@ class Tx:
             self.connection.execute(statement, rows)
 
     def rows(self, statement: Statement, params: Mapping[str, Any]) -> list[Sequence[Any]]:
-        """A faster `execute` for a hot query that was built at import and has no expanding IN. Rows are plain."""
+        """A faster `execute` that returns plain tuples, for a frequent query.
+
+        The statement is compiled once and kept, so build it at import. It cannot have an IN list of variable length.
+        """
         return self._compiled(statement).fetch(self.connection, params)
 
     def run(self, statement: Statement, *rows: Mapping[str, Any]) -> int:
-        """The same for an `upsert`, once for each row. Gives the number of rows written."""
+        """Run an `upsert` once for each row, compiled as in `rows`. Return the number of rows written."""
         if not rows:
             return 0
         compiled = self._compiled(statement)
@@ -67,7 +65,7 @@ class Tx:
         return _COMPILED.get(key) or _COMPILED.setdefault(key, Compiled(statement, self.connection.dialect))
 
     def lock(self, name: str) -> None:
-        """Exclude other writers that ask for `name`, until the end. Take it before reading what it guards."""
+        """Hold a named lock until the transaction ends. Take it before reading the rows that it protects."""
         if name not in self._locks:
             self._backend.lock(self.connection, name)
             self._locks.add(name)
@@ -122,14 +120,15 @@ class Database:
         return self._transact(work, writes=False)
 
     def write(self, work: Callable[[Tx], T], *, synced: bool = True) -> T:
-        """Run `work` and commit durably, or leave nothing of it.
+        """Run `work` and commit it, or roll all of it back.
 
-        Unless `synced`, a folder's commit outlasts a kill at once, but a power cut only once a later one is synced.
+        With `synced=False`, SQLite does not wait for the disk. The commit then survives a killed process, but survives
+        a power cut only once a later commit has been synced.
         """
         return self._transact(work, writes=True, synced=synced)
 
     def scrub(self) -> bool:
-        """Drop deleted rows' bytes from the files. False if a reader is in the way, and it must be tried again."""
+        """Remove deleted rows' bytes from the files. Return False if a reader blocked that, so it must be retried."""
 
         def attempt() -> bool:
             with self._open().connect() as connection, self.backend.writing():
@@ -217,7 +216,7 @@ def _roll_back(connection: Connection) -> None:
     try:
         connection.connection.rollback()
     except Exception as error:
-        # Closing it rolls back too, and the error that led here is the one to report.
+        # Closing the connection rolls back too. The caller reports the original error, not this one.
         connection.invalidate(error)
 
 

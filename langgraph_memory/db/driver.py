@@ -1,28 +1,21 @@
-"""Running statements straight on the driver's cursor, where SQLAlchemy would cost more than the database."""
+"""Running frequent statements directly on the driver's cursor, where SQLAlchemy would cost more than the database."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
 
 from sqlalchemy import Connection, Dialect, Select, TextClause
-from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.exc import DBAPIError
 
-Query = Select[*tuple[Any, ...]]
-Statement = Query | TextClause
+Statement = Select[*tuple[Any, ...]] | TextClause
 
 
 class Compiled:
-    """A statement's SQL and its types' conversions, worked out once. It cannot have an expanding IN."""
+    """A statement compiled once, with its type conversions. It cannot have an IN list of variable length."""
 
     def __init__(self, statement: Statement, dialect: Dialect) -> None:
         compiled = statement.compile(dialect=dialect)
         self.sql = compiled.string
         self._order = compiled.positiontup
-        self.fixed = not (
-            compiled.post_compile_params or compiled.literal_execute_params or compiled.escaped_bind_names
-        )
-        self.fixed &= not any(bind.callable for bind in compiled.bind_names)
         self._binds = [
             (name, bind.required, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
             for bind, name in compiled.bind_names.items()
@@ -54,29 +47,8 @@ class Compiled:
         return tuple(values)
 
 
-class Repeats:
-    """Gives the same shortcut to any query object that is executed more than once, as one built at import is."""
-
-    def __init__(self) -> None:
-        self._seen: WeakSet[Query] = WeakSet()
-        self._plans: WeakKeyDictionary[Query, tuple[Compiled, SimpleResultMetaData] | None] = WeakKeyDictionary()
-
-    def execute(self, connection: Connection, query: Query, params: Mapping[str, Any]) -> Any:
-        if plan := self._plans.get(query):
-            return IteratorResult(plan[1], iter(plan[0].fetch(connection, params)))
-        result = connection.execute(query, params)
-        if query not in self._seen:
-            self._seen.add(query)
-        elif query not in self._plans:
-            compiled = Compiled(query, connection.dialect)
-            names, columns = list(result.keys()), [(column,) for column in query.selected_columns]
-            usable = compiled.fixed and len(set(names)) == len(columns)
-            self._plans[query] = (compiled, SimpleResultMetaData(names, extra=columns)) if usable else None
-        return result
-
-
 def send(connection: Connection, sql: str, params: Sequence[Any] = ((),), fetch: bool = False) -> tuple[Any, list[Any]]:
-    """Run `sql` once for each set of `params`, and fail as SQLAlchemy would. Gives the cursor and any rows."""
+    """Run `sql` once for each set of `params`, and return the cursor and any rows. Errors are SQLAlchemy's."""
     dialect: Any = connection.dialect
     driver: Any = connection.connection.dbapi_connection
     try:
@@ -88,7 +60,7 @@ def send(connection: Connection, sql: str, params: Sequence[Any] = ((),), fetch:
         return cursor, cursor.fetchall() if fetch else []
     except dialect.loaded_dbapi.Error as error:
         if lost := dialect.is_disconnect(error, driver, None):
-            # This retires the pool's idle connections too, which will have gone the same way.
+            # Discard the pool's idle connections too, since they have probably been lost as well.
             connection.engine.pool._invalidate(connection.connection, error, _checkin=False)
             connection.invalidate(error)
         wrapped = DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error, True, lost, dialect)

@@ -76,7 +76,11 @@ def query_terms(query: str) -> list[int]:
 
 @dataclass(frozen=True, slots=True)
 class KeywordIndex:
-    """The postings of one kind of document. A corpus is a scope or a thread; writers hold its lock."""
+    """The inverted index for one kind of document.
+
+    A *corpus* is the set of documents that is searched together: one scope's facts, or one thread's messages. A writer
+    must hold the lock of that scope or thread.
+    """
 
     kind: int
 
@@ -107,7 +111,7 @@ class KeywordIndex:
             tx.execute(delete(table).where(table.c.kind == self.kind, table.c.corpus == corpus))
 
     def scores(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> dict[int, float]:
-        """BM25 by document. With `newest`, each term reaches only that many documents, which bounds the cost."""
+        """Each matching document's BM25 score. `newest` limits each term to its latest documents, to bound the cost."""
         key = {"kind": self.kind, "corpus": corpus}
         stats = tx.execute(_STATS, key).first()
         if not terms or not stats or not stats.docs:
@@ -125,7 +129,7 @@ class KeywordIndex:
         scores: dict[int, float] = defaultdict(float)
         for rows in by_term.values():
             holding: float = len(rows)
-            if holding == newest:  # assume that older documents hold it as often as these
+            if holding == newest:  # assume that the term is as frequent in the older documents
                 holding = min(docs, docs * holding / max(docs - rows[-1][1], holding))
             weight = math.log(1 + (docs - holding + 0.5) / (holding + 0.5)) * (_K1 + 1)
             for _, doc, frequency, length in rows:

@@ -65,5 +65,5 @@ class Revocations:
 
 
 def _hidden(name: str) -> str:
-    """A revoked source's id or revision, as it is kept once its user is erased."""
+    """The hash that replaces a revoked source's id or revision once its user is erased."""
     return name if name.startswith("erased:") and len(name) == 39 else f"erased:{digest(name)}"

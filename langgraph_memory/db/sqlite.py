@@ -78,7 +78,7 @@ class Sqlite(Backend):
             connection.info["synced"] = synced
 
     def writing(self) -> AbstractContextManager[object]:
-        # Threads queue here, since SQLite's own wait polls with long sleeps.
+        # Writers in this process queue on a lock, since SQLite's own busy handler polls with long sleeps.
         return self._writer
 
     def lock(self, connection: Connection, name: str) -> None:

@@ -1,8 +1,8 @@
 """Threads: who owns them, what was erased from them, and copying and deleting their history."""
 
 import re
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
 
@@ -13,7 +13,7 @@ from langgraph_memory.db.schema.core import markers, threads
 from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
-from langgraph_memory.redaction import Fingerprint, Redaction
+from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint
 
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
@@ -21,14 +21,26 @@ _DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
 
 
+class Guard(TypedDict, total=False):
+    """What an erasure leaves on a thread to filter its writes, until the thread's next turn begins.
+
+    A run that was in progress during the erasure still has the erased text in memory, and could write it back under
+    new message ids or in other state channels.
+
+    Attributes:
+        closed: The whole thread was erased, so every write is dropped.
+        literals: Fingerprints of erased text, which is replaced wherever a write contains it.
+        turns: Erased turns that were still running, each named by the id of its user message.
+    """
+
+    closed: bool
+    literals: list[StoredFingerprint]
+    turns: list[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Thread:
-    """A row of the threads table.
-
-    A run that an erasure overtakes still holds the erased text, and may write it under new ids or in other channels.
-    So the erasure sets `guard`, which stays until the thread's next turn begins: `{"closed": True}` drops every
-    write, and `{"literals": [...], "turns": [...]}` redacts them.
-    """
+    """A row of the threads table. db/schema/core.py describes the columns."""
 
     id: int
     name: str
@@ -37,7 +49,7 @@ class Thread:
     project: str | None = None
     shared: bool = False
     generation: int = 0
-    guard: dict[str, Any] | None = None
+    guard: Guard | None = None
     indexed: int = 0
 
     @property
@@ -87,7 +99,7 @@ def check_user(thread: Thread, user: str | None) -> None:
 
 
 def admit(tx: Tx, thread: Thread, user: str | None) -> Thread:
-    """For the checkpointer: check the config's user, who becomes the owner if there is none."""
+    """Check the user that a checkpointer's config names, and make them the thread's owner if it has none."""
     check_user(thread, user)
     if user is None or thread.shared or thread.user_id is not None:
         return thread
@@ -95,9 +107,10 @@ def admit(tx: Tx, thread: Thread, user: str | None) -> Thread:
 
 
 def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = False) -> Thread:
-    """For memory nodes: bind the thread to its first user and project, and refuse any other.
+    """Bind the thread to the first user and project that a memory node runs with, and refuse any other.
 
-    `shared` says that an option, not the config, named the user. That overrides the checkpointer's guess.
+    `shared` means that the `user` option named the user, as for a chat room. That user replaces the owner which the
+    checkpointer took from the config.
     """
     check_claim(thread, user, project, shared=shared)
     if (thread.user_id, thread.project) == (user, project) and shared <= thread.shared:
@@ -122,7 +135,7 @@ def _foreign(thread: Thread, what: str) -> ConflictError:
 
 
 def redaction(tx: Tx, thread: Thread) -> Redaction | None:
-    """What must be taken out of anything written to this thread; None if nothing must."""
+    """What must be removed from anything written to this thread, or None if nothing was erased from it."""
     if not thread.generation:
         return None
     guard, ids = thread.guard or {}, frozenset(tx.execute(_MARKERS, {"thread": thread.id}).scalars())
@@ -134,39 +147,48 @@ def mark(tx: Tx, thread: Thread, erased: Redaction, *, closed: bool = False) -> 
     """Record an erasure, so that nothing writes it back."""
     tx.execute_each(_MARK, [{"thread": thread.id, "id": id_} for id_ in erased.ids])
     old = thread.guard or {}
-    literals = [*old.get("literals", ()), *map(asdict, erased.literals)]
-    guard = _guard(thread, literals=literals, turns=sorted({*old.get("turns", ()), *erased.turns}))
+    literals = [*old.get("literals", ()), *(each.stored() for each in erased.literals)]
+    guard = _guard(literals, sorted({*old.get("turns", ()), *erased.turns}))
     return change(
         tx, thread, generation=thread.generation + 1, guard={"closed": True} if closed or thread.closed else guard
     )
 
 
-def _guard(thread: Thread, **parts: list[Any]) -> dict[str, Any] | None:
-    return {name: part for name, part in ((thread.guard or {}) | parts).items() if part} or None
+def _guard(literals: list[StoredFingerprint], turns: list[str]) -> Guard | None:
+    guard: Guard = {}
+    if literals:
+        guard["literals"] = literals
+    if turns:
+        guard["turns"] = turns
+    return guard or None
 
 
-def drop_literals(tx: Tx, name: str, literals: list[dict[str, Any]]) -> None:
-    """Forget fingerprints that no run in flight can need any more."""
+def drop_literals(tx: Tx, name: str, literals: list[StoredFingerprint]) -> None:
+    """Remove fingerprints from a thread's guard, once no run from before their erasure can still be going."""
     lock(tx, name)
     if (thread := find(tx, name)) and thread.guard and not thread.closed:
         kept = [each for each in thread.guard.get("literals", ()) if each not in literals]
-        change(tx, thread, guard=_guard(thread, literals=kept))
+        change(tx, thread, guard=_guard(kept, thread.guard.get("turns", [])))
 
 
 def resume_turn(tx: Tx, thread: Thread) -> Thread:
-    """An erased turn goes on from its rewritten checkpoint, in a run that never held the text."""
-    return change(tx, thread, guard=_guard(thread, turns=[]))
+    """Stop filtering erased turns. The run that resumes one loads the redacted checkpoint, so it lacks the text."""
+    old = thread.guard or {}
+    return change(tx, thread, guard=old if thread.closed else _guard(old.get("literals", []), []))
 
 
 def drop_derived_markers(tx: Tx, thread: Thread) -> None:
-    """For a thread that starts afresh: a message with no id gets the same one if the same words open it again."""
+    """Forget the erased message ids that were derived from content, when an erased thread starts again.
+
+    A message without an id gets one from its content, so a new message with the same words would count as erased.
+    """
     ids = filter(_DERIVED_ID.fullmatch, tx.execute(_MARKERS, {"thread": thread.id}).scalars().all())
     for batch in batches(list(ids)):
         tx.execute(delete(markers).where(markers.c.thread == thread.id, markers.c.id.in_(batch)))
 
 
 def begin_turn(tx: Tx, thread: Thread) -> Thread:
-    """New input has arrived, in a run that began after the last erasure."""
+    """Lift the guard, because new input has arrived in a run that began after the last erasure."""
     return change(tx, thread, guard=None) if thread.guard else thread
 
 
@@ -193,7 +215,7 @@ def copy_rows(tx: Tx, table: Table, source: Thread, target: Thread, *where: Colu
 
 
 def clear(tx: Tx, thread: Thread) -> None:
-    """Delete a thread's history and summaries, and keep its owner and markers."""
+    """Delete a thread's history and summaries. Keep its owner and its markers, which are the ids of erased messages."""
     for table in _HISTORY:
         tx.execute(delete(table).where(table.c.thread == thread.id))
     keywords.HISTORY.drop(tx, thread.id)
@@ -201,7 +223,7 @@ def clear(tx: Tx, thread: Thread) -> None:
 
 
 def remove(tx: Tx, thread: Thread) -> None:
-    """Delete all but the thread's checkpoints, which are the caller's. Its row id is never used again."""
+    """Delete a thread and its history. The caller deletes its checkpoints. Its row id is never used again."""
     clear(tx, thread)
     tx.execute(delete(markers).where(markers.c.thread == thread.id))
     tx.execute(delete(threads).where(threads.c.id == thread.id))

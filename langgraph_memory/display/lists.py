@@ -1,6 +1,7 @@
-"""Tables for plain lists and tuples of our values, slices and comprehensions among them.
+"""Tables for plain lists and tuples of our values, such as a slice of search results.
 
-Methods return built-in lists, which go into graph state as any other, so it is IPython that has to be told.
+Our methods return built-in lists, so that they can go into graph state. A built-in list cannot have a `_repr_html_`, so
+this module registers a printer with IPython instead.
 """
 
 import sys
@@ -11,7 +12,7 @@ from langgraph_memory.display import views
 
 
 class _Printer:
-    """Takes sequences of one of our types, and leaves any other to whoever would have shown it."""
+    """Shows a sequence of our values as a table, and passes any other to the printer that was there before."""
 
     def __init__(self, earlier: Callable[[Any], Any] | None) -> None:
         self._earlier = earlier
@@ -22,13 +23,13 @@ class _Printer:
             ours = getattr(kind, "_repr_html_", None) is views.html and all(type(item) is kind for item in items)
             if ours and (markup := views.rows(items)):
                 return str(markup)
-        # IPython asks the printer for `list` about its subclasses too, in place of their own method.
+        # IPython calls the printer for `list` on subclasses too, instead of their own `_repr_html_`.
         other = self._earlier or getattr(type(items), "_repr_html_", None)
         return other(items) if other else None
 
 
 def register() -> None:
-    """Does nothing outside IPython, which it never imports."""
+    """Register the printer if IPython is running. This never imports IPython."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     formatters = getattr(getattr(shell, "display_formatter", None), "formatters", {})
     if (formatter := formatters.get("text/html")) is not None:

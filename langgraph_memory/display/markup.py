@@ -10,7 +10,7 @@ MOST_ROWS = 30
 CELL_CHARS = 240
 WHOLE_CHARS = 4_000
 
-# Controls, lone surrogates, which UTF-8 refuses, and the overrides that would reorder the text that follows.
+# Control characters, lone surrogates (which UTF-8 cannot encode), and bidirectional overrides.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 # Not every front end honours MathJax's ignore classes, but none finds a formula that spans elements.
 _TEX = re.compile(r"[$\\]")
@@ -21,7 +21,7 @@ Columns = Mapping[str, Callable[[Any], object]]
 
 
 class Html(str):
-    """Markup of our own. Any other string is text."""
+    """Markup that this package built. Any other string is escaped as text."""
 
     __slots__ = ()
 
@@ -76,7 +76,7 @@ def mono(value: object) -> Html:
 
 
 def short_id(id_: str) -> Html:
-    """Its two ends, since many ids start alike, with the whole on hover."""
+    """Show the two ends of an id, since many ids start alike, and the whole id on hover."""
     whole = html.escape(printable(id_[:CELL_CHARS]))
     shown = escape(id_ if len(id_) <= 16 else f"{id_[:6]}…{id_[-4:]}")
     return Html(f'<span title="{whole}" style="font-family:monospace;white-space:nowrap">{shown}</span>')
@@ -103,7 +103,7 @@ def _table(head: str, rows: Iterable[str]) -> Html:
 
 
 def table(items: Sequence[Any], columns: Columns) -> Html:
-    """A row for each item; of a long list, both ends. A column with nothing in it is left out."""
+    """A table with a row for each item. A long list shows only its two ends, and empty columns are left out."""
     if not items:
         return Html()
     hidden, half = len(items) - MOST_ROWS, MOST_ROWS // 2

@@ -1,4 +1,4 @@
-"""What is shown of each value. Types go by name, since the modules that define them import this one."""
+"""The table for each value type. Types are matched by name, since the modules that define them import this one."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
@@ -221,7 +221,7 @@ def _note(note: Any) -> Html:
 
 
 def pending(fact: Any, **more: object) -> Html:
-    """What someone who decides on a fact needs to know of it."""
+    """The details that a person needs in order to decide on a pending fact."""
     return pairs({"new fact": _said(fact, WHOLE_CHARS), "source": _source(fact), "valid from": fact.valid_from, **more})
 
 

@@ -1,1 +1,1 @@
-"""Erasure and export: the jobs that cross facts, context and checkpoints."""
+"""Erasure and export, which work across facts, history and checkpoints."""

@@ -1,17 +1,17 @@
-"""Erasing: one transaction over facts, history and checkpoints, then the cleaning of the index and the files."""
+"""Erasure: one transaction removes facts, history and checkpoints, and then the index and the files are cleaned."""
 
 import uuid
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from sqlalchemy import delete, select
 
 from langgraph_memory.checkpoint import rewrite, upkeep
-from langgraph_memory.context.history import erase as history
+from langgraph_memory.context.history import erase as history_erasure
 from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import role_of
 from langgraph_memory.db import Database, Tx, threads, upsert
@@ -23,16 +23,32 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
-from langgraph_memory.facts import erase as facts
-from langgraph_memory.redaction import Fingerprint, Redaction, marker, may_hold
+from langgraph_memory.facts import erase as fact_erasure
+from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker, may_hold
 
-_JOB = "erasure:"  # a setting for each erasure that has something left to do
+_JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
 _PUT = upsert(core.settings, replace=["value"])
 _JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
-_GUARD_SECONDS = 24 * 3600  # longer than any run in flight; after it, not even a literal's fingerprint is kept
+_GUARD_SECONDS = 24 * 3600  # How long a literal's fingerprint is kept. This is meant to outlast any run in progress.
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
 _INDEX = "the vector index, which another process holds or is writing to"
 _FILES = "the database's free pages and write-ahead log, which could not be rewritten yet"
+
+
+class _Job(TypedDict):
+    """What is left to do after an erasure has committed. It is stored, so that it is finished even after a crash.
+
+    Attributes:
+        scrub: The database's files have yet to be rewritten without the deleted rows' bytes.
+        threads: Threads with checkpoints that the serializer could not decode, and that are still to be redacted.
+        literals: Fingerprints of the erased text.
+        at: When the erasure ran, in seconds since the epoch.
+    """
+
+    scrub: bool
+    threads: list[str]
+    literals: list[StoredFingerprint]
+    at: float
 
 
 @dataclass
@@ -76,7 +92,7 @@ class Eraser:
 
     def _erase(self, tx: Tx, user: str, selector: Selector) -> _Outcome:
         owned = _lock_threads(tx, user, selector.thread)
-        erased = facts.erase(tx, user, **{name: getattr(selector, name) for name in asdict(selector)})
+        erased = fact_erasure.erase(tx, user, **{name: getattr(selector, name) for name in asdict(selector)})
         outcome = _Outcome(erased.counts, adopted=erased.adopted)
         holdings = [self._holding(tx, thread, look_inside=selector.text is None) for thread in owned]
         reach = Reach(selector, erased, [] if selector.everything else holdings)
@@ -89,16 +105,16 @@ class Eraser:
                 _clear(tx, holding, outcome, forget_user=selector.everything)
             else:
                 self._redact(tx, holding, reach, literals, outcome)
-        job = {"scrub": True, "threads": outcome.undecodable, "literals": [*map(asdict, literals)], "at": tx.now()}
+        job = _Job(scrub=True, threads=outcome.undecodable, literals=[each.stored() for each in literals], at=tx.now())
         tx.execute(_PUT, {"name": _JOB + uuid.uuid4().hex, "value": job})
         return outcome
 
     def _holding(self, tx: Tx, thread: Thread, *, look_inside: bool) -> Holding:
-        holding = Holding(thread, history.held(tx, thread.id), summaries.every(tx, thread.id))
+        holding = Holding(thread, history_erasure.held(tx, thread.id), summaries.every(tx, thread.id))
         try:
             _find_unlisted(holding, rewrite.contents(tx, thread, self.serde) if look_inside else ())
         except StorageError as error:
-            if error.code != "undecodable":  # which the rewrite meets too, and reports
+            if error.code != "undecodable":  # the rewrite reports undecodable checkpoints itself
                 raise
         return holding
 
@@ -108,7 +124,7 @@ class Eraser:
         thread, redaction = holding.thread, reach.redaction(holding)
         rows = [row for row in holding.gone_rows if (message := row.message) != redaction.apply(marker(message))]
         dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
-        history.blank(tx, thread.id, rows, redaction)
+        history_erasure.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
         busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
@@ -123,13 +139,16 @@ class Eraser:
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 
     def resume(self) -> None:
-        """On opening, take up what a crash cut short. The index follows in the background, since it may be held."""
+        """Finish the erasures that a crash interrupted. This runs when the memory opens.
+
+        The vector index is cleaned in the background, since another process may hold it.
+        """
         if any(job["scrub"] or job["threads"] for job in self.db.read(_jobs).values()):
             self.finish()
             self.journal.drain(0)
 
     def finish(self) -> list[str]:
-        """Do what is left of committed erasures, apart from the index; say what is left even then."""
+        """Do the remaining work of committed erasures, except in the vector index. Return what is still pending."""
         try:
             jobs = self.db.read(_jobs)
             for name in [name for name, job in jobs.items() if job["threads"]]:
@@ -142,7 +161,7 @@ class Eraser:
             return [_FILES]
         return [_UNDECODABLE] * any(job["threads"] for job in jobs.values()) + [_FILES] * (not scrubbed)
 
-    def _decode_again(self, tx: Tx, name: str, job: dict[str, Any]) -> dict[str, Any]:
+    def _decode_again(self, tx: Tx, name: str, job: _Job) -> _Job:
         literals, left, scrub = tuple(Fingerprint(**each) for each in job["literals"]), [], job["scrub"]
         for thread_name in job["threads"]:
             threads.lock(tx, thread_name)
@@ -157,7 +176,7 @@ class Eraser:
         return job
 
 
-def _jobs(tx: Tx) -> dict[str, dict[str, Any]]:
+def _jobs(tx: Tx) -> dict[str, _Job]:
     return {row.name: row.value for row in tx.execute(_JOBS).all()}
 
 
@@ -188,9 +207,10 @@ def _lock_threads(tx: Tx, user: str, also: str | None) -> list[Thread]:
 
 
 def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
-    """Follow each checkpoint's parents, to learn in which turn a message first appeared."""
+    """Find the messages that are in checkpoints but not in history, and the turn in which each first appeared."""
     listed = {row.id for row in holding.rows}
-    places: dict[str | None, tuple[str | None, ...]] = {}  # by checkpoint: its turn, latest message and caller
+    # For each checkpoint: its turn, its latest message, and the message on which its subgraph was called.
+    places: dict[str | None, tuple[str | None, ...]] = {}
     nowhere = (None, None, None)
     for record in sorted(records, key=lambda record: record["checkpoint"]):
         turn, latest, caller = places.get(record.get("parent", record["checkpoint"]), nowhere)
@@ -208,7 +228,7 @@ def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
 
 
 def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) -> None:
-    """The thread's row stays, with the ids of its messages, so that nothing can write them back."""
+    """Erase a whole thread. Its row and its messages' ids are kept, so that no run can write the messages back."""
     checkpoints = rewrite.clear(tx, holding.thread)
     threads.clear(tx, holding.thread)
     ids = frozenset({*(row.id for row in holding.rows if row.role != "system"), *holding.unlisted, *holding.gone})
@@ -225,20 +245,20 @@ def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) ->
     outcome.elsewhere += bool(holding.rows) and not checkpoints
 
 
-def _count(outcome: _Outcome, rows: list[history.Held], dropped: int, **more: int) -> None:
+def _count(outcome: _Outcome, rows: list[history_erasure.Held], dropped: int, **more: int) -> None:
     notes = sum(row.role == "note" for row in rows)
     outcome.counts.update(
         messages=len(rows) - notes, notes=notes, summaries=dropped, **{name: int(n) for name, n in more.items()}
     )
 
 
-def _settle(tx: Tx, jobs: dict[str, dict[str, Any]]) -> None:
-    """Forget the jobs that are over, and with them the fingerprints on threads that have had no turn since."""
+def _settle(tx: Tx, jobs: dict[str, _Job]) -> None:
+    """Delete the finished jobs, and remove their fingerprints from the threads that still carry them."""
     tx.lock("erasure")
     current = _jobs(tx)
     for name, job in jobs.items():
         if current.get(name) != job:
-            continue  # another process has moved it on
+            continue  # another process has updated this job
         if job["threads"] or (job["literals"] and tx.now() < job["at"] + _GUARD_SECONDS):
             tx.execute(_PUT, {"name": name, "value": {**job, "scrub": False}})
             continue

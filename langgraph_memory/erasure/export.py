@@ -17,13 +17,12 @@ from sqlalchemy import insert, select
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.checkpoint import rewrite
 from langgraph_memory.context.chain import Chain
-from langgraph_memory.context.history import erase as history
-from langgraph_memory.context.history import positions, summaries
+from langgraph_memory.context.history import erase, positions, summaries
 from langgraph_memory.context.messages import digest_of, dumps, encode, from_fields
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.errors import InvalidInputError, StorageError
-from langgraph_memory.facts import export as facts
+from langgraph_memory.facts import export
 from langgraph_memory.ids import check_id
 
 FORMAT = 1
@@ -32,11 +31,11 @@ _AWKWARD = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line ends to some re
 
 
 def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user: str) -> Iterator[str]:
-    """Facts are one snapshot, and so is each thread."""
+    """Yield a user's data as JSON lines. The facts are read in one snapshot, and each thread in one of its own."""
 
     def records() -> Iterator[FactRow]:
         yield {"type": "langgraph_memory_export", "format": FORMAT, "user": user, "at": datetime.now(UTC).isoformat()}
-        yield from db.read(lambda tx: list(facts.export(tx, user)))
+        yield from db.read(lambda tx: list(export.export(tx, user)))
         for name in db.read(lambda tx: threads.owned_by(tx, user)):
             yield from db.read(partial(_thread, name=name, serde=serde))
         yield {"type": "usage", **ledger.usage(user).to_dict()}
@@ -45,7 +44,7 @@ def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user:
 
 
 def _plain(value: Any) -> Any:
-    """State may hold what JSON cannot: any key, sets, arrays, NaN. `dumps` gives what is left as text."""
+    """Prepare graph state for JSON, which lacks non-string keys, sets, arrays and NaN. `dumps` handles the rest."""
     if isinstance(value, BaseModel):
         value = {**vars(value), **(value.model_extra or {})}
     elif is_dataclass(value) and not isinstance(value, type):
@@ -77,7 +76,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
     places = defaultdict(list)
     for entry in tx.execute(select(entries).where(entries.c.thread == thread.id)).all():
         places[entry.seq].append([entry.branch, entry.depth, entry.parent])
-    for row in history.held(tx, thread.id):
+    for row in erase.held(tx, thread.id):
         fields = {name: getattr(row, name) for name in ("seq", "id", "role", "turn", "origin", "refs")}
         said = {
             "at": datetime.fromtimestamp(row.at, UTC).isoformat(),
@@ -96,7 +95,10 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
 
 
 def restore_user(db: Database, records: Sequence[FactRow], user: str | None = None) -> dict[str, int]:
-    """Import facts and history, all or nothing. What is here stays; checkpoints and usage are only for reading."""
+    """Import an export's facts and history in one transaction.
+
+    Existing data is kept. The export's checkpoints and usage are there for people to read, and are not imported.
+    """
 
     def work(tx: Tx) -> Counter[str]:
         owner = check_id(user or records[0]["user"], "user id")
@@ -105,7 +107,7 @@ def restore_user(db: Database, records: Sequence[FactRow], user: str | None = No
             if record["type"] in ("thread", "message", "note", "summary"):
                 by_thread[check_id(record["thread"], "thread id")].append(record)
         counts = sum((_restore_thread(tx, owner, name, by_thread[name]) for name in sorted(by_thread)), Counter[str]())
-        return counts + facts.restore(tx, [record for record in records if record["type"] in facts.TYPES], user=user)
+        return counts + export.restore(tx, [record for record in records if record["type"] in export.TYPES], user=user)
 
     try:
         return dict(db.write(work))

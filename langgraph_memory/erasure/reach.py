@@ -1,4 +1,7 @@
-"""How far an erasure reaches in a user's threads: the messages that it names, and all that rests on them. Pure."""
+"""Working out what an erasure must remove from a user's threads. Nothing here does I/O.
+
+That is the messages which the erasure names, and every note, summary and memory tool result derived from them.
+"""
 
 import re
 from bisect import bisect_left
@@ -16,18 +19,19 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased
 from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, is_message_dict, marker, may_hold
 
-# Such an id names one message wherever it is found. An application's own, like "1", may name another in each thread.
+# An id that contains a UUID names the same message in every thread. An application's own id, such as "1", may not.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _OURS = re.compile(r"n[0-9a-f]{16}|s[0-9a-f]{12}")
 
 
 @dataclass
 class Holding:
-    """What one thread holds.
+    """The contents of one thread that an erasure looks through.
 
     Attributes:
-        unlisted: The turn, by id, of each message that only its checkpoints have.
-        callers: For those of them that a subgraph said, the message that it was run on.
+        unlisted: Messages that are in checkpoints but not in history. It maps each one's id to its turn's id.
+        callers: For an unlisted message from a subgraph, the id of the message on which the subgraph was called.
+        gone: The ids of the messages, notes and summaries to erase. `Reach` fills it in.
     """
 
     thread: Thread
@@ -44,7 +48,7 @@ class Holding:
 
 @dataclass(frozen=True, slots=True)
 class _Known(Fingerprint):
-    """A literal that is still at hand, and so needs no hashing."""
+    """A fingerprint whose text is still in memory, so that it can be matched without hashing."""
 
     literal: str = ""
 
@@ -59,7 +63,7 @@ class Reach:
         self._selector, self._holdings, self._texts = selector, holdings, erased.texts
         self._receipts = {(receipt["id"], receipt["version"]) for receipt in erased.receipts}
         self._literals = tuple(_Known(len(text), "", 0, "", text) for text in selector.literals)
-        self._ids: set[Any] = set()  # (thread, id), and alone those ids that are unique
+        self._ids: set[Any] = set()  # (thread, id) pairs, and bare ids where they are unique across threads
         self._turns = _turns(selector, erased)
         self.fact_ids = frozenset(id_ for id_, _ in self._receipts)
         self._older = _held_earlier(selector.thread, holdings)
@@ -69,7 +73,7 @@ class Reach:
             pass
 
     def redaction(self, holding: Holding) -> Redaction:
-        """For the thread's checkpoints, which may hold results of our tools that history has not seen yet."""
+        """The redaction for a thread's checkpoints, which may hold memory tool results that history lacks so far."""
         replies = (row for row in holding.gone_rows if row.role == "assistant" and not self._literals)
         args = (value for row in replies for call in calls_of(row.message) for value in _strings(call["args"]))
         return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, reach=self, written=frozenset(args))
@@ -116,7 +120,7 @@ class Reach:
         return bool(said) and any(text in said for text in self._texts)
 
     def _resting(self, holding: Holding) -> Iterable[str]:
-        # A literal is erased where it stands. A note that merely cites its message, a constraint perhaps, stays.
+        # Erasing a literal removes only what contains it. A note that merely cites such a message is kept.
         derived = ("memory",) if self._literals else ("memory", "note")
         yield from (id_ for id_ in holding.unlisted if id_ in self._ids)
         for row in holding.rows:
@@ -134,7 +138,7 @@ class Reach:
                 yield from () if self._literals else summary.basis.get("written", ())
 
     def _following(self, holding: Holding) -> Iterable[str]:
-        """What sub-agents said within an erased turn, and notes that carry erased words on."""
+        """The ids of sub-agents' messages within an erased turn, and of notes that revise or repeat erased text."""
         gone = holding.gone
         yield from (id_ for id_, caller in holding.callers.items() if caller in gone)
         nested = {row.id for row in holding.rows if gone.intersection(row.refs.get("within", ()))}
@@ -154,7 +158,7 @@ class Reach:
 
 
 def _held_earlier(thread: str | None, holdings: Sequence[Holding]) -> set[str]:
-    """Messages that an older thread has too were said there, and stay there when `thread`, which copied them, goes."""
+    """The ids of messages that an older thread has too. Erasing `thread`, which only copied them, keeps those."""
     age = next((holding.thread.id for holding in holdings if holding.thread.name == thread), 0)
     return {
         id_
@@ -166,7 +170,7 @@ def _held_earlier(thread: str | None, holdings: Sequence[Holding]) -> set[str]:
 
 
 def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | None]]:
-    """(thread, message id) of each turn to erase. None is any thread, or every turn."""
+    """The turns to erase, as (thread, message id). A thread of None means any thread, and an id of None every turn."""
     if selector.thread is not None:
         return {(selector.thread, None)}
     turns: set[tuple[str | None, str | None]] = set()
@@ -189,7 +193,10 @@ def _strings(args: Any) -> Iterable[str]:
 
 @dataclass(frozen=True, slots=True)
 class _Thorough(Redaction):
-    """`written` are the arguments of erased calls, which deepagents keeps as the content of a file or a to-do."""
+    """A redaction that also removes tool results derived from erased data, and copies of erased tool arguments.
+
+    `written` holds the arguments of erased tool calls, which deepagents keeps as the content of a file or a to-do.
+    """
 
     reach: Reach | None = None
     written: frozenset[str] = frozenset()

@@ -8,10 +8,10 @@ from langgraph_memory import display
 
 @dataclass(frozen=True, slots=True)
 class ErasureReport:
-    """It holds no erased text.
+    """What an erasure removed, and what it could not. The report holds no erased text.
 
     Attributes:
-        counts: What went, by place.
+        counts: How many items were removed, by kind, such as "messages" or "checkpoints".
         later_replies: (thread id, message id) of replies that stay, and were written with an erased fact in view.
         out_of_reach: Where copies may remain that no erasure of ours can touch.
         pending: What could not be done yet. It is tried again by `reconcile`, `close` and the next opening.
@@ -26,7 +26,7 @@ class ErasureReport:
 
     @property
     def complete(self) -> bool:
-        """Whether nothing within our reach is left to do."""
+        """Whether the erasure has finished everywhere that this package can reach."""
         return not self.pending
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The argument of an erasure."""
+"""What to erase: the checked arguments of `AgentMemory.erase`."""
 
 from dataclasses import dataclass, fields
 from typing import get_args

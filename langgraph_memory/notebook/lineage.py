@@ -134,7 +134,7 @@ class _Canvas:
         if stop == start + 1:
             self._arrow((0.5, start * _ROW + _HEIGHT), (0.5, stop * _ROW))
             self._text(0.62, (start * _ROW + _HEIGHT + stop * _ROW) / 2, label, 8)
-        else:  # round the boxes between
+        else:  # curve around the boxes in between
             bend = f"arc3,rad={0.7 / ((stop - start) * _ROW):.3f}"
             self._arrow((0, start * _ROW + _HEIGHT / 2), (0, stop * _ROW + _HEIGHT / 2), connectionstyle=bend)
 
@@ -159,7 +159,7 @@ class _Canvas:
     def _text(
         self, x: float, y: float, text: str, size: float, *, room: float = _WIDTH - 0.2, lines: int = 1, **style: Any
     ) -> None:
-        """Wrapped and cut to `room` inches. A letter that no font has is replaced, where Matplotlib would warn."""
+        """Wrap and cut text to `room` inches. A character that no font has is replaced, or Matplotlib would warn."""
         letters = " ".join(printable(text[:400]).split())
         text = "".join(char if any(font.get_char_index(ord(char)) for font in self._fonts) else "?" for char in letters)
         style |= {"size": size, "va": "center", "family": self._families, "parse_math": False, "usetex": False}

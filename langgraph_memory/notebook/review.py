@@ -34,7 +34,7 @@ def review_widget(facts: Facts) -> Any:
 
 
 class _Desk:
-    """Each fact gets controls of its own, so that a double click cannot decide the next one unseen."""
+    """The widget's state. Each fact gets new buttons, so that a double click cannot also decide the next fact."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._ui = facts, load("ipywidgets")
@@ -123,7 +123,7 @@ class _Desk:
                 self._notice.value = ""
                 try:
                     action()
-                except AgentMemoryError as error:  # raised here, it would reach only the kernel's log
+                except AgentMemoryError as error:  # show it in the widget, or it would reach only the kernel's log
                     self._say(error)
 
         button = self._ui.Button(description=label, tooltip=tooltip, layout={"width": "auto"}, **style)

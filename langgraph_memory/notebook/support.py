@@ -34,7 +34,7 @@ def require(value: object, kind: type, origin: str) -> None:
 
 
 def new_figure(width: float, height: float) -> "Figure":
-    """One that pyplot does not hold, so that it is shown once, needs no closing, and needs no screen."""
+    """A figure that pyplot does not track, so that it is shown once, needs no closing, and needs no screen."""
     figure: Figure = load("matplotlib.figure").Figure((width, height), layout="constrained")
     # Until pyplot has drawn something, IPython does not know how to show a figure.
     vars(figure)["_repr_png_"] = partial(_png, figure)

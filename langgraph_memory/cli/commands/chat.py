@@ -75,7 +75,7 @@ class _Chat:
         return str(self._config["configurable"]["thread_id"])
 
     def converse(self) -> bool:
-        """Until the input ends. A person sees a failure and goes on; a script is stopped by it, and True returned."""
+        """Chat until the input ends. After a failure a terminal goes on, while a script stops and True is returned."""
         is_person = sys.stdin.isatty()
         if is_person:
             with suppress(ImportError):

@@ -42,7 +42,7 @@ def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bo
 
 
 def _secret() -> str:
-    """The literal, by a way that leaves it out of the shell's history and the list of processes."""
+    """Read the text to erase from a prompt or standard input, to keep it out of shell history and process lists."""
     if sys.stdin.isatty():
         return getpass.getpass("The text to erase (it is not shown): ")
     return sys.stdin.read().rstrip("\r\n")

@@ -72,7 +72,7 @@ def _measured(
 
 
 def _settled_size(memory: AgentMemory) -> int | None:
-    memory.close()  # or the write-ahead log would be counted, and not what it comes to
+    memory.close()  # merges the write-ahead log, which would otherwise inflate the size on disk
     return bytes_on_disk(memory)
 
 

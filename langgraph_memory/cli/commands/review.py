@@ -45,7 +45,7 @@ def run(
 
 
 def _review(facts: Facts, id_: str) -> Review | None:
-    """None if the application has dealt with the fact meanwhile."""
+    """The fact's review, or None if the application has decided on the fact meanwhile."""
     try:
         return facts.review(id_)
     except AgentMemoryError as error:
@@ -71,7 +71,7 @@ def _ask_about(facts: Facts, id_: str, place: str) -> None:
             return
         targets = _targets(review, decision) if decision in _WITH_NEIGHBOURS.values() else None
         try:
-            # A proposal that is accepted goes by the facts' dates; a decision of one's own does not.
+            # An accepted proposal takes the facts' dates into account. An explicit decision is applied as given.
             facts.resolve(review, None if decision == "proposal" else decision, targets=targets)
         except ConflictError as error:
             if error.code not in ("stale_review", "not_pending"):

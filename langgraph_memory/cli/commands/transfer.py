@@ -83,7 +83,7 @@ def _turns(file: str, conversations: list[transcripts.Conversation], source: str
 
 
 def _remember(facts: Facts, turn: _Turn, states: dict[str, str]) -> str:
-    # The key leaves the source out, so that renaming a file neither doubles it nor gets round a revocation.
+    # The key omits the source, so that renaming a file neither imports it twice nor evades a revocation.
     key = "import:" + digest(turn.message.id)
     if (earlier := facts.operation(key)) and earlier.state in ("done", "discarded", "erased", "revoked"):
         return "already_imported"
@@ -124,7 +124,7 @@ def export(memory: AgentMemory, user: str, output: str | None, as_json: bool) ->
 
 
 def _write(path: Path, lines: Iterable[bytes]) -> int:
-    """Write a file that only its owner can read, whole or not at all. Returns its lines."""
+    """Write a file atomically, readable only by its owner. Return the number of lines."""
     try:
         if path.exists() and not path.is_file():
             raise InvalidInputError(

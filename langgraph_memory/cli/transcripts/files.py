@@ -1,4 +1,4 @@
-"""From a file's bytes to JSON values, each of which can say on which line it stands."""
+"""Reading a file as JSON values, and finding the line of a value for an error message."""
 
 import codecs
 import json
@@ -12,7 +12,8 @@ from langgraph_memory.errors import InvalidInputError
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
-Trail = tuple[str | int, ...]  # keys and indexes, from the list of the file's top-level values
+# The keys and indexes that lead to a value, starting from the list of the file's top-level values.
+Trail = tuple[str | int, ...]
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
 _GAP = re.compile(r"[\s\ufeff,:]*")
@@ -65,7 +66,7 @@ class JsonFile:
             try:
                 value, at = _decode(self.text, start)
             except json.JSONDecodeError as error:
-                # A line of JSON Lines that was cut short only fails further on.
+                # If a line of JSON Lines is truncated, the parser reports the error on a later line.
                 began = self.text.count("\n", 0, start) + 1
                 since = f", in the value that starts on line {began}" if began != error.lineno else ""
                 raise self._at(error.pos, f"not valid JSON ({error.msg}{since}). Repair it") from None

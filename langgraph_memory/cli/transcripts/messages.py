@@ -22,7 +22,7 @@ _TEXTS = ("text", "input_text", "output_text")
 
 
 def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A record under keys that ignore case and separators, without its nulls."""
+    """A copy of a record without its nulls, whose keys ignore case and separators."""
     return {_plain(key): value for key, value in record.items() if value is not None}
 
 
@@ -72,7 +72,7 @@ class Reader:
 
     def read(self, fields: dict[str, Any]) -> list[BaseMessage]:
         given = first(fields, "role", "type", "from", "sender")
-        if given == "reasoning":  # opaque, and of use only to the run that made it
+        if given == "reasoning":  # opaque data that only the original run could use
             return []
         role = _ROLES.get(str(given).strip().lower().removesuffix("chunk").removesuffix("message"))
         if role is None:

@@ -12,7 +12,7 @@ _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 def moment(value: object) -> datetime:
-    """A time in UTC, which is also what one with no zone is taken to be. Raises ValueError rather than guess."""
+    """Parse a timestamp as UTC, assuming UTC if it has no zone. Raise ValueError if it is ambiguous."""
     text = str(value).strip()
     with suppress(OverflowError):
         if found := _epoch(text) or _written(text):
@@ -22,7 +22,7 @@ def moment(value: object) -> datetime:
 
 def _epoch(text: str) -> datetime | None:
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-        # Seconds, or thousandths of them and so on: only one gives a date from 2000 to 2100.
+        # The unit may be seconds, milliseconds or finer. Only one unit gives a date from 2000 to 2100.
         for unit in (1, 10**3, 10**6, 10**9):
             if 946_684_800 <= (seconds := float(text) / unit) < 4_102_444_800:
                 return datetime.fromtimestamp(seconds, UTC)

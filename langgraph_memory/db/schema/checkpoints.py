@@ -43,6 +43,6 @@ vaults = Table(
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("epoch", BigInteger, nullable=False),  # random; replaced whenever a blob is changed or deleted
-    Column("secret", LargeBinary, nullable=False),  # the key of the digests, encrypted if the blobs are
+    Column("secret", LargeBinary, nullable=False),  # the key of the blobs' hashes, encrypted if the blobs are
     sqlite_with_rowid=False,
 )

@@ -23,7 +23,7 @@ threads = Table(
     Column("project", Str),  # null until a memory node has run on the thread
     Column("shared", Boolean, nullable=False, default=False),  # the owner is not the config's user: a chat room, say
     Column("generation", Integer, nullable=False, default=0),  # rises with each erasure
-    Column("guard", Json),  # holds back the turn that an erasure overtook; see db/threads.py
+    Column("guard", Json),  # filters writes after an erasure; see `Guard` in db/threads.py
     Column("indexed", Integer, nullable=False, default=0),  # messages up to this seq are in the keyword index
     sqlite_autoincrement=True,
 )

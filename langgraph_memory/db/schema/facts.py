@@ -1,4 +1,10 @@
-"""Tables of the facts journal. A fact's times are whole microseconds since the epoch; a lease's are seconds."""
+"""Tables of the facts journal.
+
+A *scope* is the facts of one user, project and agent. A *wording* is one version of a fact's text, or the text of a
+further source that supports the fact. A *lease* is a claim on some work, which expires if its holder dies.
+
+A fact's times are whole microseconds since 1970, and a lease's are seconds.
+"""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
 
@@ -16,7 +22,7 @@ scopes = Table(
     Column("agent", Str),
     Column("epoch", BigInteger, nullable=False, default=0),
     Column("docs", BigInteger, nullable=False, default=0),  # the last wording's number; none is used twice
-    Column("holder", Str),  # of the lease on index writes; it is also the fencing token
+    Column("holder", Str),  # who holds the lease on index writes; also the fencing token
     Column("until", Double),
     sqlite_autoincrement=True,
 )
@@ -27,7 +33,7 @@ facts = Table(
     Column("scope", BigInteger, primary_key=True),
     Column("id", Str, primary_key=True),
     Column("seq", BigInteger, nullable=False),
-    Column("doc", BigInteger, nullable=False),  # the wording that is its text
+    Column("doc", BigInteger, nullable=False),  # the number of the wording that is its current text
     Column("version", Integer, nullable=False),
     Column("state", Str, nullable=False),
     Column("reason", Str),
@@ -40,7 +46,7 @@ facts = Table(
     Column("ended_at", BigInteger),  # when it stopped holding; null if it holds, or never did
     Column("gaps", Json),  # [from, to] of each time that it was switched off and on again
     Column("successors", Json),  # ids of the facts that displaced it
-    Column("activated", BigInteger, nullable=False),  # the epoch at which this text last became active
+    Column("activated", BigInteger, nullable=False),  # the scope's change counter when this text last became active
     Column("batch", Str),  # shared by the facts of one extraction
     Column("adopted", Boolean, nullable=False),
     Index("lgm_facts_seq", "scope", "state", "seq"),
@@ -53,14 +59,14 @@ wordings = Table(
     Column("scope", BigInteger, primary_key=True),
     Column("doc", BigInteger, primary_key=True),  # its number in the keyword and vector indexes
     Column("fact", Str, nullable=False),
-    Column("version", Integer, nullable=False),  # the fact's version that brought it, as in a receipt
+    Column("version", Integer, nullable=False),  # the fact's version when this wording was added
     Column("edition", Integer, nullable=False),  # the version of the text that it supports, or its own
     Column("digest", BigInteger, nullable=False),
     Column("source", Str),
     Column("revision", Str),
     Column("message_ids", Json, nullable=False),
     Column("speaker", Str),
-    Column("spoken", Boolean, nullable=False),  # a turn, word for word
+    Column("spoken", Boolean, nullable=False),  # the text is a user's message, word for word
     Column("inferred", Boolean, nullable=False),
     Column("origin", Str),  # the duplicate fact that it was taken from
     Column("at", BigInteger, nullable=False),
@@ -107,17 +113,17 @@ captures = Table(
     "lgm_captures",  # what an unfinished `remember` or `extract` has left to do
     metadata,
     Column("scope", BigInteger, primary_key=True),
-    Column("id", Str, primary_key=True),  # its operation's
+    Column("id", Str, primary_key=True),  # the id of its operation
     Column("source", Str),
     Column("revision", Str),
     Column("thread", Str),  # whose budget pays
-    Column("policy", Str, nullable=False),  # for review, and whether the turns are kept word for word
+    Column("policy", Str, nullable=False),  # the review policy, and whether turns are kept word for word
     Column("said_at", BigInteger, nullable=False),
     Column("holder", Str),
     Column("until", Double, nullable=False),  # the end of the holder's lease, or of the pause after a failure
     Column("failures", Integer, nullable=False),
     Column("error", Str),
-    Column("turns", Json, nullable=False),  # those not extracted yet
+    Column("turns", Json, nullable=False),  # the turns whose facts are not extracted yet
 )
 
 reviews = Table(

@@ -1,4 +1,8 @@
-"""Tables of a thread's history: messages, the chains that order them, summaries, and what each agent last did."""
+"""Tables of a thread's history: its messages, their order, its summaries, and each agent's latest position.
+
+A *chain* is one sequence of messages from the start of the thread; editing or forking starts another. A message's
+*depth* is its position in a chain.
+"""
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
 
@@ -6,7 +10,7 @@ from langgraph_memory.db.schema.core import metadata
 from langgraph_memory.db.sql import Json, Str
 
 messages = Table(
-    "lgm_messages",  # each version of a message or a note, once a thread
+    "lgm_messages",  # each version of a message or a note, stored once per thread
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("seq", Integer, primary_key=True, autoincrement=False),
@@ -15,7 +19,7 @@ messages = Table(
     Column("role", Str, nullable=False),  # user, assistant, tool, system; memory (our tools' results); note
     Column("turn", Str),  # id of the user's message that began its turn
     Column("origin", Str),  # the thread where it was said, if that is another
-    Column("refs", Json),  # the facts, messages, notes and summaries that it rests on
+    Column("refs", Json),  # the facts, messages, notes and summaries that it was derived from
     Column("at", Double, nullable=False),
     Column("body", LargeBinary, nullable=False),  # compressed JSON
     Index("lgm_messages_id", "thread", "id"),
@@ -31,7 +35,7 @@ entries = Table(
     Column("parent", BigInteger, nullable=False),  # the parent's branch, or 0 at the root
     Column("seq", Integer, nullable=False),
     Column("digest", BigInteger, nullable=False),
-    Index("lgm_entries_seq", "thread", "seq", "parent"),  # covering, or SQLite prefers to scan the thread
+    Index("lgm_entries_seq", "thread", "seq", "parent"),  # a covering index, or SQLite would scan the thread
     sqlite_with_rowid=False,
 )
 
@@ -48,18 +52,18 @@ summaries = Table(
     Column("seen_branch", BigInteger, nullable=False),
     Column("seen_start", Integer, nullable=False),  # the writer saw nothing outside [seen_start, seen_stop)
     Column("seen_stop", Integer, nullable=False),
-    Column("basis", Json, nullable=False),  # what else it rests on, and what its writer asked to keep
+    Column("basis", Json, nullable=False),  # its other inputs, and what its writer asked to keep
     Column("text", Str, nullable=False),
     Column("at", Double, nullable=False),
     Index("lgm_summaries_start", "thread", "start"),
 )
 
 lanes = Table(
-    "lgm_lanes",  # one agent's latest position in a thread; no message text
+    "lgm_lanes",  # one `AgentPosition`: an agent's latest position in a thread, with no message text
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("agent", Str, primary_key=True),
-    Column("path", Str, primary_key=True),  # the nodes that it is nested in
+    Column("path", Str, primary_key=True),  # the graph nodes that the agent runs inside
     Column("turn", Str),  # the running turn
     Column("stopped", Str),  # the turn that was asked to stop
     Column("data", Json, nullable=False),
@@ -74,7 +78,7 @@ prompts = Table(
     Column("thread", BigInteger, primary_key=True),
     Column("agent", Str, primary_key=True),
     Column("branch", BigInteger, primary_key=True),
-    Column("depth", Integer, primary_key=True),  # the reply takes this depth
+    Column("depth", Integer, primary_key=True),  # the depth of the model's reply
     Column("data", Json, nullable=False),
     sqlite_with_rowid=False,
 )

@@ -1,4 +1,7 @@
-"""Tables of budgets and spending. A subject is the hash of a user, thread or operation, or a shard of everyone."""
+"""Tables of budgets and spending.
+
+A *subject* is whoever spends: the hash of a user, a thread or an operation, or one shard of the total for everyone.
+"""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, SmallInteger, Table
 
@@ -24,7 +27,7 @@ spending = Table(
     "lgm_spending",  # running totals; a period's row starts again with the first call of the next period
     metadata,
     Column("subject", BigInteger, primary_key=True),
-    Column("span", SmallInteger, primary_key=True),  # for good, month, day, hour
+    Column("span", SmallInteger, primary_key=True),  # all time, month, day or hour
     Column("purpose", Str, primary_key=True),
     Column("start", BigInteger, nullable=False),
     *(Column(f"{stage}_{amount}", BigInteger, nullable=False) for stage in STAGES for amount in AMOUNTS),
@@ -43,7 +46,7 @@ grants = Table(
 )
 
 questions = Table(
-    "lgm_budget_questions",  # interrupts that asked for more, so that each answer is acted on once
+    "lgm_budget_questions",  # interrupts that asked for more budget, so that each answer is applied once
     metadata,
     Column("id", Str, primary_key=True),
     Column("question", Json, nullable=False),
