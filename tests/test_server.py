@@ -1,6 +1,7 @@
 """The reference graphs under `langgraph dev`, which raises on any call that blocks its event loop."""
 
 import importlib
+import json
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -29,15 +30,31 @@ QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "OTEL_", "DD_")
+AUTH = """
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+
+@auth.authenticate
+async def authenticate(authorization: str | None):
+    if authorization not in ("Bearer ana", "Bearer bo"):
+        raise Auth.exceptions.HTTPException(status_code=401)
+    return {"identity": authorization.removeprefix("Bearer ")}
+"""
 
 
 class Server:
     """A copy of the project's entry points, served on loopback."""
 
-    def __init__(self, stack, home, location):
+    def __init__(self, stack, home, location, auth=None):
         for name in ("graphs", "checkpointers"):
             shutil.copytree(ROOT / name, home / name)
-        shutil.copy(ROOT / "langgraph.json", home)
+        settings = json.loads((ROOT / "langgraph.json").read_text())
+        if auth:
+            (home / "auth.py").write_text(auth)
+            settings["auth"] = {"path": "./auth.py:auth"}
+        (home / "langgraph.json").write_text(json.dumps(settings))
         self.prompts, self._side, self.log = [], side_model("conflict"), home / "server.log"
         mock = stack.enter_context(MockOpenAI(self._reply))
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -99,14 +116,27 @@ class Server:
         return [chunk["content"] for chunk in chunks if chunk["content"] and chunk["type"] != "tool"]
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
+@contextmanager
+def serving(home, auth=None):
     """On Postgres where there is one, and otherwise in the default folder: a start takes seconds."""
     with ExitStack() as stack:
         location = stack.enter_context(postgres_schema()) if POSTGRES else None
-        started = Server(stack, tmp_path_factory.mktemp("server"), location)
+        started = Server(stack, home, location, auth)
         yield started
         assert "BlockingError" not in started.log.read_text()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("server")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def authenticated(tmp_path_factory):
+    """It has no rules on who may use a thread, so that only the memory keeps the users apart."""
+    with serving(tmp_path_factory.mktemp("authenticated"), AUTH) as started:
+        yield started
 
 
 def test_a_fact_is_recalled_in_a_second_thread_and_a_review_is_answered(server):
@@ -146,6 +176,45 @@ def test_notes_and_compaction_work_through_the_server(server):
     assert server.memory.usage(thread=thread).by_purpose["agent"].reserved.model_calls == 2
     drawn = server.client.assistants.get_graph("wired", xray=True)
     assert "compact:summarise" in [node["id"] for node in drawn["nodes"]]
+
+
+def run_as(server, user, graph, text, claim, thread=None):
+    """One run, signed in as `user`, with the request's `context` or `config` in `claim`. Gives the thread's id."""
+    headers = {"Authorization": f"Bearer {user}"}
+    thread = thread or server.client.threads.create(headers=headers)["thread_id"]
+    messages = [{"role": "user", "content": text}]
+    server.client.runs.wait(thread, graph, input={"messages": messages}, headers=headers, **claim)
+    return thread
+
+
+def claims(user):
+    """The ways in which a request can name a user."""
+    return [{"context": {"user_id": user}}, {"config": {"configurable": {"user_id": user}}}]
+
+
+@pytest.mark.parametrize("graph", ["assistant", "wired"])
+def test_the_authenticated_user_owns_the_memory_whoever_the_request_names(authenticated, graph):
+    server = authenticated
+    with pytest.raises(httpx.HTTPStatusError) as refused:
+        server.thread()
+    assert refused.value.response.status_code == 401
+
+    for claim in claims("bo"):
+        thread = run_as(server, "ana", graph, "I live in Lisbon", claim)
+        assert [fact.text for fact in server.memory.facts("ana").list()] == ["Lives in Lisbon"]
+        assert not server.memory.facts("bo").list() and not server.memory.facts("bo").list(state="pending")
+        run_as(server, "ana", graph, "Where do I live?", claim)
+        assert "Lives in Lisbon" in server.prompts[-1]
+
+    for claim in claims("ana"):
+        run_as(server, "bo", graph, "Where do I live?", claim)
+        assert "Lisbon" not in server.prompts[-1]
+        sent = len(server.prompts)
+        with pytest.raises(Exception, match=r"another user|ConflictError"):
+            run_as(server, "bo", graph, "What was said here?", claim, thread)
+        assert len(server.prompts) == sent
+    run_as(server, "ana", graph, "Go on", {}, thread)
+    assert "What was said here?" not in server.prompts[-1]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("", "No model is named"), ("openai:gpt-4o-mini", "could not be set up")])
