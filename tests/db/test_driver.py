@@ -1,5 +1,5 @@
 import pytest
-from sqlalchemy import bindparam, func, literal, select, text
+from sqlalchemy import bindparam, func, select, text
 
 from langgraph_memory.db import threads
 from langgraph_memory.db.schema.core import threads as table
@@ -9,7 +9,7 @@ NAME = "nul\0 100% :x"
 QUERIES = [
     select(table).where(table.c.name == bindparam("name")),
     select(table.c.name, table.c.guard.label("g"))
-    .where(table.c.name.in_([bindparam("name"), literal("b")]))
+    .where((table.c.name == NAME) | (table.c.name == "b"))
     .order_by(table.c.id),
     select(table.c.id % 2, table.c.shared, table.c.name, table.c.name).order_by(table.c.id).limit(1).offset(1),
     select(func.count(), func.sum(table.c.id), func.avg(table.c.id)).where(~table.c.shared, table.c.name != NAME),
