@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from sqlalchemy import func, select, text
 
 from benchmarks.fact_setup import scratch
-from langgraph_memory.budgets import Accounts, Budget, Cost, Payer
+from langgraph_memory.budgets import Accounts, Budget, Cost, Ledger, Payer
 from langgraph_memory.db import Database, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.ledger import spending
@@ -31,9 +31,9 @@ BARE = upsert(settings, replace=["value"])
 
 def fill(db):
     """Make real calls, then copy their rows under other subjects, as more users and threads would leave them."""
-    ledger = Accounts(db)
+    ledger = Ledger(Accounts(db))
     for call in range(CALLS):
-        ledger.reserve(Payer(f"u{call // 5}", f"t{call // 5}"), PURPOSES[call % 5], COST)
+        ledger._accounts.reserve(Payer(f"u{call // 5}", f"t{call // 5}"), PURPOSES[call % 5], COST)
     rest = ", ".join(column.name for column in spending.c)[len("subject") :]
     shift = 1
     while (rows := db.read(lambda tx: tx.execute(select(func.count()).select_from(spending)).scalar())) < ROWS:
@@ -50,7 +50,7 @@ def measure(label, small, large):
     print(f"\n{label}, large ledger of {rows:,} rows; median ms\n")
     print("| Step | Small | Large | Large / small | Large / bare transaction |\n|---|---|---|---|---|")
     for title, budgets in (("no budget", []), ("three budgets", BUDGETS)):
-        ledgers, times = {db: Accounts(db, budgets) for db in (small, large)}, defaultdict(list)
+        ledgers, times = {db: Ledger(Accounts(db, budgets)) for db in (small, large)}, defaultdict(list)
 
         def timed(key, work, *args, times=times):
             start = time.perf_counter()
@@ -63,9 +63,9 @@ def measure(label, small, large):
                 who = turn if db is large else 0
                 call = (Payer(f"u{who}", f"t{who}"), "agent", COST)
                 timed(("bare", db), db.write, lambda tx, turn=turn: tx.execute(BARE, {"name": "bench", "value": turn}))
-                charge = timed(("reserve and commit", db), ledger.reserve, *call)
-                timed(("settle and commit", db), ledger.settle, charge, COST)
-                joined = (("reserve in an open transaction", db), ledger.reserve, *call)
+                charge = timed(("reserve and commit", db), ledger._accounts.reserve, *call)
+                timed(("settle and commit", db), ledger._accounts.settle, charge, COST)
+                joined = (("reserve in an open transaction", db), ledger._accounts.reserve, *call)
                 db.write(lambda tx, joined=joined: timed(*joined))
         median = {key: statistics.median(values) for key, values in times.items()}
         for step in ("reserve and commit", "settle and commit", "reserve in an open transaction"):

@@ -6,9 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from langchain_core.runnables.config import var_child_runnable_config
-
-from langgraph_memory import events
+from langgraph_memory import compat, events
 from langgraph_memory.errors import AgentMemoryError, describe
 
 _WORKERS = 8
@@ -48,7 +46,8 @@ class Background:
                 self._waiting.append(queue)
             elif unless_busy and self._queues[queue]:
                 return self._queues[queue][-1][3]
-            self._queues[queue].append((step, job, _own_context(), done))
+            # The caller's LangChain run may be over, or another user's, by the time that the job runs.
+            self._queues[queue].append((step, job, compat.context_with(None), done))
             if self._waiting and self._workers < _WORKERS:
                 threading.Thread(target=self._work, name="memory-facts", daemon=True).start()
                 self._workers += 1
@@ -98,10 +97,3 @@ class Background:
             except BaseException as error:
                 context.run(report, step, error, "The work is kept, and will be tried again.")
             done.set()
-
-
-def _own_context() -> contextvars.Context:
-    """The caller's context without its LangChain run, which may be over, or another user's, by the time a job runs."""
-    context = contextvars.copy_context()
-    context.run(var_child_runnable_config.set, None)
-    return context

@@ -1,7 +1,6 @@
 """AgentMemory: opens the parts and holds them together."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
 from typing import Any, Self
 
 from langchain_core.embeddings import Embeddings
@@ -10,12 +9,11 @@ from langchain_core.runnables.config import ensure_config
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from langgraph_memory.background import Background
-from langgraph_memory.budgets import Accounts, Budget, SideModel, Usage
+from langgraph_memory.budgets import Accounts, Budget, Ledger, SideModel, Usage
 from langgraph_memory.checkpoint import JournalSaver
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.reader import History
 from langgraph_memory.context.prompt.status import Status, status_of
-from langgraph_memory.db import threads
 from langgraph_memory.db.database import Database, Location
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.erasure.export import export_user
@@ -25,11 +23,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.parts import Parts
-from langgraph_memory.run_scope import missing_user, named_user
 from langgraph_memory.twins import twin
-
-scoped_facts: ContextVar[Callable[[], Facts] | None] = ContextVar("langgraph_memory_facts", default=None)
-"""Set around a tool call by the agent that makes it, whose options may name the scope."""
 
 
 class AgentMemory:
@@ -67,7 +61,7 @@ class AgentMemory:
             db, ledger, model=side, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url, background=background
         )
         self.checkpointer = JournalSaver(db, serde=serde)
-        self.checkpointer.ledger = ledger
+        self.checkpointer.ledger = Ledger(ledger)
         self._parts = Parts(db, ledger, side, journal, background, Eraser(db, journal, self.checkpointer.serde))
         db.on_open.append(self._parts.eraser.resume)
 
@@ -79,19 +73,8 @@ class AgentMemory:
         return self._parts.journal.facts(user, project, agent)
 
     def current_facts(self) -> Facts:
-        """Inside a node or a tool, the facts of the user whose run it is."""
-        if scoped := scoped_facts.get():
-            return scoped()
-        config = ensure_config()
-        user, name = named_user(config), config["configurable"].get("thread_id")
-        name = None if name is None else str(name)
-        thread = self._parts.db.read(lambda tx: threads.find(tx, name)) if name else None
-        if thread and thread.user_id:
-            threads.check_user(thread, user)
-            user = thread.user_id
-        if user is None:
-            raise missing_user()
-        return self._parts.journal.facts(user, (thread and thread.project) or "default", thread=name)
+        """Inside a node or a tool, the facts that the graph's memory nodes or middleware use for this run."""
+        return self._parts.facts(self._parts.current_scope(ensure_config()))
 
     def history(self, thread_id: str, agent: str | None = None) -> History:
         """Every message of a thread, to list, search and read. `agent` picks a sub-agent's."""
@@ -108,7 +91,7 @@ class AgentMemory:
 
     def usage(self, user: str | None = None, thread: str | None = None) -> Usage:
         """What a thread, a user or everyone has spent, by purpose, with the budgets that apply."""
-        return self._parts.ledger.usage(user, thread)
+        return self.checkpointer.ledger.usage(user, thread)
 
     def erase(
         self,

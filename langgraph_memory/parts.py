@@ -1,17 +1,33 @@
 """The parts of one memory, as the package's own layers use them. `AgentMemory` is their public face."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from weakref import WeakSet
 
+from langchain_core.runnables import RunnableConfig
+
+from langgraph_memory import compat
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, SideModel
-from langgraph_memory.db import Database
+from langgraph_memory.context.history import positions
+from langgraph_memory.context.view import CONTEXT_KEY
+from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.eraser import Eraser
-from langgraph_memory.facts import Journal
+from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.facts import Facts, Journal
+from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
+
+calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
+"""During a tool call, the scope options of the agent that made it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Parts:
-    """`model` is the side model, which extracts facts and writes summaries."""
+    """Attributes:
+    model: The side model, which extracts facts and writes summaries.
+    rules: The scope options of each `MemoryNodes` and `JournalMiddleware` that was made on this memory.
+    """
 
     db: Database
     ledger: Accounts
@@ -19,3 +35,28 @@ class Parts:
     journal: Journal
     background: Background
     eraser: Eraser
+    rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
+
+    def facts(self, scope: RunScope) -> Facts:
+        return self.journal.facts(*scope.facts, thread=scope.thread)
+
+    def current_scope(self, config: RunnableConfig) -> RunScope:
+        """For the application's own node or tool, the scope that the memory nodes of its graph use."""
+        if rule := calling_rule.get():
+            return rule.apply(config).resolved(self.db)
+        plain = ScopeRule().apply(config)
+
+        def load(tx: Tx) -> tuple[threads.Thread | None, list[positions.AgentPosition]]:
+            thread = threads.find(tx, plain.thread) if plain.thread else None
+            return thread, positions.of_thread(tx, thread.id) if thread else []
+
+        thread, ran = self.db.read(load)
+        here = [each for each in ran if each.path == nesting(config)]
+        scopes = {
+            replace(plain.on(thread), agent=each.facts_agent) for each in [each for each in here if each.turn] or here
+        }
+        if not scopes and compat.channel(config, CONTEXT_KEY) is not None:  # no memory node has run here yet
+            for rule in list(self.rules):
+                with suppress(LookupError, AgentMemoryError):  # the options of another graph, which this config lacks
+                    scopes.add(rule.apply(config).on(thread))
+        return scopes.pop() if len(scopes) == 1 else plain.on(thread)

@@ -1,26 +1,103 @@
-"""Whose run this is, according to its config."""
+"""Whose memory a run uses. The nodes, the middleware, the meter and `current_facts` all resolve it here."""
 
-from collections.abc import Mapping
-from typing import Any
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from langchain_core.runnables import RunnableConfig
+
+from langgraph_memory import compat
+from langgraph_memory.db import Database, threads
+from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
+
+Named = str | Callable[[RunnableConfig], str]
+DEFAULT_PROJECT = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class RunScope:
+    """The user, project and thread of a run.
+
+    Attributes:
+        project: None where no option names one, and the thread has not been looked up yet.
+        agent: The agent whose own facts are used; None for the project's.
+        shared: An option named another user than the config does, such as a chat room.
+    """
+
+    user: str | None
+    project: str | None
+    agent: str | None
+    thread: str | None
+    shared: bool = False
+
+    def on(self, thread: Thread | None) -> Self:
+        """This scope with its gaps filled from the stored thread. Raises if that thread is someone else's."""
+        if thread is None:
+            return replace(self, project=self.project or DEFAULT_PROJECT)
+        if self.project is None:
+            threads.check_user(thread, self.user)
+            return replace(self, user=thread.user_id or self.user, project=thread.project or DEFAULT_PROJECT)
+        if user := self.user or thread.user_id:
+            threads.check_claim(thread, user, self.project, shared=self.shared)
+        return replace(self, user=user)
+
+    def resolved(self, db: Database) -> Self:
+        """`on` this run's thread, as it is stored now."""
+        name = self.thread
+        return self.on(db.read(lambda tx: threads.find(tx, name)) if name else None)
+
+    @property
+    def facts(self) -> tuple[str, str, str | None]:
+        """The user, project and agent that name this scope's facts. Raises if there is no user."""
+        if self.user is None:
+            raise missing_user()
+        return self.user, self.project or DEFAULT_PROJECT, self.agent
+
+
+@dataclass(frozen=True, eq=False)
+class ScopeRule:
+    """What an agent's options say about its scope. With no arguments, it is the rule for code that has no options."""
+
+    user: Named | None = None
+    project: Named | None = None
+    agent: str | None = None
+
+    def apply(self, config: Mapping[str, Any]) -> RunScope:
+        """The scope according to the config and the options alone."""
+        named = named_user(config)
+        chosen = _value(self.user, config)
+        user = named if chosen is None else check_id(chosen, "user id")
+        project = None if self.project is None else check_id(_value(self.project, config), "project")
+        return RunScope(user, project, self.agent, thread_id(config), shared=user != named)
 
 
 def named_user(config: Mapping[str, Any]) -> str | None:
     """The server's authenticated user, else `user_id` in the runtime context, else in `configurable`."""
-    configurable = config.get("configurable") or {}
-    runtime = configurable.get("__pregel_runtime")
-    authenticated = getattr(getattr(runtime, "server_info", None), "user", None)
-    context = getattr(runtime, "context", None)
+    runtime = compat.runtime_of(config)
+    authenticated = runtime.server_info.user if runtime and runtime.server_info else None
+    context = runtime.context if runtime else None
     for user in (
-        getattr(authenticated, "identity", None),
+        None if authenticated is None else authenticated.identity,
         context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None),
-        configurable.get("user_id"),
+        (config.get("configurable") or {}).get("user_id"),
     ):
         if user is not None and user != "":
             return check_id(user, "user id")
     return None
+
+
+def thread_id(config: Mapping[str, Any]) -> str | None:
+    name = (config.get("configurable") or {}).get("thread_id")
+    return None if name is None else check_id(name, "thread id")
+
+
+def nesting(config: RunnableConfig) -> str:
+    """The nodes of outer graphs that the running graph is nested in, as `|outer|inner`. Empty at the top."""
+    parts = str(config["configurable"].get("checkpoint_ns", "")).split("|")[:-1]
+    return "".join(f"|{part.partition(':')[0]}" for part in parts if not part.isdigit())
 
 
 def missing_user() -> InvalidInputError:
@@ -29,3 +106,10 @@ def missing_user() -> InvalidInputError:
         'Memory needs to know whose it is. Put "user_id" in the config\'s "configurable" or in the runtime context, '
         "or give the user= option. For notes and compaction alone, pass facts=False.",
     )
+
+
+def _value(named: Named | None, config: Mapping[str, Any]) -> Any:
+    if not callable(named):
+        return named
+    function: Callable[..., Any] = named
+    return function(config) if inspect.signature(function).parameters else function()

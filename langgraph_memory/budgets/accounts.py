@@ -1,17 +1,21 @@
 """The ledger as the package uses it: each call is reserved before it is sent, and settled afterwards."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
+from sqlalchemy import select
+
 from langgraph_memory.budgets import totals
-from langgraph_memory.budgets.ledger import Ledger, stored_budgets
-from langgraph_memory.budgets.meter import Meter
 from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, check_amount
-from langgraph_memory.db import Database, Tx
+from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount
+from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
-from langgraph_memory.errors import BudgetExceededError, StorageError, describe
+from langgraph_memory.errors import BudgetExceededError, InvalidInputError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
+
+_BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
+SET_BUDGET = upsert(tables.budgets, replace=["per", "period", "covers", *tables.MEASURES])
 
 
 @dataclass(slots=True)
@@ -41,17 +45,44 @@ class Charge:
             emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
 
 
-class Accounts(Ledger):
-    """The ledger with its internal operations. Applications get it typed as `Ledger`, without these."""
+class Accounts:
+    """Admits calls against the stored budgets, and records what they cost. `Ledger` is its public face."""
 
     def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
-        super().__init__(db, budgets)
         self.db = db
-        self.meter = Meter(self)
+        self._pending = checked_budgets(budgets)
 
     def store_pending(self) -> None:
         """Store the budgets given at construction. Call it before opening a write that `reserve` is to join."""
-        self._store_pending()
+
+        def work(tx: Tx) -> None:
+            tx.lock("ledger:budgets")
+            tx.execute_each(SET_BUDGET, [asdict(budget) for budget in self._pending[:]])
+            tx.after_commit.append(self._pending.clear)
+
+        if self._pending:
+            self.db.write(work)
+
+    def usage(self, payer: Payer) -> Usage:
+        """What the payer's operation spent, else its thread, else its user, else everyone."""
+        operation = payer.operation
+        who = Subjects.of(payer)
+        subject = who.operation or who.thread or (who.user if payer.user else totals.EVERYONE)
+
+        def work(tx: Tx) -> Usage:
+            spent, now = totals.by_purpose(tx, subject), tx.now()
+            standing = [
+                allowance
+                for budget in ([] if operation else stored_budgets(tx))
+                if (under := who.under(budget)) is not None and (payer.user or budget.per != "user")
+                for allowance in totals.allowances(tx, budget, under, now)
+            ]
+            stages = {stage: sum((getattr(each, stage) for each in spent.values()), Cost()) for stage in tables.STAGES}
+            return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
+
+        if not operation:
+            self.store_pending()
+        return self.db.read(work)
 
     def reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
         """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write."""
@@ -77,8 +108,8 @@ class Accounts(Ledger):
             totals.reserve(tx, who, purpose, now, reserved)
             return Charge(reserved, room, self, who, purpose, now, locks)
 
-        self._store_pending()
-        return self._db.write(work)
+        self.store_pending()
+        return self.db.write(work)
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
@@ -101,7 +132,7 @@ class Accounts(Ledger):
             totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)
             tx.after_commit.append(lambda: setattr(charge, "_settled", True))
 
-        self._db.write(work)
+        self.db.write(work)
 
 
 def _admit(allowances: list[Allowance], cost: Cost) -> int | None:
@@ -121,3 +152,21 @@ def _admit(allowances: list[Allowance], cost: Cost) -> int | None:
 def _check_cost(cost: Cost) -> None:
     for amount in tables.AMOUNTS:
         check_amount(getattr(cost, amount), amount, "invalid_cost")
+
+
+def stored_budgets(tx: Tx) -> list[Budget]:
+    return [_budget(*row) for row in tx.execute(_BUDGETS).all()]
+
+
+@functools.lru_cache(maxsize=256)
+def _budget(*row: object) -> Budget:
+    return Budget(**dict(zip(tables.budgets.c.keys(), row, strict=True)))  # type: ignore[arg-type]
+
+
+def checked_budgets(budgets: Iterable[Budget]) -> list[Budget]:
+    given = list(budgets) if isinstance(budgets, Iterable) else [budgets]
+    if not all(isinstance(budget, Budget) for budget in given):
+        raise InvalidInputError("invalid_budget", 'Budgets must be given as, say, Budget("daily", tokens=100_000).')
+    if len({budget.name for budget in given}) < len(given):
+        raise InvalidInputError("invalid_budget", "Two budgets have the same name. Give each its own.")
+    return given

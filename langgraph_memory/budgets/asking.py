@@ -1,14 +1,13 @@
 """Interrupting a run to ask for more budget."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from langchain_core.runnables.config import ensure_config, set_config_context
-from langgraph.types import interrupt
+from langchain_core.runnables.config import ensure_config
 from sqlalchemy import update
 
-from langgraph_memory.budgets.accounts import Accounts
+from langgraph_memory import compat
+from langgraph_memory.budgets.accounts import Accounts, stored_budgets
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.budgets.ledger import add_grant
 from langgraph_memory.budgets.values import Payer, limits_of
@@ -17,7 +16,6 @@ from langgraph_memory.db.schema.ledger import MEASURES, questions
 from langgraph_memory.errors import BudgetExceededError, InvalidInputError
 from langgraph_memory.ids import digest
 
-_SCRATCHPAD = "__pregel_scratchpad"
 _ASK = upsert(questions)
 
 
@@ -30,20 +28,15 @@ def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> 
     The answer is True (the question's `offer`), False, or amounts such as `{"tokens": 50_000}`.
     """
     config = ensure_config()
-    configurable = config["configurable"]
-    if _SCRATCHPAD not in configurable:  # outside a graph there is nobody to ask
+    if (upcoming := compat.next_interrupt(config)) is None:  # outside a graph there is nobody to ask
         raise error
-    # An answer is known only by its task and its place among that task's interrupts, which LangGraph does not tell.
-    # So we draw the place ourselves, and lend it to `interrupt`.
-    place = configurable[_SCRATCHPAD].interrupt_counter()
-    scratchpad = replace(configurable[_SCRATCHPAD], interrupt_counter=lambda: place)
-    key = digest(payer.thread, configurable["checkpoint_ns"], place)
+    number, ask = upcoming
+    key = digest(payer.thread, config["configurable"]["checkpoint_ns"], number)
 
     # Kept, because by the time of the answer another budget may be the one that refuses.
     question = _question(ledger, error)
     ledger.db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
-    with set_config_context({**config, "configurable": {**configurable, _SCRATCHPAD: scratchpad}}) as context:
-        answer = context.run(interrupt, question)
+    answer = ask(question)
 
     def act(tx: Tx) -> Exception | None:
         unanswered = update(questions).where(questions.c.id == key, ~questions.c.answered)
@@ -63,7 +56,8 @@ def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> 
 
 
 def _question(ledger: Accounts, error: BudgetExceededError) -> dict[str, Any]:
-    size = next((limits_of(each).get(error.measure, 0) for each in ledger.budgets() if each.name == error.budget), 0)
+    budgets = ledger.db.read(stored_budgets)
+    size = next((limits_of(each).get(error.measure, 0) for each in budgets if each.name == error.budget), 0)
     return {
         "type": "budget_exceeded",
         **{name: getattr(error, name) for name in ("budget", "measure", "used", "limit", "needed")},

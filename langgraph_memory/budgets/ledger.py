@@ -1,23 +1,18 @@
 """The ledger as applications see it: stored budgets, grants and usage."""
 
-import functools
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, insert
 
-from langgraph_memory.budgets import totals
+from langgraph_memory.budgets.accounts import SET_BUDGET, Accounts, checked_budgets, stored_budgets
 from langgraph_memory.budgets.meter import Meter
 from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import Budget, Cost, Payer, Usage, check_amount, limits_of
-from langgraph_memory.db import Database, Tx, upsert
+from langgraph_memory.budgets.values import Budget, Payer, Usage, check_amount, limits_of
+from langgraph_memory.db import Tx
 from langgraph_memory.db.schema import ledger as tables
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
 from langgraph_memory.twins import twin
-
-_BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
-_SET = upsert(tables.budgets, replace=["per", "period", "covers", *tables.MEASURES])
 
 
 class Ledger:
@@ -27,20 +22,18 @@ class Ledger:
         meter: A callback handler that holds a graph's model calls to the budgets.
     """
 
-    meter: Meter
-
-    def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
-        self._db = db
-        self._pending = _checked(budgets)
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts, self._db = accounts, accounts.db
+        self.meter = Meter(accounts)
 
     def __repr__(self) -> str:
         return f"Ledger({self._db.backend.label!r})"
 
     def set(self, budget: Budget) -> None:
         """Store a budget, in place of any of the same name. It applies to what is already spent."""
-        (budget,) = _checked([budget])
-        self._store_pending()
-        self._db.write(lambda tx: tx.execute(_SET, asdict(budget)).close())
+        (budget,) = checked_budgets([budget])
+        self._accounts.store_pending()
+        self._db.write(lambda tx: tx.execute(SET_BUDGET, asdict(budget)).close())
 
     def remove(self, name: str) -> None:
         """Remove a budget and its grants. Spending stays on record."""
@@ -50,12 +43,12 @@ class Ledger:
             tx.execute(delete(tables.budgets).where(tables.budgets.c.name == name))
             tx.execute(delete(tables.grants).where(tables.grants.c.budget == name))
 
-        self._store_pending()
+        self._accounts.store_pending()
         self._db.write(work)
 
     def budgets(self) -> list[Budget]:
         """The stored budgets, by name."""
-        self._store_pending()
+        self._accounts.store_pending()
         return self._db.read(stored_budgets)
 
     def grant(
@@ -90,7 +83,7 @@ class Ledger:
                 raise InvalidInputError("invalid_grant", f"Budget {name!r} has per={budget.per!r}. {advice}.")
             add_grant(tx, name, payer, amounts)
 
-        self._store_pending()
+        self._accounts.store_pending()
         self._db.write(work)
 
     def usage(self, user: str | None = None, thread: str | None = None, *, operation: str | None = None) -> Usage:
@@ -98,41 +91,13 @@ class Ledger:
 
         Its `budgets` are the overall ones, and those of the user and the thread that are named.
         """
-        payer = replace(_payer(user, thread), operation=operation)
-        who = Subjects.of(payer)
-        subject = who.operation or who.thread or (who.user if payer.user else totals.EVERYONE)
-
-        def work(tx: Tx) -> Usage:
-            spent, now = totals.by_purpose(tx, subject), tx.now()
-            standing = [
-                allowance
-                for budget in ([] if operation else stored_budgets(tx))
-                if (under := who.under(budget)) is not None and (payer.user or budget.per != "user")
-                for allowance in totals.allowances(tx, budget, under, now)
-            ]
-            stages = {stage: sum((getattr(each, stage) for each in spent.values()), Cost()) for stage in tables.STAGES}
-            return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
-
-        if not operation:
-            self._store_pending()
-        return self._db.read(work)
+        return self._accounts.usage(replace(_payer(user, thread), operation=operation))
 
     aset = twin(set)
     aremove = twin(remove)
     abudgets = twin(budgets)
     agrant = twin(grant)
     ausage = twin(usage)
-
-    def _store_pending(self) -> None:
-        """Store the budgets given at construction, if that is still to do."""
-
-        def work(tx: Tx) -> None:
-            tx.lock("ledger:budgets")
-            tx.execute_each(_SET, [asdict(budget) for budget in self._pending[:]])
-            tx.after_commit.append(self._pending.clear)
-
-        if self._pending:
-            self._db.write(work)
 
 
 def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
@@ -149,29 +114,11 @@ def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
     tx.execute(insert(tables.grants), {"budget": name, "subject": subject, "at": tx.now(), **row})
 
 
-def stored_budgets(tx: Tx) -> list[Budget]:
-    return [_budget(*row) for row in tx.execute(_BUDGETS).all()]
-
-
-@functools.lru_cache(maxsize=256)
-def _budget(*row: object) -> Budget:
-    return Budget(**dict(zip(tables.budgets.c.keys(), row, strict=True)))  # type: ignore[arg-type]
-
-
 def _named(tx: Tx, name: str) -> Budget:
     stored = {budget.name: budget for budget in stored_budgets(tx)}
     if not isinstance(name, str) or name not in stored:
         raise InvalidInputError("unknown_budget", f"No budget is named {name!r}. The stored ones are {list(stored)}.")
     return stored[name]
-
-
-def _checked(budgets: Iterable[Budget]) -> list[Budget]:
-    given = list(budgets) if isinstance(budgets, Iterable) else [budgets]
-    if not all(isinstance(budget, Budget) for budget in given):
-        raise InvalidInputError("invalid_budget", 'Budgets must be given as, say, Budget("daily", tokens=100_000).')
-    if len({budget.name for budget in given}) < len(given):
-        raise InvalidInputError("invalid_budget", "Two budgets have the same name. Give each its own.")
-    return given
 
 
 def _payer(user: object, thread: object) -> Payer:

@@ -5,28 +5,25 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langchain_core.runnables.config import var_child_runnable_config
 
+from langgraph_memory import compat
+from langgraph_memory.budgets.accounts import Accounts, Charge
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.providers import given_cap
 from langgraph_memory.budgets.values import AGENT, Cost, Payer
-from langgraph_memory.db import threads
 from langgraph_memory.errors import BudgetExceededError
-from langgraph_memory.run_scope import named_user
-
-if TYPE_CHECKING:
-    from langgraph_memory.budgets.accounts import Accounts, Charge
+from langgraph_memory.run_scope import ScopeRule
 
 _MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end
 _charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)
 # Shared by all meters, so that a graph and its subgraph may each have one.
-_in_flight: "dict[tuple[Accounts, UUID], Charge | None]" = {}
+_in_flight: dict[tuple[Accounts, UUID], Charge | None] = {}
 _in_flight_lock = threading.Lock()
 
 
@@ -60,9 +57,9 @@ class Meter(BaseCallbackHandler):
 
     def __init__(
         self,
-        ledger: "Accounts",
+        ledger: Accounts,
         payer: Callable[[], Payer] | None = None,
-        ask: "Callable[[Accounts, BudgetExceededError, Payer], None] | None" = None,
+        ask: Callable[[Accounts, BudgetExceededError, Payer], None] | None = None,
     ) -> None:
         self._ledger = ledger
         self._payer = payer
@@ -103,7 +100,7 @@ class Meter(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._land(run_id)
 
-    def _admit(self, payer: Payer, cost: Cost) -> "Charge":
+    def _admit(self, payer: Payer, cost: Cost) -> Charge:
         while True:
             try:
                 return self._ledger.reserve(payer, AGENT, cost)
@@ -113,17 +110,12 @@ class Meter(BaseCallbackHandler):
                     raise
                 self._ask(self._ledger, error, payer)
 
-    def _land(self, run_id: UUID) -> "Charge | None":
+    def _land(self, run_id: UUID) -> Charge | None:
         with _in_flight_lock:
             return _in_flight.pop((self._ledger, run_id), None)
 
     def _running_payer(self, metadata: Mapping[str, Any]) -> Payer:
         # A model called outside any graph has no running config, only its metadata.
-        config: Mapping[str, Any] = var_child_runnable_config.get() or {"configurable": metadata}
-        thread_id = (config.get("configurable") or {}).get("thread_id")
-        name = None if thread_id is None else str(thread_id)
-        user = named_user(config)
-        if user is None and name is not None:
-            thread = self._ledger.db.read(lambda tx: threads.find(tx, name))
-            user = thread.user_id if thread else None
-        return Payer(user, name)
+        scope = ScopeRule().apply(compat.running_config() or {"configurable": metadata})
+        scope = scope if scope.user else scope.resolved(self._ledger.db)
+        return Payer(scope.user, scope.thread)

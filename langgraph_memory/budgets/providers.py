@@ -5,6 +5,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableBinding
 
+from langgraph_memory import compat
+
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RENAMING = {"ChatOpenAI", "AzureChatOpenAI"}  # these send max_tokens as max_completion_tokens
 _UNKNOWN_CEILING = 16_384  # assumed for a model with no profile; providers refuse a cap above the model's own
@@ -29,7 +31,7 @@ def cap_output(model: Any, limit: int | None, settings: Mapping[str, Any] | None
     if "ChatGoogleGenerativeAI" in kinds:
         return {"max_output_tokens": limit}
     if "BaseChatOpenAI" in kinds:
-        if model._use_responses_api(current):
+        if compat.uses_responses_api(model, current):
             limit = max(limit, _LEAST_RESPONSES)
         # The builders rename one spelling to another, so each that is in use must be lowered.
         names = [name for name in _CAPS if current.get(name)]

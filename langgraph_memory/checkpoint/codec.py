@@ -13,10 +13,9 @@ import zstandard
 from langchain_core import messages
 from langgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Overwrite, Send
 
+from langgraph_memory.compat import DeltaSnapshot, is_stock_serde
 from langgraph_memory.errors import StorageError, describe
 
 Piece = bytes | tuple[Any, ...]
@@ -68,7 +67,7 @@ class Codec:
         if isinstance(serde, EncryptedSerializer) and type(serde).dumps_typed is EncryptedSerializer.dumps_typed:
             self.cipher, self._inner = serde.cipher, serde.serde
         # Only LangGraph's own serde is known well enough to be bypassed for plain data and standard messages.
-        self._native = type(self._inner) is JsonPlusSerializer and not self._inner._custom_unpack_ext_hook
+        self._native = is_stock_serde(self._inner)
         # If it never gives the same bytes twice, nothing can be shared, and taking values apart would only add rows.
         self._depth = _DEPTH if self._inner.dumps_typed("probe") == self._inner.dumps_typed("probe") else 0
 
@@ -92,7 +91,7 @@ class Codec:
                 return (DICT, *(piece for pair in pairs for piece in pair))
         elif kind is Send:
             return (SEND, self.leaf(value.node), self._split(value.arg, depth), self.leaf(value.timeout))
-        elif kind is _DeltaSnapshot or kind is Overwrite:
+        elif kind is DeltaSnapshot or kind is Overwrite:
             return (OVERWRITE if kind is Overwrite else SNAPSHOT, self._split(value.value, depth))
         return self.leaf(value)
 
@@ -138,7 +137,7 @@ class Codec:
             return dict(zip(parts[::2], parts[1::2], strict=True))
         if kind == SEND:
             return Send(parts[0], parts[1], timeout=parts[2])
-        return Overwrite(parts[0]) if kind == OVERWRITE else _DeltaSnapshot(parts[0])
+        return Overwrite(parts[0]) if kind == OVERWRITE else DeltaSnapshot(parts[0])
 
     def _thaw(self, leaf: bytes) -> Any:
         parts = ormsgpack.unpackb(leaf)

@@ -70,7 +70,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self._commits = Commits(self._db)
         self._readers = Readers()
         self._last_codec: Codec | None = None
-        self.ledger: Ledger = Accounts(self._db)
+        self.ledger = Ledger(Accounts(self._db))
 
     def __repr__(self) -> str:
         return f"JournalSaver({self._db.backend.label!r})"

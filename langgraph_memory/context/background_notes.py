@@ -6,9 +6,9 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.utils.json import parse_json_markdown
 
 from langgraph_memory.budgets import Payer, SideModel
-from langgraph_memory.context.compaction import model as summariser
-from langgraph_memory.context.messages import speech
-from langgraph_memory.context.notes import editor as notebook
+from langgraph_memory.context.compaction.model import spoken
+from langgraph_memory.context.messages import Refs, speech
+from langgraph_memory.context.notes.editor import is_kept, note_line
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import tagged
 from langgraph_memory.errors import InvalidInputError, ProviderError
@@ -25,17 +25,15 @@ _MOST_EDITS = 8
 
 def prepare(session: Session, model: SideModel, payer: Payer) -> None:
     span = (session.branch.turn_start, session.branch.chain.depth)
-    if span[0] >= span[1] or session.stored_summaries("notes", *span):
+    if span[0] >= span[1] or session.summaries.stored("notes", *span):
         return
-    notes = [note for note in session.notes() if not notebook.is_kept(note) and not note["flagged"]]
+    notes = [note for note in session.notes.standing() if not is_kept(note) and not note["flagged"]]
     turn = [
         session.counter.shorten(passage, session.limits.message // 2)
-        for passage in summariser.spoken(session.span(*span), session.settings.compaction.thinking_tools)
+        for passage in spoken(session.transcript.span(*span), session.settings.compaction.thinking_tools)
     ]
     data = (
-        tagged("notes", "\n".join(map(notebook.line, notes)))
-        + "\n"
-        + tagged("turn", "\n".join(turn[:1] + turn[1:][-5:]))
+        tagged("notes", "\n".join(map(note_line, notes))) + "\n" + tagged("turn", "\n".join(turn[:1] + turn[1:][-5:]))
     )
     timeout = session.settings.compaction.timeout
     reply = model.call([SystemMessage(_TASK), HumanMessage(data)], payer=payer, purpose="notes", timeout=timeout)
@@ -46,15 +44,15 @@ def prepare(session: Session, model: SideModel, payer: Payer) -> None:
         ]
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise ProviderError("unusable_reply", "The model's note edits are not a JSON list of objects.") from None
-    refs = {"ids": [[session.branch.thread.name, note["uid"]] for note in notes]}
-    session.keep_summary(
+    refs: Refs = {"ids": [[session.branch.thread.name, note["uid"]] for note in notes]}
+    session.summaries.keep(
         "notes", "model", span, span, json.dumps(edits), refs=refs, read=[note["uid"] for note in notes]
     )
 
 
 def apply(session: Session) -> None:
     """An edit is dropped if its note has changed since the model read it."""
-    ready = session.stored_summaries("notes", session.book.get("prepared", 0), session.branch.chain.depth)
+    ready = session.summaries.stored("notes", session.notes.book.get("prepared", 0), session.branch.chain.depth)
     for prepared in sorted(ready, key=lambda each: each.stop):
         editor = session.editor(prepared.id)
         for edit in json.loads(prepared.text):
@@ -72,4 +70,4 @@ def apply(session: Session) -> None:
             except InvalidInputError as error:
                 emit(MemoryEvent("fallback", "notes", detail=f"{error.code}: a prepared note edit was dropped"))
         editor.book = {**editor.book, "rev": editor.book.get("rev", 0) + 1, "prepared": prepared.stop}
-        session.keep_notes(editor)
+        session.notes.keep(editor)

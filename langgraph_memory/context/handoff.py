@@ -1,12 +1,12 @@
 """Handoff: giving a new thread a branch as it stands, and the policy that says when to."""
 
 import uuid
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import or_, select
 
 from langgraph_memory.context.history import positions
-from langgraph_memory.context.history.positions import AgentPosition
+from langgraph_memory.context.history.positions import AgentPosition, PositionData
 from langgraph_memory.context.policy import HandoffPolicy
 from langgraph_memory.context.prompt import status
 from langgraph_memory.context.prompt.layout import lay_out
@@ -21,20 +21,18 @@ from langgraph_memory.ids import digest
 def successor(session: Session) -> str:
     """The new thread's id, which the same branch and notes always give. A UUID, as Agent Server needs."""
     branch = session.branch
-    return str(uuid.UUID(digest("handoff", branch.thread.name, branch.chain.plain(), session.book.get("rev", 0))))
+    return str(uuid.UUID(digest("handoff", branch.thread.name, branch.chain.plain(), session.notes.book.get("rev", 0))))
 
 
 def bequeath(session: Session, name: str) -> View:
     """Copy the branch, all of which is summarised by now, to thread `name`. Its messages keep their origin."""
     branch, chain = session.branch, session.branch.chain
     depth = chain.depth
-    view = View(1, "", session.view.key, chain.plain(), depth, depth, session.view.summaries, depth, depth)
-    view.pins, view.captured = session.view.pins, session.view.captured
-    data = {
-        name: value
-        for name, value in branch.position.data.items()
-        if name in ("calibration", "frame", "lead", "lead_digests")
-    }
+    old = session.view
+    view = View(rev=1, key=old.key, head=chain.plain(), summaries=old.summaries, pins=old.pins, captured=old.captured)
+    view.base = view.inherited = view.stubbed = view.hidden = depth
+    carried = ("calibration", "frame", "lead", "lead_digests", "own_facts")
+    data = cast(PositionData, {name: value for name, value in branch.position.data.items() if name in carried})
     data |= {"head": chain.plain(), "view": view.plain(), "status": status.figures(session, lay_out(session))}
 
     def work(tx: Tx) -> None:

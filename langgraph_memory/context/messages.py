@@ -5,7 +5,7 @@ import dataclasses
 import json
 import zlib
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, messages_from_dict
 from pydantic import BaseModel
@@ -19,12 +19,27 @@ OUR_TOOLS = frozenset((*NOTE_TOOLS, *READING_TOOLS, "compress_context", "context
 THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 REFS_KEY = "langgraph_memory"
 
-Refs = dict[str, list[Any]]
-"""What a note, a reply or a result of our tools rests on. It is withdrawn if any of these is.
 
-`facts`: receipts. `ids`: [thread, id] of messages, notes and summaries, which may be erased. `sources`: [thread, turn,
-id], which may be revoked. `quotes`: the same, but revocation counts only outside that thread.
-"""
+class Refs(TypedDict, total=False):
+    """What a note, a reply or a result of our tools was made from. It is withdrawn if any of these is.
+
+    Attributes:
+        facts: Receipts of facts.
+        ids: The [thread, id] of messages, notes and summaries, any of which may be erased.
+        sources: The [thread, turn, id] of messages, whose thread or turn may be revoked.
+        quotes: Like `sources`, but a revocation counts only outside the thread where the message was said.
+        written: For a note, the id of the reply whose tool call wrote it.
+        revises: For a note, the uid of the version whose words it carries on.
+        within: For a sub-agent's request, the id of the user's message that its caller was answering.
+    """
+
+    facts: list[dict[str, Any]]
+    ids: list[list[str]]
+    sources: list[list[Any]]
+    quotes: list[list[Any]]
+    written: list[str]
+    revises: list[str]
+    within: list[str]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -69,12 +84,12 @@ def refs_of(message: BaseMessage) -> Refs | None:
 
 
 def merge_refs(*all_refs: Refs | None) -> Refs:
-    merged: Refs = {}
+    merged: dict[str, list[Any]] = {}
     for refs in all_refs:
-        for kind, values in (refs or {}).items():
+        for kind, values in cast(dict[str, list[Any]], refs or {}).items():
             known = merged.setdefault(kind, [])
             known.extend(value for value in values if value not in known)
-    return {kind: values for kind, values in merged.items() if values}
+    return cast(Refs, {kind: values for kind, values in merged.items() if values})
 
 
 def calls_of(message: BaseMessage) -> list[Any]:

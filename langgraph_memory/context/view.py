@@ -2,16 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from langgraph_memory.context.chain import Chain
 
 CONTEXT_KEY = "memory_context"
 
 
+class SummaryRef(NamedTuple):
+    """A summary in the prompt. It stands for the messages in [start, stop), and `level` counts its roll-ups."""
+
+    id: str
+    start: int
+    stop: int
+    level: int
+
+
 @dataclass
 class View:
-    """Positions are depths in the history chain.
+    """Which parts of a thread one agent's prompt shows. A position is a depth: a message's index on its branch.
 
     Attributes:
         rev: Rises with each write; of parallel writes the highest wins.
@@ -20,12 +29,13 @@ class View:
         head: The chain that the positions refer to.
         base: Where the messages in state begin. Earlier ones were evicted or inherited.
         inherited: Where this thread's own messages begin, after a handoff.
-        summaries: [id, start, stop, level] of each summary shown, oldest first, with no gaps from 0.
+        summaries: The summaries shown, oldest first, with no gaps from 0.
         stubbed: Tool results and long arguments before this are stubs.
         hidden: Tool exchanges before this are hidden.
         progress: The id of the progress note shown.
         pins: Ids of the messages that a summariser pinned.
         captured: User messages before this have been given to `remember`.
+        unknown: Fields that a newer release wrote. They are kept as they are, so that workers can be upgraded in turn.
     """
 
     rev: int = 0
@@ -34,12 +44,13 @@ class View:
     head: list[list[int]] = field(default_factory=list)
     base: int = 0
     inherited: int = 0
-    summaries: list[list[Any]] = field(default_factory=list)
+    summaries: list[SummaryRef] = field(default_factory=list)
     stubbed: int = 0
     hidden: int = 0
     progress: str = ""
     pins: list[str] = field(default_factory=list)
     captured: int = 0
+    unknown: dict[str, Any] = field(default_factory=dict)
     # The rest belongs to one turn.
     turn: str = ""
     fixed_at: int = 0  # where notes, recalled text and the reading allowance were last renewed
@@ -55,15 +66,18 @@ class View:
     def of(cls, plain: Mapping[str, Any]) -> Self:
         # Lists are copied, since steps change them and state must stay as it was.
         values: dict[str, Any] = {name: list(each) if isinstance(each, list) else each for name, each in plain.items()}
-        return cls(**values)
+        known = {name: values.pop(name) for name in _BLANK.keys() & values.keys() - {"unknown"}}
+        known["summaries"] = [SummaryRef(*ref[:4]) for ref in known.get("summaries", ())]
+        return cls(**known, unknown=values)
 
     def plain(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value != _BLANK[name]}
+        values = vars(self) | {"summaries": list(map(list, self.summaries)), "unknown": {}}
+        return self.unknown | {name: value for name, value in values.items() if value != _BLANK[name]}
 
     @property
     def cut(self) -> int:
         """Where the live messages begin."""
-        return int(self.summaries[-1][2]) if self.summaries else 0
+        return self.summaries[-1].stop if self.summaries else 0
 
     @property
     def epoch(self) -> str:
@@ -81,7 +95,7 @@ class View:
 
     def keep_only(self, depth: int) -> None:
         """Forget what was decided about messages from `depth` on, which are no longer the same."""
-        self.summaries = [ref for ref in self.summaries if ref[2] <= depth]
+        self.summaries = [ref for ref in self.summaries if ref.stop <= depth]
         for name in ("stubbed", "hidden", "captured", "fixed_at"):
             setattr(self, name, min(getattr(self, name), depth))
 

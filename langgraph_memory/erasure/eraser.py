@@ -134,7 +134,7 @@ class Eraser:
             threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
-        outcome.being_written += not turns and any(reach.touches(position.data.get("sent", {})) for position in busy)
+        outcome.being_written += not turns and any(reach.touches(position.shown) for position in busy)
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 

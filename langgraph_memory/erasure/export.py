@@ -14,7 +14,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from pydantic import BaseModel
 from sqlalchemy import insert, select
 
-from langgraph_memory.budgets import Accounts
+from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.checkpoint import rewrite
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import erase, positions, summaries
@@ -38,7 +38,7 @@ def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user:
         yield from db.read(lambda tx: list(export.export(tx, user)))
         for name in db.read(lambda tx: threads.owned_by(tx, user)):
             yield from db.read(partial(_thread, name=name, serde=serde))
-        yield {"type": "usage", **ledger.usage(user).to_dict()}
+        yield {"type": "usage", **ledger.usage(Payer(user)).to_dict()}
 
     return (_AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(_plain(record))) + "\n" for record in records())
 
@@ -130,7 +130,7 @@ def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[FactRow]) ->
         tx, thread, owner=threads.owner_of(user), user_id=user, project=head["project"], shared=bool(head["shared"])
     )
     for each in head["heads"]:
-        data = {
+        data: positions.PositionData = {
             "head": Chain.of(each["head"]).plain(),
             "lead": [*map(int, each["lead"])],
             "view": {"inherited": int(each["inherited"])},

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, insert
 
+from langgraph_memory.budgets import Payer
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import leases
@@ -74,7 +75,7 @@ def operation(services: Services, address: ScopeKey, key: str) -> Operation | No
     if capture:  # Without this, a caller who polls after a restart would wait for ever.
         recover(services, scope)
     state, error = (state_of(capture, time.time()), capture.error) if capture else (row.state, None)
-    return Operation(key, row.kind, state, tuple(dict(row.result)), error, services.ledger.usage(operation=id_))
+    return Operation(key, row.kind, state, tuple(dict(row.result)), error, services.ledger.usage(Payer(operation=id_)))
 
 
 def discard(scope: ScopeTx, id_: str) -> None:

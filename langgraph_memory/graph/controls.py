@@ -6,22 +6,19 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
-    CheckpointTuple,
-    copy_checkpoint,
-    create_checkpoint,
-    empty_checkpoint,
 )
 from langgraph.pregel import Pregel
 
+from langgraph_memory import compat
 from langgraph_memory.context import handoff
 from langgraph_memory.context.notes.editor import Editor
 from langgraph_memory.context.policy import HandoffPolicy
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.events import MemoryEvent, emit
-from langgraph_memory.graph import steps
-from langgraph_memory.graph.binding import Binding, Step
+from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.state import values_of
+from langgraph_memory.graph.turn import Turn
 from langgraph_memory.notes import NOTES_KEY, Note, NoteKind, NoteStatus, to_note
 from langgraph_memory.twins import twin
 
@@ -40,7 +37,7 @@ class Notebook:
 
     def list(self) -> Sequence[Note]:
         """The notes that stand, without those whose sources were all revoked."""
-        return [to_note(note) for note in self._open().session.notes()]
+        return [to_note(note) for note in self._open().session.notes.standing()]
 
     def add(
         self,
@@ -86,23 +83,23 @@ class Notebook:
     aupdate = twin(update)
     adelete = twin(delete)
 
-    def _open(self) -> Step:
+    def _open(self) -> Turn:
         if isinstance(self._source, Pregel):
             return _open(self._binding, self._source, self._config or {})[0]
         values = values_of(self._source)
         notes = {**(values.get(NOTES_KEY) or {}), **self.changes.get(NOTES_KEY, {})}
-        return self._binding.open({**values, NOTES_KEY: notes} if self.changes else values, self._config)
+        return Turn(self._binding, {**values, NOTES_KEY: notes} if self.changes else values, self._config)
 
     def _edit(self, edit: Callable[[Editor], Any]) -> Any:
-        step = self._open()
-        editor = step.session.editor("application")
+        turn = self._open()
+        editor = turn.session.editor("application")
         result = edit(editor)
-        if not step.session.keep_notes(editor):
+        if not turn.session.notes.keep(editor):
             raise ConflictError("erased_meanwhile", "Something was erased from the thread during the edit. Try again.")
         update = {NOTES_KEY: {self._binding.options.agent: editor.book}}
         if isinstance(self._source, Pregel):
             self._config = _latest(self._config or {})
-            _save(self._source, step.config, update)
+            _save(self._source, turn.config, update)
         else:
             self.changes = update
         return result
@@ -119,11 +116,11 @@ class Controls:
 
     def compact_now(self, graph: Graph, config: RunnableConfig) -> None:
         """Summarise every turn before the latest, however small the prompt is."""
-        step, _ = _open(self._binding, graph, config)
-        if step.messages:
-            with self._binding.reporting(step):
-                steps.compact(self._binding, step, upto=step.session.branch.turn_start)
-            _save(graph, config, self._binding.update(step))
+        turn, _ = _open(self._binding, graph, config)
+        if turn.messages:
+            with turn.reporting():
+                turn.compact(upto=turn.session.branch.turn_start)
+            _save(graph, config, turn.update())
 
     def handoff(self, graph: Graph, config: RunnableConfig) -> RunnableConfig:
         """Start a thread that has this one's notes, a summary, and its history to search; return that thread's config.
@@ -131,8 +128,8 @@ class Controls:
         Repeating it, on a thread that has not moved on, gives the same one.
         """
         binding = self._binding
-        step, is_mid_turn = _open(binding, graph, config)
-        session, branch = step.session, step.session.branch
+        turn, is_mid_turn = _open(binding, graph, config)
+        session, branch = turn.session, turn.session.branch
         if is_mid_turn:
             raise ConflictError("mid_turn", "A thread is handed off between turns. Let this one finish, or resume it.")
         if not branch.chain.depth:
@@ -140,11 +137,11 @@ class Controls:
         successor = _latest(config)
         successor["configurable"]["thread_id"] = name = handoff.successor(session)
         if _saver(graph).get_tuple(successor) is None:
-            with binding.reporting(step):
+            with turn.reporting():
                 session.view.begin_turn(session.view.turn, branch.chain.depth)
-                steps.compact(binding, step, upto=branch.chain.depth)
+                turn.compact(upto=branch.chain.depth)
                 view = handoff.bequeath(session, name)
-                notes = {**(step.values.get(NOTES_KEY) or {}), binding.options.agent: session.book}
+                notes = {**(turn.values.get(NOTES_KEY) or {}), binding.options.agent: session.notes.book}
                 values = {CONTEXT_KEY: {binding.options.agent: view.plain()}, NOTES_KEY: notes}
                 lead = {view.key: [item.message for item in branch.lead]} if branch.lead else {}
                 _save(graph, successor, values | lead)
@@ -160,11 +157,11 @@ class Controls:
 
         An attempt that fails or crashes pauses the policy for this thread, until `set_auto_handoff` turns it on.
         """
-        step = self._due(graph, config, attempt=True)
-        if step is None:
+        turn = self._due(graph, config, attempt=True)
+        if turn is None:
             return config
         successor = self.handoff(graph, config)
-        handoff.set_policy(step.session, open=False)
+        handoff.set_policy(turn.session, open=False)
         return successor
 
     def set_auto_handoff(self, graph: Graph, config: RunnableConfig, enabled: bool) -> None:
@@ -177,12 +174,12 @@ class Controls:
     ahandoff_if_due = twin(handoff_if_due)
     aset_auto_handoff = twin(set_auto_handoff)
 
-    def _due(self, graph: Graph, config: RunnableConfig, *, attempt: bool) -> Step | None:
+    def _due(self, graph: Graph, config: RunnableConfig, *, attempt: bool) -> Turn | None:
         policy: HandoffPolicy | None = self._binding.options.handoff
         if policy is None:
             raise InvalidInputError("invalid_option", "There is no handoff policy. Pass handoff=HandoffPolicy().")
-        step, is_mid_turn = _open(self._binding, graph, config)
-        return step if not is_mid_turn and handoff.is_due(step.session, policy, attempt=attempt) else None
+        turn, is_mid_turn = _open(self._binding, graph, config)
+        return turn if not is_mid_turn and handoff.is_due(turn.session, policy, attempt=attempt) else None
 
 
 def _saver(graph: Graph) -> BaseCheckpointSaver[Any]:
@@ -191,13 +188,13 @@ def _saver(graph: Graph) -> BaseCheckpointSaver[Any]:
     return saver
 
 
-def _open(binding: Binding, graph: Graph, config: RunnableConfig) -> tuple[Step, bool]:
+def _open(binding: Binding, graph: Graph, config: RunnableConfig) -> tuple[Turn, bool]:
     """The thread's latest state, and whether a turn is unfinished."""
     _saver(graph)
     if config.get("configurable", {}).get("thread_id") is None:
         raise InvalidInputError("invalid_id", 'The config needs a "thread_id" in its "configurable".')
     snapshot = graph.get_state(config)
-    return binding.open({binding.options.messages_key: [], **snapshot.values}, config), bool(snapshot.next)
+    return Turn(binding, {binding.options.messages_key: [], **snapshot.values}, config), bool(snapshot.next)
 
 
 def _latest(config: RunnableConfig) -> RunnableConfig:
@@ -209,26 +206,7 @@ def _latest(config: RunnableConfig) -> RunnableConfig:
 
 
 def _save(graph: Graph, config: RunnableConfig, update: dict[str, Any]) -> None:
-    """Write entries of our keys to the thread, and a new thread's opening messages.
-
-    `update_state` will not do. It acts as the last node, so it runs that node's edges again, and fails if there were
-    two. And its new checkpoint drops the interrupts and the finished calls of a paused step, which then run twice.
-    """
-    saver = _saver(graph)
-    blank: RunnableConfig = {"configurable": {"checkpoint_ns": "", **_latest(config)["configurable"]}}
-    saved = saver.get_tuple(config) or CheckpointTuple(blank, empty_checkpoint(), {"step": -2, "parents": {}})
-    checkpoint, metadata, parent = copy_checkpoint(saved.checkpoint), saved.metadata, saved.parent_config
+    """Write entries of our state keys to the thread, and a new thread's opening messages."""
     head = graph.get_state(_latest(config))
-    if not (head.tasks and head.config["configurable"].get("checkpoint_id") == checkpoint["id"]):  # else in place
-        step = metadata.get("step", -1) + 1
-        fresh = create_checkpoint(checkpoint, None, step)
-        checkpoint["id"], checkpoint["ts"] = fresh["id"], fresh["ts"]
-        metadata = {**metadata, "source": "update", "step": step}
-        metadata.pop("run_id", None)
-        parent = parent if saved.pending_writes else saved.config  # a DeltaChannel replays its parent's writes
-    values = checkpoint["channel_values"]
-    values |= {key: values.get(key, {}) | new if isinstance(new, dict) else new for key, new in update.items()}
-    versions = {key: saver.get_next_version(checkpoint["channel_versions"].get(key), None) for key in update}
-    checkpoint["channel_versions"] |= versions
-    address = {**blank["configurable"], **(parent or blank)["configurable"]}
-    saver.put({"configurable": address}, checkpoint, metadata, versions)
+    paused_at = head.config["configurable"].get("checkpoint_id") if head.tasks else None
+    compat.write_values(_saver(graph), config, update, paused_at=paused_at)

@@ -8,30 +8,33 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from langgraph_memory import compat
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Facts, Review
-from langgraph_memory.graph import steps
-from langgraph_memory.graph.binding import Binding, Step, thread_id
+from langgraph_memory.graph.binding import Binding
+from langgraph_memory.graph.capture import capture
 from langgraph_memory.graph.state import FACTS_KEY, values_of
+from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
+from langgraph_memory.run_scope import thread_id
 
 Update = dict[str, Any]
 Reviewed = dict[str, str]  # a review's id by its fact's
 
 
 def remember(binding: Binding, state: Any, config: RunnableConfig | None) -> Update:
-    step = binding.open(state, config, running=False)
-    with binding.reporting(step):
-        made = steps.capture(binding, step)
+    turn = Turn(binding, state, config, running=False)
+    with turn.reporting():
+        made = capture(turn)
         pending = [fact.id for fact in made if fact.state == "pending"]
-        if step.facts and pending and binding.options.review == "ask" and _can_ask(step.config):
-            pending = _ask_until_answered(step, step.facts, pending)
-        steps.end_turn(binding, step)
+        if turn.facts and pending and binding.options.review == "ask" and _can_ask(turn.config):
+            pending = _ask_until_answered(turn, turn.facts, pending)
+        turn.end()
     # A state may not keep our keys to the next turn, as when it is nested or has no checkpointer.
-    step.session.branch.write(step.session.branch.save_view)
+    turn.session.branch.write(turn.session.branch.save_view)
     result = {"remembered": [fact.id for fact in made], "pending": pending}
-    return binding.update(step) | (_result(binding, **result) if FACTS_KEY in step.values else {})
+    return turn.update() | (_result(binding, **result) if FACTS_KEY in turn.values else {})
 
 
 def review(binding: Binding, state: Any, config: RunnableConfig) -> Update:
@@ -113,7 +116,7 @@ def _receipts(facts: Facts, wanted: Mapping[str, Any]) -> list[Any]:
 
 
 def _can_ask(config: RunnableConfig) -> bool:
-    return thread_id(config) is not None and config["configurable"].get("__pregel_checkpointer") is not None
+    return thread_id(config) is not None and compat.has_checkpointer(config)
 
 
 def _still_pending(facts: Facts, ids: Sequence[str]) -> list[str]:
@@ -160,9 +163,9 @@ def _apply(facts: Facts, reviewed: Reviewed, decisions: Mapping[str, Any]) -> bo
     return accepted
 
 
-def _ask_until_answered(step: Step, facts: Facts, pending: list[str]) -> list[str]:
+def _ask_until_answered(turn: Turn, facts: Facts, pending: list[str]) -> list[str]:
     """Ask again if an answer is refused. A resume runs this anew, so the position keeps what each question showed."""
-    branch = step.session.branch
+    branch = turn.session.branch
     asked: list[Reviewed] = branch.position.data.get("asked", [])
     for round_ in count():
         if not (reviews := _reviews(facts, pending)):

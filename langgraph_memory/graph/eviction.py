@@ -1,12 +1,12 @@
 """Taking summarised messages out of state."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
+from langgraph_memory import compat
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import identified
 from langgraph_memory.errors import InvalidInputError
@@ -14,11 +14,9 @@ from langgraph_memory.errors import InvalidInputError
 
 def check_channel(config: RunnableConfig, key: str) -> None:
     """Refuse a reducer that does not know removals: `operator.add` would append them as blank messages."""
-    # LangGraph has no public way for a node to see a channel. Where this one is missing, the check is skipped.
-    arguments: Any = getattr(config.get("configurable", {}).get("__pregel_read"), "args", ())
-    if len(arguments) < 2 or key not in arguments[1]:
+    if (channel := compat.channel(config, key)) is None:
         return
-    probe = arguments[1][key].from_checkpoint([HumanMessage("", id="probe")])
+    probe = channel.from_checkpoint([HumanMessage("", id="probe")])
     probe.update([[RemoveMessage("probe")]])
     if probe.get():
         raise InvalidInputError(

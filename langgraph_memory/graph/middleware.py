@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from langchain.agents.middleware.types import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain_core.messages import ToolMessage
@@ -12,14 +12,15 @@ from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
 from langgraph_memory.context.messages import calls_of
-from langgraph_memory.graph import curation, steps
+from langgraph_memory.graph import curation
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
-from langgraph_memory.graph.model_call import ModelCall, is_overflow
-from langgraph_memory.graph.options import Options
+from langgraph_memory.graph.model_call import ModelCall
+from langgraph_memory.graph.options import OptionArguments, Options
 from langgraph_memory.graph.state import FACTS_KEY, MiddlewareState
 from langgraph_memory.graph.tools.hooks import Result, ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
+from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
 
 Request = ModelRequest[Any]
@@ -41,7 +42,9 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
         instance: Self = super().__new__(kind)
         return instance
 
-    def __init__(self, memory: AgentMemory, *, name: str = "JournalMiddleware", **options: Any) -> None:
+    def __init__(
+        self, memory: AgentMemory, *, name: str = "JournalMiddleware", **options: Unpack[OptionArguments]
+    ) -> None:
         self._name = name
         self._binding = Binding(memory, Options(**options))
         self.tools = make_tools(self._binding)
@@ -58,7 +61,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
                 with already_charged():
                     response = handler(prepared)
             except Exception as error:
-                if not (is_overflow(error) and call.halve()):
+                if not call.may_retry(error):
                     raise
         return call.finish(response)
 
@@ -72,7 +75,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
                 with already_charged():
                     response = await handler(prepared)
             except Exception as error:
-                if not (is_overflow(error) and call.halve()):
+                if not call.may_retry(error):
                     raise
         return await asyncio.to_thread(call.finish, response)
 
@@ -105,7 +108,7 @@ class _WithoutCapture(JournalMiddleware):
         if isinstance(result, ToolMessage):
             result.id = result.id or str(uuid.uuid4())
             state = {**request.state, "messages": [*request.state["messages"], result]}
-            steps.end_turn(self._binding, self._binding.open(state, request.runtime.config, running=False))
+            Turn(self._binding, state, request.runtime.config, running=False).end()
         return result
 
 

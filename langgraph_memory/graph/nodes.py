@@ -2,25 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
-from langgraph_memory.budgets import Meter, ask_for_more
-from langgraph_memory.context.compaction import run as compaction
-from langgraph_memory.context.prompt import status
-from langgraph_memory.context.prompt.layout import lay_out
+from langgraph_memory.budgets import Meter, Payer, ask_for_more
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.graph import curation, steps, subgraph
-from langgraph_memory.graph.binding import Binding, Step
+from langgraph_memory.graph import curation, subgraph
+from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
-from langgraph_memory.graph.options import Options
+from langgraph_memory.graph.options import OptionArguments, Options
 from langgraph_memory.graph.tools.hooks import ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
-from langgraph_memory.memory import AgentMemory, parts_of
+from langgraph_memory.graph.turn import Turn
+from langgraph_memory.memory import AgentMemory
 from langgraph_memory.twins import twin
 
 Update = dict[str, Any]
@@ -58,7 +56,7 @@ class MemoryNodes(Controls, ToolHooks):
         meter: A callback handler that holds the graph's model calls to the budgets.
     """
 
-    def __init__(self, memory: AgentMemory, **options: Any) -> None:
+    def __init__(self, memory: AgentMemory, **options: Unpack[OptionArguments]) -> None:
         binding = self._binding = Binding(memory, Options(**options))
         self.recall = _Node(binding, _recall, "recall")
         self.compact = _Node(binding, _compact, "compact")
@@ -68,7 +66,7 @@ class MemoryNodes(Controls, ToolHooks):
         self.link = _Node(binding, curation.link, "link")
         self.revoke = _Node(binding, curation.revoke, "revoke")
         ask = ask_for_more if binding.options.on_budget == "ask" else None
-        self.meter = Meter(parts_of(memory).ledger, lambda: binding.payer(ensure_config()), ask)
+        self.meter = Meter(binding.parts.ledger, self._payer, ask)
 
     @functools.cached_property
     def tools(self) -> list[BaseTool]:
@@ -79,46 +77,43 @@ class MemoryNodes(Controls, ToolHooks):
 
     def needs_compaction(self, state: Any, config: RunnableConfig | None = None) -> bool:
         """For a conditional edge before each model call."""
-        session = _before_model(self._binding, state, config).session
-        return not session.branch.stopped and compaction.is_due(session, lay_out(session))
+        return _before_model(self._binding, state, config).needs_compaction()
 
     def stopped(self, state: Any, config: RunnableConfig | None = None) -> bool:
         """For a conditional edge to the end: whether `request_stop` was called on this turn."""
-        return self._binding.open(state, config).session.branch.stopped
+        return Turn(self._binding, state, config).stopped
 
     def prompt(self, state: Any, config: RunnableConfig | None = None) -> list[BaseMessage]:
         """The messages to send: the system prompt, summaries, and the live messages with notes and recalled text."""
-        binding = self._binding
-        while True:
-            step = _before_model(binding, state, config)
-            if step.session.branch.stopped:
-                raise ConflictError(
-                    "stopped", "This turn was stopped by the user. To end it quietly, route on nodes.stopped first."
-                )
-            with binding.reporting(step):
-                layout = steps.fitted(step)
-            if status.recorder(step.session, layout)() or step.session.branch.thread.closed:
-                steps.prepare_ahead(binding, step, layout)
-                return [*steps.one_system_message(step, binding.system), *layout.messages]
+        prompt = _before_model(self._binding, state, config).prepare(self._binding.system, whole=False)
+        if prompt is None:
+            raise ConflictError(
+                "stopped", "This turn was stopped by the user. To end it quietly, route on nodes.stopped first."
+            )
+        return [*prompt.system, *prompt.layout.messages]
+
+    def _payer(self) -> Payer:
+        scope = self._binding.scope(ensure_config())
+        return Payer(scope.user, scope.thread)
 
     aneeds_compaction = twin(needs_compaction)
     astopped = twin(stopped)
     aprompt = twin(prompt)
 
 
-def _before_model(binding: Binding, state: Any, config: RunnableConfig | None) -> Step:
-    return binding.open(state, config, running=True, frame=binding.frame())
+def _before_model(binding: Binding, state: Any, config: RunnableConfig | None) -> Turn:
+    return Turn(binding, state, config, running=True, frame=binding.frame())
 
 
 def _recall(binding: Binding, state: Any, config: RunnableConfig) -> Update:
-    step = binding.open(state, config, running=True)
-    with binding.reporting(step):
-        steps.supply(binding, step)
-    return binding.update(step)
+    turn = Turn(binding, state, config, running=True)
+    with turn.reporting():
+        turn.supply()
+    return turn.update()
 
 
 def _compact(binding: Binding, state: Any, config: RunnableConfig) -> Update:
-    step = _before_model(binding, state, config)
-    with binding.reporting(step):
-        steps.compact(binding, step)
-    return binding.update(step, evict=True)
+    turn = _before_model(binding, state, config)
+    with turn.reporting():
+        turn.compact()
+    return turn.update(evict=True)

@@ -2,18 +2,41 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
-from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
 from langgraph_memory.events import Listener
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import DEFAULT_AGENT
+from langgraph_memory.run_scope import Named
 
-Named = str | Callable[[RunnableConfig], str]
+Review = Literal["auto", "manual", "ask"] | Callable[..., Any]
+
+
+class OptionArguments(TypedDict, total=False):
+    """The fields of `Options` as keyword arguments, so that editors and type checkers know them."""
+
+    window: int | None
+    model: BaseChatModel | None
+    system_prompt: str | SystemMessage | None
+    tools: Sequence[Any]
+    messages_key: str
+    user: Named | None
+    project: Named
+    agent: str
+    agent_facts: bool
+    facts: bool
+    capture: bool | Literal["background"]
+    review: Review
+    recall: RecallPolicy
+    notes: NotesPolicy
+    compaction: CompactionPolicy
+    handoff: HandoffPolicy | None
+    on_budget: Literal["raise", "ask"]
+    on_event: Listener | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +54,7 @@ class Options:
     agent_facts: bool = False
     facts: bool = True
     capture: bool | Literal["background"] = True
-    review: Literal["auto", "manual", "ask"] | Callable[..., Any] = "auto"
+    review: Review = "auto"
     recall: RecallPolicy = field(default_factory=RecallPolicy)
     notes: NotesPolicy = field(default_factory=NotesPolicy)
     compaction: CompactionPolicy = field(default_factory=CompactionPolicy)

@@ -1,18 +1,17 @@
 """The compaction subgraph: a node for each step."""
 
-import contextvars
 import functools
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
+from langgraph_memory import compat
 from langgraph_memory.context.compaction.run import FOLLOWERS, Compaction, Stage
 
 
@@ -47,11 +46,7 @@ def compiled(*, for_drawing: bool = False) -> CompiledStateGraph[Any, Any, Any, 
 
 def run(compaction: Compaction, config: RunnableConfig) -> None:
     """Run it on its own, traced under the caller but outside its checkpoints, streams and recursion limit."""
-
-    def invoke() -> None:
-        var_child_runnable_config.set(None)
-        compiled().invoke(
-            {"tokens": compaction.before}, {"callbacks": config.get("callbacks")}, context=_Context(compaction)
-        )
-
-    contextvars.copy_context().run(invoke)
+    traced: RunnableConfig = {"callbacks": config.get("callbacks")}
+    compat.context_with(None).run(
+        lambda: compiled().invoke({"tokens": compaction.before}, traced, context=_Context(compaction))
+    )

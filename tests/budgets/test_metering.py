@@ -15,6 +15,7 @@ from langgraph_memory.budgets import (
     Accounts,
     Budget,
     Cost,
+    Ledger,
     Meter,
     Payer,
     SideModel,
@@ -36,7 +37,7 @@ ANN = Payer("ann", "t")
 @pytest.fixture
 def ledger(folder):
     db = Database(folder)
-    yield Accounts(db)
+    yield Ledger(Accounts(db))
     db.close()
 
 
@@ -50,7 +51,7 @@ def chat(model, *callbacks):
 
 
 def test_a_limit_of_two_calls_allows_two_however_often_the_thread_is_rewound(db):
-    ledger, model = Accounts(db, [Budget("b", per="thread", model_calls=2)]), ScriptedModel([REPLY])
+    ledger, model = Ledger(Accounts(db, [Budget("b", per="thread", model_calls=2)])), ScriptedModel([REPLY])
     graph = chat(model, ledger.meter)
     graph.invoke(HI, CONFIG)
     before = next(state.config for state in graph.get_state_history(CONFIG) if state.next == ("model",))
@@ -71,7 +72,7 @@ async def test_async_calls_are_metered_off_the_event_loop(ledger, mode):
     async def node(state):
         return {"messages": [await model.ainvoke(state["messages"])]}
 
-    graph = graph_of(node, Meter(ledger, lambda: seen.append(threading.current_thread()) or ANN))
+    graph = graph_of(node, Meter(ledger._accounts, lambda: seen.append(threading.current_thread()) or ANN))
     assert [chunk async for chunk in graph.astream(HI, CONFIG, stream_mode=mode)]
     with pytest.raises(BudgetExceededError):
         [chunk async for chunk in graph.astream(HI, CONFIG, stream_mode=mode)]
@@ -87,12 +88,12 @@ async def test_two_meters_charge_once_and_pass_over_what_is_already_charged(ledg
             await model.ainvoke("paid for")
         return {"messages": [chunk async for chunk in model.astream("new")][-1:]}
 
-    await graph_of(node, ledger.meter, Meter(ledger)).ainvoke(HI, CONFIG)
+    await graph_of(node, ledger.meter, Meter(ledger._accounts)).ainvoke(HI, CONFIG)
     assert ledger.usage("ann").used == ledger.usage(thread="t").reported == Cost(7, 3, 1, 0, 3)
 
 
 def test_a_run_that_names_no_user_is_charged_to_the_threads_owner(ledger):
-    ledger.db.write(lambda tx: threads.admit(tx, threads.acquire(tx, "7"), "ann"))
+    ledger._accounts.db.write(lambda tx: threads.admit(tx, threads.acquire(tx, "7"), "ann"))
     chat(ScriptedModel(), ledger.meter).invoke(HI, {"configurable": {"thread_id": 7}})
     assert ledger.usage("ann").unsettled.model_calls == ledger.usage(thread=7).used.model_calls == 1
 
@@ -114,7 +115,7 @@ def test_a_side_call_is_traced_but_not_streamed_or_charged_twice(ledger, timeout
         def on_chat_model_start(self, serialized, messages, *, name, parent_run_id, **kwargs):
             traced.append((name, parent_run_id is not None))
 
-    traced, side, main = [], SideModel(ledger, ScriptedModel(["side"])), ScriptedModel([REPLY])
+    traced, side, main = [], SideModel(ledger._accounts, ScriptedModel(["side"])), ScriptedModel([REPLY])
 
     def node(state):
         assert side.call(state["messages"], payer=ANN, purpose="summary", timeout=timeout).text == "side"
@@ -131,16 +132,16 @@ def test_a_failed_side_call_stays_charged_and_does_not_quote_the_provider(ledger
     ledger.set(Budget("b", covers="memory", model_calls=1))
     model = ScriptedModel([RuntimeError("my secret")])
     with pytest.raises(ProviderError, match=r"review call failed \(RuntimeError\)") as failed:
-        SideModel(ledger, model).call([("user", "Hi")], payer=ANN, purpose="review")
+        SideModel(ledger._accounts, model).call([("user", "Hi")], payer=ANN, purpose="review")
     assert "secret" not in str(failed.value)
     with pytest.raises(BudgetExceededError):
-        SideModel(ledger, model).call([("user", "Hi")], payer=ANN, purpose="review")
+        SideModel(ledger._accounts, model).call([("user", "Hi")], payer=ANN, purpose="review")
     assert len(model.prompts) == 1
 
 
 def test_a_side_call_times_out_and_is_settled_if_it_returns_later(ledger):
     release = threading.Event()
-    side = SideModel(ledger, ScriptedModel(lambda messages: release.wait(10) and REPLY))
+    side = SideModel(ledger._accounts, ScriptedModel(lambda messages: release.wait(10) and REPLY))
     with pytest.raises(ProviderError) as failed:
         side.call([("user", "Hi")], payer=ANN, purpose="summary", max_output=40, timeout=0.01)
     assert (failed.value.code, ledger.usage().unsettled.output_tokens) == ("model_timeout", 40)
@@ -152,12 +153,12 @@ def test_a_side_call_times_out_and_is_settled_if_it_returns_later(ledger):
 
 
 def test_a_side_model_named_wrongly_fails_on_first_use_and_costs_nothing(ledger):
-    side = SideModel(ledger, "nobody:nothing")
+    side = SideModel(ledger._accounts, "nobody:nothing")
     with pytest.raises(ProviderError, match="nobody:nothing") as failed:
         side.call([("user", "Hi")], payer=ANN, purpose="summary")
     assert (failed.value.code, ledger.usage().used) == ("model_unavailable", Cost())
-    assert SideModel(ledger, ScriptedModel()).window is None
-    assert SideModel(ledger, ScriptedModel(profile={"max_input_tokens": 9})).window == 9
+    assert SideModel(ledger._accounts, ScriptedModel()).window is None
+    assert SideModel(ledger._accounts, ScriptedModel(profile={"max_input_tokens": 9})).window == 9
 
 
 def test_estimates_count_tools_and_reports_count_hidden_reasoning():
@@ -180,10 +181,10 @@ def asking(ledger, calls=1):
     def node(state):
         while True:
             try:
-                ledger.reserve(ANN, "agent", Cost(model_calls=calls))
+                ledger._accounts.reserve(ANN, "agent", Cost(model_calls=calls))
                 return {"messages": [REPLY]}
             except BudgetExceededError as error:
-                ask_for_more(ledger, error, ANN)
+                ask_for_more(ledger._accounts, error, ANN)
 
     return graph_of(node)
 
@@ -193,7 +194,7 @@ def limits(ledger):
 
 
 def test_each_answer_is_granted_once_though_the_node_starts_again(db):
-    ledger = Accounts(db, [Budget("a", model_calls=0), Budget("b", per="thread", model_calls=2)])
+    ledger = Ledger(Accounts(db, [Budget("a", model_calls=0), Budget("b", per="thread", model_calls=2)]))
     graph = asking(ledger, calls=3)
     asked, command = [], HI
     for answer in [{"model_calls": 1}] * 3 + [True]:

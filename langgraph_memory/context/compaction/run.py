@@ -4,7 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, Literal
+from typing import Literal
 
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.writer import Writer, trip_breaker
@@ -12,6 +12,7 @@ from langgraph_memory.context.history.summaries import Summary
 from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.prompt.layout import Layout, check_fits, lay_out
 from langgraph_memory.context.session import Session
+from langgraph_memory.context.view import SummaryRef
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import MemoryEvent, emit
 
@@ -34,15 +35,15 @@ def is_due(session: Session, layout: Layout) -> bool:
 
 
 def needs_repair(session: Session) -> bool:
-    return None in session.shown_summaries()
+    return None in session.summaries.shown()
 
 
 def _crowded(session: Session) -> slice | None:
     """The summaries that should become one."""
-    if session.counter.text(blocks.summaries_block(session.shown_summaries())) > session.limits.summaries:
+    if session.counter.text(blocks.summaries_block(session.summaries.shown())) > session.limits.summaries:
         return slice(0, len(session.view.summaries))
     at = 0
-    for _, group in groupby(session.view.summaries, key=lambda ref: ref[3]):
+    for _, group in groupby(session.view.summaries, key=lambda ref: ref.level):
         if (count := len(list(group))) >= _ROLL_UP_AT:
             return slice(at, at + count)
         at += count
@@ -69,6 +70,15 @@ class Compaction:
         upkeep = self.before <= limits.trigger and is_due(session, self.layout)
         self.target = limits.trigger if upkeep else limits.target
         self.adopted: list[Summary] = []
+        self._stages: dict[Stage, Callable[[], bool]] = {
+            "repair": self._repair,
+            "stub": self._stub,
+            "hide": self._hide,
+            "summarise": self._summarise,
+            "roll_up": self._roll_up,
+            "progress": self._progress,
+            "commit": self._commit,
+        }
 
     def run(self) -> None:
         step: Stage | None = "repair"
@@ -81,7 +91,7 @@ class Compaction:
         before = self.layout.tokens
         if step == "repair":
             emit(MemoryEvent("started", "compact", real(before)))
-        changed = getattr(self, f"_{step}")()
+        changed = self._stages[step]()
         if changed:
             self.layout = lay_out(self.session)
         if step == "commit":
@@ -102,14 +112,14 @@ class Compaction:
 
     def _repair(self) -> bool:
         """Rebuild summaries that were erased, or whose writer saw something that no longer stands."""
-        missing = [at for at, summary in enumerate(self.session.shown_summaries()) if summary is None]
+        missing = [at for at, summary in enumerate(self.session.summaries.shown()) if summary is None]
         for at in missing:
             self.view.summaries[at] = self._rebuilt(self.view.summaries[at])
         return bool(missing)
 
-    def _rebuilt(self, ref: list[Any]) -> list[Any]:
-        """It keeps its level in the view, or it would split the run of one level that it stands in."""
-        return [self.writer.rebuilt(*ref[1:]).id, *ref[1:]]
+    def _rebuilt(self, ref: SummaryRef) -> SummaryRef:
+        """The new summary takes the old one's level, so that it is still rolled up with its neighbours."""
+        return ref._replace(id=self.writer.rebuilt(ref.start, ref.stop, ref.level).id)
 
     def _stub(self) -> bool:
         return self._advance("stubbed")
@@ -131,7 +141,9 @@ class Compaction:
         return bool(ends)
 
     def _turn_ends(self) -> list[int]:
-        return [item.depth for item in self.session.live() if item.role == "user" and item.depth > self.view.cut]
+        return [
+            item.depth for item in self.session.transcript.live() if item.role == "user" and item.depth > self.view.cut
+        ]
 
     def _summarise(self) -> bool:
         limits, last = self.session.limits, self.session.branch.turn_start if self.upto is None else self.upto
@@ -167,7 +179,7 @@ class Compaction:
 
     def _roll_up(self) -> bool:
         before = list(self.view.summaries)
-        for at, summary in enumerate(self.session.shown_summaries()):
+        for at, summary in enumerate(self.session.summaries.shown()):
             worth_redoing = (
                 summary and summary.basis.get("fallback") and summary.stop - summary.start <= _LARGEST_UPGRADE
             )
@@ -175,8 +187,8 @@ class Compaction:
                 better = self._rebuilt(before[at])
                 self.view.summaries[at] = better if self.writer.has_model else before[at]
         while crowd := _crowded(self.session):
-            parts = list(filter(None, self.session.shown_summaries()[crowd]))
-            level = max(ref[3] for ref in self.view.summaries[crowd]) + 1
+            parts = list(filter(None, self.session.summaries.shown()[crowd]))
+            level = max(ref.level for ref in self.view.summaries[crowd]) + 1
             self.view.summaries[crowd] = [self.writer.merged(parts, level).ref]
             if len(self.view.summaries) == 1:
                 break
@@ -207,7 +219,7 @@ class Compaction:
         session, view = self.session, self.view
         view.rounds += 1
         view.fixed_at = session.branch.chain.depth
-        view.progress = view.progress if session.progress() else ""
+        view.progress = view.progress if session.summaries.progress() else ""
         view.pins = list(
             dict.fromkeys(view.pins + [pin for each in self.adopted for pin in each.basis.get("pins", ())])
         )
@@ -233,7 +245,7 @@ class Compaction:
                             editor.add(text, sources=[summary.id])
                 except InvalidInputError as error:
                     emit(MemoryEvent("fallback", "notes", detail=f"{error.code}: a summariser's note was not saved"))
-                self.session.keep_notes(editor)
+                self.session.notes.keep(editor)
 
     def _record(self) -> None:
         branch = self.session.branch
@@ -243,7 +255,7 @@ class Compaction:
         branch.write(branch.save_view)
 
 
-def prepare(session: Session, model: Summariser) -> None:
+def summarise_ahead(session: Session, model: Summariser) -> None:
     """Write and store the summary that the next compaction will want, changing nothing else."""
     ahead = Compaction(session, model)
     ahead.target -= max(session.limits.trigger - ahead.before, 0)

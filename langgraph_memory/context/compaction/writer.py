@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from langgraph_memory.context.compaction import extractive
-from langgraph_memory.context.compaction import model as summariser
-from langgraph_memory.context.compaction.model import Summariser, Written
+from langgraph_memory.context.compaction.model import PROGRESS, ROLL_UP, TURNS, Summariser, Written, spoken, worked
 from langgraph_memory.context.exchanges import exchanges
-from langgraph_memory.context.history.summaries import Summary
+from langgraph_memory.context.history.summaries import Basis, Summary
 from langgraph_memory.context.messages import merge_refs, speech
 from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.session import Session
@@ -44,33 +42,33 @@ class Writer:
 
     def stored(self, start: int, stop: int) -> list[Summary]:
         """Summaries inside a range that can be used again, the widest first."""
-        found = self.session.stored_summaries("turns", start, stop)
+        found = self.session.summaries.stored("turns", start, stop)
         usable = [summary for summary in found if self.session.counter.text(summary.text) <= self.limit]
         return sorted(usable, key=lambda summary: (summary.start, -summary.stop, summary.id))
 
     def turns(self, start: int, stop: int, *, with_context: bool = False) -> Summary:
         """A summary of whole turns, from their originals."""
         session, thinking = self.session, self.session.settings.compaction.thinking_tools
-        items = session.span(start, stop)
-        leaving, seen, context = summariser.spoken(items, thinking), (start, stop), {}
-        if (progress := session.progress()) and start <= progress.start and progress.stop <= stop:
+        items = session.transcript.span(start, stop)
+        leaving, seen, context = spoken(items, thinking), (start, stop), {}
+        if (progress := session.summaries.progress()) and start <= progress.start and progress.stop <= stop:
             leaving.append(f"[the assistant's progress note from these turns] {progress.text}")
         if with_context and (request := session.branch.request):
-            staying = session.span(stop, request.depth + 1)
+            staying = session.transcript.span(stop, request.depth + 1)
             recent = max((at for at, item in enumerate(staying[:-1]) if item.role == "user"), default=0)
             zones = {"middle": staying[:recent], "recent": staying[recent:]}
-            context = {name: "\n".join(summariser.spoken(zone, thinking)) for name, zone in zones.items()}
-        if written := self._ask(summariser.TURNS, leaving, context, self.limit, self.limit // 4):
+            context = {name: "\n".join(spoken(zone, thinking)) for name, zone in zones.items()}
+        if written := self._ask(TURNS, leaving, context, self.limit, self.limit // 4):
             pins = [item.id for item in items if item.id in written.pins]
             seen = (start, session.branch.turn_start + 1) if context else seen
-            return session.keep_summary(
+            return session.summaries.keep(
                 "turns", "model", (start, stop), seen, written.text, pins=pins, notes=written.notes
             )
         # Beside a model's summaries, take only what is free: rolling those up without the model would gut them.
-        others = [each for each in session.shown_summaries() if each and each.writer != "extractive"]
+        others = [each for each in session.summaries.shown() if each and each.writer != "extractive"]
         free = self.limit - session.counter.text(blocks.summaries_block(others))
         text = extractive.pack(extractive.turn_lines(items), max(free, self.limit // 4), session.counter)
-        return session.keep_summary("turns", "extractive", (start, stop), seen, text, fallback=self.model is not None)
+        return session.summaries.keep("turns", "extractive", (start, stop), seen, text, fallback=self.model is not None)
 
     def merged(self, parts: Sequence[Summary], level: int) -> Summary:
         """One summary in place of several that follow each other."""
@@ -83,11 +81,11 @@ class Writer:
         refs = merge_refs(*(part.basis.get("refs") for part in parts))
         texts = [part.text for part in parts if part.text]
         lossy = any(part.basis.get("fallback") for part in parts)
-        if written := self._ask(summariser.ROLL_UP, texts, {}, self.limit, self.limit // 3):
-            return session.keep_summary("turns", "model", span, seen, written.text, level, refs=refs, fallback=lossy)
+        if written := self._ask(ROLL_UP, texts, {}, self.limit, self.limit // 3):
+            return session.summaries.keep("turns", "model", span, seen, written.text, level, refs=refs, fallback=lossy)
         lines = [line for text in texts for line in text.splitlines() if line.strip()]
         text = extractive.pack(lines, self.limit * 3 // 4, session.counter)
-        return session.keep_summary(
+        return session.summaries.keep(
             "turns", "extractive", span, seen, text, level, refs=refs, fallback=self.model is not None
         )
 
@@ -108,24 +106,24 @@ class Writer:
         session, start = self.session, self.session.branch.turn_start
         share = session.limits.message - _WRAPPING
         limit = max(share * 2 // 3, 10)
-        for stored in session.stored_summaries("progress", start, stop):
+        for stored in session.summaries.stored("progress", start, stop):
             if (stored.start, stored.stop) == (start, stop) and session.counter.text(stored.text) <= limit:
                 return stored
-        earlier = session.progress()
+        earlier = session.summaries.progress()
         earlier = earlier if earlier and earlier.start == start else None  # not that of a finished turn
-        turn = session.span(start, stop)
+        turn = session.transcript.span(start, stop)
         work = [item for item in turn if item.role != "user"]
         new = [item for item in work if not earlier or item.depth >= earlier.stop]
         request = {"request": "\n".join(speech(item.message) for item in turn if item.role == "user")}
         so_far = earlier.text if earlier else ""
         calls = [line for exchange in exchanges(work) for line in extractive.call_lines(exchange)]
-        basis: dict[str, Any] = {"dropped": extractive.newest(calls, share - limit, session.counter)}
-        leaving = list(summariser.worked(new)) or ["[memory tools were used]"]
-        if written := self._ask(summariser.PROGRESS, leaving, request, limit, limit * 2 // 3, so_far):
-            return session.keep_summary("progress", "model", (start, stop), (start, stop), written.text, **basis)
+        basis: Basis = {"dropped": extractive.newest(calls, share - limit, session.counter)}
+        leaving = list(worked(new)) or ["[memory tools were used]"]
+        if written := self._ask(PROGRESS, leaving, request, limit, limit * 2 // 3, so_far):
+            return session.summaries.keep("progress", "model", (start, stop), (start, stop), written.text, **basis)
         lines = [*filter(None, so_far.splitlines()), *extractive.work_lines(new)] or leaving
         text = extractive.pack(lines, limit, session.counter)
-        return session.keep_summary("progress", "extractive", (start, stop), (start, stop), text, **basis)
+        return session.summaries.keep("progress", "extractive", (start, stop), (start, stop), text, **basis)
 
     def _ask(
         self, task: str, leaving: Sequence[str], context: dict[str, str], limit: int, aim: int, so_far: str = ""

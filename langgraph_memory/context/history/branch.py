@@ -2,34 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
-from langgraph_memory.context.history.positions import AgentPosition
+from langgraph_memory.context.history.positions import AgentPosition, PositionData
 from langgraph_memory.context.messages import Item, Refs, digest_of, identified, refs_of, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.redaction import ERASED, Redaction, marker
-from langgraph_memory.run_scope import missing_user
+from langgraph_memory.run_scope import RunScope
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Which agent runs in which thread, for whom. `shared` is as in `threads.claim`; `stateless` is no checkpointer."""
+    """Which agent runs in which thread, and for whom. `stateless` says that the graph has no checkpointer."""
 
     thread: str
     agent: str
-    path: str = ""
-    user: str | None = None
-    project: str = "default"
-    shared: bool = False
-    needs_user: bool = False
-    stateless: bool = False
+    path: str
+    scope: RunScope
+    needs_user: bool
+    stateless: bool
 
 
 @dataclass
@@ -74,6 +71,7 @@ class Branch:
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
+            position.data["own_facts"] = place.scope.agent is not None
             branch._store(tx, place, messages)
             branch.stopped = positions.is_stopped(others, place.path, branch.view.turn)
             branch.is_heir = store.has_foreign(tx, thread.id)
@@ -160,10 +158,9 @@ class Branch:
         if self.thread.closed:
             self.chain = Chain(((0, base + len(self.items)),))
         else:
-            if user := place.user or self.thread.user_id:
-                self.thread = threads.claim(tx, self.thread, user, place.project, shared=place.shared)
-            elif place.needs_user:
-                raise missing_user()
+            scope = place.scope.on(self.thread)
+            if scope.user or place.needs_user:
+                self.thread = threads.claim(tx, self.thread, *scope.facts[:2], shared=scope.shared)
             self.chain = store.follow(tx, self.thread.id, head.prefix(base), self.items, self.position.head)
         self.view.keep_only(self.chain.common(head))
         self.view.head = self.chain.plain()
@@ -223,13 +220,14 @@ class Branch:
         return [marker(message) if message.id in self.erased else message for message in messages]
 
     def _items(self, messages: Sequence[BaseMessage], start: int, turn: str | None) -> list[Item]:
-        sent = self.position.data.get("sent", {})
+        sent = self.position.data.get("sent")
         items = []
         for depth, message in enumerate(messages, start):
             message = identified(message, depth)
             id_, role = str(message.id), role_of(message)
             turn = id_ if role == "user" else turn
-            refs = {"facts": sent["facts"]} if role == "assistant" and depth == sent.get("depth") else refs_of(message)
+            is_reply = role == "assistant" and sent and depth == sent["depth"]
+            refs = Refs(facts=sent["facts"]) if sent and is_reply else refs_of(message)
             items.append(
                 Item(depth, message, id_, digest_of(message), role, turn, refs=self._within if role == "user" else refs)
             )
@@ -246,7 +244,7 @@ class Branch:
         if self.stopped and (is_rewound or is_taken_up):  # another run, with no new message from the user
             positions.clear_stop(tx, self.thread.id, turn)
             self.stopped = self.asked_to_stop()
-        data = {**position.data, "head": self.chain.plain(), "calibration": self._calibrated().plain()}
+        data: PositionData = {**position.data, "head": self.chain.plain(), "calibration": self._calibrated().plain()}
         if (lead := [item.digest for item in self.lead]) != data.get("lead_digests", []):
             data |= {"lead_digests": lead, "lead": store.keep(tx, self.thread.id, self.lead)}
         if (data, turn if running else None) != (position.data, position.turn):
@@ -254,8 +252,9 @@ class Branch:
             position.save(tx)
 
     def _calibrated(self) -> Calibration:
-        sent: dict[str, Any] = self.position.data.get("sent", {})
-        at = sent.get("depth", -1) - self.view.base
+        if not (sent := self.position.data.get("sent")):
+            return self.calibration
+        at = sent["depth"] - self.view.base
         if not 0 <= at < len(self.items) or self.chain.prefix(sent["depth"]).branch != sent["branch"]:
             return self.calibration
         reply = self.items[at].message

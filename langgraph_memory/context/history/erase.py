@@ -50,7 +50,17 @@ def held(tx: Tx, thread: int) -> list[Held]:
         depths.setdefault(row.seq, []).append(row.depth)
     rows = tx.execute(select(messages).where(_M.thread == thread).order_by(_M.seq)).all()
     return [
-        Held(row.seq, row.id, row.role, row.turn, row.origin, row.refs or {}, depths.get(row.seq, []), row.at, row.body)
+        Held(
+            row.seq,
+            row.id,
+            row.role,
+            row.turn,
+            row.origin,
+            row.refs or Refs(),
+            depths.get(row.seq, []),
+            row.at,
+            row.body,
+        )
         for row in rows
     ]
 

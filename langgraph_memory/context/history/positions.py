@@ -1,33 +1,91 @@
-"""Lanes: what each agent last did in a thread, kept outside the checkpoints so that any process can see it."""
+"""What each agent last did in a thread. It is kept outside the checkpoints, so that any process can see it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypedDict
 
 from sqlalchemy import bindparam, select, update
 
 from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.messages import Refs
 from langgraph_memory.db import Tx, threads, upsert
 from langgraph_memory.db.schema.history import lanes
 
 _SAVE = upsert(lanes, replace=["turn", "data"], omit=["stopped", "failure", "handoff"])
 
 
+class Sent(TypedDict):
+    """The latest prompt: where its reply will stand, our count of its tokens, and the facts that it showed."""
+
+    branch: int
+    depth: int
+    tokens: int
+    facts: list[dict[str, Any]]
+
+
+class PositionData(TypedDict, total=False):
+    """The JSON of a position. It holds no message text.
+
+    Attributes:
+        head: The branch that the agent is on, as `Chain.plain`.
+        view: A copy of its view, for a graph whose state does not keep that.
+        own_facts: The agent has facts of its own, apart from the project's.
+        calibration: How the provider's token counts relate to ours.
+        frame: The window, and the tokens of the system prompt and tools, at the latest prompt.
+        status: The figures that `AgentMemory.status` reports.
+        compaction: The time and sizes of the latest compaction, and how many there have been.
+        lead: Where history keeps the system messages that open the state; `lead_digests` are their digests.
+        unnamed: The state has held messages without ids.
+        notebook: A nested agent's notes, without their text.
+        asked: For each review question put to a person, the id of the review that it showed for each fact.
+    """
+
+    head: list[list[int]]
+    view: dict[str, Any]
+    own_facts: bool
+    calibration: list[Any]
+    frame: dict[str, int]
+    sent: Sent
+    status: dict[str, Any]
+    compaction: dict[str, Any]
+    lead: list[int]
+    lead_digests: list[int]
+    unnamed: bool
+    notebook: dict[str, Any]
+    asked: list[dict[str, str]]
+
+
 @dataclass
 class AgentPosition:
-    """A row of the lanes table. `data` holds the head, the latest view, the calibration and the last prompt's sizes."""
+    """One agent's row for one thread.
+
+    Attributes:
+        path: The nodes of outer graphs that the agent is nested in.
+        turn: The turn that it is running, if any.
+        stopped: The turn that was asked to stop.
+    """
 
     thread: int
     agent: str
     path: str
     turn: str | None = None
     stopped: str | None = None
-    data: dict[str, Any] = field(default_factory=dict)
+    data: PositionData = field(default_factory=PositionData)
     failure: dict[str, Any] | None = None
     handoff: dict[str, Any] | None = None
 
     @property
     def head(self) -> Chain:
         return Chain.of(self.data.get("head", ()))
+
+    @property
+    def shown(self) -> Refs:
+        """The facts that the latest prompt showed."""
+        return Refs(facts=self.data["sent"]["facts"]) if "sent" in self.data else Refs()
+
+    @property
+    def facts_agent(self) -> str | None:
+        """The agent's name if it has facts of its own, and None if it uses the project's."""
+        return self.agent if self.data.get("own_facts") else None
 
     @property
     def request_depth(self) -> int | None:

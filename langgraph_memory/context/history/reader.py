@@ -12,7 +12,7 @@ from langgraph_memory import display
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, search, store, summaries
 from langgraph_memory.context.history.search import Match, Stretch
-from langgraph_memory.context.history.validity import Receipts, Standing
+from langgraph_memory.context.history.validity import Receipts, Validity
 from langgraph_memory.context.messages import Item, Refs, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
 from langgraph_memory.db import Database, Tx, keywords, threads
@@ -44,7 +44,7 @@ class Passage:
     at: datetime | None
     offset: int
     length: int
-    _refs: Refs = field(default_factory=dict, repr=False, compare=False)
+    _refs: Refs = field(default_factory=Refs, repr=False, compare=False)
     _repr_html_ = display.html
 
 
@@ -71,7 +71,7 @@ class Passages(Sequence[Passage]):
 class Reader:
     """Searches and reads from one branch. `inherited` is where the thread's own messages begin."""
 
-    standing: Standing
+    validity: Validity
     inherited: int
 
     def search(self, query: str, *, literal: bool, scope: str, limit: int, cursor: str | None) -> Passages:
@@ -79,7 +79,7 @@ class Reader:
             raise InvalidInputError("invalid_query", f"A query is text of 1 to {MAX_QUERY_CHARS:,} characters.")
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInputError("invalid_argument", "limit must be 1 or more.")
-        db, chain = self.standing.db, self.standing.chain
+        db, chain = self.validity.db, self.validity.chain
         depth, skip = self._position(cursor, query, literal, scope) if cursor else (chain.depth, 0)
         stretches = db.read(lambda tx: self._stretches(tx, scope, depth))
         if not cursor:  # indexing more would shift the ranks between pages
@@ -118,7 +118,7 @@ class Reader:
             raise InvalidInputError(
                 "invalid_argument", f"offset must be 0 or more, and neighbours 0 to {_MOST_NEIGHBOURS}."
             )
-        found = self.standing.db.read(lambda tx: self._read(tx, str(id_), offset, neighbours))
+        found = self.validity.db.read(lambda tx: self._read(tx, str(id_), offset, neighbours))
         if not found:
             raise InvalidInputError(
                 "unknown_id", "No message or summary has that id, or it was withdrawn. Search for it."
@@ -126,14 +126,14 @@ class Reader:
         return found
 
     def _read(self, tx: Tx, id_: str, offset: int, neighbours: int) -> list[Passage]:
-        standing, thread = self.standing, self.standing.thread
+        validity, thread = self.validity, self.validity.thread
         if (summary := summaries.by_id(tx, thread.id, [id_]).get(id_)) and summary.purpose != "notes":
-            if not standing.holds(summary):
+            if not validity.holds(summary):
                 return []
-            # Nothing cheaper says which of its messages a later revocation may take, so it rests on those that can be.
+            # Messages that came from another thread can be revoked there later. The summary must then go with them.
             turns = {
                 (item.origin, item.turn)
-                for item in store.read(tx, thread.id, standing.chain, summary.seen_start, summary.seen_stop)
+                for item in store.read(tx, thread.id, validity.chain, summary.seen_start, summary.seen_stop)
                 if item.origin
             }
             refs = merge_refs(
@@ -160,12 +160,12 @@ class Reader:
         return []
 
     def _everywhere(self, tx: Tx) -> Iterator[tuple[str, Stretch]]:
-        yield "branch", Stretch(self.standing.thread, self.standing.chain, 0, self.standing.chain.depth)
-        for stretch in search.other_threads(tx, self.standing.thread):
+        yield "branch", Stretch(self.validity.thread, self.validity.chain, 0, self.validity.chain.depth)
+        for stretch in search.other_threads(tx, self.validity.thread):
             yield "threads", stretch
 
     def _stretches(self, tx: Tx, scope: str, depth: int) -> list[Stretch]:
-        thread, chain = self.standing.thread, self.standing.chain
+        thread, chain = self.validity.thread, self.validity.chain
         if scope == "threads":
             return search.other_threads(tx, thread)
         if scope not in ("branch", "handoff"):
@@ -177,20 +177,20 @@ class Reader:
         for match in matches:
             said = (match.item.origin or match.thread, match.item.id, match.item.digest)
             # Another thread's copy of this one may hold a branch that was abandoned here.
-            repeats = said in seen or (scope == "threads" and said[0] == self.standing.thread.name)
+            repeats = said in seen or (scope == "threads" and said[0] == self.validity.thread.name)
             seen.add(said)
-            if not repeats and not self.standing.withdrawn([self.standing.quote(match.thread, match.item)])[0]:
+            if not repeats and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
                 yield match
 
     def _passage(self, thread: str, item: Item, text: str, offset: int) -> Passage:
         at = datetime.fromtimestamp(item.at, UTC) if item.at else None
         length = len(text_of(item.message))
         return Passage(
-            item.id, item.role, text, item.origin or thread, at, offset, length, self.standing.quote(thread, item)
+            item.id, item.role, text, item.origin or thread, at, offset, length, self.validity.quote(thread, item)
         )
 
     def _seal(self, depth: int, *query: object) -> str:
-        return digest(self.standing.thread.name, self.standing.chain.prefix(depth).plain(), *query)[:8]
+        return digest(self.validity.thread.name, self.validity.chain.prefix(depth).plain(), *query)[:8]
 
     def _position(self, cursor: str, *query: object) -> tuple[int, int]:
         depth, skip, seal = [*str(cursor)[:60].split("."), "", ""][:3]
@@ -207,7 +207,9 @@ class History(Sequence[BaseMessage]):
     It is a sequence of messages, read when first used. An unknown thread has an empty one.
     """
 
-    def __init__(self, db: Database, thread_id: str, agent: str | None, facts: Callable[[str, str], Receipts]) -> None:
+    def __init__(
+        self, db: Database, thread_id: str, agent: str | None, facts: Callable[[str, str, str | None], Receipts]
+    ) -> None:
         self._db, self._name, self._agent, self._facts = db, thread_id, agent, facts
         self._messages: list[BaseMessage] | None = None
 
@@ -251,9 +253,10 @@ class History(Sequence[BaseMessage]):
         def load(tx: Tx) -> Reader:
             thread = threads.find(tx, self._name) or threads.Thread(0, self._name)
             position = positions.main(tx, thread.id, self._agent)
-            facts = self._facts(thread.user_id, thread.project) if thread.user_id and thread.project else None
-            standing = Standing(self._db, thread, position.head if position else Chain(), facts)
-            return Reader(standing, position.data.get("view", {}).get("inherited", 0) if position else 0)
+            agent = position.facts_agent if position else None
+            facts = self._facts(thread.user_id, thread.project, agent) if thread.user_id and thread.project else None
+            validity = Validity(self._db, thread, position.head if position else Chain(), facts)
+            return Reader(validity, position.data.get("view", {}).get("inherited", 0) if position else 0)
 
         return self._db.read(load)
 

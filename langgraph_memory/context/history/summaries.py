@@ -3,10 +3,12 @@
 import time
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from sqlalchemy import bindparam, delete, select
 
+from langgraph_memory.context.messages import Refs
+from langgraph_memory.context.view import SummaryRef
 from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.history import summaries
 from langgraph_memory.ids import digest
@@ -25,13 +27,33 @@ _WITHIN = _SELECT.where(
 _SAVE = upsert(summaries)
 
 
+class Basis(TypedDict, total=False):
+    """What else a summary was made from, and what its writer asked to keep.
+
+    Attributes:
+        masked: How many of the messages that the writer saw had been withdrawn by then.
+        refs: The facts and tool results that were in view, if the agent wrote it.
+        written: The id of the reply whose tool call wrote it.
+        fallback: It is extractive because the model failed, so it is worth writing again.
+        pins: Ids of messages whose exact words should stay in view.
+        notes: Notes for the agent.
+        dropped: For a progress note, a line for each tool call that it replaced.
+        read: For prepared note edits, the uids of the notes that the model read.
+    """
+
+    masked: int
+    refs: Refs
+    written: list[str]
+    fallback: bool
+    pins: list[str]
+    notes: list[str]
+    dropped: list[str]
+    read: list[str]
+
+
 @dataclass(frozen=True)
 class Summary:
-    """Stands for [start, stop) of a chain. Its writer saw nothing outside [seen_start, seen_stop).
-
-    `basis` has `masked` (how many messages of that range were withdrawn at the time), and may have `refs` (what
-    else was in an agent's view), `fallback`, `pins`, `notes` and `dropped`.
-    """
+    """Text that stands for the messages in [start, stop). Its writer saw nothing outside [seen_start, seen_stop)."""
 
     purpose: str
     writer: str
@@ -42,7 +64,7 @@ class Summary:
     seen_start: int
     seen_stop: int
     text: str
-    basis: dict[str, Any] = field(default_factory=dict)
+    basis: Basis = field(default_factory=Basis)
     id: str = ""
 
     def __post_init__(self) -> None:
@@ -50,8 +72,8 @@ class Summary:
             object.__setattr__(self, "id", "s" + digest(*asdict(self).values())[:12])
 
     @property
-    def ref(self) -> list[Any]:
-        return [self.id, self.start, self.stop, self.level]
+    def ref(self) -> SummaryRef:
+        return SummaryRef(self.id, self.start, self.stop, self.level)
 
 
 def save(tx: Tx, thread: int, summary: Summary) -> None:

@@ -46,7 +46,7 @@ class Receipts(Protocol):
 
 
 @dataclass
-class Standing:
+class Validity:
     """Checks for one branch of one thread."""
 
     db: Database

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, TypedDict, cast, get_args
 
 from langgraph_memory.context.messages import Refs
 from langgraph_memory.context.policy import NotesPolicy
@@ -11,12 +11,39 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
 from langgraph_memory.notes import NoteKind, NoteStatus
 
-Stored = dict[str, Any]
-"""A note in state: the fields of `Note`, and bookkeeping.
 
-`uid` names this version. `cites` has the refs of each source, and `facts` the receipts that were in view. A note that
-the agent changed in the current `epoch` keeps `before`, the version that prompts go on showing until that ends.
-"""
+class Stored(TypedDict, total=False):
+    """A note in graph state: the fields of `Note`, and our bookkeeping.
+
+    Attributes:
+        uid: Names this version of the note. History keeps a copy of the text under it.
+        cites: What each of its `sources` was made from.
+        facts: Receipts of the facts that were in view when it was written.
+        turn: The id of the user's message in whose turn the agent wrote it.
+        written: The id of the reply whose tool call wrote it.
+        epoch: The view's epoch, if the agent wrote this version.
+        before: The version that prompts go on showing until that epoch ends.
+    """
+
+    number: int
+    text: str
+    revision: int
+    pinned: bool
+    key: str | None
+    kind: str
+    status: str
+    parent: int
+    sources: list[str]
+    inferred: bool
+    flagged: bool
+    uid: str
+    cites: list[Refs]
+    facts: list[dict[str, Any]]
+    turn: str | None
+    written: list[str]
+    epoch: str
+    before: "Stored | None"
+
 
 MAX_SOURCES = 8
 _MAX_KEY = 100
@@ -41,7 +68,7 @@ def is_active(note: Stored) -> bool:
     return bool(note.get("status", "active") == "active")
 
 
-def line(note: Stored) -> str:
+def note_line(note: Stored) -> str:
     labels: list[Any] = [
         note.get("kind"),
         note.get("pinned") and "pinned",
@@ -107,7 +134,7 @@ class Editor:
             return self.update(holder["number"], **changes)
         note = self._changed({"number": self.book.get("next", 1), "revision": 0, "text": ""}, changes | {"key": key})
         dropped = self._make_room()
-        self._write([note, *({**old, "text": ""} for old in dropped)])
+        self._write([note, *(old | {"text": ""} for old in dropped)])
         self.evicted = [old["number"] for old in dropped]
         return self.notes[note["number"]]
 
@@ -119,7 +146,7 @@ class Editor:
             )
         note = self._changed(old, changes)
         children = self._descendants(number) if not is_active(note) else []
-        self._write([note, *({**child, "status": "resolved"} for child in children if is_active(child))])
+        self._write([note, *(child | {"status": "resolved"} for child in children if is_active(child))])
         return self.notes[number]
 
     def delete(self, number: int) -> None:
@@ -136,7 +163,7 @@ class Editor:
         return children + [below for child in children for below in self._descendants(child["number"])]
 
     def _changed(self, old: Stored, changes: dict[str, Any]) -> Stored:
-        note = old | {name: value for name, value in changes.items() if value is not None}
+        note = cast(Stored, {**old, **{name: value for name, value in changes.items() if value is not None}})
         self._check_fields(note)
         if changes.get("parent"):
             goal = self._get(note["parent"])
@@ -234,4 +261,4 @@ class Editor:
 
 
 def _settled(note: Stored) -> Stored:
-    return {name: value for name, value in note.items() if name not in ("epoch", "before")}
+    return cast(Stored, {name: value for name, value in note.items() if name not in ("epoch", "before")})

@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph_memory.context.history.summaries import Summary
 from langgraph_memory.context.messages import OUR_TOOLS, Item, text_of
-from langgraph_memory.context.notes import editor
+from langgraph_memory.context.notes.editor import Stored, is_active, is_kept, note_line
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import escape, excerpt, one_line, tagged
 
@@ -47,15 +47,17 @@ def recalled_block(facts: Sequence[str], passages: Sequence[str]) -> str:
 def notes_block(session: Session, visible: Mapping[str, Item]) -> str:
     """Kept notes whole; then, within the share, messages that goals cite or a summariser pinned, and newest notes."""
     notes, counter = _notes_shown(session, visible), session.counter
-    goals = (note for note in notes if note.get("kind") == "goal" and editor.is_active(note))
+    goals = (note for note in notes if note.get("kind") == "goal" and is_active(note))
     wanted = dict.fromkeys([*(id_ for goal in goals for id_ in goal.get("sources", ())), *reversed(session.view.pins)])
     cited = [
-        item for item in session.find([id_ for id_ in wanted if id_ not in visible]).values() if item.role != "memory"
+        item
+        for item in session.transcript.find([id_ for id_ in wanted if id_ not in visible]).values()
+        if item.role != "memory"
     ]
     if not notes and not cited:
         return ""
-    shown = {note["number"]: editor.line(note) for note in notes if editor.is_kept(note)}
-    optional = [note for note in notes if note["number"] not in shown and editor.is_active(note)]
+    shown = {note["number"]: note_line(note) for note in notes if is_kept(note)}
+    optional = [note for note in notes if note["number"] not in shown and is_active(note)]
     chars = session.settings.notes.shown_chars - sum(len(note["text"]) for note in notes if note["number"] in shown)
     left = session.limits.notes - counter.text(tagged("notes", "\n".join([*shown.values(), _hidden(len(optional))])))
     quotes: list[str] = []
@@ -70,7 +72,7 @@ def notes_block(session: Session, visible: Mapping[str, Item]) -> str:
             quotes.append(label + counter.shorten(one_line(text_of(item.message, without=OUR_TOOLS)[:2_000]), each))
             left -= counter.text(quotes[-1]) + 1
     while optional:
-        text = editor.line(optional[-1])
+        text = note_line(optional[-1])
         left, chars = left - counter.text(text) - 1, chars - len(optional[-1]["text"])
         if left < 0 or chars < 0:
             break
@@ -79,11 +81,11 @@ def notes_block(session: Session, visible: Mapping[str, Item]) -> str:
     return tagged("notes", "\n".join(lines)) if lines else ""
 
 
-def _notes_shown(session: Session, visible: Mapping[str, Item]) -> list[editor.Stored]:
+def _notes_shown(session: Session, visible: Mapping[str, Item]) -> list[Stored]:
     """A note just pinned is shown by its tool's result, unless other middleware has cleared or dropped that."""
-    notes = {note["number"]: note for note in session.notes(fixed=True)}
-    for note in session.notes():
-        if editor.is_kept(note) and note.get("epoch") == session.view.epoch:
+    notes = {note["number"]: note for note in session.notes.standing(fixed=True)}
+    for note in session.notes.standing():
+        if is_kept(note) and note.get("epoch") == session.view.epoch:
             results = (item.message.text for item in visible.values() if item.role == "memory")
             if not any(escape(note["text"]) in text for text in results):
                 notes[note["number"]] = note

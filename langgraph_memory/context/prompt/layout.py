@@ -41,10 +41,10 @@ def lay_out(session: Session) -> Layout:
     view, counter = session.view, session.counter
     live = Renderer(view, session.settings.compaction, counter, session.limits.message).render(list(_unfolded(session)))
     facts = session.facts.current(view.receipts) if session.facts and view.receipts else []
-    found = session.find([id_ for id_, _ in view.passages])
-    progress = session.progress()
+    found = session.transcript.find([id_ for id_, _ in view.passages])
+    progress = session.summaries.progress()
     texts = {
-        "summaries": blocks.summaries_block(session.shown_summaries()),
+        "summaries": blocks.summaries_block(session.summaries.shown()),
         "notes": blocks.notes_block(session, _visible(live)),
         "recalled": blocks.recalled_block(
             [blocks.fact_line(fact) for fact in facts if fact],
@@ -84,8 +84,8 @@ def lay_out(session: Session) -> Layout:
 
 def _unfolded(session: Session) -> Iterator[Item]:
     """The live items that no progress note stands for, as outer middleware left them."""
-    progress = session.progress()
-    for item in session.live():
+    progress = session.summaries.progress()
+    for item in session.transcript.live():
         if progress and progress.start <= item.depth < progress.stop and item.role != "user":
             continue
         if item.depth not in session.overlay or _is_masked(session, item):

@@ -7,7 +7,7 @@ from typing import Any
 from langgraph_memory.context.history import search
 from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.messages import speech
-from langgraph_memory.context.notes import editor
+from langgraph_memory.context.notes.editor import is_active
 from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.context.session import Session
@@ -72,7 +72,7 @@ def _said_here(session: Session, fact: Any, visible: dict[str, Any]) -> bool:
 
 def _related(session: Session, layout: Layout) -> list[Match]:
     branch, visible = session.branch, layout.visible
-    goals = [note["text"] for note in session.notes() if note.get("kind") == "goal" and editor.is_active(note)]
+    goals = [note["text"] for note in session.notes.standing() if note.get("kind") == "goal" and is_active(note)]
     words = [
         sorted(set(keywords.words(text)) - keywords.STOP_WORDS, key=lambda word: (-len(word), word))[:most]
         for text, most in ((query(session), _MOST_TERMS), (" ".join(goals), _MOST_TERMS // 2))
@@ -87,6 +87,6 @@ def _related(session: Session, layout: Layout) -> list[Match]:
         return list(islice(unseen, session.settings.recall.passages * 2))
 
     found = branch.db.read(find)
-    gone = session.standing.withdrawn([session.standing.quote(match.thread, match.item) for match in found])
+    gone = session.validity.withdrawn([session.validity.quote(match.thread, match.item) for match in found])
     floor = max(_LEAST_SCORE, found[0].score / 2) if found else 0
     return [match for match, is_gone in zip(found, gone, strict=True) if not is_gone and match.score >= floor]

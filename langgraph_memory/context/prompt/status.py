@@ -9,10 +9,11 @@ from typing import Any
 from sqlalchemy import select
 
 from langgraph_memory import display
-from langgraph_memory.budgets import Accounts
+from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.messages import READING_TOOLS, calls_of, dumps
-from langgraph_memory.context.notes import editor, nested
+from langgraph_memory.context.notes import nested
+from langgraph_memory.context.notes.editor import is_kept
 from langgraph_memory.context.prompt.layout import Layout, real_parts
 from langgraph_memory.context.session import Session
 from langgraph_memory.db import Database, Tx, threads, upsert
@@ -73,9 +74,9 @@ def allowance(session: Session, layout: Layout) -> int:
 
 def figures(session: Session, layout: Layout) -> dict[str, Any]:
     """The part of a status that only a running step knows."""
-    branch, parts, notes = session.branch, real_parts(session, layout), session.notes()
+    branch, parts, notes = session.branch, real_parts(session, layout), session.notes.standing()
     turn = branch.items[branch.turn_start - session.view.base :]
-    levels = {ref[0]: ref[3] for ref in session.view.summaries}
+    levels = {ref.id: ref.level for ref in session.view.summaries}
     made = Counter((call["name"], dumps(call["args"])) for item in turn for call in calls_of(item.message))
     return {
         "tokens": sum(parts.values()),
@@ -84,29 +85,31 @@ def figures(session: Session, layout: Layout) -> dict[str, Any]:
         "trigger": branch.calibration.real(session.limits.trigger),
         "notes": {
             "count": len(notes),
-            "kept": sum(map(editor.is_kept, notes)),
+            "kept": sum(map(is_kept, notes)),
             "limit": session.settings.notes.max_notes,
         },
         "summaries": [
             {"id": each.id, "level": levels.get(each.id, 0), "writer": each.writer, "messages": each.stop - each.start}
-            for each in filter(None, [*session.shown_summaries(), session.progress()])
+            for each in filter(None, [*session.summaries.shown(), session.summaries.progress()])
         ],
         "allowance": round(allowance(session, layout) * branch.calibration.scale),
         "repeated_calls": {name: times for (name, _), times in reversed(made.most_common()) if times > 1},
     }
 
 
-def recorder(session: Session, layout: Layout) -> Callable[[], bool]:
-    """The write that notes this prompt as sent. It gives False if an erasure has overtaken the prompt."""
+def recorder(session: Session, layout: Layout) -> Callable[[Tx], None]:
+    """The write that records this prompt as sent."""
     branch, status = session.branch, figures(session, layout)
     place = {"branch": branch.chain.branch, "depth": branch.chain.depth}
-    facts = session.in_view().get("facts", [])
-    sent = place | {
+    facts = session.transcript.in_view().get("facts", [])
+    sent: positions.Sent = {
+        "branch": branch.chain.branch,
+        "depth": branch.chain.depth,
         "tokens": layout.tokens,
         "facts": [each for each in facts if each in layout.receipts or each not in session.view.receipts],
     }
     branch.position.data |= {"status": status, "sent": sent, "frame": asdict(session.frame)}
-    nested.leave(branch, session.book)
+    nested.leave(branch, session.notes.book)
     compacted = bool(session.view.rounds) and session.view.fixed_at == branch.chain.depth
     call = {"parts": status["parts"], "trigger": status["trigger"], "compacted": compacted}
 
@@ -114,7 +117,7 @@ def recorder(session: Session, layout: Layout) -> Callable[[], bool]:
         branch.save_view(tx)
         tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.position.agent, **place, "data": call})
 
-    return lambda: branch.write(work)
+    return work
 
 
 def status_of(db: Database, ledger: Accounts, name: str, agent: str | None) -> Status:
@@ -138,7 +141,7 @@ def status_of(db: Database, ledger: Accounts, name: str, agent: str | None) -> S
         compactions=compaction.pop("count", 0),
         last_compaction=_dated(compaction),
         last_failure=_dated(position.failure),
-        budgets=ledger.usage(thread.user_id, name).to_dict()["budgets"],
+        budgets=ledger.usage(Payer(thread.user_id, name)).to_dict()["budgets"],
         calls=calls,
     )
 

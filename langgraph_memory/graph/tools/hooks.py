@@ -11,8 +11,10 @@ from langgraph.types import Command
 
 from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
-from langgraph_memory.graph.binding import Binding, thread_id
-from langgraph_memory.memory import parts_of, scoped_facts
+from langgraph_memory.graph.binding import Binding
+from langgraph_memory.graph.turn import Turn
+from langgraph_memory.parts import calling_rule
+from langgraph_memory.run_scope import thread_id
 
 Result = ToolMessage | Command[Any]
 STOPPED = "Stopped by user."
@@ -25,24 +27,24 @@ class ToolHooks:
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
-        with _scoped(self._binding, request):
+        with _scoped(self._binding):
             return _refusal(self._binding, request) or handler(request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         """For `ToolNode(awrap_tool_call=…)`."""
-        with _scoped(self._binding, request):
+        with _scoped(self._binding):
             return await asyncio.to_thread(_refusal, self._binding, request) or await handler(request)
 
 
 @contextmanager
-def _scoped(binding: Binding, request: ToolCallRequest) -> Iterator[None]:
-    token = scoped_facts.set(lambda: binding.facts(request.runtime.config))
+def _scoped(binding: Binding) -> Iterator[None]:
+    token = calling_rule.set(binding.rule)
     try:
         yield
     finally:
-        scoped_facts.reset(token)
+        calling_rule.reset(token)
 
 
 def _refusal(binding: Binding, request: ToolCallRequest) -> ToolMessage | None:
@@ -53,9 +55,6 @@ def _refusal(binding: Binding, request: ToolCallRequest) -> ToolMessage | None:
         return thread is not None and any(position.stopped for position in positions.of_thread(tx, thread.id))
 
     # Nearly always there is no flag at all, which is far cheaper to learn than whether one is this turn's.
-    if (
-        not parts_of(binding.memory).db.read(is_flagged)
-        or not binding.open(request.state, request.runtime.config).session.branch.stopped
-    ):
+    if not binding.parts.db.read(is_flagged) or not Turn(binding, request.state, request.runtime.config).stopped:
         return None
     return ToolMessage("Not run: stopped by user.", tool_call_id=call["id"], name=call["name"], status="error")

@@ -13,9 +13,10 @@ from langgraph_memory.context.messages import REFS_KEY
 from langgraph_memory.errors import AgentMemoryError, describe
 from langgraph_memory.events import logger
 from langgraph_memory.graph.binding import Binding
-from langgraph_memory.graph.tools import arguments as args
 from langgraph_memory.graph.tools import handlers
+from langgraph_memory.graph.tools.arguments import schema
 from langgraph_memory.graph.tools.handlers import Call, Outcome
+from langgraph_memory.graph.turn import Turn
 
 _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "note_add": (
@@ -44,10 +45,10 @@ def _tool(binding: Binding, name: str) -> BaseTool:
     def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage | Command[Any]:
         update: dict[str, Any] = {}
         try:
-            step = binding.open(runtime.state, runtime.config)
-            with binding.reporting(step):
-                outcome = handler(Call(binding, step, name, runtime.tool_call_id, arguments))
-            update = {key: value for key, value in binding.update(step).items() if key == outcome.changes}
+            turn = Turn(binding, runtime.state, runtime.config)
+            with turn.reporting():
+                outcome = handler(Call(turn, name, runtime.tool_call_id, arguments))
+            update = {key: value for key, value in turn.update().items() if key == outcome.changes}
         except AgentMemoryError as error:
             outcome = Outcome(f"Error {error.code}: {error}", failed=True)
         except Exception as error:
@@ -65,4 +66,4 @@ def _tool(binding: Binding, name: str) -> BaseTool:
     async def arun(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage | Command[Any]:
         return await asyncio.to_thread(run, runtime, **arguments)
 
-    return StructuredTool(name=name, description=description, args_schema=args.schema(name), func=run, coroutine=arun)
+    return StructuredTool(name=name, description=description, args_schema=schema(name), func=run, coroutine=arun)

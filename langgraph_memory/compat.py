@@ -1,0 +1,148 @@
+"""Every use of a private or undocumented part of LangGraph and LangChain. Check this file before widening their ranges.
+
+`tests/test_compat.py` exercises each function against the installed versions.
+"""
+
+import contextvars
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import set_config_context, var_child_runnable_config
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    CheckpointTuple,
+    copy_checkpoint,
+    create_checkpoint,
+    empty_checkpoint,
+)
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import interrupt
+
+from langgraph_memory.errors import StorageError
+
+DeltaSnapshot = _DeltaSnapshot
+"""What a `DeltaChannel` puts in a checkpoint when it stores its whole value."""
+
+_CHECKPOINTER, _READ, _SCRATCHPAD = "__pregel_checkpointer", "__pregel_read", "__pregel_scratchpad"
+
+
+def running_config() -> RunnableConfig | None:
+    """The config of the node, tool or chain that is running; None outside any."""
+    return var_child_runnable_config.get()
+
+
+def context_with(config: RunnableConfig | None) -> contextvars.Context:
+    """A copy of the current context in which `config` is the running one. With None, nothing is running there."""
+    context = contextvars.copy_context()
+    context.run(var_child_runnable_config.set, config)
+    return context
+
+
+def runtime_of(config: Mapping[str, Any]) -> Runtime[Any] | None:
+    """The runtime of the graph run that `config` belongs to; None outside a run.
+
+    A node's config that lacks a runtime is an error. The runtime names the authenticated user, so going on without
+    it would let the caller's own `user_id` decide whose memory is read.
+    """
+    configurable = config.get("configurable")
+    if not configurable:
+        return None
+    runtime: object = context_with(cast(RunnableConfig, config)).run(lambda: get_runtime())
+    if isinstance(runtime, Runtime):
+        return runtime
+    task = (config.get("metadata") or {}).get("langgraph_checkpoint_ns")
+    if _READ in configurable or (task and task == configurable.get("checkpoint_ns")):
+        raise _changed("its runtime, which names the authenticated user")
+    return None
+
+
+def in_node(config: RunnableConfig) -> bool:
+    """Whether `config` is that of a running node, or of something that a node has called."""
+    runtime = runtime_of(config)
+    return runtime is not None and runtime.execution_info is not None
+
+
+def has_checkpointer(config: RunnableConfig) -> bool:
+    """Whether the running node's graph saves checkpoints."""
+    if in_node(config) and _CHECKPOINTER not in config["configurable"]:
+        raise _changed("its checkpointer")
+    return config["configurable"].get(_CHECKPOINTER) is not None
+
+
+def channel(config: RunnableConfig, key: str) -> BaseChannel[Any, Any, Any] | None:
+    """The running graph's channel for a state key. None outside a node, or if the state has no such key."""
+    arguments: Any = getattr(config.get("configurable", {}).get(_READ), "args", ())
+    return arguments[1].get(key) if len(arguments) >= 2 else None
+
+
+def next_interrupt(config: RunnableConfig) -> tuple[int, Callable[[Any], Any]] | None:
+    """The number that the running node's next interrupt will have, and a function that raises it. None outside a node.
+
+    LangGraph matches a resume value to an interrupt by this number, but does not tell it. So we draw the number
+    ourselves, and hand it to `interrupt`.
+    """
+    configurable = config["configurable"]
+    if not in_node(config):
+        return None
+    if _SCRATCHPAD not in configurable:
+        raise _changed("its count of interrupts")
+    number = configurable[_SCRATCHPAD].interrupt_counter()
+    scratchpad = replace(configurable[_SCRATCHPAD], interrupt_counter=lambda: number)
+
+    def ask(question: Any) -> Any:
+        with set_config_context({**config, "configurable": {**configurable, _SCRATCHPAD: scratchpad}}) as context:
+            return context.run(interrupt, question)
+
+    return number, ask
+
+
+def is_stock_serde(serde: object) -> bool:
+    """Whether this is LangGraph's own serializer, with no decoding hook of the application's."""
+    return type(serde) is JsonPlusSerializer and not getattr(serde, "_custom_unpack_ext_hook", True)
+
+
+def uses_responses_api(model: Any, settings: Mapping[str, Any]) -> bool:
+    """Whether a `ChatOpenAI` would send a call with these settings to the Responses API."""
+    decide = getattr(model, "_use_responses_api", None)
+    return bool(decide(dict(settings)) if decide else getattr(model, "use_responses_api", False))
+
+
+def write_values(
+    saver: BaseCheckpointSaver[Any], config: RunnableConfig, update: Mapping[str, Any], *, paused_at: str | None
+) -> None:
+    """Save state values to a thread, merging those that are dicts. `paused_at` is a checkpoint with unfinished tasks.
+
+    `update_state` will not do. It acts as the last node, so it runs that node's edges again, and fails if there were
+    two. Its new checkpoint also drops the interrupts and finished calls of a paused step, which then run twice. So a
+    paused checkpoint is changed in place, and any other gets a child that is built here.
+    """
+    given = {key: value for key, value in config["configurable"].items() if not key.startswith("checkpoint_")}
+    blank: RunnableConfig = {"configurable": {"checkpoint_ns": "", **given}}
+    saved = saver.get_tuple(config) or CheckpointTuple(blank, empty_checkpoint(), {"step": -2, "parents": {}})
+    checkpoint, metadata, parent = copy_checkpoint(saved.checkpoint), saved.metadata, saved.parent_config
+    if checkpoint["id"] != paused_at:
+        step = metadata.get("step", -1) + 1
+        fresh = create_checkpoint(checkpoint, None, step)
+        checkpoint["id"], checkpoint["ts"] = fresh["id"], fresh["ts"]
+        metadata = {**metadata, "source": "update", "step": step}
+        metadata.pop("run_id", None)
+        parent = parent if saved.pending_writes else saved.config  # a DeltaChannel replays its parent's writes
+    values = checkpoint["channel_values"]
+    values |= {key: values.get(key, {}) | new if isinstance(new, dict) else new for key, new in update.items()}
+    versions = {key: saver.get_next_version(checkpoint["channel_versions"].get(key), None) for key in update}
+    checkpoint["channel_versions"] |= versions
+    address = {**blank["configurable"], **(parent or blank)["configurable"]}
+    saver.put({"configurable": address}, checkpoint, metadata, versions)
+
+
+def _changed(what: str) -> StorageError:
+    return StorageError(
+        "langgraph_changed",
+        f"This node's config lacks {what}. Pass the node's config on whole, and install a LangGraph in the range "
+        "that this package asks for.",
+    )

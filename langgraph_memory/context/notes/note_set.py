@@ -1,0 +1,110 @@
+"""An agent's notes on one branch: which of them still hold, and editing them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import ChatMessage
+
+from langgraph_memory.context.history import store
+from langgraph_memory.context.history.summary_set import SummarySet
+from langgraph_memory.context.history.transcript import Transcript
+from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
+from langgraph_memory.context.notes.editor import Cited, Editor, Stored, as_fixed
+from langgraph_memory.context.policy import NotesPolicy
+from langgraph_memory.db import keywords
+
+
+@dataclass
+class NoteSet:
+    """`book` is the agent's entry in the `memory_notes` state key. `keep` replaces it."""
+
+    transcript: Transcript
+    summaries: SummarySet
+    book: Mapping[str, Any]
+    _verdicts: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.branch, self.validity = self.transcript.branch, self.transcript.validity
+
+    def standing(self, *, fixed: bool = False) -> list[Stored]:
+        """The notes that stand; with `fixed`, as prompts show them for this stretch of the turn."""
+        notes = self.book.get("notes", ())
+        self._judge(
+            [version for note in notes for version in (note, note.get("before")) if version and version["text"]]
+        )
+        standing = [note for note in notes if self._verdicts.get(note["uid"]) != "gone"]
+        versions = as_fixed(standing, self.branch.view.epoch) if fixed else (note for note in standing if note["text"])
+        return [
+            {**note, "flagged": verdict == "flagged"}
+            for note in versions
+            if (verdict := self._verdicts[note["uid"]]) != "gone"
+        ]
+
+    def _judge(self, notes: list[Stored]) -> None:
+        notes = [note for note in notes if note["uid"] not in self._verdicts]
+        asked = [refs for note in notes for refs in (Refs(facts=note.get("facts", [])), *note.get("cites", ()))]
+        asked = [refs | {"ids": []} for refs in asked]  # an erasure marks the notes that it takes
+        answers = iter(self.validity.withdrawn(asked))
+        for note in notes:
+            flagged, cites = next(answers), [next(answers) for _ in note.get("cites", ())]
+            is_gone = note["uid"] in self.branch.erased or (cites and all(cites))
+            self._verdicts[note["uid"]] = "gone" if is_gone else "flagged" if flagged or any(cites) else "stands"
+
+    def editor(
+        self, seed: object, policy: NotesPolicy, fits: Callable[[list[Stored]], bool], *, by_agent: bool
+    ) -> Editor:
+        """`seed` makes the new notes' uids: the same for a repeated step, and different on a fork."""
+        standing = {note["uid"] for note in self.standing()}
+        gone = {note["uid"] for note in self.book.get("notes", ()) if note["uid"] not in standing}
+        request = item.id if (item := self.branch.request) else None
+        stamp: dict[str, Any] = {"seed": [seed, self.branch.chain.branch, self.branch.chain.depth]}
+        if by_agent:
+            stamp |= {
+                "written": self.transcript.latest_reply,
+                "epoch": self.branch.view.epoch,
+                "turn": request,
+                "facts": self.transcript.in_view().get("facts", []),
+            }
+        return Editor(self.book, policy, gone, self._cite, fits, request, stamp)
+
+    def keep(self, editor: Editor) -> bool:
+        """Take an editor's notebook. History gets a copy of each note, so that erasure finds it on any checkpointer.
+
+        False if an erasure came first. The notes may then hold erased text, and are not taken.
+        """
+        old = {note["number"]: note for note in self.book.get("notes", ())}
+        versions = ((note, old.get(number, {})) for number, note in editor.notes.items())
+        items = [_note_item(note, before) for note, before in versions if note["uid"] != before.get("uid")]
+        thread = self.branch.thread
+        if items and not self.branch.write(lambda tx: store.keep(tx, thread.id, items)) and not thread.closed:
+            return False
+        self.book = editor.book
+        return True
+
+    def _cite(self, ids: Sequence[str]) -> dict[str, Cited]:
+        name = self.branch.thread.name
+        ids = [id_ for id_ in ids if isinstance(id_, str)]
+        cited = {
+            id_: Cited(
+                "summary" if item.role == "memory" else item.role,
+                merge_refs(
+                    {"ids": [[name, id_]], "sources": [[item.origin or name, item.turn, id_]]},
+                    item.refs if item.role == "memory" else None,
+                ),
+            )
+            for id_, item in self.transcript.find(ids).items()
+        }
+        for summary in filter(None, self.summaries.get([id_ for id_ in ids if id_ not in cited])):
+            origin = self.transcript.origin(summary.start)
+            refs: Refs = {"ids": [[name, summary.id]], "sources": [[origin, None]]}
+            cited[summary.id] = Cited("summary", merge_refs(refs, summary.basis.get("refs")))
+        return cited
+
+
+def _note_item(note: Stored, before: Stored) -> Item:
+    message = ChatMessage(content=note["text"], role="note", id=note["uid"], name=note.get("key"))
+    refs = merge_refs(*note.get("cites", ()), {"written": note.get("written", [])})
+    if set(keywords.query_terms(before.get("text", ""))) & set(map(keywords.term, keywords.words(note["text"]))):
+        refs["revises"] = [before["uid"]]  # it keeps some of those words, so it is erased with them
+    return Item(-1, message, note["uid"], digest_of(message), "note", note.get("turn"), refs=refs)

@@ -1,0 +1,287 @@
+"""The one path through a turn, which both the middleware and the nodes drive."""
+
+import contextvars
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config
+
+from langgraph_memory import compat, events
+from langgraph_memory.budgets import Charge, Cost, Payer, ask_for_more, reported
+from langgraph_memory.context import background_notes
+from langgraph_memory.context.compaction.model import Summariser
+from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
+from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.notes import nested
+from langgraph_memory.context.prompt import recall, status
+from langgraph_memory.context.prompt.layout import Layout, lay_out
+from langgraph_memory.context.session import Frame, Session
+from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
+from langgraph_memory.db import Tx
+from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError, describe
+from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.graph import eviction, subgraph
+from langgraph_memory.graph.binding import Binding
+from langgraph_memory.graph.outer import one_system_message, overlay_of
+from langgraph_memory.graph.state import values_of
+from langgraph_memory.ids import digest
+from langgraph_memory.notes import NOTES_KEY
+from langgraph_memory.redaction import ERASED
+
+_SUMMARISE_AHEAD_FROM = 7 / 8
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A prompt that was recorded as sent. `charge` is its reservation in the ledger, if it was priced."""
+
+    system: list[BaseMessage]
+    layout: Layout
+    charge: Charge | None
+
+
+Pricing = Callable[[list[BaseMessage], Layout], Cost]
+
+
+class Turn:
+    """One graph step's hold on the current turn. Making one stores the state's messages in history.
+
+    Around a model call, `prepare` builds the prompt, `commit_prompt` records it, and `finish` stores the reply.
+    Whatever the step changed goes back to the graph through `update`.
+
+    Args:
+        running: Whether the turn is under way (True) or over (False). None leaves that as it is recorded.
+        frame: The window, system prompt and tools of the coming model call.
+        requested: The messages that outer middleware wants sent, if they may differ from the state's.
+    """
+
+    def __init__(
+        self,
+        binding: Binding,
+        state: Any,
+        config: RunnableConfig | None,
+        *,
+        running: bool | None = None,
+        frame: Frame | None = None,
+        requested: Sequence[BaseMessage] | None = None,
+    ) -> None:
+        self.binding, self.options, self.parts = binding, binding.options, binding.parts
+        self.values, self.config = values_of(state), ensure_config(config)
+        binding.check_state(self.values, self.config)
+        self.messages: list[BaseMessage] = self.values[self.options.messages_key]
+        if not all(isinstance(message, BaseMessage) for message in self.messages):
+            self.messages = convert_to_messages(self.messages)
+        self._running, self._frame, self._requested = running, frame, requested
+        self._open()
+
+    def _open(self) -> None:
+        options, journal = self.options, self.parts.journal
+        view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
+        place = self.binding.place(self.config, self.messages, view)
+        branch = Branch.open(self.parts.db, place, self.messages, view, self._running)
+        branch.view.key = options.messages_key
+        branch.view.thread = "" if place.scope.thread else place.thread
+        thread = branch.thread
+        scope = place.scope.on(thread).facts if thread.user_id and not thread.closed else None
+        book = (self.values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
+        frame = self._frame or self.binding.latest_frame(branch)
+        self.session = Session(branch, self.binding.settings, frame, journal.receipts(*scope) if scope else None, book)
+        self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
+        self.payer = Payer(thread.user_id, thread.name)
+        if self._requested is not None:
+            self.session.overlay = overlay_of(branch, self.messages, self._requested)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether `request_stop` was called on this turn."""
+        return self.session.branch.stopped
+
+    def supply(self) -> None:
+        """Take up note edits that were prepared in the background and, once a turn, choose what to recall."""
+        if self.options.notes.background:
+            background_notes.apply(self.session)
+        if not self.session.view.recalled:
+            self._recall()
+
+    def _recall(self) -> None:
+        session, k = self.session, self.options.recall.k
+        hits: Any = []
+        if self.facts and k and (query := recall.query(session)) and query != ERASED:
+            try:
+                # More than will be shown, since the best hits are often still in view.
+                hits = self.facts.search(query, k=min(k * 3, 100))
+            except AgentMemoryError as error:
+                emit(MemoryEvent("fallback", "recall", detail=f"{describe(error)}: no facts were recalled. {error}"))
+        recall.choose(session, hits)
+
+    def needs_compaction(self) -> bool:
+        return not self.stopped and is_due(self.session, lay_out(self.session))
+
+    def compact(self, *, upto: int | None = None) -> Layout:
+        """Run the compaction subgraph. `upto` forces every message before that depth into summaries."""
+        self.parts.background.finish(self._job("summarise"))
+        run = Compaction(self.session, self._summariser(), upto=upto, recall=lambda _: self._recall())
+        subgraph.run(run, self.config)
+        return run.layout
+
+    def prepare(self, system: Sequence[BaseMessage], *, whole: bool, price: Pricing | None = None) -> Prompt | None:
+        """Build the next prompt and record it as sent. None if the turn was asked to stop.
+
+        With `whole`, this also recalls and compacts. In a graph of the user's own, nodes before it have done that.
+        If an erasure or a stop request comes meanwhile, the thread is read again and the prompt is built anew.
+        """
+        while not self.stopped:
+            with self.reporting():
+                layout = self._recall_and_compact() if whole else self._fitted()
+                merged = one_system_message(system, self.session.branch)
+                if layout and (prompt := self.commit_prompt(merged, layout, price)):
+                    self._summarise_ahead(layout)
+                    return prompt
+            self._open()
+        return None
+
+    def _recall_and_compact(self) -> Layout | None:
+        self.supply()
+        layout = lay_out(self.session)
+        if not is_due(self.session, layout):
+            return layout
+        layout = self.compact()
+        return None if self.session.branch.asked_to_stop() else layout
+
+    def _fitted(self) -> Layout:
+        """A prompt must fit however the graph is wired, so one that has grown too large is compacted with no model."""
+        session = self.session
+        layout = lay_out(session)
+        if layout.tokens <= session.limits.usable and not needs_repair(session):
+            return layout
+        emit(MemoryEvent("fallback", "prompt", detail="compaction was due but did not run: the summary is extractive"))
+        run = Compaction(session, None)
+        run.run()
+        return run.layout
+
+    def commit_prompt(self, system: list[BaseMessage], layout: Layout, price: Pricing | None) -> Prompt | None:
+        """Record the prompt and reserve its cost, in one transaction.
+
+        This is the fence for erasure. If something was erased from the thread since it was read, the prompt may
+        hold that text, so nothing is written and the result is None.
+        """
+        branch, ledger = self.session.branch, self.parts.ledger
+        record, cost = status.recorder(self.session, layout), price(system, layout) if price else None
+
+        def work(tx: Tx) -> Prompt | None:
+            if not branch.write(record) and not branch.thread.closed:
+                return None
+            return Prompt(system, layout, ledger.reserve(self.payer, "agent", cost) if cost else None)
+
+        ledger.store_pending()
+        while True:
+            try:
+                return branch.db.write(work)
+            except BudgetExceededError as error:
+                if self.options.on_budget != "ask":
+                    raise
+                ask_for_more(ledger, error, self.payer)
+
+    def shrink_after_overflow(self, refused: Prompt) -> None:
+        """The provider refused a prompt as too long, so the next one aims at half of its size."""
+        # The system prompt and tool schemas cannot shrink. If they fill most of it, the rest is cut to 40% instead.
+        sent, fixed = refused.layout.tokens, self.session.fixed_tokens
+        self.session.view.cap = max(sent // 2, fixed + (sent - fixed) * 2 // 5)
+        with self.reporting():
+            emit(MemoryEvent("fallback", "overflow", detail="the provider refused the prompt: compacting to half"))
+
+    def finish(self, reply: Sequence[BaseMessage], charge: Charge | None, *, final: bool) -> dict[str, Any]:
+        """Store the model's reply, settle its cost, and give the state update. `final` ends the turn."""
+        branch = self.session.branch
+        for message in reply:
+            message.id = message.id or str(uuid.uuid4())
+        update = self.update(evict=True, added=reply)
+
+        def work(tx: Tx) -> None:
+            branch.add_reply(reply, final=final)
+            if charge and reply:
+                self.parts.ledger.settle(charge, reported(reply[0]))
+
+        try:
+            # After a power cut the next step stores the reply again, and the call stays charged as reserved.
+            branch.db.write(work, synced=False)
+        except StorageError as error:
+            emit(MemoryEvent("fallback", "history", detail=f"{describe(error)}: the next step stores the reply"))
+        return update
+
+    def end(self) -> None:
+        """Start the background work that follows a turn."""
+        if self.options.notes.background and (model := self.parts.model):
+            done = self.session.fork()
+            self._in_background("notes", lambda: background_notes.prepare(done, model, self.payer))
+
+    def update(self, *, evict: bool = False, added: Sequence[BaseMessage] = ()) -> dict[str, Any]:
+        """What the step changed, as a state update. `added` are messages that the same node has already returned."""
+        session, agent = self.session, self.options.agent
+        view, update = View.of(session.view.plain()), dict[str, Any]()
+        # A subgraph's removals never reach its parent, which would hand the messages in again, out of order.
+        evict = evict and not session.branch.position.path
+        if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.thread.closed:
+            update[view.key] = eviction.removals(session.branch, [*self.messages, *added])
+            view.base = view.cut
+        old = (self.values.get(CONTEXT_KEY) or {}).get(agent, {})
+        view.rev = old.get("rev", 0)
+        # The head says what the positions refer to. While none of them moves, the old head serves as well.
+        if {**view.plain(), "head": None} != {**old, "head": None} or not view.continues(old):
+            view.rev += 1
+            update[CONTEXT_KEY] = {agent: view.plain()}
+        if session.notes.book != (self.values.get(NOTES_KEY) or {}).get(agent, {}):
+            update[NOTES_KEY] = {agent: session.notes.book}
+        return update
+
+    @contextmanager
+    def reporting(self, *, stream: bool = True) -> Iterator[None]:
+        """Send events to the run's custom stream and to `on_event`, and keep the last failure for the status."""
+        branch = self.session.branch
+
+        def keep_failure(event: MemoryEvent) -> None:
+            if event.kind in ("fallback", "breaker"):
+                failure = {"at": time.time(), "step": event.step, "detail": event.detail}
+                branch.db.write(lambda tx: branch.position.change(tx, failure=failure))
+
+        listeners: list[events.Listener] = [keep_failure, *filter(None, [self.options.on_event])]
+        if stream and (runtime := compat.runtime_of(self.config)):
+            # The writer takes its namespace from the context, and must be this node's wherever the event arises.
+            context = contextvars.copy_context()
+            listeners.append(lambda event: context.copy().run(runtime.stream_writer, event))
+        with events.listening(*listeners):
+            yield
+
+    def _summariser(self) -> Summariser | None:
+        model, session = self.parts.model, self.session
+        if model is None:
+            return None
+        return Summariser(model, self.payer, self.options.compaction, session.counter, session.frame.window)
+
+    def _summarise_ahead(self, layout: Layout) -> None:
+        session = self.session
+        is_near = layout.tokens >= session.limits.trigger * _SUMMARISE_AHEAD_FROM
+        if self.options.compaction.background and is_near and not session.view.broken and (model := self._summariser()):
+            ahead = session.fork()
+            self._in_background("summarise", lambda: summarise_ahead(ahead, model))
+
+    def _in_background(self, name: str, job: Callable[[], object]) -> None:
+        def run() -> None:
+            with self.reporting(stream=False):
+                try:
+                    job()
+                except Exception as error:
+                    emit(MemoryEvent("fallback", name, detail=f"{describe(error)}: nothing was prepared"))
+
+        self.parts.background.submit_alone(self._job(name), name, run)
+
+    def _job(self, name: str) -> str:
+        """The background queue for this agent's summary, or for the note edits of this turn."""
+        position = self.session.branch.position
+        return digest(name, position.thread, position.agent, position.path, name == "notes" and self.session.view.turn)
