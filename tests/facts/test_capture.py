@@ -193,7 +193,7 @@ def test_a_capture_over_budget_is_kept_until_it_fits_or_is_discarded_or_revoked(
     assert facts.discard("dropped").state == "discarded"
     facts.revoke("withdrawn")
     assert memory.reconcile().remaining == 1
-    parts_of(memory).ledger.remove("none")
+    memory.checkpointer.ledger.remove("none")
     assert memory.reconcile().ok
     assert (texts(facts.list()), len(model.prompts)) == (["kept"], 1)
     assert code(facts.remember, "dropped", key="dropped", source="dropped") == "discarded"
