@@ -22,6 +22,8 @@ class Ledger:
         meter: A callback handler that holds a graph's model calls to the budgets.
     """
 
+    meter: Meter
+
     def __init__(self, accounts: Accounts) -> None:
         self._accounts, self._db = accounts, accounts.db
         self.meter = Meter(accounts)
