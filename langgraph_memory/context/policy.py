@@ -101,20 +101,26 @@ class NotesPolicy:
 
 @dataclass(frozen=True, kw_only=True)
 class RecallPolicy:
-    """What comes with each user message without being asked for.
+    """What memory adds to a user's message without being asked.
 
     Attributes:
-        k: The most facts; 0 for none.
-        passages: The most excerpts of this thread's history that has left the prompt; 0 for none.
-        tokens: The most for both; the recall share of the room may be less.
+        k: The most facts that are recalled for one request; 0 for none, and None for as many as fit.
+        passages: The most excerpts of earlier messages for one request; 0 for none.
+        tokens: The most that one turn adds, the profile included. The recall share of the room may be less.
+        profile: The share of `tokens` for the profile: pinned and lasting facts, shown whatever is asked. 0 for none.
+        threads: Also recall what the assistant said in the user's other conversations.
     """
 
-    k: int = 8
+    k: int | None = None
     passages: int = 3
     tokens: int = 2_000
+    profile: float = 0.4
+    threads: bool = True
 
     def __post_init__(self) -> None:
-        _require_counts(self, 0, "k", "passages", "tokens")
+        _require_counts(self, 0, "passages", "tokens", *(() if self.k is None else ("k",)))
+        is_share = isinstance(self.profile, int | float) and 0 <= self.profile <= 1
+        require(is_share, f"profile is a share of tokens, from 0 to 1; got {self.profile!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

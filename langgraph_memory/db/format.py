@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sqlalchemy import Connection, inspect, select
+from sqlalchemy.schema import CreateColumn
 
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.schema import metadata
@@ -10,8 +11,28 @@ from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sql import upsert
 from langgraph_memory.errors import StorageError
 
-FORMAT = 1
-STEPS: dict[int, Callable[[Connection], None]] = {}
+FORMAT = 2
+
+
+def _add_what_is_missing(connection: Connection) -> None:
+    """Create the tables, columns and indexes that the database lacks. A new column is nullable or has a default."""
+    found, schema = inspect(connection), connection.dialect.default_schema_name
+    for table in metadata.sorted_tables:
+        if not found.has_table(table.name, schema):
+            table.create(connection, checkfirst=False)
+            continue
+        columns = {column["name"] for column in found.get_columns(table.name, schema)}
+        indexes = {index["name"] for index in found.get_indexes(table.name, schema)}
+        for column in table.c:
+            if column.name not in columns:
+                definition = CreateColumn(column).compile(dialect=connection.dialect)
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+        for index in table.indexes:
+            if index.name not in indexes:
+                index.create(connection, checkfirst=False)
+
+
+STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing}
 """`STEPS[n]` turns format n into n + 1. A new database is made in the newest format directly."""
 
 

@@ -75,6 +75,7 @@ class Fact(_Data):
         speaker: Who said it, if a captured turn was named.
         text_version: The version that brought this text. Receipts and links follow it.
         superseded_by: Ids of the facts that displaced it.
+        pinned: It is always in the profile, which the model sees whatever is asked.
     """
 
     id: str
@@ -94,6 +95,7 @@ class Fact(_Data):
     speaker: str | None
     text_version: int
     superseded_by: tuple[str, ...]
+    pinned: bool = False
 
     @property
     def receipt(self) -> Receipt:

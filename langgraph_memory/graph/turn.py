@@ -110,7 +110,7 @@ class Turn:
             self._recall()
 
     def _recall(self) -> None:
-        session, k = self.session, self.options.recall.k
+        session, k = self.session, 8 if self.options.recall.k is None else self.options.recall.k
         hits: Any = []
         if self.facts and k and (query := recall.query(session)) and query != ERASED:
             try:

@@ -9,12 +9,11 @@ import pytest
 from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError
-from langgraph_memory.db.format import FORMAT
 from tests.agents import config
 from tests.formats.make import agent_on, open_memory, read_back
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(path.parent.name for path in Path(__file__).parent.glob("*/expected.json")))
 def stored(request, tmp_path):
     home = Path(__file__).parent / str(request.param)
     with tarfile.open(home / "memory.tar.xz") as archive:

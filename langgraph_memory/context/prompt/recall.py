@@ -52,7 +52,7 @@ def choose(session: Session, hits: Sequence[Any]) -> None:
         if (
             hit.relevant
             and is_new
-            and len(facts) < policy.k
+            and len(facts) < (policy.k or 8)
             and fits([line], [], budget * 2 // 3 if matches else budget)
         ):
             facts.append(line)

@@ -6,7 +6,7 @@ further source that supports the fact. A *lease* is a claim on some work, which 
 A fact's times are whole microseconds since 1970, and a lease's are seconds.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false
 
 from langgraph_memory.db.schema.core import metadata
 from langgraph_memory.db.sql import Json, Serial, Str
@@ -49,6 +49,8 @@ facts = Table(
     Column("activated", BigInteger, nullable=False),  # the scope's change counter when this text last became active
     Column("batch", Str),  # shared by the facts of one extraction
     Column("adopted", Boolean, nullable=False),
+    Column("pinned", Boolean, nullable=False, server_default=false()),  # always in the profile
+    Column("lasting", Boolean),  # whether the extractor took it for a lasting fact; null if nobody has said
     Index("lgm_facts_seq", "scope", "state", "seq"),
     Index("lgm_facts_topic", "scope", "topic", "valid_from"),
 )

@@ -84,6 +84,8 @@ class FactRow:
     gaps: list[list[int]] | None = None
     successors: list[str] | None = None
     activated: int = 0
+    pinned: bool = False
+    lasting: bool | None = None
 
     def usable(self, now: int) -> bool:
         return self.state == "active" and (self.expires_at is None or self.expires_at > now)
@@ -112,4 +114,5 @@ class FactRow:
             speaker=wording.speaker,
             text_version=wording.version,
             superseded_by=tuple(self.successors or ()) if self.state == "disabled" else (),
+            pinned=self.pinned,
         )
