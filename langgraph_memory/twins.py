@@ -1,9 +1,10 @@
 """Async twins of synchronous methods."""
 
-import asyncio
 import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
+
+from langgraph_memory.waiting import off_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,7 +17,7 @@ def twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     async def run(*args: P.args, **kwargs: P.kwargs) -> T:
         # By name, so that a subclass's override is the one that runs.
         bound: Callable[..., T] = getattr(args[0], method.__name__)
-        return await asyncio.to_thread(bound, *args[1:], **kwargs)
+        return await off_loop(bound, *args[1:], **kwargs)
 
     run.__name__ = f"a{method.__name__}"
     return run

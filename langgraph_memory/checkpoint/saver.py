@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -45,6 +44,7 @@ from langgraph_memory.notes import NOTES_KEY, Note, read_notes
 from langgraph_memory.redaction import apply_to_metadata
 from langgraph_memory.run_scope import named_user
 from langgraph_memory.twins import twin
+from langgraph_memory.waiting import off_loop
 
 _PAGE = 32
 
@@ -137,7 +137,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         found = self.list(config, filter=filter, before=before, limit=limit)
-        while item := await asyncio.to_thread(lambda: next(found, None)):
+        while item := await off_loop(lambda: next(found, None)):
             yield item
 
     def get_delta_channel_history(
