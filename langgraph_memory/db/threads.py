@@ -1,6 +1,7 @@
 """Threads: who owns them, what was erased from them, and copying and deleting their history."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
@@ -10,6 +11,7 @@ from langgraph_memory.db import keywords
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import history
 from langgraph_memory.db.schema.core import markers, threads
+from langgraph_memory.db.schema.erasure import borrowed, copies
 from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
@@ -17,6 +19,8 @@ from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint
 
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
+_BORROW = upsert(borrowed)
+_COPIED = upsert(copies, replace=["family", "at"])
 _DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
 
@@ -57,7 +61,9 @@ class Thread:
         return bool(self.guard and self.guard.get("closed"))
 
 
-_FIND = select(*(threads.c[field.name] for field in fields(Thread))).where(threads.c.name == bindparam("name"))
+_ROWS = select(*(threads.c[field.name] for field in fields(Thread)))
+_FIND = _ROWS.where(threads.c.name == bindparam("name"))
+_FIND_AND_HOLD = _FIND.with_for_update()
 
 
 def owner_of(user: str) -> str:
@@ -65,7 +71,16 @@ def owner_of(user: str) -> str:
 
 
 def find(tx: Tx, name: str) -> Thread | None:
-    return next((Thread(*row) for row in tx.rows(_FIND, {"name": name})), None)
+    """Read a thread. A write transaction also locks its row, and so waits for an erasure that holds it."""
+    return next((Thread(*row) for row in tx.rows(_FIND_AND_HOLD if tx.writes else _FIND, {"name": name})), None)
+
+
+def hold(tx: Tx, *where: ColumnElement[bool]) -> list[Thread]:
+    """Read any number of threads, and keep their writers waiting in `find` until the transaction ends.
+
+    This locks rows, because Postgres has room for only a few thousand of the named locks that `lock` takes.
+    """
+    return [Thread(*row) for row in tx.execute(_ROWS.where(*where).order_by(threads.c.name).with_for_update())]
 
 
 def owned_by(tx: Tx, user: str) -> list[str]:
@@ -75,7 +90,7 @@ def owned_by(tx: Tx, user: str) -> list[str]:
 
 
 def lock(tx: Tx, name: str) -> None:
-    """Every write to a thread's checkpoints or history holds this."""
+    """Every write to a thread's checkpoints or history holds this, and then reads the thread with `find`."""
     tx.lock(f"thread:{name}")
 
 
@@ -199,7 +214,16 @@ def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
     return inherit(tx, source, target)
 
 
+def borrow(tx: Tx, thread: Thread, scopes: Iterable[str]) -> None:
+    """Record that a thread was shown facts of the scopes with these keys, so that erasing one of them reaches it."""
+    tx.run(_BORROW, *({"thread": thread.id, "scope": key} for key in sorted(set(scopes))))
+
+
 def inherit(tx: Tx, source: Thread, target: Thread) -> Thread:
+    """Make `target` a copy or a handoff of `source`: it has the same owner, and the same erasures reach it."""
+    borrow(tx, target, tx.execute(select(borrowed.c.scope).where(borrowed.c.thread == source.id)).scalars())
+    family = tx.execute(select(copies.c.family).where(copies.c.thread == source.id)).scalar()
+    tx.run(_COPIED, {"thread": target.id, "family": family or source.id, "at": tx.now()})
     return change(
         tx, target, **{name: getattr(source, name) for name in ("owner", "user_id", "project", "shared", "generation")}
     )
@@ -216,7 +240,7 @@ def copy_rows(tx: Tx, table: Table, source: Thread, target: Thread, *where: Colu
 
 def clear(tx: Tx, thread: Thread) -> None:
     """Delete a thread's history and summaries. Keep its owner and its markers, which are the ids of erased messages."""
-    for table in _HISTORY:
+    for table in (*_HISTORY, borrowed, copies):
         tx.execute(delete(table).where(table.c.thread == thread.id))
     keywords.HISTORY.drop(tx, thread.id)
     change(tx, thread, indexed=0)

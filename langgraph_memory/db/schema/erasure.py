@@ -1,0 +1,23 @@
+"""Tables that lead an erasure to the threads concerned, so that it need not open the others."""
+
+from sqlalchemy import BigInteger, Column, Double, Table
+
+from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import Str
+
+borrowed = Table(
+    "lgm_borrowed",  # the threads that may hold a copy of a scope's facts, whoever owns them
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("scope", Str, primary_key=True, index=True),  # the scope's key, which is a hash
+    sqlite_with_rowid=False,
+)
+
+copies = Table(
+    "lgm_copies",  # the threads that began as a copy or a handoff of another
+    metadata,
+    Column("thread", BigInteger, primary_key=True, autoincrement=False),
+    Column("family", BigInteger, nullable=False, index=True),  # the first thread of the line of copies
+    Column("at", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
