@@ -5,9 +5,9 @@ from langgraph_memory.budgets.asking import ask_for_more
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.ledger import Ledger
 from langgraph_memory.budgets.meter import Meter, already_charged
-from langgraph_memory.budgets.providers import cap_output, chosen_cap
 from langgraph_memory.budgets.side_model import SideModel
 from langgraph_memory.budgets.values import Allowance, Budget, Cost, Payer, Spending, Usage
+from langgraph_memory.providers import cap_output, chosen_cap
 
 __all__ = [
     "Accounts",

@@ -15,9 +15,9 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph_memory import compat
 from langgraph_memory.budgets.accounts import Accounts, Charge
 from langgraph_memory.budgets.costs import estimate, reported
-from langgraph_memory.budgets.providers import given_cap
 from langgraph_memory.budgets.values import AGENT, Cost, Payer
 from langgraph_memory.errors import BudgetExceededError
+from langgraph_memory.providers import given_cap
 from langgraph_memory.run_scope import ScopeRule
 
 _MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end

@@ -7,16 +7,16 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, MessageLikeRepresentation, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, MessageLikeRepresentation, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from langgraph_memory.budgets.accounts import Accounts
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.meter import already_charged
-from langgraph_memory.budgets.providers import cap_output, chosen_cap, profile
 from langgraph_memory.budgets.values import Payer
 from langgraph_memory.errors import InvalidInputError, ProviderError, describe, not_set_up
+from langgraph_memory.providers import assumed_window, cap_output, chosen_cap, read_reply, valid_unicode
 
 
 class SideModel:
@@ -32,8 +32,20 @@ class SideModel:
 
     @property
     def window(self) -> int | None:
-        """The input limit in the model's profile."""
-        return profile(self.resolved()).get("max_input_tokens")
+        """The model's context window in tokens, if that is known."""
+        return assumed_window(self.resolved())
+
+    def ask(
+        self,
+        messages: Sequence[MessageLikeRepresentation],
+        *,
+        payer: Payer,
+        purpose: str,
+        max_output: int | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Like `call`, but gives the reply's text without reasoning. A cut-off or filtered reply is a failure."""
+        return read_reply(self.call(messages, payer=payer, purpose=purpose, max_output=max_output, timeout=timeout))
 
     def call(
         self,
@@ -45,7 +57,7 @@ class SideModel:
         timeout: float | None = None,
     ) -> AIMessage:
         """Make one call, out of the agent's message stream. Raises `BudgetExceededError` or `ProviderError`."""
-        model, prompt = self.resolved(), convert_to_messages(messages)
+        model, prompt = self.resolved(), [_encodable(message) for message in convert_to_messages(messages)]
         cost = estimate(prompt, max_output=_lowest(max_output, chosen_cap(model)))
         charge = self._ledger.reserve(payer, purpose, cost)
         settings = cap_output(model, _lowest(max_output, charge.max_output))
@@ -80,6 +92,17 @@ class SideModel:
             self._model = model
             return model
         return name
+
+
+def _encodable(message: BaseMessage) -> BaseMessage:
+    def mended(value: Any) -> Any:
+        if isinstance(value, list):
+            return [mended(each) for each in value]
+        if isinstance(value, dict):
+            return {key: mended(each) for key, each in value.items()}
+        return valid_unicode(value) if isinstance(value, str) else value
+
+    return message.model_copy(update={"content": mended(message.content)})
 
 
 def _lowest(*caps: int | None) -> int | None:

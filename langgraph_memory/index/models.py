@@ -6,6 +6,7 @@ from datetime import date
 from typing import Protocol
 
 from langgraph_memory.budgets import Payer, SideModel
+from langgraph_memory.providers import valid_unicode
 
 MODEL_SECONDS = 180.0
 
@@ -30,10 +31,9 @@ class ChatModel:
     model: SideModel
 
     def ask(self, purpose: str, system: str, request: str, payer: Payer) -> str:
-        return str(self.model.call(prompt(system, request), payer=payer, purpose=purpose, timeout=MODEL_SECONDS).text)
+        return self.model.ask(prompt(system, request), payer=payer, purpose=purpose, timeout=MODEL_SECONDS)
 
 
 def prompt(system: str, request: str) -> list[dict[str, str]]:
     """The two messages of a call. Lone surrogates are replaced, since providers cannot encode them."""
-    request = request.encode(errors="replace").decode()
-    return [{"role": "system", "content": system}, {"role": "user", "content": request}]
+    return [{"role": "system", "content": valid_unicode(system)}, {"role": "user", "content": valid_unicode(request)}]
