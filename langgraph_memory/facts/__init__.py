@@ -14,6 +14,7 @@ The words that this package uses:
 
 from langgraph_memory.facts.api import Facts
 from langgraph_memory.facts.journal import Journal
+from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.values import (
     Change,
     Fact,
@@ -30,6 +31,7 @@ from langgraph_memory.facts.values import (
 
 __all__ = [
     "Change",
+    "ExtractionPolicy",
     "Fact",
     "Facts",
     "Hit",

@@ -1,10 +1,12 @@
 """Adding facts that the caller has written: one, many, or those of a Mem0 user."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, turns
@@ -16,10 +18,11 @@ from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import DAY, Fact, Source
+from langgraph_memory.ids import MAX_ID_CHARS
 from langgraph_memory.index.mem0.store import Mem0Store
 
 MAX_BATCH = 100_000
-ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at")
+ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at", "pinned")
 _MEM0_FIELDS = ("data", "hash", "text_lemmatized", "created_at", "updated_at", "user_id", "expiration_date")
 
 
@@ -38,15 +41,35 @@ class Draft:
         return lifecycle.create(scope, replace(self.record, wording=replace(self.record.wording), valid_from=start))
 
 
+def arguments_of(item: object) -> dict[str, Any]:
+    """Read one item of a batch, which is a text, a dict of `add`'s arguments or a LangChain document."""
+    if isinstance(item, Document):
+        source = item.metadata.get("source")
+        is_id = isinstance(source, str) and 0 < len(source) <= MAX_ID_CHARS
+        return {"text": item.page_content, "metadata": item.metadata, "source": source if is_id else None}
+    return dict(item) if isinstance(item, Mapping) else {"text": item}
+
+
 def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
     wording = Wording.of(checks.text(given.get("text")), checks.source(given.get("source")))
     state = checks.choice(given.get("state", "active"), ("active", "pending", "disabled"), "state")
     topic, metadata = checks.name(given.get("topic"), "topic"), checks.metadata(given.get("metadata"))
     start, expiry = (checks.moment(given.get(name), name) for name in ("valid_from", "expires_at"))
-    if start is not None and expiry is not None and expiry <= start:
-        raise InvalidInputError("invalid_time", "`expires_at` must be later than `valid_from`.")
-    arguments = wording.text, wording.source, wording.revision, state, topic, metadata, start, expiry
-    record = FactRow(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry)
+    checks.expiry(expiry, start)
+    pinned = checks.flag(given.get("pinned", False), "pinned")
+    # A pin joins the arguments only if it is set, so that keys which were stored before pins existed still match.
+    arguments = (
+        wording.text,
+        wording.source,
+        wording.revision,
+        state,
+        topic,
+        metadata,
+        start,
+        expiry,
+        *["pinned"] * pinned,
+    )
+    record = FactRow(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry, pinned=pinned)
     record.reason = "manual" if state == "disabled" else None
     key = checks.key(given.get("key"))
     return Draft(Request.of(address, key, "add", *arguments), record, start is not None, (key, *arguments))

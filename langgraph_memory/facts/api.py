@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from itertools import islice
+from types import EllipsisType
 from typing import Any, Literal, get_args
+
+from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import adding, checks, remembering
@@ -62,17 +65,23 @@ class Facts:
         metadata: Mapping[str, Scalar] | None = None,
         valid_from: When = None,
         expires_at: When = None,
+        pinned: bool = False,
     ) -> Fact:
         """Store `text` as it is, with no model. Of the facts on one `topic`, the latest `valid_from` holds."""
-        given = text, key, source, topic, state, metadata, valid_from, expires_at
+        given = text, key, source, topic, state, metadata, valid_from, expires_at, pinned
         return self.add_many([dict(zip(adding.ARGUMENTS, given, strict=True))])[0]
 
-    def add_many(self, items: Iterable[str | Mapping[str, Any]], *, key: str | None = None) -> list[Fact]:
-        """Store texts, or dicts of `add`'s arguments: all of them or none, in one transaction."""
-        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
-            raise InvalidInputError("invalid_batch", "add_many takes a list of texts or dicts. For one, use add.")
+    def add_many(self, items: Iterable[str | Mapping[str, Any] | Document], *, key: str | None = None) -> list[Fact]:
+        """Store texts, dicts of `add`'s arguments or LangChain documents: all of them or none, in one transaction.
+
+        A document's metadata becomes the fact's, and a `source` in it also becomes the fact's source.
+        """
+        if isinstance(items, str | Mapping | Document) or not isinstance(items, Iterable):
+            raise InvalidInputError(
+                "invalid_batch", "add_many takes a list of texts, dicts or documents. For one, use add."
+            )
         items = islice(items, adding.MAX_BATCH + 1)
-        given = [dict(item) if isinstance(item, Mapping) else {"text": item} for item in items]
+        given = [adding.arguments_of(item) for item in items]
         if len(given) > adding.MAX_BATCH or any(item.keys() - adding.ARGUMENTS for item in given):
             raise InvalidInputError(
                 "invalid_batch",
@@ -96,6 +105,8 @@ class Facts:
         said_at: When = None,
         review: Policy = "auto",
         background: bool = False,
+        metadata: Mapping[str, Scalar] | None = None,
+        expires_at: When = None,
     ) -> list[Fact]:
         """Extract facts from what the user said, review them and resolve them. With no model, keep the user's words.
 
@@ -111,7 +122,16 @@ class Facts:
         policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
         given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
         return remembering.remember(
-            self._services, self._address, "remember", messages, *given, policy, chooser, background
+            self._services,
+            self._address,
+            "remember",
+            messages,
+            *given,
+            policy,
+            chooser,
+            background,
+            checks.metadata(metadata),
+            checks.expiry(checks.moment(expires_at, "expires_at"), given[2], "`said_at`"),
         )
 
     def extract(
@@ -170,19 +190,27 @@ class Facts:
         return hits
 
     def update(
-        self, id: str, text: str, *, version: int, source: Source | str | None = None, key: str | None = None
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        version: int,
+        source: Source | str | None = None,
+        expires_at: When | EllipsisType = ...,
+        key: str | None = None,
     ) -> Fact:
-        """Correct a fact's text. Without `source`, the new text keeps the old one's."""
-        id_, version, text, cited = (
-            checks.fact_id(id),
-            checks.version(version),
-            checks.text(text),
-            checks.source(source),
-        )
-        request = self._request(key, "update", id_, version, text, repr(cited))
+        """Correct a fact's text, change its expiry, or both. `expires_at=None` removes the expiry.
+
+        Without `source`, a new text keeps the old one's.
+        """
+        id_, version, cited = checks.fact_id(id), checks.version(version), checks.source(source)
+        expiry = [] if expires_at is ... else [checks.moment(expires_at, "expires_at")]
+        if text is not None or cited or not expiry:
+            text = checks.text(text)
+        request = self._request(key, "update", id_, version, text, repr(cited), *expiry)
 
         def plan(scope: ScopeTx) -> tuple[builtins.list[str], IndexSpec | None]:
-            if operations.earlier(scope, [request]):
+            if text is None or operations.earlier(scope, [request]):
                 return [], None
             lifecycle.refuse_withdrawn(scope.need(id_, version))
             scope.refuse_revoked(cited)
@@ -190,7 +218,9 @@ class Facts:
 
         def work(scope: ScopeTx, record: FactRow) -> None:
             ids = [] if cited else record.wording.message_ids
-            lifecycle.reword(scope, record, Wording.of(text, cited or record.wording.cited, message_ids=ids))
+            wording = None if text is None else Wording.of(text, cited or record.wording.cited, message_ids=ids)
+            until = checks.expiry(expiry[0], record.valid_from) if expiry else record.expires_at
+            lifecycle.update(scope, record, wording, until)
 
         texts, spec = self._services.read(self._address, plan)
         with self._services.indexer.preparing(spec, texts, self._address.payer(request.id)) as prepared:
@@ -207,6 +237,15 @@ class Facts:
         state, why = checks.choice(state, _STATES, "state"), None if reason is None else checks.text(reason, "reason")
         request = self._request(key, "set_state", id_, version, state, why)
         return self._change(request, id_, version, lambda scope, record: lifecycle.set_state(scope, record, state, why))
+
+    def pin(self, id: str, pinned: bool = True, *, version: int, key: str | None = None) -> Fact:
+        """Keep a fact in the profile, which the model sees whatever is asked; or with `pinned=False`, stop doing so.
+
+        Pinned facts may take 800 tokens in all. A change that would pin more is refused with `pins_full`.
+        """
+        id_, version, pinned = checks.fact_id(id), checks.version(version), checks.flag(pinned, "pinned")
+        request = self._request(key, "pin", id_, version, pinned)
+        return self._change(request, id_, version, lambda scope, record: lifecycle.pin(scope, record, pinned))
 
     def annotate(self, id: str, metadata: Mapping[str, Scalar], *, version: int, key: str | None = None) -> Fact:
         """Merge `metadata` into a fact's; None removes a key. Receipts and links go on holding."""
@@ -316,6 +355,7 @@ class Facts:
     asearch = twin(search)
     aupdate = twin(update)
     aset_state = twin(set_state)
+    apin = twin(pin)
     aannotate = twin(annotate)
     adelete = twin(delete)
     ahistory = twin(history)

@@ -95,6 +95,18 @@ def moment(value: object, what: str) -> int | None:
     raise InvalidInputError("invalid_time", f"`{what}` must be a datetime, a date or an ISO 8601 string.")
 
 
+def expiry(expires_at: int | None, start: int | None, what: str = "`valid_from`") -> int | None:
+    if start is not None and expires_at is not None and expires_at <= start:
+        raise InvalidInputError("invalid_time", f"`expires_at` must be later than {what}.")
+    return expires_at
+
+
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInputError(f"invalid_{what}", f"`{what}` must be True or False.")
+    return value
+
+
 def is_scalar(value: object) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)

@@ -12,7 +12,7 @@ from langgraph_memory.db.schema.core import revocations
 from langgraph_memory.db.sql import Str
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
-from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage import lifecycle, operations, pins
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses, row_of
 from langgraph_memory.facts.values import Source, from_micros
@@ -23,6 +23,12 @@ TYPES = ("revocation", "fact", "link", "operation")
 
 _TIMES = ("at", "recorded_at", "updated_at", "valid_from", "expires_at", "ended_at", "said_at")
 _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until", "operation")
+_SINCE_FORMAT_2 = {
+    tables.facts: {"pinned": False, "lasting": None},
+    tables.changes: {"pinned": False},
+    tables.captures: {"metadata": None, "expires_at": None},
+}
+"""The fields that an older export lacks, with the values that they then take."""
 _ADD = {table: upsert(table) for table in (tables.links, tables.operations, tables.captures)}
 
 
@@ -138,6 +144,7 @@ def _restore_fact(scope: ScopeTx, item: Mapping[str, Any]) -> set[Source]:
     checks.metadata(record.metadata)
     if record.state == "active" and record.topic is not None:
         lifecycle.activate(scope, record)  # Another fact in this journal may already hold the topic.
+    pins.require_room(scope, record)
     scope.append(tables.facts, row_of(record))
     for wording in wordings.values():
         scope.put_wording(wording)
@@ -155,7 +162,7 @@ def _add(scope: ScopeTx, table: Table, item: Mapping[str, Any], **local: Any) ->
 
 def _in(table: Table, item: Mapping[str, Any]) -> dict[str, Any]:
     """A row's own columns, each checked against its type."""
-    row = {}
+    row, item = {}, {**_SINCE_FORMAT_2.get(table, {}), **item}
     for column in (column for column in table.c if column.name not in _LOCAL):
         value = checks.moment(item[column.name], column.name) if column.name in _TIMES else item[column.name]
         kinds = [

@@ -1,6 +1,6 @@
 """`Journal`: the facts of every scope in one database, and the upkeep of their index."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -8,16 +8,18 @@ from langchain_core.embeddings import Embeddings
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.db import Database
-from langgraph_memory.facts import checks
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.facts import checks, saving
 from langgraph_memory.facts.api import Facts
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import Vectors
+from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.reconcile import purge, reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.facts.values import IndexReport
+from langgraph_memory.facts.values import IndexReport, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.index import choose_backends
 
@@ -37,10 +39,19 @@ class Journal:
         mem0: Any = None,
         qdrant_url: str | None = None,
         background: Background | None = None,
+        extraction: ExtractionPolicy | None = None,
+        reranker: Any = None,
+        redact: Callable[[str], str] | None = None,
     ) -> None:
+        if not isinstance(extraction, ExtractionPolicy | None):
+            kind = type(extraction).__name__
+            raise InvalidInputError("invalid_option", f"extraction must be an ExtractionPolicy; got {kind}.")
+        policy = extraction or ExtractionPolicy()
         backends = choose_backends(db, ledger, model=model, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
         vectors = Vectors(db, backends.store, backends.embedder)
-        self._services = Services(db, ledger, backends, vectors, Indexer(vectors), background or Background())
+        self._services = Services(
+            db, ledger, backends, vectors, Indexer(vectors), background or Background(), policy, reranker, redact
+        )
 
     def facts(
         self, user: str, project: str = "default", agent: str | None = None, *, thread: str | None = None
@@ -52,6 +63,35 @@ class Journal:
     def receipts(self, user: str, project: str = "default", agent: str | None = None) -> Receipts:
         """The checks that prompts make on one scope's receipts."""
         return Receipts(self._services, ScopeKey(user, project, agent))
+
+    def save(
+        self,
+        address: ScopeKey,
+        text: str,
+        *,
+        key: str,
+        source: Source | None,
+        message_ids: Sequence[str] = (),
+        active: bool = False,
+        pinned: bool = False,
+        replaces: Sequence[str] = (),
+    ) -> saving.Saved:
+        """Store a text that the agent wrote. Unless it is `active`, it is pending, and pins and replaces nothing."""
+        return saving.save(
+            self._services,
+            address,
+            text,
+            key=key,
+            source=source,
+            message_ids=message_ids,
+            active=active,
+            pinned=pinned,
+            replaces=replaces,
+        )
+
+    def forget(self, address: ScopeKey, ids: Sequence[str], *, key: str) -> saving.Forgotten:
+        """Delete facts for the agent, and revoke the turns that they came from."""
+        return saving.forget(self._services, address, ids, key=key)
 
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""

@@ -33,11 +33,16 @@ def remember(
     policy: str,
     chooser: Chooser | None = None,
     background: bool = False,
+    metadata: dict[str, Any] | None = None,
+    expires_at: int | None = None,
 ) -> list[Fact]:
     """Store the user's turns as a capture, then run it. With `background`, return at once and run it there."""
     turns = user_turns(messages)
     policy += "" if services.has_model else job.VERBATIM
-    request = Request.of(address, key, kind, turns, source and (source.id, source.revision), said_at)
+    extras = {"metadata": metadata, "expires_at": expires_at} if metadata or expires_at is not None else {}
+    request = Request.of(
+        address, key, kind, turns, source and (source.id, source.revision), said_at, *[extras] * bool(extras)
+    )
 
     def result(scope: ScopeTx) -> list[Fact] | None:
         row = operations.earlier(scope, [request]).get(request.id)
@@ -57,7 +62,9 @@ def remember(
         services.choosers[request.id] = chooser
     with leases.holder() as me:
         holder = "" if background else me
-        _, scope = services.write(address, lambda scope: _begin(scope, request, turns, source, said_at, policy, holder))
+        _, scope = services.write(
+            address, lambda scope: _begin(scope, request, turns, source, said_at, policy, holder, extras)
+        )
         if background:
             services.background.submit(f"capture:{address.key}", "capture", later)
             return []
@@ -101,6 +108,7 @@ def _begin(
     said_at: int | None,
     policy: str,
     me: str,
+    extras: dict[str, Any],
 ) -> None:
     """Journal a capture, unless its key is known."""
     if operations.earlier(scope, [request]):
@@ -109,7 +117,7 @@ def _begin(
     operations.record(scope, request, [], "queued")
     cited = {"source": source.id if source else None, "revision": source.revision if source else None}
     lease = {"holder": me or None, "until": scope.now / 1e6 + job.LEASE_SECONDS * bool(me), "failures": 0}
-    work = {"thread": scope.address.thread, "policy": policy, "turns": turns}
+    work = {"thread": scope.address.thread, "policy": policy, "turns": turns, **extras}
     said_at = scope.now if said_at is None else said_at
     scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, "said_at": said_at, **cited, **lease, **work})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from langgraph_memory.background import Background, report
 from langgraph_memory.budgets import Accounts
@@ -10,6 +10,7 @@ from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError, StorageError
 from langgraph_memory.facts.indexing.indexer import Indexer, Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors
+from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Review
 from langgraph_memory.index import Backends
@@ -25,6 +26,8 @@ class Services:
     """The parts that one journal's operations share.
 
     Attributes:
+        reranker: The user's document compressor or cross-encoder, which reorders the candidates of a search.
+        redact: Applied to a user's text before it is stored or sent to a model.
         choosers: The `review=` function of each unfinished capture, by operation id. A function cannot be stored.
         next_sweep: When, on the monotonic clock, all scopes are next searched for unfinished work.
         closing: The journal is closing, so background jobs take up no further work.
@@ -36,6 +39,9 @@ class Services:
     vectors: Vectors
     indexer: Indexer
     background: Background
+    extraction: ExtractionPolicy = field(default_factory=ExtractionPolicy)
+    reranker: Any = None
+    redact: Callable[[str], str] | None = None
     choosers: dict[str, Chooser] = field(default_factory=dict)
     next_sweep: float = 0.0
     closing: bool = False

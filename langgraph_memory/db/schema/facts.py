@@ -6,7 +6,7 @@ further source that supports the fact. A *lease* is a claim on some work, which 
 A fact's times are whole microseconds since 1970, and a lease's are seconds.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false, true
 
 from langgraph_memory.db.schema.core import metadata
 from langgraph_memory.db.sql import Json, Serial, Str
@@ -54,6 +54,7 @@ facts = Table(
     Index("lgm_facts_seq", "scope", "state", "seq"),
     Index("lgm_facts_topic", "scope", "topic", "valid_from"),
 )
+Index("lgm_facts_pinned", facts.c.scope, sqlite_where=facts.c.pinned == true(), postgresql_where=facts.c.pinned)
 
 wordings = Table(
     "lgm_wordings",  # each version of a fact's text, and each further source that supports one
@@ -94,6 +95,7 @@ changes = Table(
     Column("expires_at", BigInteger),
     Column("operation", Str),
     Column("at", BigInteger, nullable=False),
+    Column("pinned", Boolean, nullable=False, server_default=false()),
     sqlite_with_rowid=False,
 )
 
@@ -126,6 +128,8 @@ captures = Table(
     Column("failures", Integer, nullable=False),
     Column("error", Str),
     Column("turns", Json, nullable=False),  # the turns whose facts are not extracted yet
+    Column("metadata", Json),  # for each of its facts, as is the expiry
+    Column("expires_at", BigInteger),
 )
 
 reviews = Table(

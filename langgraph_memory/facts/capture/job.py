@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Row, bindparam, select, update
 
-from langgraph_memory.db.schema.facts import captures, wordings
+from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import (
     BudgetExceededError,
     ConflictError,
@@ -157,12 +157,17 @@ class _Job:
         ids = list(dict.fromkeys(turn["id"] for turn in turns if turn["id"]))
         return Wording(text, self._row.source, self._row.revision, ids, at=self._row.said_at, **others)
 
+    def _record(self, wording: Wording, state: Any, batch: str | None = None) -> FactRow:
+        return FactRow(
+            wording, uuid.uuid4().hex, state, wording.at, None, self._row.metadata or {}, self._row.expires_at, batch
+        )
+
     def _spoken(self, turns: Sequence[Turn]) -> list[Wording]:
         return [self._wording(turn["text"], [turn], speaker=speaker(turn), spoken=True) for turn in turns]
 
     def _store_verbatim(self, turns: list[Turn]) -> None:
         def store(scope: ScopeTx) -> None:
-            kept = [_say(scope, wording) for wording in self._spoken(turns)]
+            kept = [_say(scope, self._record(wording, "active")) for wording in self._spoken(turns)]
             operations.end(scope, self._id, "done", result=[(record.id, record.version) for record in kept])
 
         texts = [wording.embedded for wording in self._spoken(turns)]
@@ -187,7 +192,7 @@ class _Job:
             found = self._spoken(turns)
 
         def store(scope: ScopeTx) -> Result:
-            made = [FactRow(wording, uuid.uuid4().hex, "pending", wording.at, batch=batch) for wording in found]
+            made = [self._record(wording, "pending", batch) for wording in found]
             result = [(lifecycle.create(scope, record).id, 1) for record in made]
             scope.run(_SET, operation=self._id, turns=rest)
             operations.change(scope, self._id, result=self._result + result)
@@ -238,15 +243,16 @@ class _Job:
         self._result = self._step(apply)
 
 
-def _say(scope: ScopeTx, wording: Wording) -> FactRow:
+def _say(scope: ScopeTx, record: FactRow) -> FactRow:
     """Store a turn as an active fact. The same words again on the same day only support the first."""
+    wording = record.wording
     for same in lifecycle.identical(scope, wording):
-        if same.valid_from // DAY == wording.at // DAY:
-            cited = [(each.cited, each.message_ids) for each in scope.wordings(wordings.c.fact == same.id)]
-            if (wording.cited, wording.message_ids) not in cited:
+        is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
+        if is_alike and same.valid_from // DAY == wording.at // DAY:
+            if not lifecycle.cites(scope, same, wording):
                 lifecycle.support(scope, same, wording)
             return same
-    return lifecycle.create(scope, FactRow(wording, uuid.uuid4().hex, "active", wording.at))
+    return lifecycle.create(scope, record)
 
 
 def _first_chunk(turns: list[Turn]) -> tuple[list[Turn], list[Turn]]:

@@ -119,15 +119,12 @@ def _apply(scope: ScopeTx, record: FactRow, decision: Decision, others: list[Fac
         return record
     # Imported history can arrive after what replaced it.
     later = [other for other in others if by_date and other.valid_from > record.valid_from]
-    for other in others:
-        if other not in later:
-            record.topic = record.topic or other.topic
-            lifecycle.displace(other, [record])
-            scope.save(other, "supersede")
+    older = [other for other in others if other not in later]
+    lifecycle.supersede(scope, record, older)
     if later:
         lifecycle.displace(record, later)
     else:
-        lifecycle.activate(scope, record)
+        lifecycle.activate(scope, record, older)
     return record
 
 

@@ -8,9 +8,13 @@ from sqlalchemy import bindparam, or_
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.facts.storage import operations
+from langgraph_memory.facts.storage import operations, pins
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
+from langgraph_memory.facts.values import Source
+
+FORGOTTEN = "forgotten"
+"""The reason of a fact that the user asked to forget. It keeps out the facts that it replaced, even once revoked."""
 
 _TOPIC = CURRENT.where(facts.c.topic == bindparam("topic"), facts.c.id != bindparam("id"))
 _HOLDER = _TOPIC.where(facts.c.state == "active")
@@ -33,18 +37,36 @@ def create(scope: ScopeTx, record: FactRow) -> FactRow:
     return record
 
 
-def identical(scope: ScopeTx, wording: Wording) -> list[FactRow]:
+def identical(scope: ScopeTx, wording: Wording, *, or_pending: bool = False) -> list[FactRow]:
     """Usable facts with the same text and speaker, newest first."""
     found = scope.records(_SAME, digest=text_digest(wording.text, wording.speaker))
-    return sorted((record for record in found if record.usable(scope.now)), key=lambda record: -record.seq)
+    found = [record for record in found if record.usable(scope.now) or (or_pending and record.state == "pending")]
+    return sorted(found, key=lambda record: -record.seq)
 
 
-def activate(scope: ScopeTx, record: FactRow) -> None:
-    """Make a fact active, unless a later one holds its topic. The caller saves it."""
+def cites(scope: ScopeTx, record: FactRow, wording: Wording) -> bool:
+    """Say whether a fact already rests on the source and the messages of `wording`."""
+    held = scope.wordings(wordings.c.fact == record.id)
+    return any((each.cited, each.message_ids) == (wording.cited, wording.message_ids) for each in held)
+
+
+def activate(scope: ScopeTx, record: FactRow, replaced: Sequence[FactRow] = ()) -> None:
+    """Make a fact active, unless a later one holds its topic. The caller saves it.
+
+    If the fact that held its topic was pinned, or one of those that it `replaced`, it takes over the pin if that fits.
+    """
     record.state, record.reason, record.successors, record.ended_at = "active", None, None, None
     record.activated = scope.epoch + 1
-    if record.topic is None:
-        return
+    if record.topic is not None:
+        replaced = [*replaced, *_take_topic(scope, record)]
+    pins.require_room(scope, record)
+    if record.state == "active" and not record.pinned and any(other.pinned for other in replaced):
+        record.pinned = True
+        pins.unpin_unless_room(scope, record)
+
+
+def _take_topic(scope: ScopeTx, record: FactRow) -> list[FactRow]:
+    """Put a fact in its place among those on its topic, and give the fact that it displaces, if there is one."""
     place = {"topic": record.topic, "id": record.id, "at": record.valid_from}
     holder = next(iter(scope.records(_HOLDER, **place)), None)
     earlier = next(iter(scope.records(_EARLIER, **place)), None)
@@ -58,6 +80,16 @@ def activate(scope: ScopeTx, record: FactRow) -> None:
     elif holder:
         displace(holder, [record])
         scope.save(holder, "supersede")
+        return [holder]
+    return []
+
+
+def supersede(scope: ScopeTx, record: FactRow, older: Sequence[FactRow]) -> None:
+    """Replace `older` facts with `record`, which takes their topic. The caller then activates and saves it."""
+    for other in older:
+        record.topic = record.topic or other.topic
+        displace(other, [record])
+        scope.save(other, "supersede")
 
 
 def displace(record: FactRow, successors: Sequence[FactRow]) -> None:
@@ -93,13 +125,26 @@ def refuse_withdrawn(record: FactRow) -> None:
         raise ConflictError("source_revoked", f"The source of fact {record.id} was revoked, for good. Add a new fact.")
 
 
-def reword(scope: ScopeTx, record: FactRow, wording: Wording) -> None:
+def update(scope: ScopeTx, record: FactRow, wording: Wording | None, expires_at: int | None) -> None:
+    """Give a fact this expiry, and perhaps a new text."""
     refuse_withdrawn(record)
-    scope.refuse_revoked(wording.cited)
-    wording.at = scope.now
-    scope.add_wording(record, wording)
-    record.activated = scope.epoch + 1
+    if wording or not record.usable(scope.now):
+        record.activated = scope.epoch + 1
+    if wording:
+        scope.refuse_revoked(wording.cited)
+        wording.at = scope.now
+        scope.add_wording(record, wording)
+    record.expires_at = expires_at
+    pins.require_room(scope, record)
     scope.save(record, "update")
+
+
+def pin(scope: ScopeTx, record: FactRow, pinned: bool) -> None:
+    if pinned:
+        refuse_withdrawn(record)
+    record.pinned = pinned
+    pins.require_room(scope, record)
+    scope.save(record, "pin" if pinned else "unpin")
 
 
 def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | None = None) -> None:
@@ -108,9 +153,9 @@ def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | Non
     scope.save(record, "support")
 
 
-def remove(scope: ScopeTx, record: FactRow) -> None:
+def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
     scope.unindex([each.doc for each in scope.wordings(wordings.c.fact == record.id, wordings.c.indexed)])
-    record.state, record.reason, record.ended_at = "deleted", None, None
+    record.state, record.reason, record.ended_at = "deleted", reason, None
     scope.save(record, "delete")
 
 
@@ -129,6 +174,17 @@ def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = 
         _revive(scope)
 
 
+def forget_turns(scope: ScopeTx, turns: Sequence[Source]) -> None:
+    """Revoke turns, in such a way that the facts which their facts had replaced never come back."""
+    start = len(scope.touched)
+    for turn in turns:
+        revoke(scope, turn.id, turn.revision, revive=False)
+    for record in scope.touched[start:]:
+        if record.wording.revoked:
+            record.reason = FORGOTTEN
+            scope.store(record)
+
+
 def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collection[int] = ()) -> bool:
     """Give each fact the best wording that it has left, or disable it. Returns True if any fact had none left."""
     left: dict[str, list[Wording]] = {id_: [] for id_ in ids}
@@ -143,6 +199,7 @@ def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collec
         elif best.doc != record.wording.doc:
             scope.index(best)
             record.wording, record.activated = best, scope.epoch + 1
+            pins.unpin_unless_room(scope, record)
         scope.save(record, action)
     return not all(left.values())
 
@@ -158,12 +215,15 @@ def _revive(scope: ScopeTx) -> None:
             if (id_ := ahead.pop()) not in seen:
                 seen.add(id_)
                 successor = known.get(id_)  # An erased successor is None here, and still keeps the fact displaced.
-                if successor and successor.wording.revoked:
+                if successor and successor.wording.revoked and successor.reason != FORGOTTEN:
                     ahead += successor.successors or ()
                 else:
                     heirs.append(successor)
         if not heirs:
+            pinned, record.pinned = record.pinned, False  # A revocation is never refused for want of room.
             activate(scope, record)
+            record.pinned |= pinned
+            pins.unpin_unless_room(scope, record)
             scope.save(record, "restore")
         elif record.reason == "superseded" and record.ended_at is not None and all(heirs):
             ended_at = min(heir.valid_from for heir in heirs if heir)

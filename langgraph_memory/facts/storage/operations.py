@@ -18,6 +18,7 @@ from langgraph_memory.ids import digest
 Result = list[tuple[str, int]]
 """The id and version of each fact that an operation made or changed."""
 
+_VERSIONED = ("version", "state", "reason", "metadata", "expires_at", "pinned")
 _FIND = select(operations).where(operations.c.scope == HERE, operations.c.id.in_(bindparam("ids", expanding=True)))
 _SET = update(operations).where(operations.c.scope == HERE, operations.c.id == bindparam("operation"))
 _FORGET = delete(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
@@ -88,7 +89,7 @@ def _as_it_was(scope: ScopeTx, now: FactRow, version: int) -> FactRow:
     line = select(changes).where(changes.c.scope == HERE, changes.c.fact == now.id, changes.c.version == version)
     for row in scope.run(line):
         for wording in scope.wordings(wordings.c.doc == row.doc, ~wordings.c.revoked):
-            then = {name: getattr(row, name) for name in ("version", "state", "reason", "metadata", "expires_at")}
+            then = {name: getattr(row, name) for name in _VERSIONED}
             return replace(now, wording=wording, updated_at=row.at, **then)
     return now
 

@@ -40,7 +40,7 @@ def page(
         cited = wordings.alias()
         citing = select(cited.c.fact).where(cited.c.scope == HERE, cited.c.source == source.id)
         citing = citing.where(cited.c.revision == source.revision) if source.revision else citing
-        conditions.append(facts.c.id.in_(citing.where(~cited.c.revoked | (facts.c.reason == "revoked"))))
+        conditions.append(facts.c.id.in_(citing.where(~cited.c.revoked | facts.c.reason.in_(["revoked", "forgotten"]))))
     statement = CURRENT.where(*conditions).order_by(facts.c.seq).limit(bindparam("size"))
     found: list[FactRow] = []
     size = limit + 1

@@ -25,9 +25,14 @@ def revoke(tx: Tx, address: ScopeKey, request: Request, source: str, revision: s
         scope.flush()
         return changed
 
+    return {scope: withdraw(scope) for scope in reach(tx, address)}
+
+
+def reach(tx: Tx, address: ScopeKey) -> list[ScopeTx]:
+    """Lock the scopes that a revocation covers: this one, which comes first, and those of a project's agents."""
     reached = [address, *([] if address.agent else _agents(tx, address))]
     locked = {each: ScopeTx.acquire(tx, each) for each in sorted(reached, key=lambda each: each.key)}
-    return {locked[each]: withdraw(locked[each]) for each in reached}
+    return [locked[each] for each in reached]
 
 
 def _agents(tx: Tx, project: ScopeKey) -> list[ScopeKey]:
