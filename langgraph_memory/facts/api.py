@@ -19,6 +19,7 @@ from langgraph_memory.facts.capture.review import review
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
+from langgraph_memory.facts.search.profile import profile
 from langgraph_memory.facts.search.query import MAX_QUERY, Query, search
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
@@ -189,6 +190,10 @@ class Facts:
         recover(self._services, scope)
         return hits
 
+    def profile(self) -> builtins.list[Fact]:
+        """The facts that should be in view whatever is asked: the pinned ones, then the lasting ones."""
+        return profile(self._services, self._address)
+
     def update(
         self,
         id: str,
@@ -353,6 +358,7 @@ class Facts:
     aget = twin(get)
     alist = twin(list)
     asearch = twin(search)
+    aprofile = twin(profile)
     aupdate = twin(update)
     aset_state = twin(set_state)
     apin = twin(pin)

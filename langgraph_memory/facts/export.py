@@ -23,7 +23,7 @@ TYPES = ("revocation", "fact", "link", "operation")
 
 _TIMES = ("at", "recorded_at", "updated_at", "valid_from", "expires_at", "ended_at", "said_at")
 _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until", "operation")
-_SINCE_FORMAT_2 = {
+_SINCE_FORMAT_2: dict[Table, dict[str, Any]] = {
     tables.facts: {"pinned": False, "lasting": None},
     tables.changes: {"pinned": False},
     tables.captures: {"metadata": None, "expires_at": None},

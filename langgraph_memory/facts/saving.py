@@ -4,7 +4,10 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from langgraph_memory.db import Tx, batches, threads
+from sqlalchemy import select
+
+from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts import checks
@@ -150,8 +153,9 @@ def _with_repeats(scope: ScopeTx, records: list[FactRow]) -> list[FactRow]:
 def _turns(scope: ScopeTx, ids: Sequence[str]) -> tuple[Source, ...]:
     """The turns that these facts cite. A source that is neither a thread nor one message is the application's."""
     cited = [each for each in _wordings(scope, ids) if each.source is not None]
-    found = (threads.find(scope.tx, name) for name in {each.source or "" for each in cited})
-    own_threads = {thread.name for thread in found if thread and thread.user_id == scope.address.user}
+    theirs = select(threads.c.name).where(threads.c.user_id == scope.address.user)
+    asked = (theirs.where(threads.c.name.in_(batch)) for batch in batches({each.source for each in cited}))
+    own_threads = {name for statement in asked for name in scope.tx.execute(statement).scalars()}
     turns = (
         Source(each.source or "", name)
         for each in cited
