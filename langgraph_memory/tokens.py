@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import string
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,7 +18,8 @@ _DIGITS = string.digits.encode()
 _ASCII = bytes(range(128))
 _IMAGES = ("image", "image_url", "input_image")
 _FILES = ("file", "input_file", "document", "audio", "input_audio", "video", "media")
-_UNREAD = ("signature", "encrypted_content", "extras")  # standard blocks keep the first two in the last
+# Signatures and ciphertext, whose length says little of their cost. Standard blocks keep them in `extras`.
+_UNREAD = re.compile(r"extras|(thought_?)?signature|(encrypted|redacted)_?[a-z]+", re.IGNORECASE)
 CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
@@ -47,16 +49,40 @@ def count_block(block: str | Mapping[str, Any]) -> int:
     if isinstance(block, str):
         return count_text(block)
     kind = block.get("type")
-    source = block.get("source")
     if kind in CALL_BLOCKS:
         return 0
     if kind == "text":
         return count_text(str(block.get("text", "")))
-    if kind in _IMAGES:
+    if kind == "non_standard" and isinstance(block.get("value"), Mapping):
+        return count_block(block["value"])
+    if kind in _IMAGES or kind == "image_generation_call":
         return IMAGE_TOKENS
-    if kind in _FILES and "text" not in (block.get("source_type"), isinstance(source, Mapping) and source.get("type")):
+    if _is_file(block):
         return max(IMAGE_TOKENS, len(str(block)) * 3 // 4 // _FILE_BYTES_PER_TOKEN)
-    return count_json({key: value for key, value in block.items() if key not in _UNREAD})
+    if kind == "json" or (kind is None and "reasoningContent" not in block):  # a tool's data, whatever its keys are
+        return count_json(block)
+    files: list[Mapping[str, Any]] = []
+    return count_json(_readable(block, files)) + sum(map(count_block, files))
+
+
+def _is_file(block: Mapping[str, Any]) -> bool:
+    source = block.get("source")
+    forms = (block.get("source_type"), isinstance(source, Mapping) and source.get("type"))
+    return block.get("type") in _FILES and "text" not in forms and "content" not in forms
+
+
+def _readable(value: Any, files: list[Mapping[str, Any]]) -> Any:
+    """`value` without signatures and ciphertext, at any depth. Images and files in it are moved to `files`."""
+    if isinstance(value, list):
+        return [_readable(each, files) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    if value.get("type") == "redacted_thinking":
+        return None
+    if value.get("type") in _IMAGES or _is_file(value):
+        files.append(value)
+        return None
+    return {key: _readable(each, files) for key, each in value.items() if not _UNREAD.fullmatch(str(key))}
 
 
 def count_message(message: BaseMessage) -> int:

@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from sqlalchemy import select
 
 from langgraph_memory.budgets import totals
+from langgraph_memory.budgets.refusal import BudgetExceededError
 from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount
+from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
-from langgraph_memory.errors import BudgetExceededError, InvalidInputError, StorageError, describe
+from langgraph_memory.errors import InvalidInputError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 
 _BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
@@ -33,7 +34,7 @@ class Charge:
     _who: Subjects
     _purpose: str
     _at: float
-    _locks: list[str]
+    _tightest: Allowance | None  # the limit that set `max_output`
     _settled: bool = False
     _settling: Tx | None = None  # it is not settled until that commits
 
@@ -43,6 +44,12 @@ class Charge:
             self._accounts.settle(self, cost)
         except StorageError as error:
             emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
+
+    def exhausted(self) -> BudgetExceededError:
+        """The error for a call that wrote all of `max_output` and still had no answer."""
+        assert self._tightest is not None and self.max_output is not None
+        spent = replace(self._tightest, used=self._tightest.limit)
+        return BudgetExceededError(**asdict(spent), needed=self._tightest.left + 1)
 
 
 class Accounts:
@@ -84,32 +91,45 @@ class Accounts:
             self.store_pending()
         return self.db.read(work)
 
-    def reserve(self, payer: Payer, purpose: str, cost: Cost) -> Charge:
-        """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write."""
+    def reserve(self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1) -> Charge:
+        """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write.
+
+        Output can be capped, so a model call needs room only for its input and for `least_output` tokens more.
+        """
         _check_cost(cost)
-        who = Subjects.of(payer)
-        covered = ("all", "agent" if purpose == AGENT else "memory")
+        who, writes = Subjects.of(payer), bool(cost.model_calls or cost.output_tokens)
+        least = replace(cost, output_tokens=least_output) if writes else cost
+
+        def room_in(allowance: Allowance) -> int:
+            return allowance.left - (cost.input_tokens if allowance.measure == "tokens" else 0)
 
         def work(tx: Tx) -> Charge:
-            binding = [
-                (budget, subject)
-                for budget in stored_budgets(tx)
-                if budget.covers in covered and (subject := who.under(budget)) is not None
-            ]
-            # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
-            pers = {budget.per for budget, _ in binding}
-            locks = ["ledger:all"] * ("all" in pers) + [f"ledger:{who.shard}"]
-            locks += [f"ledger:thread:{who.thread}"] * ("thread" in pers)
-            for name in locks:
-                tx.lock(name)
-            now = tx.now()
-            room = _admit([each for pair in binding for each in totals.allowances(tx, *pair, now)], cost)
+            now, allowances = _admit(tx, who, purpose, least)
+            on_output = (each for each in allowances if writes and each.measure in ("tokens", "output_tokens"))
+            tightest = min(on_output, key=room_in, default=None)
+            room = room_in(tightest) if tightest else None
             reserved = cost if room is None or room >= cost.output_tokens else replace(cost, output_tokens=room)
-            totals.reserve(tx, who, purpose, now, reserved)
-            return Charge(reserved, room, self, who, purpose, now, locks)
+            totals.add(tx, who, purpose, now, reserved, settled=False)
+            return Charge(reserved, room, self, who, purpose, now, tightest)
 
         self.store_pending()
         return self.db.write(work)
+
+    def charge(self, payer: Payer, purpose: str, cost: Cost, *, local: bool = False) -> None:
+        """Reserve and settle in one step, for a call whose cost is known beforehand. Raises as `reserve` does.
+
+        A `local` call costs no money, so it is recorded only if a budget limits it. That saves a write.
+        """
+        _check_cost(cost)
+        who = Subjects.of(payer)
+
+        def work(tx: Tx) -> None:
+            now, _ = _admit(tx, who, purpose, cost)
+            totals.add(tx, who, purpose, now, cost, settled=True)
+
+        self.store_pending()
+        if not local or self.db.read(lambda tx: _binding(tx, who, purpose, cost)):
+            self.db.write(work)
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
@@ -127,26 +147,42 @@ class Accounts:
             if charge._settling is tx:
                 return
             charge._settling = tx
-            for name in charge._locks:
-                tx.lock(name)
+            tx.lock(f"ledger:{charge._who.shard}")  # settling admits nothing, so it needs no budget's lock
             totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)
             tx.after_commit.append(lambda: setattr(charge, "_settled", True))
 
         self.db.write(work)
 
 
-def _admit(allowances: list[Allowance], cost: Cost) -> int | None:
-    """The output tokens that are left for a call; None if nothing limits them. Raises if the call does not fit."""
-    # Output can be capped, so a model call needs room for its input and for one token more.
-    writes = bool(cost.model_calls or cost.output_tokens)
-    least = replace(cost, output_tokens=int(writes)) if allowances else cost
-    refusing = [each for each in allowances if getattr(least, each.measure) > each.left]
-    if refusing:
+def _binding(tx: Tx, who: Subjects, purpose: str, cost: Cost) -> list[tuple[Budget, int]]:
+    """The budgets that limit something in `cost`, each with the subject whose total it limits."""
+    covered = ("all", "agent" if purpose == AGENT else "memory")
+    return [
+        (budget, subject)
+        for budget in stored_budgets(tx)
+        if budget.covers in covered
+        and (subject := who.under(budget)) is not None
+        and any(getattr(cost, measure) for measure in limits_of(budget))
+    ]
+
+
+def _admit(tx: Tx, who: Subjects, purpose: str, least: Cost) -> tuple[float, list[Allowance]]:
+    """Lock the totals, and give the time and where each limit stands. Raises if `least` does not fit."""
+    binding = _binding(tx, who, purpose, least)
+    pers = {budget.per for budget, _ in binding}
+    # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
+    if "all" in pers:
+        tx.lock("ledger:all")
+    tx.lock(f"ledger:{who.shard}")
+    if "thread" in pers:
+        tx.lock(f"ledger:thread:{who.thread}")
+    now = tx.now()
+    allowances = [each for pair in binding for each in totals.allowances(tx, *pair, now)]
+    if refusing := [each for each in allowances if getattr(least, each.measure) > each.left]:
         # Name the limit that lasts longest, since waiting for another would not help.
         last = max(refusing, key=lambda each: each.resets_at.timestamp() if each.resets_at else float("inf"))
         raise BudgetExceededError(**asdict(last), needed=getattr(least, last.measure))
-    taken = {"tokens": cost.input_tokens, "output_tokens": 0} if writes else {}
-    return min((each.left - taken[each.measure] for each in allowances if each.measure in taken), default=None)
+    return now, allowances
 
 
 def _check_cost(cost: Cost) -> None:
@@ -155,7 +191,7 @@ def _check_cost(cost: Cost) -> None:
 
 
 def stored_budgets(tx: Tx) -> list[Budget]:
-    return [_budget(*row) for row in tx.execute(_BUDGETS).all()]
+    return [_budget(*row) for row in tx.rows(_BUDGETS, {})]
 
 
 @functools.lru_cache(maxsize=256)

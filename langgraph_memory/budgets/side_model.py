@@ -1,22 +1,21 @@
 """The model that memory calls for its own jobs."""
 
-import contextvars
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, MessageLikeRepresentation, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
+from langgraph_memory import compat, providers
 from langgraph_memory.budgets.accounts import Accounts
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.meter import already_charged
 from langgraph_memory.budgets.values import Payer
 from langgraph_memory.errors import InvalidInputError, ProviderError, describe, not_set_up
-from langgraph_memory.providers import assumed_window, cap_output, chosen_cap, read_reply, valid_unicode
+from langgraph_memory.waiting import within
 
 
 class SideModel:
@@ -33,7 +32,7 @@ class SideModel:
     @property
     def window(self) -> int | None:
         """The model's context window in tokens, if that is known."""
-        return assumed_window(self.resolved())
+        return providers.assumed_window(self.resolved())
 
     def ask(
         self,
@@ -45,7 +44,8 @@ class SideModel:
         timeout: float | None = None,
     ) -> str:
         """Like `call`, but gives the reply's text without reasoning. A cut-off or filtered reply is a failure."""
-        return read_reply(self.call(messages, payer=payer, purpose=purpose, max_output=max_output, timeout=timeout))
+        reply = self.call(messages, payer=payer, purpose=purpose, max_output=max_output, timeout=timeout)
+        return providers.read_reply(reply)
 
     def call(
         self,
@@ -56,17 +56,23 @@ class SideModel:
         max_output: int | None = None,
         timeout: float | None = None,
     ) -> AIMessage:
-        """Make one call, out of the agent's message stream. Raises `BudgetExceededError` or `ProviderError`."""
+        """Make one call, out of the agent's streams. Raises `BudgetExceededError` or `ProviderError`.
+
+        `max_output` is meant for the answer, so it is not applied to a model whose reasoning would use it up.
+        """
         model, prompt = self.resolved(), [_encodable(message) for message in convert_to_messages(messages)]
-        cost = estimate(prompt, max_output=_lowest(max_output, chosen_cap(model)))
-        charge = self._ledger.reserve(payer, purpose, cost)
-        settings = cap_output(model, _lowest(max_output, charge.max_output))
+        max_output = None if providers.reasons(model) else max_output
+        least = providers.least_output(model)
+        cost = estimate(prompt, max_output=_lowest(max_output, providers.chosen_cap(model)))
+        charge = self._ledger.reserve(payer, purpose, cost, least_output=min(least, max_output or least))
+        cap = _lowest(max_output, charge.max_output)
+        settings = providers.cap_output(model, cap)
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}
 
         def send() -> AIMessage:
             try:
                 with already_charged():
-                    reply: Any = model.invoke(prompt, config, **settings)
+                    reply: Any = compat.context_with(_unstreamed()).run(model.invoke, prompt, config, **settings)
             except Exception as error:
                 raise ProviderError(
                     "model_timeout" if "Timeout" in type(error).__name__ else "model_failed",
@@ -77,9 +83,16 @@ class SideModel:
                     "model_failed", f"The model gave a {type(reply).__name__}, not a message. Pass a plain chat model."
                 )
             charge.report(reported(reply))
+            if settings and cap == charge.max_output and providers.is_cut_off(reply):
+                raise charge.exhausted()
             return reply
 
-        return send() if timeout is None else _within(timeout, send, purpose)
+        try:
+            return within(timeout, send)  # a late call runs on, and is settled if it ever returns
+        except TimeoutError:
+            raise ProviderError(
+                "model_timeout", f"The model's {purpose} call took over {timeout:g} seconds. Try again."
+            ) from None
 
     def resolved(self) -> BaseChatModel:
         if isinstance(name := self._model, str):
@@ -100,7 +113,7 @@ def _encodable(message: BaseMessage) -> BaseMessage:
             return [mended(each) for each in value]
         if isinstance(value, dict):
             return {key: mended(each) for key, each in value.items()}
-        return valid_unicode(value) if isinstance(value, str) else value
+        return providers.valid_unicode(value) if isinstance(value, str) else value
 
     return message.model_copy(update={"content": mended(message.content)})
 
@@ -109,17 +122,21 @@ def _lowest(*caps: int | None) -> int | None:
     return min((cap for cap in caps if cap is not None), default=None)
 
 
-def _within(seconds: float, send: Callable[[], AIMessage], purpose: str) -> AIMessage:
-    """A blocking call cannot be cancelled. It is left to a daemon thread, which settles it if it ever returns."""
-    future: Future[AIMessage] = Future()
+def _unstreamed() -> RunnableConfig | None:
+    """The running config, without the callback handlers that feed the caller's streams. Tracers stay.
 
-    def run() -> None:
-        try:
-            future.set_result(send())
-        except BaseException as error:
-            future.set_exception(error)
+    `astream_events` pays no heed to the tag that keeps a call out of LangGraph's message stream.
+    """
+    config = compat.running_config()
+    if not config or not (callbacks := config.get("callbacks")):
+        return config
+    if not isinstance(callbacks, BaseCallbackManager):
+        return config | {"callbacks": [handler for handler in callbacks if not _feeds_a_stream(handler)]}
+    manager = callbacks.copy()
+    for handler in filter(_feeds_a_stream, (*callbacks.handlers, *callbacks.inheritable_handlers)):
+        manager.remove_handler(handler)
+    return config | {"callbacks": manager}
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="memory-side-call", daemon=True).start()
-    if not wait([future], seconds).done:
-        raise ProviderError("model_timeout", f"The model's {purpose} call took over {seconds:g} seconds. Try again.")
-    return future.result()
+
+def _feeds_a_stream(handler: object) -> bool:
+    return hasattr(handler, "tap_output_aiter")  # the method by which LangChain itself knows such a handler

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, bindparam, func, select, text
+from sqlalchemy import Select, bindparam, func, select, text, true
 
 from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Period, Spending, limits_of
 from langgraph_memory.db import Tx
@@ -55,10 +55,21 @@ _SETTLE = text(f"""
 _c = spending.c
 _WHOSE: dict[bool, Any] = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
 _COVERED = {"all": (), "agent": (_c.purpose == AGENT,), "memory": (_c.purpose != AGENT,)}
-_USED: dict[tuple[bool, str], Select[Any]] = {
-    (everyone, covers): select(
-        *(func.sum(_c[f"reported_{amount}"] + _c[f"unsettled_{amount}"]) for amount in AMOUNTS)
-    ).where(whose, _c.span == bindparam("span"), _c.start >= bindparam("start"), *covered)
+_GRANTED = select(*(func.sum(grants.c[measure]) for measure in MEASURES)).where(
+    grants.c.budget == bindparam("budget"), grants.c.subject == bindparam("subject"), grants.c.at >= bindparam("since")
+)
+
+
+def _standing(whose: Any, covered: tuple[Any, ...]) -> Select[Any]:
+    """One row: the amounts used, and then the amounts granted."""
+    sums = (func.sum(_c[f"reported_{amount}"] + _c[f"unsettled_{amount}"]) for amount in AMOUNTS)
+    used = select(*sums).where(whose, _c.span == bindparam("span"), _c.start >= bindparam("start"), *covered).subquery()
+    granted = _GRANTED.subquery()
+    return select(used, granted).join_from(used, granted, true())
+
+
+_STANDING = {
+    (everyone, covers): _standing(whose, covered)
     for everyone, whose in _WHOSE.items()
     for covers, covered in _COVERED.items()
 }
@@ -69,9 +80,6 @@ _BY_PURPOSE = {
     .order_by(_c.purpose)
     for everyone, whose in _WHOSE.items()
 }
-_GRANTED = select(*(func.sum(grants.c[measure]).label(measure) for measure in MEASURES)).where(
-    grants.c.budget == bindparam("budget"), grants.c.subject == bindparam("subject"), grants.c.at >= bindparam("start")
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,23 +136,24 @@ def _amounts(stage: str, cost: Cost, sign: int = 1) -> dict[str, int]:
     return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in AMOUNTS}
 
 
-def reserve(tx: Tx, who: Subjects, purpose: str, at: float, cost: Cost) -> None:
-    amounts = _amounts("reserved", cost) | _amounts("reported", cost, 0) | _amounts("unsettled", cost)
-    tx.execute(_ADD, _rows(who, purpose, at) | amounts)
+def add(tx: Tx, who: Subjects, purpose: str, at: float, cost: Cost, *, settled: bool) -> None:
+    amounts = _amounts("reported", cost, int(settled)) | _amounts("unsettled", cost, int(not settled))
+    tx.run(_ADD, _rows(who, purpose, at) | _amounts("reserved", cost) | amounts)
 
 
 def settle(tx: Tx, who: Subjects, purpose: str, at: float, reserved: Cost, cost: Cost) -> None:
-    tx.execute(_SETTLE, _rows(who, purpose, at) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
+    tx.run(_SETTLE, _rows(who, purpose, at) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
 
 
 def allowances(tx: Tx, budget: Budget, subject: int, now: float) -> list[Allowance]:
     """Where each of a budget's limits stands for one subject."""
     start, end = _periods(int(now // 3600))[budget.period]
     params = {"budget": budget.name, "subject": subject, "span": _SPANS.index(budget.period), "start": start}
-    used = Cost(*(int(total or 0) for total in tx.execute(_USED[subject == EVERYONE, budget.covers], params).one()))
-    granted = tx.execute(_GRANTED, params).one()
+    (row,) = tx.rows(_STANDING[subject == EVERYONE, budget.covers], params | {"since": float(start)})
+    sums = [int(total or 0) for total in row]
+    used, granted = Cost(*sums[: len(AMOUNTS)]), dict(zip(MEASURES, sums[len(AMOUNTS) :], strict=True))
     return [
-        Allowance(budget.name, measure, getattr(used, measure), limit + int(getattr(granted, measure) or 0), end)
+        Allowance(budget.name, measure, getattr(used, measure), limit + granted[measure], end)
         for measure, limit in limits_of(budget).items()
     ]
 

@@ -13,6 +13,7 @@ from langgraph_memory.providers.limits import (
     is_deferred,
     is_overflow,
     least_output,
+    reasons,
     window_of,
 )
 from langgraph_memory.providers.replies import is_cut_off, read_reply
@@ -31,6 +32,7 @@ __all__ = [
     "is_overflow",
     "least_output",
     "read_reply",
+    "reasons",
     "speech",
     "stays_system",
     "unbound",

@@ -69,10 +69,15 @@ def chosen_cap(model: Any, settings: Mapping[str, Any] | None = None) -> int | N
 def least_output(model: Any, settings: Mapping[str, Any] | None = None) -> int:
     """The fewest output tokens that are worth paying for. Reasoning counts as output, and comes before the answer."""
     provider = _provider(model, settings)
-    least = _LEAST_ANSWER
+    least = _LEAST_ANSWER if provider.capped(_LEAST_ANSWER) else 1  # a reply that we cannot cap is never cut short
     if provider.reasons():
         least = max(_LEAST_WITH_REASONING, provider.thinking_budget() + _LEAST_ANSWER)
     return min(least, provider.current_cap() or least)
+
+
+def reasons(model: Any) -> bool:
+    """Whether the model is known to spend output tokens on reasoning before it answers."""
+    return _provider(model).reasons()
 
 
 def is_deferred(tool: Any) -> bool:
