@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from langgraph_memory.errors import ProviderError as ProviderError
     from langgraph_memory.errors import StorageError as StorageError
     from langgraph_memory.events import MemoryEvent as MemoryEvent
+    from langgraph_memory.facts import ExtractionPolicy as ExtractionPolicy
     from langgraph_memory.facts import Fact as Fact
     from langgraph_memory.facts import Facts as Facts
     from langgraph_memory.facts import Hit as Hit
@@ -48,7 +49,7 @@ _MODULES = {
     "erasure.report": "ErasureReport",
     "errors": "AgentMemoryError BudgetExceededError ConflictError InvalidInputError ProviderError StorageError",
     "events": "MemoryEvent",
-    "facts": "Fact Facts Hit Hits Page Review Source",
+    "facts": "ExtractionPolicy Fact Facts Hit Hits Page Review Source",
     "graph.middleware": "JournalMiddleware",
     "graph.nodes": "MemoryNodes",
     "graph.retriever": "MemoryRetriever",

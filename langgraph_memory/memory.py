@@ -20,7 +20,7 @@ from langgraph_memory.erasure.export import export_user
 from langgraph_memory.erasure.report import ErasureReport
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import Fact, Facts, IndexReport, Journal, Source
+from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.parts import Parts
 from langgraph_memory.twins import twin
@@ -38,6 +38,8 @@ class AgentMemory:
         budgets: Stored by name, so they also bind processes that do not pass them.
         serde: The checkpointer's serializer.
         qdrant_url: A Qdrant server for the vectors.
+        extraction: How facts are extracted from the user's messages, and reviewed.
+        reranker: A LangChain document compressor or cross-encoder, which reorders the candidates of a search.
 
     Example:
         `create_agent(model, middleware=[JournalMiddleware(memory)], checkpointer=memory.checkpointer)`
@@ -53,12 +55,22 @@ class AgentMemory:
         budgets: Iterable[Budget] = (),
         serde: SerializerProtocol | None = None,
         qdrant_url: str | None = None,
+        extraction: ExtractionPolicy | None = None,
+        reranker: Any = None,
     ) -> None:
         db, background = Database(location), Background()
         ledger = Accounts(db, budgets)
         side = None if model is None else SideModel(ledger, model)
         journal = Journal(
-            db, ledger, model=side, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url, background=background
+            db,
+            ledger,
+            model=side,
+            embeddings=embeddings,
+            mem0=mem0,
+            qdrant_url=qdrant_url,
+            background=background,
+            extraction=extraction,
+            reranker=reranker,
         )
         self.checkpointer = JournalSaver(db, serde=serde)
         self.checkpointer.ledger = Ledger(ledger)

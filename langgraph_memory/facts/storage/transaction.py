@@ -232,7 +232,8 @@ class ScopeTx:
         else:
             self.store(record)
             self.run(_UNREVIEW, id=record.id)
-        line = {name: getattr(record, name) for name in ("version", "state", "reason", "metadata", "expires_at")}
+        versioned = "version", "state", "reason", "metadata", "expires_at", "pinned"
+        line = {name: getattr(record, name) for name in versioned}
         where = {"fact": record.id, "doc": record.wording.doc, "operation": self.operation}
         self.append(changes, {**line, **where, "action": action, "at": self.now})
         self.touched.append(record)
