@@ -50,6 +50,11 @@ def may_hold(text: str, length: int) -> bool:
     return len(text) >= length and not (length < _BY_CHANCE and _GENERATED_ID.fullmatch(text))
 
 
+def marks_of(message: BaseMessage) -> dict[str, Any]:
+    """The entries of `additional_kwargs` by which middleware marks a message in the user's role as its own."""
+    return {name: value for name in ("lc_source", "hide_from_ui") if (value := message.additional_kwargs.get(name))}
+
+
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
     """The placeholder for an erased message. It keeps the ids and tool names that pair tool calls with results."""
     if isinstance(message, AIMessage):
@@ -62,7 +67,9 @@ def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
         return ToolMessage(text, id=message.id, tool_call_id=message.tool_call_id, name=message.name)
     if isinstance(message, ChatMessage):
         return ChatMessage(content=text, id=message.id, role=message.role)
-    return (SystemMessage if isinstance(message, SystemMessage) else HumanMessage)(text, id=message.id)
+    if isinstance(message, SystemMessage):
+        return SystemMessage(text, id=message.id)
+    return HumanMessage(text, id=message.id, additional_kwargs=dict.fromkeys(marks_of(message), True))
 
 
 class StoredFingerprint(TypedDict):
@@ -177,7 +184,8 @@ class Redaction:
 
 
 def _is_users(value: Any) -> bool:
-    return isinstance(value, HumanMessage) or (isinstance(value, ChatMessage) and value.role in ("user", "human"))
+    in_role = isinstance(value, HumanMessage) or (isinstance(value, ChatMessage) and value.role in ("user", "human"))
+    return in_role and not marks_of(value)
 
 
 def _said(message: BaseMessage) -> list[Any]:

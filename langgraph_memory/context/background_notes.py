@@ -7,7 +7,7 @@ from langchain_core.utils.json import parse_json_markdown
 
 from langgraph_memory.budgets import Payer, SideModel
 from langgraph_memory.context.compaction.model import spoken
-from langgraph_memory.context.messages import Refs, speech
+from langgraph_memory.context.messages import Refs
 from langgraph_memory.context.notes.editor import is_kept, note_line
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import tagged
@@ -36,11 +36,11 @@ def prepare(session: Session, model: SideModel, payer: Payer) -> None:
         tagged("notes", "\n".join(map(note_line, notes))) + "\n" + tagged("turn", "\n".join(turn[:1] + turn[1:][-5:]))
     )
     timeout = session.settings.compaction.timeout
-    reply = model.call([SystemMessage(_TASK), HumanMessage(data)], payer=payer, purpose="notes", timeout=timeout)
+    reply = model.ask([SystemMessage(_TASK), HumanMessage(data)], payer=payer, purpose="notes", timeout=timeout)
     try:
         edits = [
             {name: edit[name] for name, kind in _FIELDS.items() if isinstance(edit.get(name), kind)}
-            for edit in parse_json_markdown(speech(reply), parser=json.loads)[:_MOST_EDITS]
+            for edit in parse_json_markdown(reply, parser=json.loads)[:_MOST_EDITS]
         ]
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise ProviderError("unusable_reply", "The model's note edits are not a JSON list of objects.") from None

@@ -4,19 +4,19 @@ import base64
 import dataclasses
 import json
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, messages_from_dict
 from pydantic import BaseModel
 
 from langgraph_memory.ids import digest64
-from langgraph_memory.tokens import CALL_BLOCKS, is_media
+from langgraph_memory.providers import speech
+from langgraph_memory.redaction import marks_of
 
 NOTE_TOOLS = ("note_add", "note_update", "note_delete")
 READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")
 OUR_TOOLS = frozenset((*NOTE_TOOLS, *READING_TOOLS, "compress_context", "context_status"))
-THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 REFS_KEY = "langgraph_memory"
 
 
@@ -55,12 +55,22 @@ class Item:
     origin: str | None = None
     refs: Refs | None = None
     at: float | None = None
+    prefix: int | None = None  # for a new reply, a digest of the prompt that it answered
 
 
 _PLAIN_ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant"}
 
 
 def role_of(message: BaseMessage) -> str:
+    """`user`, `assistant`, `system` or `tool`, with two more that set apart what neither the user nor a tool said.
+
+    `memory` is a result of our own tools, and `application` a message that middleware wrote in the user's role.
+    """
+    role = _sent_role(message)
+    return "application" if role == "user" and message.additional_kwargs and marks_of(message) else role
+
+
+def _sent_role(message: BaseMessage) -> str:
     if role := _PLAIN_ROLES.get(type(message)):  # isinstance is slow on pydantic's classes, and this is in every loop
         return role
     if isinstance(message, HumanMessage):
@@ -84,12 +94,11 @@ def refs_of(message: BaseMessage) -> Refs | None:
 
 
 def merge_refs(*all_refs: Refs | None) -> Refs:
-    merged: dict[str, list[Any]] = {}
+    merged: dict[str, dict[str, Any]] = {}
     for refs in all_refs:
         for kind, values in cast(dict[str, list[Any]], refs or {}).items():
-            known = merged.setdefault(kind, [])
-            known.extend(value for value in values if value not in known)
-    return cast(Refs, {kind: values for kind, values in merged.items() if values})
+            merged.setdefault(kind, {}).update((repr(value), value) for value in values)
+    return cast(Refs, {kind: list(values.values()) for kind, values in merged.items() if values})
 
 
 def calls_of(message: BaseMessage) -> list[Any]:
@@ -118,7 +127,7 @@ def digest_of(message: BaseMessage) -> int:
     else:
         calls = calls_of(message)
         more = dumps([(call["id"], call["name"], call["args"]) for call in calls]) if calls else ""
-    parts = f"{role_of(message)}\0{message.id}\0{message.name}\0{more}\0{content}"
+    parts = f"{_sent_role(message)}\0{message.id}\0{message.name}\0{more}\0{content}"
     return digest64(parts.encode(errors="surrogatepass"))
 
 
@@ -127,23 +136,6 @@ def identified(message: BaseMessage, depth: int) -> BaseMessage:
     if message.id:
         return message
     return message.model_copy(update={"id": f"m{(digest_of(message) + depth) % 16**12:012x}"})
-
-
-def speech(message: BaseMessage) -> str:
-    """What a message says: its text, with images and files named, and without thinking or tool calls."""
-    if isinstance(message.content, str):
-        return message.content
-    return "\n".join(filter(None, map(_block_text, message.content)))
-
-
-def _block_text(block: str | Mapping[str, Any]) -> str:
-    if isinstance(block, str):
-        return block
-    if block.get("type") in THINKING_BLOCKS + CALL_BLOCKS:
-        return ""
-    if isinstance(text := block.get("text"), str):
-        return text
-    return f"[{block['type']}]" if is_media(block) else dumps(block)
 
 
 def text_of(message: BaseMessage, *, without: Collection[str] = ()) -> str:

@@ -1,6 +1,6 @@
 """One step of one agent: its branch, and what memory may supply to it now."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.history.validity import Receipts, Validity
+from langgraph_memory.context.messages import Item, digest_of
 from langgraph_memory.context.notes.editor import Editor, Stored, note_line
 from langgraph_memory.context.notes.note_set import NoteSet
 from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolicy, RecallPolicy
@@ -31,11 +32,15 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """What surrounds the conversation in a model call: the window, and the tokens of the system prompt and tools."""
+    """What surrounds the conversation in a model call: the window, and the tokens of the system prompt and tools.
+
+    `digest` stands for the text of that system prompt and those tools.
+    """
 
     window: int
     system: int = 0
     tools: int = 0
+    digest: int = 0
 
 
 class Session:
@@ -43,6 +48,7 @@ class Session:
 
     Attributes:
         overlay: For this call alone, the messages that outer middleware put in place of the one at each depth.
+        loaded: What building a prompt has read or worked out, kept since one step may build several.
     """
 
     def __init__(
@@ -50,6 +56,7 @@ class Session:
     ) -> None:
         self.branch, self.settings, self.frame, self.facts = branch, settings, frame, facts
         self.overlay: dict[int, list[BaseMessage]] = {}
+        self.loaded: dict[Hashable, Any] = {}
         self.validity = Validity(branch.db, branch.thread, branch.chain, facts, branch.is_heir)
         self.transcript = Transcript(branch, self.validity)
         self.summaries = SummarySet(branch, self.validity)
@@ -75,6 +82,16 @@ class Session:
     def limits(self) -> Limits:
         policy, calibration = self.settings.compaction, self.branch.calibration
         return Limits.of(self.frame.window, self.fixed_tokens, policy, calibration, self.view.cap)
+
+    def as_shown(self, item: Item) -> Item:
+        """`item` in the form that outer middleware gave it for this call, if it changed it."""
+        changed = next((each for each in self.overlay.get(item.depth, ()) if each.id == item.id), item.message)
+        is_same = changed is item.message or item is not self.branch.items[item.depth - self.view.base]
+        return (
+            item
+            if is_same or item.id in self.branch.erased
+            else replace(item, message=changed, digest=digest_of(changed))
+        )
 
     def fork(self) -> "Session":
         """A copy to try things on."""

@@ -1,7 +1,8 @@
 """Counting, shortening and delimiting text for prompts."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -18,6 +19,7 @@ class Counter:
     def __init__(self, custom: Callable[[list[BaseMessage]], int] | None = None) -> None:
         self._custom = custom
         self._counts: dict[int, int] = {}
+        self._fingerprints: dict[int, int] = {}
 
     def message(self, message: BaseMessage, digest: int | None = None) -> int:
         if digest is None:  # made for this prompt, so its id may be new each time
@@ -28,6 +30,20 @@ class Counter:
                 self._counts.clear()
             count = self._counts[digest] = self._custom([message]) if self._custom else count_message(message)
         return count
+
+    def fingerprint(self, message: BaseMessage, digest: int | None = None) -> int:
+        """Stands for what a provider is sent of a message. Its id and its cache marks make no difference."""
+        if digest is not None and (known := self._fingerprints.get(digest)) is not None:
+            return known
+        given = [message.content] if isinstance(message.content, str) else message.content
+        blocks = ({"type": "text", "text": each} if isinstance(each, str) else each for each in given)
+        content = [without_cache_mark(block) for block in blocks if "cachePoint" not in block]
+        found = digest_of(message.model_copy(update={"id": None, "content": content}))
+        if digest is not None:
+            if len(self._fingerprints) >= _CACHED:
+                self._fingerprints.clear()
+            self._fingerprints[digest] = found
+        return found
 
     def text(self, text: str) -> int:
         return self.message(HumanMessage(text, id=None)) if self._custom and text else count_text(text)
@@ -46,9 +62,13 @@ class Counter:
         )
 
 
+def without_cache_mark(block: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in block.items() if name != "cache_control"}
+
+
 def escape(text: str) -> str:
-    """Keep `text` from opening or closing one of our tags, all of which begin with `memory`."""
-    return _OUR_TAG.sub("&lt;", text)
+    """`text` as valid Unicode that cannot open or close one of our tags, all of which begin with `memory`."""
+    return _OUR_TAG.sub("&lt;", text if text.isascii() else text.encode(errors="replace").decode())
 
 
 def tagged(name: str, text: str, attributes: str = "") -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.supply import Supply
 
 CONTEXT_KEY = "memory_context"
 
@@ -35,6 +36,8 @@ class View:
         progress: The id of the progress note shown.
         pins: Ids of the messages that a summariser pinned.
         captured: User messages before this have been given to `remember`.
+        supplies: What memory has added to the turns in view, in order. Entries are replaced, never changed in place.
+        clips: Pairs of a depth and the most tokens that a message from there on may take.
         unknown: Fields that a newer release wrote. They are kept as they are, so that workers can be upgraded in turn.
     """
 
@@ -50,13 +53,14 @@ class View:
     progress: str = ""
     pins: list[str] = field(default_factory=list)
     captured: int = 0
+    supplies: list[Supply] = field(default_factory=list)
+    clips: list[list[int]] = field(default_factory=list)
     unknown: dict[str, Any] = field(default_factory=dict)
     # The rest belongs to one turn.
     turn: str = ""
-    fixed_at: int = 0  # where notes, recalled text and the reading allowance were last renewed
+    fixed_at: int = 0  # where the turn began or was last compacted, which renews the reading allowance
     recalled: bool = False
-    receipts: list[dict[str, Any]] = field(default_factory=list)
-    passages: list[list[Any]] = field(default_factory=list)  # [message id, offset]
+    goals: list[str] = field(default_factory=list)  # uids of the goals that recall has searched for
     rounds: int = 0
     weak_rounds: int = 0
     broken: bool = False
@@ -68,6 +72,9 @@ class View:
         values: dict[str, Any] = {name: list(each) if isinstance(each, list) else each for name, each in plain.items()}
         known = {name: values.pop(name) for name in _BLANK.keys() & values.keys() - {"unknown"}}
         known["summaries"] = [SummaryRef(*ref[:4]) for ref in known.get("summaries", ())]
+        receipts, _ = values.pop("receipts", None), values.pop("passages", None)
+        if receipts and (request := known["turn"].partition(".")[2]):  # format 1 kept the current turn's alone
+            known["supplies"] = [Supply(at=int(request), facts=receipts)]
         return cls(**known, unknown=values)
 
     def plain(self) -> dict[str, Any]:
@@ -81,7 +88,7 @@ class View:
 
     @property
     def epoch(self) -> str:
-        """Names the stretch of a turn over which the notes shown stay fixed."""
+        """Names the part of the turn since it began or was last compacted."""
         return f"{self.turn}:{self.fixed_at}:{self.rounds}"
 
     def continues(self, older: Mapping[str, Any]) -> bool:
@@ -90,12 +97,14 @@ class View:
         return Chain.of(self.head).common(head) >= max(self.cut, self.stubbed, self.captured, self.fixed_at, head.depth)
 
     def begin_turn(self, turn: str, depth: int) -> None:
-        self.turn, self.fixed_at, self.recalled, self.receipts, self.passages = turn, depth, False, [], []
+        self.turn, self.fixed_at, self.recalled, self.goals = turn, depth, False, []
         self.rounds, self.weak_rounds, self.broken, self.cap = 0, 0, False, None
 
     def keep_only(self, depth: int) -> None:
         """Forget what was decided about messages from `depth` on, which are no longer the same."""
         self.summaries = [ref for ref in self.summaries if ref.stop <= depth]
+        self.supplies = [supply for supply in self.supplies if supply["at"] < depth]
+        self.clips = [clip for clip in self.clips if clip[0] <= depth]
         for name in ("stubbed", "hidden", "captured", "fixed_at"):
             setattr(self, name, min(getattr(self, name), depth))
 

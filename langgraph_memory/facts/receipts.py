@@ -1,14 +1,16 @@
 """Checking receipts: whether the text that a receipt names may still be shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph_memory.db import Tx
+from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import reading
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import ScopeKey
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Fact
 
 
@@ -32,5 +34,19 @@ class Receipts:
         return [withdrawn for _, withdrawn in self._check(receipts)]
 
     def _check(self, receipts: Iterable[Any]) -> list[tuple[FactRow | None, bool]]:
-        given = checks.receipts(receipts)
-        return self.services.read(self.address, lambda scope: reading.check(scope, given)) if given else []
+        """A receipt with a `scope` is that of a shared fact, and is checked in the scope that has this key."""
+        given = (
+            list(receipts) if isinstance(receipts, Iterable) and not isinstance(receipts, Mapping | str) else receipts
+        )
+        pairs = checks.receipts(given)
+        keys = [each.get("scope") if isinstance(each, Mapping) else None for each in given]
+
+        def work(tx: Tx) -> list[tuple[FactRow | None, bool]]:
+            found: dict[tuple[str, int], tuple[FactRow | None, bool]] = {}
+            for key in set(keys):
+                if address := self.address if key is None else addresses(tx, scopes.c.key == key).get(key):
+                    its = [pair for pair, each in zip(pairs, keys, strict=True) if each == key]
+                    found.update(zip(its, reading.check(ScopeTx.find(tx, address), its), strict=True))
+            return [found.get(pair, (None, True)) for pair in pairs]
+
+        return self.services.db.read(work) if pairs else []

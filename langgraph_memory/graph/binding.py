@@ -19,6 +19,7 @@ from langgraph_memory.graph.schemas import SchemaSizes
 from langgraph_memory.ids import digest
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
+from langgraph_memory.providers import window_of
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
 
 _NOMINAL_WINDOW = 200_000  # for steps that build no prompt, in a graph that never names a window
@@ -54,7 +55,8 @@ class Binding:
             first = next((digest_of(message) for message in messages if role_of(message) != "system"), 0)
             name = "run-" + digest(scope.user, scope.project, first)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
-        return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless)
+        captures = self.options.facts and self.options.capture is not False
+        return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless, captures)
 
     @property
     def system(self) -> list[BaseMessage]:
@@ -65,8 +67,7 @@ class Binding:
         self, model: Any = None, system: Sequence[BaseMessage] | None = None, tools: Sequence[Any] | None = None
     ) -> Frame:
         """The frame that the options give, or that a middleware's request does."""
-        profile = getattr(model or self.options.model, "profile", None) or {}
-        window = self.options.window or profile.get("max_input_tokens")
+        window = self.options.window or window_of(model or self.options.model)
         if not window:
             raise InvalidInputError(
                 "unknown_window",
@@ -74,8 +75,10 @@ class Binding:
             )
         if tools is None:
             tools = list({id(tool): tool for tool in (*self.options.tools, *self.offered)}.values())
-        system_tokens = sum(map(self.settings.counter.message, self.system if system is None else system))
-        return Frame(window, system_tokens, sum(self.sizes.of(tool).tokens for tool in tools))
+        system, counter = self.system if system is None else system, self.settings.counter
+        sizes = [self.sizes.of(tool) for tool in tools]
+        start = digest([*map(counter.fingerprint, system)], [size.digest for size in sizes])
+        return Frame(window, sum(map(counter.message, system)), sum(size.tokens for size in sizes), int(start[:12], 16))
 
     def check_state(self, values: Mapping[str, Any], config: RunnableConfig) -> None:
         wanted = (self.options.messages_key, *((CONTEXT_KEY, NOTES_KEY) if compat.in_node(config) else ()))

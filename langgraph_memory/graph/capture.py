@@ -1,11 +1,11 @@
 """Handing the user's messages to the facts journal at the end of a turn."""
 
-from langgraph_memory.context.messages import speech
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Fact, Source
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
+from langgraph_memory.providers import speech
 from langgraph_memory.redaction import ERASED
 
 _LONGEST_CATCH_UP = 10

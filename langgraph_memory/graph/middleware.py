@@ -1,6 +1,5 @@
 """JournalMiddleware: memory for `create_agent` and deepagents."""
 
-import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any, Self, Unpack
@@ -22,6 +21,7 @@ from langgraph_memory.graph.tools.hooks import Result, ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
+from langgraph_memory.waiting import off_loop
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -70,21 +70,21 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     ) -> ExtendedModelResponse[Any]:
         call = ModelCall(self._binding, request)
         response = None
-        while response is None and (prepared := await asyncio.to_thread(call.prepare)):
+        while response is None and (prepared := await off_loop(call.prepare)):
             try:
                 with already_charged():
                     response = await handler(prepared)
             except Exception as error:
                 if not call.may_retry(error):
                     raise
-        return await asyncio.to_thread(call.finish, response)
+        return await off_loop(call.finish, response)
 
     def after_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         update = curation.remember(self._binding, state, None)
         return {key: value for key, value in update.items() if key != FACTS_KEY}
 
     async def aafter_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.after_agent, state, runtime)
+        return await off_loop(self.after_agent, state, runtime)
 
 
 class _WithoutCapture(JournalMiddleware):
@@ -101,7 +101,7 @@ class _WithoutCapture(JournalMiddleware):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         result = await super().awrap_tool_call(request, handler)
-        return await asyncio.to_thread(self._end_turn, request, result) if _ends_turn(request) else result
+        return await off_loop(self._end_turn, request, result) if _ends_turn(request) else result
 
     def _end_turn(self, request: ToolCallRequest, result: Result) -> Result:
         """No hook of ours runs after this result, so it is stored now."""

@@ -1,10 +1,8 @@
 """One model call through the middleware: turning LangChain's request into a `Turn`'s prompt, and its response back."""
 
-import re
 from typing import Any, cast
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.types import Command
 
@@ -16,19 +14,7 @@ from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.tools.hooks import STOPPED
 from langgraph_memory.graph.turn import Prompt, Turn
-
-_OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|prompt is too long|input is too long|too many (input )?tokens(?! per)"
-    r"|exceeds the maximum number of tokens|maximum prompt length|reduce the length of the messages",
-    re.IGNORECASE,
-)
-
-
-def is_overflow(error: Exception) -> bool:
-    """Some providers say so only in words. A rate limit can use the same ones."""
-    if isinstance(error, ContextOverflowError):
-        return True
-    return getattr(error, "status_code", None) != 429 and bool(_OVERFLOW.search(str(error)))
+from langgraph_memory.providers import is_overflow
 
 
 class ModelCall:

@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_memory.context.messages import dumps
-from langgraph_memory.context.text import Counter
+from langgraph_memory.context.text import Counter, without_cache_mark
+from langgraph_memory.ids import digest
+from langgraph_memory.providers import is_deferred
 
 _CACHED = 1_000
 
 
 class Size(NamedTuple):
+    """A deferred tool is not in the model's context, so it has no size."""
+
     tokens: int
     chars: int
+    digest: str
 
 
 class SchemaSizes:
@@ -25,7 +30,8 @@ class SchemaSizes:
             if len(self._sizes) >= _CACHED:
                 self._sizes.clear()
             text = dumps(_schema(tool), compact=True)
-            known = self._sizes[id(tool)] = (tool, Size(self._counter.text(text), len(text)))
+            counted = "" if is_deferred(tool) else text
+            known = self._sizes[id(tool)] = (tool, Size(self._counter.text(counted), len(counted), digest(text)))
         return known[1]
 
 
@@ -35,6 +41,6 @@ def _schema(tool: Any) -> object:
     if type(tool).__name__.endswith("Strategy"):
         tool = tool.schema
     try:
-        return tool if isinstance(tool, dict) else convert_to_openai_tool(tool)["function"]
+        return without_cache_mark(tool) if isinstance(tool, dict) else convert_to_openai_tool(tool)["function"]
     except (KeyError, TypeError, ValueError):  # a provider's own kind of tool, or a union of formats
         return str(tool)

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -19,20 +19,21 @@ from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.notes import nested
-from langgraph_memory.context.prompt import recall, status
+from langgraph_memory.context.prompt import prefix, status, supplies
 from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.context.session import Frame, Session
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import Tx
-from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError, describe
+from langgraph_memory.errors import BudgetExceededError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
-from langgraph_memory.graph import eviction, subgraph
+from langgraph_memory.facts.storage.transaction import ScopeKey
+from langgraph_memory.graph import eviction, recalling, subgraph
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.outer import one_system_message, overlay_of
 from langgraph_memory.graph.state import values_of
 from langgraph_memory.ids import digest
 from langgraph_memory.notes import NOTES_KEY
-from langgraph_memory.redaction import ERASED
+from langgraph_memory.recall import Sources
 
 _SUMMARISE_AHEAD_FROM = 7 / 8
 
@@ -91,7 +92,9 @@ class Turn:
         scope = place.scope.on(thread).facts if thread.user_id and not thread.closed else None
         book = (self.values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
         frame = self._frame or self.binding.latest_frame(branch)
-        self.session = Session(branch, self.binding.settings, frame, journal.receipts(*scope) if scope else None, book)
+        receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
+        self.session = Session(branch, self.binding.settings, frame, receipts, book)
+        self.sources = Sources(receipts if options.facts else None)
         self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
         self.payer = Payer(thread.user_id, thread.name)
         if self._requested is not None:
@@ -103,30 +106,34 @@ class Turn:
         return self.session.branch.stopped
 
     def supply(self) -> None:
-        """Take up note edits that were prepared in the background and, once a turn, choose what to recall."""
+        """Add what the prompt lacks: changed notes and, once a turn, the profile and recalled text."""
         if self.options.notes.background:
             background_notes.apply(self.session)
-        if not self.session.view.recalled:
+        supplies.refresh(self.session)
+        if self.session.view.recalled:
+            recalling.for_new_goals(self.session, self.sources)
+        else:
+            self._recall()
+
+    def renew(self) -> None:
+        """Drop the blocks of earlier turns, and show the profile, the notes and recalled text once."""
+        supplies.drop_earlier(self.session)
+        supplies.renew_notes(self.session)
+        if self.session.view.recalled:
             self._recall()
 
     def _recall(self) -> None:
-        session, k = self.session, 8 if self.options.recall.k is None else self.options.recall.k
-        hits: Any = []
-        if self.facts and k and (query := recall.query(session)) and query != ERASED:
-            try:
-                # More than will be shown, since the best hits are often still in view.
-                hits = self.facts.search(query, k=min(k * 3, 100))
-            except AgentMemoryError as error:
-                emit(MemoryEvent("fallback", "recall", detail=f"{describe(error)}: no facts were recalled. {error}"))
-        recall.choose(session, hits)
+        recalling.for_request(self.session, self.sources)
 
     def needs_compaction(self) -> bool:
+        supplies.refresh(self.session)
         return not self.stopped and is_due(self.session, lay_out(self.session))
 
     def compact(self, *, upto: int | None = None) -> Layout:
         """Run the compaction subgraph. `upto` forces every message before that depth into summaries."""
         self.parts.background.finish(self._job("summarise"))
-        run = Compaction(self.session, self._summariser(), upto=upto, recall=lambda _: self._recall())
+        supplies.refresh(self.session)
+        run = Compaction(self.session, self._summariser(), upto=upto, recall=self._recall)
         subgraph.run(run, self.config)
         return run.layout
 
@@ -157,11 +164,17 @@ class Turn:
     def _fitted(self) -> Layout:
         """A prompt must fit however the graph is wired, so one that has grown too large is compacted with no model."""
         session = self.session
+        supplies.refresh(session)
+        if session.view.recalled:
+            recalling.for_new_goals(session, self.sources)
         layout = lay_out(session)
+        if supplies.over_share(session, layout):
+            self.renew()
+            layout = lay_out(session)
         if layout.tokens <= session.limits.usable and not needs_repair(session):
             return layout
         emit(MemoryEvent("fallback", "prompt", detail="compaction was due but did not run: the summary is extractive"))
-        run = Compaction(session, None)
+        run = Compaction(session, None, recall=self._recall)
         run.run()
         return run.layout
 
@@ -172,7 +185,8 @@ class Turn:
         hold that text, so nothing is written and the result is None.
         """
         branch, ledger = self.session.branch, self.parts.ledger
-        record, cost = status.recorder(self.session, layout), price(system, layout) if price else None
+        layout, answered = prefix.sealed(self.session, layout)
+        record, cost = status.recorder(self.session, layout, answered), price(system, layout) if price else None
 
         def work(tx: Tx) -> Prompt | None:
             if not branch.write(record) and not branch.thread.closed:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from langgraph_memory.context.exchanges import Exchange, exchanges
-from langgraph_memory.context.messages import OUR_TOOLS, Item, dumps, speech
+from langgraph_memory.context.messages import OUR_TOOLS, Item, dumps
 from langgraph_memory.context.text import Counter, one_line
+from langgraph_memory.providers import speech
 
 _LEAST_LINE_TOKENS = 20
 _GAP = "[lines left out here: use history_search]"
@@ -16,7 +17,7 @@ def turn_lines(items: Sequence[Item]) -> list[str]:
     lines = []
     for _, group in groupby(items, key=lambda item: item.turn):
         turn = list(group)
-        asked = [f"User: {_start(item, 200)}" for item in turn if item.role == "user"]
+        asked = [f"{item.role.title()}: {_start(item, 200)}" for item in turn if item.role in ("user", "application")]
         replies = [f"Assistant: {text}" for item in turn if item.role == "assistant" and (text := _start(item, 200))]
         results = sum(item.role == "tool" for item in turn)
         lines.append(" | ".join([*asked, *replies[-1:], *([f"{results} tool results"] if results else [])]))

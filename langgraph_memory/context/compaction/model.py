@@ -9,10 +9,11 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from langgraph_memory.budgets import Payer, SideModel
 from langgraph_memory.context.exchanges import exchanges
-from langgraph_memory.context.messages import OUR_TOOLS, Item, dumps, speech
+from langgraph_memory.context.messages import OUR_TOOLS, Item, dumps
 from langgraph_memory.context.policy import CompactionPolicy
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.errors import ProviderError
+from langgraph_memory.providers import speech
 from langgraph_memory.tokens import count_text
 
 _COMMON = """You keep the memory of an AI agent whose context is full.
@@ -113,8 +114,8 @@ class Summariser:
         while True:
             try:
                 prompt = [SystemMessage(instruction + advice), HumanMessage(data)]
-                reply = self.model.call(prompt, payer=self.payer, purpose="summary", timeout=self.policy.timeout)
-                return self._read(speech(reply), limit, may_decline)
+                reply = self.model.ask(prompt, payer=self.payer, purpose="summary", timeout=self.policy.timeout)
+                return self._read(reply, limit, may_decline)
             except ProviderError as error:
                 if (tries := tries - 1) < 0:
                     raise

@@ -9,16 +9,17 @@ from typing import Literal
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.writer import Writer, trip_breaker
 from langgraph_memory.context.history.summaries import Summary
-from langgraph_memory.context.prompt import blocks
+from langgraph_memory.context.prompt import blocks, supplies
 from langgraph_memory.context.prompt.layout import Layout, check_fits, lay_out
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.view import SummaryRef
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import MemoryEvent, emit
 
-Stage = Literal["repair", "stub", "hide", "summarise", "roll_up", "progress", "commit"]
+Stage = Literal["repair", "drop_recalled", "stub", "hide", "summarise", "roll_up", "progress", "commit"]
 FOLLOWERS: dict[Stage, tuple[Stage, ...]] = {
-    "repair": ("stub", "roll_up", "commit"),
+    "repair": ("drop_recalled",),
+    "drop_recalled": ("stub", "roll_up", "commit"),
     "stub": ("hide", "commit"),
     "hide": ("summarise", "commit"),
     "summarise": ("roll_up",),
@@ -31,7 +32,8 @@ _LARGEST_UPGRADE = 2_000  # messages; reading more again would hold up a reply f
 
 
 def is_due(session: Session, layout: Layout) -> bool:
-    return layout.tokens > session.limits.trigger or needs_repair(session) or _crowded(session) is not None
+    is_full = layout.tokens > session.limits.trigger or supplies.over_share(session, layout)
+    return is_full or needs_repair(session) or _crowded(session) is not None
 
 
 def needs_repair(session: Session) -> bool:
@@ -59,7 +61,7 @@ class Compaction:
         model: Summariser | None,
         *,
         upto: int | None = None,
-        recall: Callable[[Session], object] | None = None,
+        recall: Callable[[], object] | None = None,
     ) -> None:
         self.session, self.view = session, session.view
         self.writer = Writer(session, model)
@@ -72,6 +74,7 @@ class Compaction:
         self.adopted: list[Summary] = []
         self._stages: dict[Stage, Callable[[], bool]] = {
             "repair": self._repair,
+            "drop_recalled": self._drop_recalled,
             "stub": self._stub,
             "hide": self._hide,
             "summarise": self._summarise,
@@ -112,6 +115,8 @@ class Compaction:
 
     def _repair(self) -> bool:
         """Rebuild summaries that were erased, or whose writer saw something that no longer stands."""
+        clips, self.view.clips = self.view.clips, [[0, self.session.limits.message]]  # this is a rewrite anyway
+        self.layout = self.layout if clips == self.view.clips else lay_out(self.session)
         missing = [at for at, summary in enumerate(self.session.summaries.shown()) if summary is None]
         for at in missing:
             self.view.summaries[at] = self._rebuilt(self.view.summaries[at])
@@ -120,6 +125,9 @@ class Compaction:
     def _rebuilt(self, ref: SummaryRef) -> SummaryRef:
         """The new summary takes the old one's level, so that it is still rolled up with its neighbours."""
         return ref._replace(id=self.writer.rebuilt(ref.start, ref.stop, ref.level).id)
+
+    def _drop_recalled(self) -> bool:
+        return supplies.drop_earlier(self.session)
 
     def _stub(self) -> bool:
         return self._advance("stubbed")
@@ -231,8 +239,9 @@ class Compaction:
             trip_breaker(session, "two rounds freed under 5% of the window")
         if self.writer.model and view.rounds >= session.settings.compaction.max_rounds:
             trip_breaker(session, f"{view.rounds} rounds in one turn")
+        supplies.renew_notes(session)
         if self.recall and view.recalled:
-            self.recall(session)
+            self.recall()
         return True
 
     def _save_notes(self) -> None:
@@ -259,7 +268,7 @@ def summarise_ahead(session: Session, model: Summariser) -> None:
     """Write and store the summary that the next compaction will want, changing nothing else."""
     ahead = Compaction(session, model)
     ahead.target -= max(session.limits.trigger - ahead.before, 0)
-    for step in (ahead._stub, ahead._hide):
+    for step in (ahead._drop_recalled, ahead._stub, ahead._hide):
         step()
         ahead.layout = lay_out(session)
     if ahead.layout.tokens > ahead.target and not ahead.writer.stored(session.view.cut, session.branch.turn_start):

@@ -7,11 +7,12 @@ from langgraph_memory.context.compaction import extractive
 from langgraph_memory.context.compaction.model import PROGRESS, ROLL_UP, TURNS, Summariser, Written, spoken, worked
 from langgraph_memory.context.exchanges import exchanges
 from langgraph_memory.context.history.summaries import Basis, Summary
-from langgraph_memory.context.messages import merge_refs, speech
+from langgraph_memory.context.messages import merge_refs
 from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.session import Session
 from langgraph_memory.errors import BudgetExceededError, ProviderError, describe
 from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.providers import speech
 
 _WRAPPING = 55  # tokens of a block's heading and tags
 _LONGEST_AIM = 1_500

@@ -1,7 +1,7 @@
 """Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from langchain_core.messages import BaseMessage
 
@@ -27,6 +27,7 @@ class Place:
     scope: RunScope
     needs_user: bool
     stateless: bool
+    captures: bool
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Branch:
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
-            position.data["own_facts"] = place.scope.agent is not None
+            position.data |= {"own_facts": place.scope.agent is not None, "captures": place.captures}
             branch._store(tx, place, messages)
             branch.stopped = positions.is_stopped(others, place.path, branch.view.turn)
             branch.is_heir = store.has_foreign(tx, thread.id)
@@ -162,12 +163,26 @@ class Branch:
             if scope.user or place.needs_user:
                 self.thread = threads.claim(tx, self.thread, *scope.facts[:2], shared=scope.shared)
             self.chain = store.follow(tx, self.thread.id, head.prefix(base), self.items, self.position.head)
+        head = self._take_up_latest_view(head)
         self.view.keep_only(self.chain.common(head))
         self.view.head = self.chain.plain()
         request = self.request
         turn = f"{self.chain.prefix(request.depth + 1).branch:x}.{request.depth}" if request else "-"
         if turn != self.view.turn:
             self.view.begin_turn(turn, request.depth if request else base)
+
+    def _take_up_latest_view(self, head: Chain) -> Chain:
+        """Go on from the view of the latest prompt, if that was built from this state's view and has been answered.
+
+        `MemoryNodes.prompt` cannot write state, so only the position knows what it added. Gives the view's head.
+        """
+        left = self.position.data.get("view", {})
+        if (left.get("rev", 0), left.get("base", 0)) == (self.view.rev, self.view.base):
+            sent = Chain.of(left.get("head", ()))
+            if head.depth <= sent.depth == self.chain.common(sent) < self.chain.depth:
+                self.view = View.of(left)
+                return sent
+        return head
 
     def _under_stored_ids(self, tx: Tx, messages: list[BaseMessage], stateless: bool) -> list[BaseMessage]:
         """A message that has only been given a new id keeps the old, or it would be captured and summarised again.
@@ -226,11 +241,12 @@ class Branch:
             message = identified(message, depth)
             id_, role = str(message.id), role_of(message)
             turn = id_ if role == "user" else turn
-            is_reply = role == "assistant" and sent and depth == sent["depth"]
-            refs = Refs(facts=sent["facts"]) if sent and is_reply else refs_of(message)
-            items.append(
-                Item(depth, message, id_, digest_of(message), role, turn, refs=self._within if role == "user" else refs)
-            )
+            item = Item(depth, message, id_, digest_of(message), role, turn, refs=refs_of(message))
+            if role == "user" and self._within:
+                item = replace(item, refs=self._within)
+            elif role == "assistant" and sent and depth == sent["depth"]:
+                item = replace(item, refs=Refs(facts=sent["facts"]), prefix=sent.get("prefix"))
+            items.append(item)
         return items
 
     def _advance(self, tx: Tx, running: bool) -> None:

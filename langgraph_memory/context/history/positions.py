@@ -1,7 +1,7 @@
 """What each agent last did in a thread. It is kept outside the checkpoints, so that any process can see it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from sqlalchemy import bindparam, select, update
 
@@ -14,11 +14,12 @@ _SAVE = upsert(lanes, replace=["turn", "data"], omit=["stopped", "failure", "han
 
 
 class Sent(TypedDict):
-    """The latest prompt: where its reply will stand, our count of its tokens, and the facts that it showed."""
+    """The latest prompt: where its reply will stand, our count of its tokens, its digest, and the facts in it."""
 
     branch: int
     depth: int
     tokens: int
+    prefix: NotRequired[int]
     facts: list[dict[str, Any]]
 
 
@@ -29,6 +30,8 @@ class PositionData(TypedDict, total=False):
         head: The branch that the agent is on, as `Chain.plain`.
         view: A copy of its view, for a graph whose state does not keep that.
         own_facts: The agent has facts of its own, apart from the project's.
+        captures: What was said in the thread may be recalled in the user's other threads.
+        foreign_store: A run had a LangGraph store that is not ours, which erasure cannot reach.
         calibration: How the provider's token counts relate to ours.
         frame: The window, and the tokens of the system prompt and tools, at the latest prompt.
         status: The figures that `AgentMemory.status` reports.
@@ -42,6 +45,8 @@ class PositionData(TypedDict, total=False):
     head: list[list[int]]
     view: dict[str, Any]
     own_facts: bool
+    captures: bool
+    foreign_store: bool
     calibration: list[Any]
     frame: dict[str, int]
     sent: Sent

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from sqlalchemy import BindParameter, and_, bindparam, func, select
 
 from langgraph_memory.context.chain import Chain
@@ -24,7 +25,9 @@ _JOINED = entries.join(messages, and_(_M.thread == _E.thread, _M.seq == _E.seq))
 _DIGESTS = select(_E.digest).where(*_SPAN).order_by(_E.depth)
 _IDENTITIES = select(_M.id, _M.digest).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
 _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
-_KNOWN = select(_M.digest, _M.seq).where(_M.thread == _THREAD, _M.id == bindparam("id"))
+_NAMED = (_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
+_KNOWN = select(_M.digest, _M.seq).where(*_NAMED)
+_PREFIXES = select(_M.id, _M.prefix).where(*_NAMED)
 _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
@@ -83,7 +86,23 @@ def by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> dict[str, 
 
 def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
     """The seq of each stored version of these messages, by digest."""
-    return {digest: seq for id_ in ids for digest, seq in tx.rows(_KNOWN, {"thread": thread, "id": id_})}
+    return {
+        row.digest: row.seq for batch in batches(ids) for row in tx.execute(_KNOWN, {"thread": thread, "ids": batch})
+    }
+
+
+def prefixes(tx: Tx, thread: int, ids: Collection[str]) -> set[tuple[str, int]]:
+    """Pairs of a reply's id and the digest of a prompt that it answered, where that was recorded."""
+    return {
+        (row.id, row.prefix)
+        for batch in batches(ids)
+        for row in tx.execute(_PREFIXES, {"thread": thread, "ids": batch})
+    }
+
+
+def copies(tx: Tx, thread: int, uids: Collection[str]) -> dict[str, BaseMessage]:
+    """The copies that history keeps of these versions of notes. A copy's content is the text, and its name the key."""
+    return {item.id: item.message for item in load(tx, thread, dict.fromkeys(known(tx, thread, uids).values(), -1))}
 
 
 def has_foreign(tx: Tx, thread: int) -> bool:
@@ -111,6 +130,7 @@ def keep(tx: Tx, thread: int, items: Sequence[Item], seqs: dict[int, int] | None
                 "origin": item.origin,
                 "refs": item.refs or None,
                 "at": item.at or now,
+                "prefix": item.prefix,
                 "body": encode(item.message),
             }
             for item in new.values()

@@ -7,6 +7,7 @@ from langgraph_memory.context.history import store
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.validity import Validity
 from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
+from langgraph_memory.context.supply import fact_refs, receipt_of
 from langgraph_memory.redaction import marker
 
 WITHDRAWN = "[withdrawn]"
@@ -57,7 +58,7 @@ class Transcript:
     def in_view(self) -> Refs:
         """What the agent has been supplied with: recalled facts, and the results of our tools."""
         results = (item.refs for item in self.live() if item.role == "memory" and item.depth >= self.branch.view.hidden)
-        return merge_refs({"facts": self.branch.view.receipts}, *results)
+        return merge_refs({"facts": [*map(receipt_of, fact_refs(self.branch.view.supplies))]}, *results)
 
     def origin(self, depth: int) -> str:
         """The thread in which the message at `depth` was first said."""

@@ -1,7 +1,7 @@
 """Whether what memory is about to supply has been revoked or erased. Asked each time a prompt is built."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -54,6 +54,7 @@ class Validity:
     chain: Chain
     facts: Receipts | None = None
     may_be_heir: bool = True
+    _current: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     @cached_property
     def _revocations(self) -> Revocations:
@@ -100,7 +101,7 @@ class Validity:
         return [
             any(revoked.covers(*source) for source in some)
             or any((name, id_) in erased for name, id_ in refs.get("ids", ()))
-            or any(receipt in gone for receipt in refs.get("facts", ()))
+            or any(_key(receipt) in gone for receipt in refs.get("facts", ()))
             for refs, some in zip(all_refs, sources, strict=True)
         ]
 
@@ -114,11 +115,20 @@ class Validity:
 
         return {(name, id_) for batch in batches(pairs) for name, id_ in find(batch)}
 
-    def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> list[dict[str, Any]]:
-        distinct = list({(receipt["id"], receipt["version"]): receipt for receipt in receipts}.values())
-        if not distinct or self.facts is None:
-            return distinct if or_outdated else []
-        verdicts = (
-            [not fact for fact in self.facts.current(distinct)] if or_outdated else self.facts.withdrawn(distinct)
-        )
-        return [receipt for receipt, is_gone in zip(distinct, verdicts, strict=True) if is_gone]
+    def current(self, receipts: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """For each receipt, its fact if that is still usable and still has the same text, and otherwise None."""
+        new = {_key(receipt): receipt for receipt in receipts if _key(receipt) not in self._current}
+        if new and self.facts:
+            self._current.update(zip(new, self.facts.current(list(new.values())), strict=True))
+        return [self._current.get(_key(receipt)) for receipt in receipts]
+
+    def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> set[tuple[str, int]]:
+        stale = {_key(each): each for each, fact in zip(receipts, self.current(receipts), strict=True) if not fact}
+        if or_outdated or not stale:
+            return set(stale)
+        verdicts = self.facts.withdrawn(list(stale.values())) if self.facts else ()
+        return {key for key, is_gone in zip(stale, verdicts, strict=False) if is_gone}
+
+
+def _key(receipt: Mapping[str, Any]) -> tuple[str, int]:
+    return receipt["id"], receipt["version"]

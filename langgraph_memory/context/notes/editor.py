@@ -1,7 +1,7 @@
 """The rules for adding, changing and showing notes. Pure: whatever is stored comes in as an argument."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast, get_args
 
@@ -22,7 +22,6 @@ class Stored(TypedDict, total=False):
         turn: The id of the user's message in whose turn the agent wrote it.
         written: The id of the reply whose tool call wrote it.
         epoch: The view's epoch, if the agent wrote this version.
-        before: The version that prompts go on showing until that epoch ends.
     """
 
     number: int
@@ -41,11 +40,12 @@ class Stored(TypedDict, total=False):
     facts: list[dict[str, Any]]
     turn: str | None
     written: list[str]
-    epoch: str
-    before: "Stored | None"
+    epoch: str | None
 
 
 MAX_SOURCES = 8
+_MOST_RETIRED = 200
+_MOST_FACTS = 64
 _MAX_KEY = 100
 _LIKE_A_NOTE = re.compile(r"\n(?=#\d+ \([^\n]*\):)")  # such a line could pass for a constraint of its own
 _FIXED_KINDS = ("constraint", "failed_attempt")
@@ -81,14 +81,6 @@ def note_line(note: Stored) -> str:
     shown = ", ".join(filter(None, labels))
     text = _LIKE_A_NOTE.sub("\n> ", note["text"])
     return f"#{note['number']}{f' ({shown})' if shown else ''}: {text}"
-
-
-def as_fixed(notes: Sequence[Stored], epoch: str) -> Iterator[Stored]:
-    """The notes as they stood when `epoch` began."""
-    for note in notes:
-        version = note.get("before") if note.get("epoch") == epoch else note
-        if version and version["text"]:
-            yield version
 
 
 @dataclass
@@ -184,7 +176,9 @@ class Editor:
             note |= self._sourced(note)
         if rewritten:
             facts = note.get("facts", [])
-            note["facts"] = (facts + [new for new in self.stamp.get("facts", []) if new not in facts])[-64:]
+            note["facts"] = (facts + [new for new in self.stamp["facts"](note["text"]) if new not in facts])[
+                -_MOST_FACTS:
+            ]
             note["turn"], note["written"] = self.stamp.get("turn"), self.stamp.get("written", [])
         others = [other for other in self.notes.values() if other["number"] != note["number"]]
         if is_kept(note) and (rewritten or not is_kept(old)) and not self.fits([*filter(is_kept, others), note]):
@@ -238,27 +232,14 @@ class Editor:
         return spare[: max(excess, 0)]
 
     def _write(self, changed: list[Stored]) -> None:
-        epoch, rev, old = self.stamp.get("epoch"), self.book.get("rev", 0) + 1, self.notes
-        notes = {
-            note["number"]: note if note.get("epoch") == epoch and epoch else _settled(note)
-            for note in self.book.get("notes", ())
-        }
+        """Notes that the agent deletes are listed as `retired`. It knows of that, so earlier turns still show them."""
+        epoch, rev, notes = self.stamp.get("epoch"), self.book.get("rev", 0) + 1, self.notes
         for note in changed:
-            previous = old.get(note["number"])
             uid = "n" + digest(self.stamp["seed"], rev, note["number"], note["text"])[:16]
-            note = _settled(note) | {"revision": note["revision"] + 1, "uid": uid}
-            if epoch:
-                same_epoch = previous and previous.get("epoch") == epoch
-                note |= {
-                    "epoch": epoch,
-                    "before": previous and (previous["before"] if same_epoch else _settled(previous)),
-                }
-            notes[note["number"]] = note
-        kept = [
-            note for note in notes.values() if (note["text"] and note["uid"] not in self.gone) or note.get("before")
-        ]
-        self.book = {**self.book, "rev": rev, "next": max(self.book.get("next", 1), max(notes) + 1), "notes": kept}
-
-
-def _settled(note: Stored) -> Stored:
-    return cast(Stored, {name: value for name, value in note.items() if name not in ("epoch", "before")})
+            notes[note["number"]] = note | {"revision": note["revision"] + 1, "uid": uid, "epoch": epoch}
+        self.book = {**self.book, "rev": rev, "next": max(self.book.get("next", 1), max(notes) + 1)}
+        # Format 1 kept an earlier version of a note inside it, as `before`.
+        kept = [{name: value for name, value in note.items() if name != "before"} for note in notes.values()]
+        self.book["notes"] = [note for note in kept if note["text"]]
+        if retired := [note["number"] for note in changed if epoch and not note["text"]]:
+            self.book["retired"] = [*self.book.get("retired", ()), *retired][-_MOST_RETIRED:]

@@ -37,8 +37,7 @@ def take_up(branch: Branch) -> dict[str, Any]:
         if chain.common(head) < head.depth:
             here = store.by_id(tx, thread, chain, [id_ for note in notes.values() for id_ in note.get("written", ())])
             notes = {uid: note for uid, note in notes.items() if here.keys() & note.get("written", ())}
-        copies = store.load(tx, thread, dict.fromkeys(store.known(tx, thread, notes).values(), -1))
-        texts = {copy.id: {"text": copy.message.content, "key": copy.message.name} for copy in copies}
+        texts = {uid: {"text": copy.content, "key": copy.name} for uid, copy in store.copies(tx, thread, notes).items()}
         return [note | texts[uid] for uid, note in notes.items() if uid in texts]
 
     notes = branch.db.read(load)

@@ -10,7 +10,7 @@ from langgraph_memory.context.history import store
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
-from langgraph_memory.context.notes.editor import Cited, Editor, Stored, as_fixed
+from langgraph_memory.context.notes.editor import Cited, Editor, Stored
 from langgraph_memory.context.policy import NotesPolicy
 from langgraph_memory.db import keywords
 
@@ -22,26 +22,41 @@ class NoteSet:
     transcript: Transcript
     summaries: SummarySet
     book: Mapping[str, Any]
+    _texts: dict[str, tuple[str, str | None] | None] = field(default_factory=dict)
     _verdicts: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.branch, self.validity = self.transcript.branch, self.transcript.validity
 
-    def standing(self, *, fixed: bool = False) -> list[Stored]:
-        """The notes that stand; with `fixed`, as prompts show them for this stretch of the turn."""
-        notes = self.book.get("notes", ())
-        self._judge(
-            [version for note in notes for version in (note, note.get("before")) if version and version["text"]]
-        )
-        standing = [note for note in notes if self._verdicts.get(note["uid"]) != "gone"]
-        versions = as_fixed(standing, self.branch.view.epoch) if fixed else (note for note in standing if note["text"])
+    def standing(self) -> list[Stored]:
+        """The notes that were neither erased nor left without a source."""
+        notes: list[Stored] = [note for note in self.book.get("notes", ()) if note["text"]]
+        self._judge(notes)
         return [
-            {**note, "flagged": verdict == "flagged"}
-            for note in versions
+            note | {"flagged": verdict == "flagged"}
+            for note in notes
             if (verdict := self._verdicts[note["uid"]]) != "gone"
         ]
 
-    def _judge(self, notes: list[Stored]) -> None:
+    def restored(self, versions: Sequence[Stored]) -> list[Stored | None]:
+        """Versions that earlier turns showed, with their text and key. None for one that must leave the prompt."""
+        now = {note["number"]: note for note in self.standing()}
+        self._texts |= {note["uid"]: (note["text"], note.get("key")) for note in now.values()}
+        if missing := {version["uid"] for version in versions} - self._texts.keys():
+            found = self.branch.db.read(lambda tx: store.copies(tx, self.branch.thread.id, missing))
+            self._texts |= dict.fromkeys(missing) | {uid: (copy.text, copy.name) for uid, copy in found.items()}
+        self._judge(versions)
+        numbers = {*now, *self.book.get("retired", ())}
+        return [
+            version | {"text": held[0], "key": held[1]}
+            if (held := self._texts[version["uid"]])
+            and version["number"] in numbers
+            and self._verdicts[version["uid"]] != "gone"
+            else None
+            for version in versions
+        ]
+
+    def _judge(self, notes: Sequence[Stored]) -> None:
         notes = [note for note in notes if note["uid"] not in self._verdicts]
         asked = [refs for note in notes for refs in (Refs(facts=note.get("facts", [])), *note.get("cites", ()))]
         asked = [refs | {"ids": []} for refs in asked]  # an erasure marks the notes that it takes
@@ -58,13 +73,16 @@ class NoteSet:
         standing = {note["uid"] for note in self.standing()}
         gone = {note["uid"] for note in self.book.get("notes", ()) if note["uid"] not in standing}
         request = item.id if (item := self.branch.request) else None
-        stamp: dict[str, Any] = {"seed": [seed, self.branch.chain.branch, self.branch.chain.depth]}
+        stamp: dict[str, Any] = {
+            "seed": [seed, self.branch.chain.branch, self.branch.chain.depth],
+            "facts": lambda text: [],
+        }
         if by_agent:
             stamp |= {
                 "written": self.transcript.latest_reply,
                 "epoch": self.branch.view.epoch,
                 "turn": request,
-                "facts": self.transcript.in_view().get("facts", []),
+                "facts": self._facts_in_view,
             }
         return Editor(self.book, policy, gone, self._cite, fits, request, stamp)
 
@@ -81,6 +99,13 @@ class NoteSet:
             return False
         self.book = editor.book
         return True
+
+    def _facts_in_view(self, text: str) -> list[dict[str, Any]]:
+        """The receipts in view. A note keeps only the last few dozen, so those that share its words come last."""
+        receipts, terms = self.transcript.in_view().get("facts", []), set(keywords.query_terms(text))
+        facts = self.validity.current(receipts)
+        shared = [len(terms.intersection(keywords.query_terms(fact.text))) if fact else 0 for fact in facts]
+        return [receipts[at] for at in sorted(range(len(receipts)), key=shared.__getitem__)]
 
     def _cite(self, ids: Sequence[str]) -> dict[str, Cited]:
         name = self.branch.thread.name

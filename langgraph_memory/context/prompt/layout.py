@@ -1,98 +1,153 @@
 """Laying out a prompt from a session, and measuring its parts."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import takewhile
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_memory.context.messages import Item, calls_of, digest_of, role_of
-from langgraph_memory.context.prompt import blocks
+from langgraph_memory.context.prompt import blocks, lines, note_lines
 from langgraph_memory.context.prompt.render import Renderer, Shown
 from langgraph_memory.context.session import Session
+from langgraph_memory.context.supply import Supply
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.providers import stays_system
 from langgraph_memory.tokens import MESSAGE_OVERHEAD
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """A prompt without its system messages. `parts` are tokens by our own count, with the system prompt and tools."""
+    """A prompt without its opening system messages.
 
-    messages: list[BaseMessage]
-    parts: dict[str, int]
+    Attributes:
+        sent: Every message of the prompt.
+        live: Those that come from the thread's own messages, without the blocks that memory adds.
+        parts: Tokens by our own count, with those of the system prompt and the tools.
+    """
+
+    sent: list[Shown]
     live: list[Shown]
-    receipts: list[dict[str, Any]]
+    parts: dict[str, int]
+
+    @property
+    def messages(self) -> list[BaseMessage]:
+        return [shown.message for shown in self.sent]
 
     @property
     def tokens(self) -> int:
         return sum(self.parts.values())
 
-    @property
-    def visible(self) -> dict[str, Item]:
-        """The messages whose text is all there, by id."""
-        return _visible(self.live)
 
-
-def _visible(live: list[Shown]) -> dict[str, Item]:
+def visible_in(live: list[Shown]) -> dict[str, Item]:
+    """The messages whose text is all there, by id."""
     return {shown.whole.id: shown.whole for shown in live if shown.whole}
 
 
+def live_messages(session: Session) -> list[Shown]:
+    """The messages that no summary stands for, shrunk as the view says."""
+    view, limit = session.view, session.limits.message
+    key = ("live", view.cut, view.stubbed, view.hidden, view.progress, repr(view.clips or limit))
+    if key not in session.loaded:
+        renderer = Renderer(view, session.settings.compaction, session.counter, limit)
+        session.loaded[key] = renderer.render(_with_added_tools(session, list(_unfolded(session))))
+    live: list[Shown] = session.loaded[key]
+    return live
+
+
 def lay_out(session: Session) -> Layout:
-    view, counter = session.view, session.counter
-    live = Renderer(view, session.settings.compaction, counter, session.limits.message).render(list(_unfolded(session)))
-    facts = session.facts.current(view.receipts) if session.facts and view.receipts else []
-    found = session.transcript.find([id_ for id_, _ in view.passages])
-    progress = session.summaries.progress()
-    texts = {
-        "summaries": blocks.summaries_block(session.summaries.shown()),
-        "notes": blocks.notes_block(session, _visible(live)),
-        "recalled": blocks.recalled_block(
-            [blocks.fact_line(fact) for fact in facts if fact],
-            [blocks.passage_line(found[id_], offset) for id_, offset in view.passages if id_ in found],
-        ),
-        "progress": blocks.progress_block(progress) if progress else "",
-    }
+    counter, live = session.counter, live_messages(session)
     parts = {
         "system": session.system_tokens,
         "tools": session.frame.tools,
-        "messages": sum(shown.tokens for shown in live),
+        "messages": sum(each.tokens for each in live),
     }
-    parts |= {name: counter.text(text) + MESSAGE_OVERHEAD if text else 0 for name, text in texts.items()}
+    parts |= dict.fromkeys(("summaries", "profile", "notes", "recalled", "progress"), 0)
+    sent = list(live)
 
-    messages = [shown.message for shown in live]
-    depths = [shown.depth for shown in live]
-    if progress:
-        at = next((at for at, depth in enumerate(depths) if depth >= progress.stop), len(depths))
-        messages.insert(at, HumanMessage(texts["progress"]))
-        depths.insert(at, -1)
-    if supplied := "\n".join(filter(None, (texts["notes"], texts["recalled"]))):
-        supplied = f"{blocks.PREAMBLE}\n{supplied}"
-        parts["notes" if texts["notes"] else "recalled"] += counter.text(blocks.PREAMBLE)
-        turn = session.branch.turn_start
-        at = next((at for at, depth in enumerate(depths) if depth == turn and role_of(messages[at]) == "user"), -1)
-        if at < 0:
-            messages.insert(0, HumanMessage(supplied))
-        else:
-            messages[at] = _prefixed(messages[at], supplied)
-    if texts["summaries"]:
-        messages.insert(0, HumanMessage(texts["summaries"]))
-    elif messages and (calls_of(messages[0]) or (view.cut and role_of(messages[0]) != "user")):
-        messages.insert(0, HumanMessage("[Start of conversation]"))  # Gemini wants a user's turn before any call
-        parts["messages"] += counter.message(messages[0])
-    return Layout(messages, parts, live, [receipt for receipt, fact in zip(view.receipts, facts, strict=False) if fact])
+    def insert(at: int, depth: int, text: str, part: str | None = None) -> None:
+        sent.insert(at, Shown(depth, HumanMessage(text), counter.text(text) + MESSAGE_OVERHEAD))
+        if part:
+            parts[part] += sent[at].tokens
+
+    def index_after(depth: int) -> int:
+        return bisect_right(sent, depth, key=lambda shown: shown.depth)
+
+    if progress := session.summaries.progress():
+        insert(index_after(progress.stop - 1), progress.stop - 1, blocks.progress_block(progress), "progress")
+    for supply in session.view.supplies:
+        if not (texts := _texts(session, supply)):
+            continue
+        text, depth = "\n".join([lines.PREAMBLE, *texts.values()]), supply["at"]
+        for name, block in texts.items():
+            parts[name] += counter.text(block)
+        parts[next(iter(texts))] += counter.text(lines.PREAMBLE) + MESSAGE_OVERHEAD
+        at = None if supply.get("after") else _request_at(session, sent, depth)
+        if at is not None:
+            sent[at] = replace(sent[at], message=_prefixed(sent[at].message, text), digest=None)
+            continue
+        at = index_after(depth if supply.get("after") else depth - 1)
+        while at and isinstance(sent[at - 1].message, SystemMessage):  # it has to come just before the reply
+            at -= 1
+        insert(at, depth, text)
+    if summaries := blocks.summaries_block(session.summaries.shown()):
+        insert(0, -1, summaries, "summaries")
+    elif sent and (calls_of(first := sent[0].message) or (session.view.cut and role_of(first) == "assistant")):
+        insert(0, -1, "[Start of conversation]", "messages")  # Gemini wants a user's turn before any call
+    return Layout(sent, live, parts)
+
+
+def _texts(session: Session, supply: Supply) -> dict[str, str]:
+    texts = {
+        "profile": lines.profile_block(session, supply),
+        "notes": note_lines.block(session, supply),
+        "recalled": lines.recalled_block(session, supply),
+    }
+    return {name: text for name, text in texts.items() if text}
+
+
+def _request_at(session: Session, sent: list[Shown], depth: int) -> int | None:
+    """Where the user's message of this depth stands. Outer middleware may have put others beside it, or left it out."""
+    first = bisect_left(sent, depth, key=lambda shown: shown.depth)
+    beside = takewhile(lambda at: sent[at].depth == depth, range(first, len(sent)))
+    users = [at for at in beside if role_of(sent[at].message) == "user"]
+    ids = [item.id for item in session.branch.span(depth, depth + 1)] if users[1:] else []
+    return next((at for at in users if sent[at].message.id in ids), users[0] if users else None)
 
 
 def _unfolded(session: Session) -> Iterator[Item]:
     """The live items that no progress note stands for, as outer middleware left them."""
     progress = session.summaries.progress()
     for item in session.transcript.live():
-        if progress and progress.start <= item.depth < progress.stop and item.role != "user":
-            continue
-        if item.depth not in session.overlay or _is_masked(session, item):
-            yield item
-            continue
-        for message in session.overlay[item.depth]:
-            yield replace(item, message=message, digest=digest_of(message), role=role_of(message))
+        if not (progress and progress.start <= item.depth < progress.stop and item.role != "user"):
+            yield from _overlaid(session, item)
+
+
+def _overlaid(session: Session, item: Item) -> Iterator[Item]:
+    if item.depth not in session.overlay or _is_masked(session, item):
+        yield item
+        return
+    for message in session.overlay[item.depth]:
+        yield replace(item, message=message, digest=digest_of(message), role=role_of(message))
+
+
+def _with_added_tools(session: Session, items: list[Item]) -> list[Item]:
+    """A system message that adds tools outlasts its turn's compaction, since the model would lose those tools."""
+    if not (session.view.cut or session.view.progress):
+        return items
+    depths = {item.depth for item in items}
+    gone = (item for item in session.branch.items if item.role == "system" or item.depth in session.overlay)
+    carried = [
+        each
+        for item in gone
+        if item.depth not in depths
+        for each in _overlaid(session, item)
+        if each.role == "system" and stays_system(each.message)
+    ]
+    at = next((at for at, item in enumerate(items) if item.role == "assistant"), len(items))
+    depth = items[max(at - 1, 0)].depth if items else session.view.cut
+    return [*items[:at], *(replace(item, depth=depth) for item in carried), *items[at:]]
 
 
 def _is_masked(session: Session, item: Item) -> bool:

@@ -6,23 +6,31 @@ from dataclasses import dataclass, replace
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_memory.context.exchanges import Exchange, exchanges
-from langgraph_memory.context.messages import Item, dumps, speech
+from langgraph_memory.context.messages import Item, dumps
 from langgraph_memory.context.policy import CompactionPolicy
 from langgraph_memory.context.prompt import shrink
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.context.view import View
+from langgraph_memory.providers import speech, stays_system, with_calls
 
 NO_RESULT = "[No result: this call did not finish.]"
 
 
 @dataclass(frozen=True, slots=True)
 class Shown:
-    """A message as it is sent. `depth` is its exchange's; `whole` is the original, if all its text is there."""
+    """A message as it is sent.
+
+    Attributes:
+        depth: Its depth, or for a tool result that of its call.
+        whole: The original, if all of its text is there.
+        digest: The original's digest, if it is sent unchanged.
+    """
 
     depth: int
     message: BaseMessage
     tokens: int
     whole: Item | None = None
+    digest: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +38,7 @@ class Renderer:
     view: View
     policy: CompactionPolicy
     counter: Counter
-    limit: int
+    limit: int  # for a message that the view has no limit for
 
     def render(self, items: Sequence[Item]) -> list[Shown]:
         shown: list[Shown] = []
@@ -68,7 +76,9 @@ class Renderer:
         return [Shown(last.depth, message, self.counter.message(message), replace(last, message=message))]
 
     def _plain(self, item: Item) -> Shown:
-        if item.role == "system":  # allowed only at the start
+        if item.role == "system" and stays_system(item.message):
+            return Shown(item.depth, item.message, self.counter.message(item.message, item.digest), item, item.digest)
+        if item.role == "system":  # most providers allow one only at the start
             return self._fit(item, HumanMessage(tagged("system_message", speech(item.message)), id=item.id))
         if not item.message.content or (isinstance(item.message.content, str) and item.message.content.isspace()):
             return self._fit(item, item.message.model_copy(update={"content": "[empty]"}))
@@ -79,9 +89,7 @@ class Renderer:
         assert isinstance(message, AIMessage)
         ids = [_unused(call["id"] or "call", used_ids) for call in exchange.calls]
         if any(new != call["id"] for new, call in zip(ids, exchange.calls, strict=True)):
-            message = shrink.with_calls(
-                message, [{**call, "id": new} for new, call in zip(ids, exchange.calls, strict=True)]
-            )
+            message = with_calls(message, [{**call, "id": new} for new, call in zip(ids, exchange.calls, strict=True)])
         stubbed = item.depth < self.view.stubbed
         if stubbed:
             spared = (*self.policy.keep_tools, *self.policy.thinking_tools)
@@ -100,10 +108,12 @@ class Renderer:
     def _fit(self, item: Item, message: BaseMessage, depth: int | None = None) -> Shown:
         tokens = self.counter.message(message, item.digest if message is item.message else None)
         whole = item.role in ("assistant", "system") or message.content is item.message.content
-        if tokens > self.limit:
-            message, whole = shrink.clip(message, item.id, self.limit, self.counter), False
+        limit = next((limit for start, limit in reversed(self.view.clips) if start <= item.depth), self.limit)
+        if tokens > limit:
+            message, whole = shrink.clip(message, item.id, limit, self.counter), False
             tokens = self.counter.message(message)
-        return Shown(item.depth if depth is None else depth, message, tokens, item if whole else None)
+        digest = item.digest if message is item.message else None
+        return Shown(item.depth if depth is None else depth, message, tokens, item if whole else None, digest)
 
 
 def _unused(id_: str, used: set[str]) -> str:

@@ -5,43 +5,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.context.messages import THINKING_BLOCKS, calls_of, dumps, speech
+from langgraph_memory.context.messages import calls_of, dumps
 from langgraph_memory.context.text import Counter
+from langgraph_memory.providers import is_opaque, speech, with_calls
 from langgraph_memory.tokens import CALL_BLOCKS, count_block, is_media
 
 _LONG = 200  # characters; a shorter result or argument is no larger than its stub
-
-
-def with_calls(message: AIMessage, calls: list[dict[str, Any]]) -> AIMessage:
-    """`message` with new ids or arguments for its calls, in each place where a provider's format repeats them."""
-    changes: dict[str, list[dict[str, Any]]] = {}
-    for old, new in zip(calls_of(message), calls, strict=True):
-        changes.setdefault(old["id"], []).append(new)
-
-    def rewrite(block: Any) -> Any:
-        if not isinstance(block, dict) or block.get("type") not in CALL_BLOCKS:
-            return block
-        key = "call_id" if "call_id" in block else "id"
-        if not changes.get(block.get(key, "")):
-            return block
-        call = changes[block[key]].pop(0)
-        forms = {"input": call["args"], "args": call["args"], "arguments": dumps(call["args"])}
-        kept = {name: forms.get(name, value) for name, value in block.items() if name != "partial_json"}
-        return kept | {key: call["id"]}
-
-    valid = len(message.tool_calls)
-    return message.model_copy(
-        update={
-            "content": message.content if isinstance(message.content, str) else list(map(rewrite, message.content)),
-            "tool_calls": calls[:valid],
-            "invalid_tool_calls": calls[valid:],
-            "additional_kwargs": {
-                name: value
-                for name, value in message.additional_kwargs.items()
-                if name not in ("tool_calls", "function_call")
-            },
-        }
-    )
 
 
 def _cut_arguments(
@@ -83,7 +52,7 @@ def clip(message: BaseMessage, id_: str, limit: int, counter: Counter) -> BaseMe
     cuttable: list[Any] = []
     left = 2 * limit
     for block in blocks:
-        if isinstance(block, dict) and block.get("type") in THINKING_BLOCKS + CALL_BLOCKS:
+        if is_opaque(block) or (isinstance(block, dict) and block.get("type") in CALL_BLOCKS):
             whole.append(block)
         elif _is_binary(block) and count_block(block) <= left:
             left -= count_block(block)

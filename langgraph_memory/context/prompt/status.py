@@ -29,7 +29,7 @@ class Status:
     """A thread as of its agent's latest prompt.
 
     Attributes:
-        parts: Tokens of the system prompt, tools, summaries, notes, recalled text, progress note and messages.
+        parts: Tokens of the system prompt, tools, summaries, profile, notes, recalled text, progress note and messages.
         trigger: The size at which the prompt is compacted.
         notes: How many there are (`count`), how many are always shown (`kept`), and the `limit`.
         summaries: The `id`, `level`, `writer` and number of `messages` of each one in the prompt.
@@ -97,16 +97,16 @@ def figures(session: Session, layout: Layout) -> dict[str, Any]:
     }
 
 
-def recorder(session: Session, layout: Layout) -> Callable[[Tx], None]:
+def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], None]:
     """The write that records this prompt as sent."""
     branch, status = session.branch, figures(session, layout)
     place = {"branch": branch.chain.branch, "depth": branch.chain.depth}
-    facts = session.transcript.in_view().get("facts", [])
     sent: positions.Sent = {
         "branch": branch.chain.branch,
         "depth": branch.chain.depth,
         "tokens": layout.tokens,
-        "facts": [each for each in facts if each in layout.receipts or each not in session.view.receipts],
+        "prefix": prefix,
+        "facts": session.transcript.in_view().get("facts", []),
     }
     branch.position.data |= {"status": status, "sent": sent, "frame": asdict(session.frame)}
     nested.leave(branch, session.notes.book)

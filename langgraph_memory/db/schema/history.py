@@ -16,11 +16,14 @@ messages = Table(
     Column("seq", Integer, primary_key=True, autoincrement=False),
     Column("id", Str, nullable=False),
     Column("digest", BigInteger, nullable=False),
-    Column("role", Str, nullable=False),  # user, assistant, tool, system; memory (our tools' results); note
+    Column(
+        "role", Str, nullable=False
+    ),  # user, assistant, tool, system; application, memory (our tools' results); note
     Column("turn", Str),  # id of the user's message that began its turn
     Column("origin", Str),  # the thread where it was said, if that is another
     Column("refs", Json),  # the facts, messages, notes and summaries that it was derived from
     Column("at", Double, nullable=False),
+    Column("prefix", BigInteger),  # for a reply, a digest of the prompt that it answered
     Column("body", LargeBinary, nullable=False),  # compressed JSON
     Index("lgm_messages_id", "thread", "id"),
     Index("lgm_messages_origin", "thread", "origin", "turn"),

@@ -12,8 +12,9 @@ from langgraph_memory.context.history.reader import Passage, Reader
 from langgraph_memory.context.history.summaries import Basis
 from langgraph_memory.context.messages import NOTE_TOOLS, READING_TOOLS, Refs, dumps, merge_refs
 from langgraph_memory.context.notes.editor import Editor, Stored, is_kept, note_line
-from langgraph_memory.context.prompt import blocks, status
+from langgraph_memory.context.prompt import status
 from langgraph_memory.context.prompt.layout import lay_out
+from langgraph_memory.context.prompt.lines import fact_line
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import escape, tagged
 from langgraph_memory.context.view import CONTEXT_KEY
@@ -121,7 +122,7 @@ def edit_note(call: Call) -> Outcome:
     text += "".join(f" Dropped note #{number} to make room." for number in editor.evicted)
     if not is_kept(note):
         return Outcome(text, changes=NOTES_KEY)
-    # The notes in the prompt stay fixed for the turn, and this one must be in every prompt from now on.
+    # The prompt gets the agent's edits with the next turn, but this note must be in every prompt from now on.
     return Outcome(f"{text}\n{tagged('notes', note_line(note))}", _note_refs(session, [note]), NOTES_KEY)
 
 
@@ -198,7 +199,7 @@ def memory_search(call: Call) -> Outcome:
     hits = call.turn.facts.search(call.args["query"], k=_PAGE) if call.turn.facts else ()
     if not hits:
         return Outcome("No facts found.")
-    lines = [call.session.counter.shorten(blocks.fact_line(hit.fact), call.allowance // 2) for hit in hits]
+    lines = [call.session.counter.shorten(fact_line(hit.fact), call.allowance // 2) for hit in hits]
     count = call.fitting("facts", lines)
     receipts = [dict(hit.receipt) for hit in hits[:count]]
     return Outcome(tagged("facts", "\n".join(lines[:count]), _PAST), {"facts": receipts})
@@ -217,7 +218,8 @@ def compress_context(call: Call) -> Outcome:
     seen = (0, session.branch.chain.depth)
     basis: Basis = {"refs": session.transcript.in_view(), "written": session.transcript.latest_reply}
     view.summaries.append(session.summaries.keep("turns", "agent", span, seen, text, **basis).ref)
-    view.fixed_at, view.recalled = session.branch.chain.depth, False
+    view.fixed_at = session.branch.chain.depth
+    call.turn.renew()
     return Outcome(f"{span[1] - span[0]} messages were replaced by your summary.", changes=CONTEXT_KEY)
 
 

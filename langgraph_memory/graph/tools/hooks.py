@@ -1,6 +1,5 @@
 """Running a tool call: not if the turn was asked to stop, and with this agent's facts as the current ones."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +14,7 @@ from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.parts import calling_rule
 from langgraph_memory.run_scope import thread_id
+from langgraph_memory.waiting import off_loop
 
 Result = ToolMessage | Command[Any]
 STOPPED = "Stopped by user."
@@ -35,7 +35,7 @@ class ToolHooks:
     ) -> Result:
         """For `ToolNode(awrap_tool_call=…)`."""
         with _scoped(self._binding):
-            return await asyncio.to_thread(_refusal, self._binding, request) or await handler(request)
+            return await off_loop(_refusal, self._binding, request) or await handler(request)
 
 
 @contextmanager

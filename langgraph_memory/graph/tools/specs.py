@@ -1,6 +1,5 @@
 """The agent's tools: their schemas, which every model call pays for, and how a call reaches its handler."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from langgraph_memory.graph.tools import handlers
 from langgraph_memory.graph.tools.arguments import schema
 from langgraph_memory.graph.tools.handlers import Call, Outcome
 from langgraph_memory.graph.turn import Turn
+from langgraph_memory.waiting import off_loop
 
 _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "note_add": (
@@ -64,6 +64,6 @@ def _tool(binding: Binding, name: str) -> BaseTool:
         return Command(update={**update, binding.options.messages_key: [message]}) if update else message
 
     async def arun(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage | Command[Any]:
-        return await asyncio.to_thread(run, runtime, **arguments)
+        return await off_loop(run, runtime, **arguments)
 
     return StructuredTool(name=name, description=description, args_schema=schema(name), func=run, coroutine=arun)

@@ -1,0 +1,39 @@
+"""Noticing that a prompt no longer extends the one that an earlier reply answered.
+
+Some of a reply is valid only while everything before it stays the same: Claude's thinking, and the response id from
+which OpenAI continues a conversation that it stores. History records a digest of the prompt with each reply. Where the
+digest of the messages now before a reply is another, or none was recorded, those parts are left out. So a rewrite of
+any cause is handled alike, be it ours or the application's.
+"""
+
+from dataclasses import replace
+from hashlib import blake2b
+
+from langchain_core.messages import AIMessage
+
+from langgraph_memory.context.history import store
+from langgraph_memory.context.prompt.layout import Layout
+from langgraph_memory.context.session import Session
+from langgraph_memory.providers import is_bound, unbound
+
+
+def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
+    """The layout without what a rewrite has spoiled, and the digest to record with its reply."""
+    branch, counter, sent, parts = session.branch, session.counter, list(layout.sent), dict(layout.parts)
+    bound = {shown.message.id for shown in sent if isinstance(shown.message, AIMessage) and is_bound(shown.message)}
+    ids = [id_ for id_ in bound if id_]
+    recorded = branch.db.read(lambda tx: store.prefixes(tx, branch.thread.id, ids)) if ids else set()
+    lead = [counter.fingerprint(item.message, item.digest) for item in branch.lead]
+    running = blake2b(repr([session.frame.digest, lead]).encode(), digest_size=8)
+
+    def so_far() -> int:
+        return int.from_bytes(running.digest(), signed=True)
+
+    for at, shown in enumerate(sent):
+        reply = shown.message
+        if reply.id in bound and isinstance(reply, AIMessage) and (reply.id, so_far()) not in recorded:
+            reply = unbound(reply)
+            sent[at] = replace(shown, message=reply, tokens=counter.message(reply), digest=None)
+            parts["messages"] += sent[at].tokens - shown.tokens
+        running.update(counter.fingerprint(reply, sent[at].digest).to_bytes(8, signed=True))
+    return Layout(sent, layout.live, parts), so_far()

@@ -1,0 +1,6 @@
+"""Choosing what memory shows the model: the profile, and what bears on the request."""
+
+from langgraph_memory.recall.choosing import choose
+from langgraph_memory.recall.values import Need, Recalled, Sources
+
+__all__ = ["Need", "Recalled", "Sources", "choose"]
