@@ -80,7 +80,8 @@ def hold(tx: Tx, *where: ColumnElement[bool]) -> list[Thread]:
 
     This locks rows, because Postgres has room for only a few thousand of the named locks that `lock` takes.
     """
-    return [Thread(*row) for row in tx.execute(_ROWS.where(*where).order_by(threads.c.name).with_for_update())]
+    rows = tx.execute(_ROWS.where(*where).order_by(threads.c.name).with_for_update())
+    return [Thread(**row._mapping) for row in rows]
 
 
 def owned_by(tx: Tx, user: str) -> list[str]:
