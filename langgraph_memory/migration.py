@@ -19,6 +19,7 @@ from langgraph_memory.db.database import Database, Location
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
+from langgraph_memory.db.sqlite import Sqlite
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts.indexing.indexer import Indexer
@@ -63,7 +64,7 @@ def migrate(
     report = progress or (lambda *_: None)
     with closing(db):
         with bulk_copy.snapshot(folder) as rows:
-            spec = IndexSpec.read(Tx(rows.connection, db.backend, writes=False))
+            spec = IndexSpec.read(Tx(Sqlite(folder).link(rows.connection), db.backend, writes=False))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
             if spec and spec.store == EmbeddedStore.kind:
                 vectors.reach(None)  # without pgvector, fail before the long part

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,9 +21,22 @@ T = TypeVar("T")
 _IDLE_SECONDS = 10
 _Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]
 _idle: list[_Inbox] = []  # one for each idle thread; `append`, `pop` and `remove` are atomic
+_resets: WeakKeyDictionary[object, Callable[[Any], object]] = WeakKeyDictionary()
+
+
+def after_fork(method: Any) -> None:
+    """Call a bound method in each forked child, to replace locks and work that belong to the parent's threads."""
+    _resets[method.__self__] = method.__func__
+
+
+def _in_child() -> None:
+    _idle.clear()
+    for owner, reset in list(_resets.items()):
+        reset(owner)
+
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_in_child)
 
 
 def start(function: Callable[[], T]) -> Future[T]:

@@ -21,8 +21,9 @@ from langgraph_memory.checkpoint import chunks
 from langgraph_memory.checkpoint.cache import Cache, Known
 from langgraph_memory.checkpoint.codec import JOIN, RUN, SMALL, Codec, Piece, damaged, is_encrypted, main_text
 from langgraph_memory.db import Tx, batches, upsert
-from langgraph_memory.db.driver import Statement
+from langgraph_memory.db.driver import Reply, Statement
 from langgraph_memory.db.schema.checkpoints import blobs, vaults
+from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.threads import Thread
 
 Node = int | Piece
@@ -38,8 +39,9 @@ def _among(query: Any, column: ColumnElement[Any]) -> dict[int, Statement]:
 _INLINE = 64  # bytes; a shorter value stays in its parent, since a row's keys would take more space
 _MINE = blobs.c.thread == bindparam("thread")
 _NUMBERED = blobs.c.number.in_(bindparam("numbers", expanding=True))
-_TOP = select(func.max(blobs.c.number)).where(_MINE).scalar_subquery()
-_VAULT = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == bindparam("thread"))
+NAMED = select(threads.c.id).where(threads.c.name == bindparam("name")).scalar_subquery()
+_TOP = select(func.max(blobs.c.number)).where(blobs.c.thread == NAMED).scalar_subquery()
+_VAULT = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == NAMED)
 _SET_VAULT = upsert(vaults, replace=["epoch", "secret"])
 _PUT = upsert(blobs, replace=["digest", "data"])
 _DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
@@ -52,6 +54,11 @@ _NUMBERS = select(blobs.c.number).where(_MINE)
 _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 
 
+def ask_vault(tx: Tx, thread: str) -> Reply:
+    """Ask early for what a `Vault` reads first, so that it shares a round trip with the thread's row."""
+    return tx.ask(_VAULT, {"name": thread})
+
+
 class Vault:
     """Reads and writes one thread's blobs within one transaction. The cache is updated only after the commit.
 
@@ -59,7 +66,9 @@ class Vault:
     cached blobs only while the epoch is the one that it cached them under.
     """
 
-    def __init__(self, tx: Tx, thread: Thread, codec: Codec, cache: Cache, *, read_only: bool = False) -> None:
+    def __init__(
+        self, tx: Tx, thread: Thread, codec: Codec, cache: Cache, *, read_only: bool = False, asked: Reply | None = None
+    ) -> None:
         self.tx, self.thread, self.codec = tx, thread, codec
         self._cache = cache
         self._key = {"thread": thread.id}
@@ -68,7 +77,7 @@ class Vault:
         self._found: dict[Piece, int] = {}
         self._new: dict[Piece, tuple[int, Node]] = {}
 
-        epoch, sealed, top = next(iter(tx.rows(_VAULT, self._key)), (None, b"", None))
+        epoch, sealed, top = next(iter((asked or ask_vault(tx, thread.name)).rows), (None, b"", None))
         self._sealed: bytes = sealed
         self._top: int = top or 0
         if tx.writes and not read_only and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
@@ -81,6 +90,8 @@ class Vault:
         if known is None or known.stamp != stamp or (tx.writes and known.top > self._top):
             known = Known(stamp, codec.unseal(self._sealed) if self._sealed else b"")
         self._known = known
+        # Blobs are numbered from 1, so a cache that has `top` of them has them all.
+        self._all_known = not self._top or (known.top == self._top and len(known.contents) == self._top)
         tx.after_commit.append(lambda: cache.keep(thread.id, known, self._learnt))
 
     def store(self, pieces: Sequence[Piece], replace: Mapping[int, Piece] | None = None) -> list[Node]:
@@ -95,7 +106,8 @@ class Vault:
             nodes = [self._node(piece) for piece in pieces]
             changed = {content: self._layout(content) for content in (replace or {}).values()}
             digests = {self._digest(content): content for content in self._new}
-            found = {digests[digest]: number for digest, number in self._select(_FIND, [*digests] if self._top else [])}
+            unsure = [] if self._all_known else [*digests]
+            found = {digests[digest]: number for digest, number in self._select(_FIND, unsure)}
             if not found:
                 break
             self._found |= found

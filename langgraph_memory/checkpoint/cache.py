@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from langgraph_memory.checkpoint.codec import Piece
+from langgraph_memory.waiting import after_fork
 
 LIMIT = 64 * 2**20
 _ENTRY_BYTES, _THREAD_BYTES = 200, 1000
@@ -31,6 +32,10 @@ class Cache:
     """Holds up to `LIMIT` bytes, and drops the least recently used threads first."""
 
     def __init__(self) -> None:
+        self._reset()
+        after_fork(self._reset)
+
+    def _reset(self) -> None:
         self._threads: OrderedDict[int, Known] = OrderedDict()
         self._lock = threading.Lock()
         self.size = 0

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from langgraph_memory.db import Tx
 from langgraph_memory.db.threads import Thread
+from langgraph_memory.waiting import after_fork
 
 Held = tuple[str, Callable[[], None]]  # the id of the checkpoint that a write belongs to, and the write
 
@@ -21,6 +22,10 @@ class Readers:
 
     def __init__(self) -> None:
         self._held: OrderedDict[tuple[int, int], list[Held]] = OrderedDict()
+        self._new_lock()
+        after_fork(self._new_lock)
+
+    def _new_lock(self) -> None:
         self._lock = threading.Lock()
 
     def add(self, thread: Thread) -> None:

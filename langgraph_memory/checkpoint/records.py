@@ -8,10 +8,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, writes_sort_key
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.checkpoint.blobs import Node, Vault, frozen
+from langgraph_memory.checkpoint.blobs import NAMED, Node, Vault, frozen
 from langgraph_memory.checkpoint.codec import Codec, Piece
-from langgraph_memory.db import upsert
-from langgraph_memory.db.driver import Statement
+from langgraph_memory.db import Tx, upsert
+from langgraph_memory.db.driver import Reply, Statement
 from langgraph_memory.db.schema.checkpoints import checkpoints, writes
 
 _C, _W = checkpoints.c, writes.c
@@ -26,9 +26,15 @@ _PUT = upsert(checkpoints, replace=["parent", "run", "data"])
 _ALL_TASKS = select(_W.ns, _W.checkpoint, _W.task, _W.data).where(_W.thread == bindparam("thread"))
 _TASKS = _ALL_TASKS.where(_W.ns == bindparam("ns"), _W.checkpoint == bindparam("id"))
 _TASKS_OF_SOME = _ALL_TASKS.where(_W.ns == bindparam("ns"), _W.checkpoint.in_(bindparam("ids", expanding=True)))
-_TASK = _TASKS.where(_W.task == bindparam("task"))
-_ADD_TASK = upsert(writes)
 _PUT_TASK = upsert(writes, replace=["data"])
+
+# These name the thread, so they can be sent before its row has been read.
+_NAMED = select(*_ALL.selected_columns).where(_C.thread == NAMED, _C.ns == bindparam("ns"))
+_NAMED_ONE, _NAMED_LATEST = _NAMED.where(_C.id == bindparam("id")), _NAMED.order_by(_C.id.desc()).limit(1)
+_NAMED_TASKS = select(*_ALL_TASKS.selected_columns).where(_W.thread == NAMED, _W.ns == bindparam("ns"))
+_TASKS_OF_ONE = _NAMED_TASKS.where(_W.checkpoint == bindparam("id"))
+_TASKS_OF_LATEST = _NAMED_TASKS.where(_W.checkpoint == _NAMED_LATEST.with_only_columns(_C.id).scalar_subquery())
+_TASK = _TASKS_OF_ONE.where(_W.task == bindparam("task"))
 
 
 @dataclass(slots=True)
@@ -71,6 +77,18 @@ def get(vault: Vault, ns: str, id_: str | None) -> CheckpointRow | None:
     return found[0] if found else None
 
 
+def ask(tx: Tx, thread: str, ns: str, id_: str | None) -> tuple[Reply, Reply]:
+    """Ask for the checkpoint with this id, or else the latest, and for its writes. `load_asked` takes the replies."""
+    params = {"name": thread, "ns": ns, "id": id_}
+    found = tx.ask(_NAMED_ONE if id_ else _NAMED_LATEST, params)
+    return found, tx.ask(_TASKS_OF_ONE if id_ else _TASKS_OF_LATEST, params)
+
+
+def ask_task(tx: Tx, thread: str, ns: str, checkpoint: str, task: str) -> Reply:
+    """Ask for what a task has written before. `add_task` takes the reply."""
+    return tx.ask(_TASK, {"name": thread, "ns": ns, "id": checkpoint, "task": task})
+
+
 def some(vault: Vault, ns: str, ids: Sequence[str]) -> list[CheckpointRow]:
     return _records(vault, _SOME, ns=ns, ids=ids)
 
@@ -86,12 +104,16 @@ def every(vault: Vault) -> list[CheckpointRow]:
 
 def _select(vault: Vault, query: Statement, params: dict[str, Any]) -> Sequence[Sequence[Any]]:
     params["thread"] = vault.thread.id
-    return vault.tx.execute(query, params).all() if "ids" in params else vault.tx.rows(query, params)
+    return vault.tx.rows(query, params)
 
 
 def _records(vault: Vault, query: Statement, **params: Any) -> list[CheckpointRow]:
+    return _decode_records(vault, _select(vault, query, params))
+
+
+def _decode_records(vault: Vault, rows: Iterable[Sequence[Any]]) -> list[CheckpointRow]:
     records = []
-    for ns, id_, parent, run, data in _select(vault, query, params):
+    for ns, id_, parent, run, data in rows:
         header, metadata, values = vault.codec.unseal(data)
         records.append(CheckpointRow(ns, id_, parent, run, header, metadata, {k: frozen(v) for k, v in values.items()}))
     return records
@@ -106,9 +128,13 @@ def every_task(vault: Vault) -> list[Task]:
 
 
 def _tasks(vault: Vault, query: Statement, **params: Any) -> list[Task]:
+    return _decode_tasks(vault, _select(vault, query, params))
+
+
+def _decode_tasks(vault: Vault, rows: Iterable[Sequence[Any]]) -> list[Task]:
     return [
         Task(ns, checkpoint, id_, [Write(*write) for write in frozen(vault.codec.unseal(data))])
-        for ns, checkpoint, id_, data in _select(vault, query, params)
+        for ns, checkpoint, id_, data in rows
     ]
 
 
@@ -133,16 +159,13 @@ def save_task(vault: Vault, task: Task) -> None:
     vault.tx.run(_PUT_TASK, _task_row(vault, task))
 
 
-def add_task(vault: Vault, task: Task) -> None:
+def add_task(vault: Vault, task: Task, earlier: Reply) -> None:
     """Store a task's writes, whose values are nodes.
 
     If the task has written before, LangGraph's special writes, such as errors and interrupts, replace the earlier ones.
     Ordinary writes keep their first value.
     """
-    if vault.tx.run(_ADD_TASK, _task_row(vault, task)):
-        return
-    (stored,) = _tasks(vault, _TASK, ns=task.ns, id=task.checkpoint, task=task.id)
-    merged = {write.idx: write for write in stored.writes}
+    merged = {write.idx: write for stored in _decode_tasks(vault, earlier.rows) for write in stored.writes}
     merged |= {write.idx: write for write in task.writes if write.idx < 0 or write.idx not in merged}
     save_task(vault, Task(task.ns, task.checkpoint, task.id, list(merged.values())))
 
@@ -177,7 +200,14 @@ def load(vault: Vault, records: Sequence[CheckpointRow]) -> list[Loaded]:
     """Fetch the values and writes of checkpoints that share a namespace."""
     if not records:
         return []
-    written = tasks(vault, records[0].ns, [record.id for record in records])
+    return _load(vault, records, tasks(vault, records[0].ns, [record.id for record in records]))
+
+
+def load_asked(vault: Vault, found: Reply, written: Reply) -> list[Loaded]:
+    return _load(vault, _decode_records(vault, found.rows), _decode_tasks(vault, written.rows))
+
+
+def _load(vault: Vault, records: Sequence[CheckpointRow], written: Sequence[Task]) -> list[Loaded]:
     loaded = []
     for record in records:
         pending = in_order(task for task in written if task.checkpoint == record.id)

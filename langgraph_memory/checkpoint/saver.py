@@ -27,7 +27,7 @@ from sqlalchemy import select
 
 from langgraph_memory.budgets import Accounts, Ledger
 from langgraph_memory.checkpoint import delta, listing, records, upkeep
-from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.blobs import Vault, ask_vault
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.commits import Commits
@@ -35,6 +35,7 @@ from langgraph_memory.checkpoint.guard import Readers
 from langgraph_memory.checkpoint.records import CheckpointRow, Loaded, Task, Write
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
+from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
@@ -96,12 +97,12 @@ class JournalSaver(BaseCheckpointSaver[str]):
         (name, ns), user = _address(config), named_user(config)
 
         def read(tx: Tx) -> builtins.list[Loaded]:
+            asked = records.ask(tx, name, ns, get_checkpoint_id(config))
             if not (vault := self._open(tx, name, user)):
                 return []
             if vault.thread.guard and not ns:
                 self._readers.add(vault.thread)
-            record = records.get(vault, ns, get_checkpoint_id(config))
-            return records.load(vault, [record] if record else [])
+            return records.load_asked(vault, *asked)
 
         found = self._db.read(read)
         return found[0].build(self._codec) if found else None
@@ -186,7 +187,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         begins = not ns and (metadata.get("source") in ("input", "update") or START in new_versions or not parent)
 
         def write(tx: Tx) -> None:
-            thread = threads.acquire(tx, name)
+            thread, open_vault = self._acquire(tx, name, self._commits.last_vault(tx, name))
             user, record = named_user(config), given
             threads.check_user(thread, user)
             if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
@@ -203,9 +204,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
                     key: codec.split(erased.on_write(value)) for key, value in checkpoint["channel_values"].items()
                 }
                 record = replace(record, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, erased.apply)))
-            vault = self._vault(tx, thread)
+            vault = open_vault(thread)
             nodes = vault.store([*record.values.values()])
             records.save(vault, replace(record, values=dict(zip(record.values, nodes, strict=True))))
+            self._commits.keep_vault(vault)
             self._readers.release(tx, thread, record.id)
 
         self._commits.write(name, write)
@@ -223,19 +225,23 @@ class JournalSaver(BaseCheckpointSaver[str]):
         given = [codec.split(value) for _, value in writes]
 
         def write(tx: Tx) -> None:
-            thread = threads.acquire(tx, name)
+            last = self._commits.last_vault(tx, name)
+            threads.lock(tx, name)
+            earlier = records.ask_task(tx, name, ns, checkpoint, task_id)
+            thread, open_vault = self._acquire(tx, name, last)
             if thread.closed:
                 self._readers.hold(thread, checkpoint, partial(self._db.write, write))
                 return
             thread = threads.admit(tx, thread, named_user(config))
             erased = threads.redaction(tx, thread)
-            vault = self._vault(tx, thread)
+            vault = open_vault(thread)
             nodes = vault.store([codec.split(erased.on_write(value)) for _, value in writes] if erased else given)
             entries: dict[int, Write] = {}
             for position, ((channel, _), node) in enumerate(zip(writes, nodes, strict=True)):
                 idx = WRITES_IDX_MAP.get(channel, position)
                 entries[idx] = Write(idx, task_path, channel, node)
-            records.add_task(vault, Task(ns, checkpoint, task_id, [*entries.values()]))
+            records.add_task(vault, Task(ns, checkpoint, task_id, [*entries.values()]), earlier)
+            self._commits.keep_vault(vault)
 
         if writes:
             self._commits.write(name, write)
@@ -351,13 +357,24 @@ class JournalSaver(BaseCheckpointSaver[str]):
             self._last_codec = Codec(self.serde)
         return self._last_codec
 
-    def _vault(self, tx: Tx, thread: Thread) -> Vault:
-        return Vault(tx, thread, self._codec, self._cache)
+    def _vault(self, tx: Tx, thread: Thread, asked: Reply | None = None) -> Vault:
+        return Vault(tx, thread, self._codec, self._cache, asked=asked)
+
+    def _acquire(self, tx: Tx, name: str, last: Vault | None) -> tuple[Thread, Callable[[Thread], Vault]]:
+        """Lock and read a thread. Also give a function that opens its vault with no further round trip."""
+        if last and last.codec is self._codec:
+            return last.thread, lambda thread: last if thread is last.thread else self._vault(tx, thread)
+        threads.lock(tx, name)
+        asked = ask_vault(tx, name)
+        thread = threads.acquire(tx, name)
+        # Lifting a guard may open a vault of its own first, which makes that reply stale.
+        return thread, partial(self._vault, tx, asked=None if thread.guard else asked)
 
     def _open(self, tx: Tx, name: str, user: str | None) -> Vault | None:
+        asked = ask_vault(tx, name)
         if thread := threads.find(tx, name):
             threads.check_user(thread, user)
-            return self._vault(tx, thread)
+            return self._vault(tx, thread, asked)
         return None
 
     def _change(self, thread_id: str, work: Callable[[Tx, Thread], object]) -> None:

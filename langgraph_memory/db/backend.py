@@ -7,26 +7,25 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
+from langgraph_memory.db.driver import Link
 from langgraph_memory.errors import StorageError
 
 
 class Backend(ABC):
-    """One kind of database. Engines are in autocommit mode; `Database` begins and ends transactions itself."""
+    """One kind of database. Engines are in autocommit mode; a `Link` begins and ends transactions itself."""
 
     label: str  # the location, safe to show
     folder: Path | None = None
-    begin_read: str
-    begin_write: str
+    most_connections = float("inf")
 
     @abstractmethod
     def engine(self) -> Engine: ...
 
     @abstractmethod
-    def lock(self, connection: Connection, name: str) -> None:
-        """Hold a named lock until the write transaction ends."""
+    def link(self, connection: Connection) -> Link: ...
 
     @abstractmethod
-    def now(self, connection: Connection) -> float:
+    def now(self, link: Link) -> float:
         """Seconds since the epoch, by the clock that all processes share."""
 
     @abstractmethod
@@ -38,17 +37,11 @@ class Backend(ABC):
 
     @abstractmethod
     def prepare(self, connection: Connection) -> None:
-        """Set up a database whose format has been accepted."""
+        """Set up a database whose format has been accepted. No transaction is open."""
 
     @abstractmethod
     def scrub(self, connection: Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
-
-    def set_synced(self, connection: Connection, synced: bool) -> None:  # noqa: B027
-        """Set whether the next commit waits for the disk.
-
-        On a database server it always does, since clients keep running after the server crashes.
-        """
 
     def writing(self) -> AbstractContextManager[object]:
         """A context manager that is held around each write transaction."""

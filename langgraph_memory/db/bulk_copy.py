@@ -80,7 +80,7 @@ def snapshot(folder: Path) -> Iterator[Snapshot]:
     engine = backend.engine()
     try:
         with engine.connect() as connection:
-            connection.exec_driver_sql(backend.begin_read)
+            connection.exec_driver_sql("BEGIN")
             version = format.stored_version(connection, backend.label)
             if not version:
                 raise missing

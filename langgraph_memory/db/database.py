@@ -7,72 +7,92 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable
+from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Compiled, Statement, send
+from langgraph_memory.db.driver import Link, Reply, Result, SnapshotLost, Statement
+from langgraph_memory.db.pool import Pool
 from langgraph_memory.db.postgres import Postgres
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
+from langgraph_memory.db.statements import Params, kept_plan, plan_of
 from langgraph_memory.errors import InvalidInputError
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _RETRY_SECONDS = 20
-_COMPILED: dict[tuple[Statement, str], Compiled] = {}
 
 
 class Tx:
-    """One transaction."""
+    """One transaction.
 
-    def __init__(self, connection: Connection, backend: Backend, writes: bool) -> None:
-        self.connection = connection
+    On Postgres a statement is sent only when its result is read, or a later one's, or at the commit. So submit the
+    queries that do not depend on each other before reading any of them, and they share one round trip. It follows that
+    a statement's error may be raised by a later call.
+
+    Attributes:
+        statements: How many statements have been submitted so far.
+    """
+
+    def __init__(self, link: Link, backend: Backend, writes: bool) -> None:
         self.writes = writes
         self.after_commit: list[Callable[[], object]] = []
+        self.statements = 0
+        self.dialect = link.dialect
+        self._link = link
         self._backend = backend
         self._locks: set[str] = set()
 
-    def execute(
-        self, statement: Executable, params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
-    ) -> CursorResult[Any]:
-        return self.connection.execute(statement, params)
+    @property
+    def connection(self) -> Connection:
+        """SQLAlchemy's own connection, for changing the schema. Getting it can cost a round trip."""
+        self.statements += 1
+        return self._link.direct()
 
-    def execute_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+    def execute(self, statement: Executable, params: Params | Sequence[Params] | None = None) -> Result:
+        """Run `statement`, once for each set of parameters if there are several."""
+        sets = [params] if isinstance(params, Mapping) else params or [{}]
+        if (plan := plan_of(statement, self.dialect, sets[0])) is None:
+            return cast(Result, self.connection.execute(statement, params))
+        self.statements += 1
+        return Result(plan, [self._link.submit(*plan.bind(statement, each), plan) for each in sets])
+
+    def execute_each(self, statement: Executable, rows: Sequence[Params]) -> None:
         """Run `statement` once for each row, of which there may be none."""
         if rows:
-            self.connection.execute(statement, rows)
+            self.execute(statement, rows)
 
-    def rows(self, statement: Statement, params: Mapping[str, Any]) -> list[Sequence[Any]]:
-        """A faster `execute` that returns plain tuples, for a frequent query.
+    def ask(self, statement: Statement, params: Params) -> Reply:
+        """A faster `execute` for a frequent statement, whose reply has `rows` that are plain tuples.
 
-        The statement is compiled once and kept, so build it at import. It cannot have an IN list of variable length.
+        The statement is compiled once and kept, so build it at import.
         """
-        return self._compiled(statement).fetch(self.connection, params)
+        plan = kept_plan(statement, self.dialect, params)
+        self.statements += 1
+        return self._link.submit(*plan.bind(statement, params), plan)
 
-    def run(self, statement: Statement, *rows: Mapping[str, Any]) -> int:
-        """Run an `upsert` once for each row, compiled as in `rows`. Return the number of rows written."""
-        if not rows:
-            return 0
-        compiled = self._compiled(statement)
-        return int(send(self.connection, compiled.sql, [compiled.bind(row) for row in rows])[0].rowcount)
+    def rows(self, statement: Statement, params: Params) -> list[Sequence[Any]]:
+        """`ask`, and wait for the rows."""
+        return list(self.ask(statement, params).rows)
 
-    def _compiled(self, statement: Statement) -> Compiled:
-        key = (statement, self.connection.dialect.name)
-        return _COMPILED.get(key) or _COMPILED.setdefault(key, Compiled(statement, self.connection.dialect))
+    def run(self, statement: Statement, *rows: Params) -> None:
+        """`ask` once for each row, as for an `upsert`, and wait for nothing."""
+        for row in rows:
+            self.ask(statement, row)
 
     def lock(self, name: str) -> None:
-        """Hold a named lock until the transaction ends. Take it before reading the rows that it protects."""
+        """Hold a named lock from the next statement on. Take it before reading the rows that it protects."""
         if name not in self._locks:
-            self._backend.lock(self.connection, name)
+            self._link.lock(name)
             self._locks.add(name)
 
     def now(self) -> float:
-        """Seconds since the epoch, by the database's clock."""
-        return self._backend.now(self.connection)
+        """Seconds since the epoch, by the database's clock. It waits for any lock that was asked for."""
+        return self._backend.now(self._link)
 
 
 class Database:
@@ -84,7 +104,7 @@ class Database:
 
     def __init__(self, location: Location) -> None:
         self.backend = _backend(location)
-        self._engine: Engine | None = None
+        self._pool: Pool | None = None
         self._pid = os.getpid()
         self._opening = threading.Lock()
         self._current = threading.local()
@@ -92,7 +112,7 @@ class Database:
 
     @property
     def is_open(self) -> bool:
-        return self._engine is not None
+        return self._pool is not None
 
     def __repr__(self) -> str:
         return f"Database({self.backend.label!r})"
@@ -106,14 +126,13 @@ class Database:
         """Whether there is a memory here. Unlike any other use, this creates no folder and no table."""
         if self.backend.folder is not None:
             return (self.backend.folder / FILE_NAME).is_file()
-        engine = self.backend.engine()
+        pool = Pool(self.backend)
         try:
-            with engine.connect() as connection:
-                return format.stored_version(connection, self.backend.label) > 0
+            return self._version(pool) > 0
         except DBAPIError as error:
             raise self.backend.explain(error) from None
         finally:
-            engine.dispose()
+            pool.close()
 
     def read(self, work: Callable[[Tx], T]) -> T:
         """Run `work` on one consistent snapshot."""
@@ -131,16 +150,18 @@ class Database:
         """Remove deleted rows' bytes from the files. Return False if a reader blocked that, so it must be retried."""
 
         def attempt() -> bool:
-            with self._open().connect() as connection, self.backend.writing():
-                return self.backend.scrub(connection)
+            pool = self._open()
+            with self.backend.writing():
+                return _outside_transaction(pool, self.backend.scrub)
 
         return self._retrying(attempt)
 
     def close(self) -> None:
+        self._notice_fork()
         with self._opening:
-            if self._engine is not None:
-                self._engine.dispose(close=self._pid == os.getpid())
-                self._engine = None
+            if self._pool is not None:
+                self._pool.close()
+                self._pool = None
 
     def _transact(self, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> T:
         if outer := getattr(self._current, "tx", None):
@@ -163,61 +184,78 @@ class Database:
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, 1)
 
-    def _attempt(self, engine: Engine, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
-        with self.backend.writing() if writes else nullcontext(), engine.connect() as connection:
-            tx = self._current.tx = Tx(connection, self.backend, writes)
-            committing = False
+    def _attempt(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
+        with self.backend.writing() if writes else nullcontext():
+            link = pool.take()
             try:
-                if writes:
-                    self.backend.set_synced(connection, synced)
-                send(connection, self.backend.begin_write if writes else self.backend.begin_read)
-                result = work(tx)
-                committing = writes
-                send(connection, "COMMIT")
-            except BaseException as error:
-                if not connection.invalidated:
-                    _roll_back(connection)
-                elif committing and isinstance(error, DBAPIError):
-                    # The commit may have landed, so running the work again could double it.
+                try:
+                    return self._run(link, work, writes, synced, origin=getattr(work, "__code__", type(work)))
+                except SnapshotLost:
+                    return self._run(link, work, writes, synced, origin=None)
+            except DBAPIError as error:
+                if error.connection_invalidated:
+                    pool.drop_idle()  # they have probably been lost as well
+                if link.in_doubt:  # running the work again could double it
                     raise self.backend.explain(error) from None
                 raise
             finally:
-                self._current.tx = None
-            return result, tx
+                pool.give(link)
 
-    def _open(self) -> Engine:
-        if self._pid != os.getpid():
-            self._opening = threading.Lock()
-            self.close()
-            self._pid = os.getpid()
-        with self._opening:
-            if self._engine is not None:
-                return self._engine
-            engine = self.backend.engine()
+    def _run(self, link: Link, work: Callable[[Tx], T], writes: bool, synced: bool, origin: object) -> tuple[T, Tx]:
+        tx = self._current.tx = Tx(link, self.backend, writes)
+        try:
+            link.begin(writes=writes, synced=synced, origin=origin)
+            result = work(tx)
+            link.commit()
+        except BaseException:
             try:
-                self._migrate(engine)
+                link.roll_back()
+            except Exception:
+                link.close()  # That rolls back too. The caller gets the original error, not this one.
+            raise
+        finally:
+            self._current.tx = None
+        return result, tx
+
+    def _notice_fork(self) -> None:
+        if self._pid != os.getpid():
+            self._opening, self._pool, self._pid = threading.Lock(), None, os.getpid()
+
+    def _open(self) -> Pool:
+        self._notice_fork()
+        if pool := self._pool:
+            return pool
+        with self._opening:
+            if self._pool is not None:
+                return self._pool
+            pool = Pool(self.backend)
+            try:
+                version = self._version(pool)
+                _outside_transaction(pool, self.backend.prepare)
+                if version < format.FORMAT:
+                    self._attempt(pool, self._upgrade, writes=True)
             except BaseException:
-                engine.dispose()
+                pool.close()
                 raise
-            self._engine = engine
+            self._pool = pool
         for callback in self.on_open:
             callback()
-        return engine
+        return pool
 
-    def _migrate(self, engine: Engine) -> None:
-        with engine.connect() as connection:
-            version = format.stored_version(connection, self.backend.label)
-            self.backend.prepare(connection)
-        if version < format.FORMAT:
-            self._attempt(engine, lambda tx: format.upgrade(tx.connection, self.backend), writes=True)
+    def _version(self, pool: Pool) -> int:
+        return self._attempt(pool, lambda tx: format.stored_version(tx.connection, self.backend.label), False)[0]
+
+    def _upgrade(self, tx: Tx) -> None:
+        tx.lock("migration")
+        format.upgrade(tx.connection, self.backend.label)
 
 
-def _roll_back(connection: Connection) -> None:
+def _outside_transaction(pool: Pool, work: Callable[[Connection], T]) -> T:
+    link = pool.take()
     try:
-        connection.connection.rollback()
-    except Exception as error:
-        # Closing the connection rolls back too. The caller reports the original error, not this one.
-        connection.invalidate(error)
+        return work(link.connection)
+    finally:
+        pool.give(link)
 
 
 def _backend(location: Location) -> Backend:

@@ -1,67 +1,124 @@
-"""Running frequent statements directly on the driver's cursor, where SQLAlchemy would cost more than the database."""
+"""One connection, and the replies to the statements that are run on it."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Select, TextClause
+from sqlalchemy import Connection, Select, TextClause
+from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.exc import DBAPIError
+
+from langgraph_memory.db.statements import Plan
 
 Statement = Select[*tuple[Any, ...]] | TextClause
 
 
-class Compiled:
-    """A statement compiled once, with its type conversions. It cannot have an IN list of variable length."""
+class Reply:
+    """A statement that was submitted, and its outcome. Reading the outcome sends the statement if it still waits."""
 
-    def __init__(self, statement: Statement, dialect: Dialect) -> None:
-        compiled = statement.compile(dialect=dialect)
-        self.sql = compiled.string
-        self._order = compiled.positiontup
-        self._binds = [
-            (name, bind.required, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
-            for bind, name in compiled.bind_names.items()
-        ]
-        columns = statement.selected_columns if isinstance(statement, Select) else ()
-        self._types = [column.type.dialect_impl(dialect) for column in columns]
-        self._dialect = dialect
-        self._readers: list[Any] | None = None
+    __slots__ = ("_count", "_link", "_rows", "names", "params", "plan", "sql")
 
-    def bind(self, params: Mapping[str, Any]) -> Any:
-        values = {}
-        for name, required, default, convert in self._binds:
-            value = params[name] if required else params.get(name, default)
-            values[name] = convert(value) if convert else value
-        return values if self._order is None else [values[name] for name in self._order]
+    def __init__(self, link: "Link", sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> None:
+        self.sql, self.params, self.plan = sql, params, plan
+        self.names: Sequence[str] = ()
+        self._link = link
+        self._rows: list[Any] | None = None
+        self._count = 0
 
-    def fetch(self, connection: Connection, params: Mapping[str, Any]) -> list[Any]:
-        cursor, rows = send(connection, self.sql, [self.bind(params)], fetch=True)
-        if self._readers is None:
-            described = zip(self._types, cursor.description, strict=True)
-            readers = [type_.result_processor(self._dialect, column[1]) for type_, column in described]
-            self._readers = [(position, read) for position, read in enumerate(readers) if read]
-        return [self._read(row) for row in rows] if self._readers else rows
+    def fill(self, rows: list[Any], count: int, codes: Sequence[Any] = ()) -> None:
+        self._rows, self._count = self.plan.read(rows, codes) if self.plan and rows else rows, count
 
-    def _read(self, row: Sequence[Any]) -> tuple[Any, ...]:
-        values = list(row)
-        for position, read in self._readers or ():
-            values[position] = read(values[position])
-        return tuple(values)
+    @property
+    def rows(self) -> list[Sequence[Any]]:
+        if self._rows is None:
+            self._link.flush()
+        if self._rows is None:
+            raise RuntimeError("The statement was never run, because its transaction failed.")
+        return self._rows
+
+    @property
+    def count(self) -> int:
+        """The number of rows that the statement wrote."""
+        return len(self.rows) or self._count
 
 
-def send(connection: Connection, sql: str, params: Sequence[Any] = ((),), fetch: bool = False) -> tuple[Any, list[Any]]:
-    """Run `sql` once for each set of `params`, and return the cursor and any rows. Errors are SQLAlchemy's."""
-    dialect: Any = connection.dialect
-    driver: Any = connection.connection.dbapi_connection
-    try:
-        cursor = driver.cursor()
-        if len(params) == 1:
-            cursor.execute(sql, params[0])
-        else:
-            cursor.executemany(sql, params)
-        return cursor, cursor.fetchall() if fetch else []
-    except dialect.loaded_dbapi.Error as error:
-        if lost := dialect.is_disconnect(error, driver, None):
-            # Discard the pool's idle connections too, since they have probably been lost as well.
-            connection.engine.pool._invalidate(connection.connection, error, _checkin=False)
-            connection.invalidate(error)
-        wrapped = DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error, True, lost, dialect)
-        raise wrapped from None
+class Result(IteratorResult[*tuple[Any, ...]]):
+    """SQLAlchemy's interface to the replies to one statement, which was run once for each set of parameters."""
+
+    def __init__(self, plan: Plan, replies: Sequence[Reply]) -> None:
+        self._replies = replies
+        if (columns := plan.columns) is None:
+            columns = SimpleResultMetaData(replies[0].names if replies[0].rows else ())
+        super().__init__(columns, _rows_of(replies))
+
+    @property
+    def rowcount(self) -> int:
+        return sum(reply.count for reply in self._replies)
+
+
+def _rows_of(replies: Sequence[Reply]) -> Iterator[Any]:
+    for reply in replies:
+        yield from reply.rows
+
+
+class SnapshotLost(BaseException):
+    """A read must start again. It is no `Exception`, so that the work which it interrupts does not catch it."""
+
+
+class Link(ABC):
+    """A connection, used by one thread at a time. Its errors are SQLAlchemy's `DBAPIError`.
+
+    Attributes:
+        in_doubt: The connection was lost during a commit, which may or may not have landed.
+    """
+
+    in_doubt = False
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.dialect = connection.dialect
+        self.driver: Any = connection.connection.dbapi_connection
+
+    @abstractmethod
+    def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
+        """Begin a transaction. `origin` stands for the code that runs it, whose habits the link may learn.
+
+        Only with an `origin` can a read raise `SnapshotLost`.
+        """
+
+    @abstractmethod
+    def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
+        """Run a statement, now or together with later ones. Statements always run in the order of submission."""
+
+    @abstractmethod
+    def lock(self, name: str) -> None:
+        """Hold a named lock from before the next statement until the write transaction ends."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def roll_back(self) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027
+        """Run the statements that wait."""
+
+    def direct(self) -> Connection:
+        """SQLAlchemy's connection, inside the transaction and after all that was submitted."""
+        return self.connection
+
+    def abandon(self) -> None:  # noqa: B027
+        """In a forked child, make sure that this copy of the connection never disturbs the parent's."""
+
+    @property
+    def is_closed(self) -> bool:
+        return self.connection.closed or self.connection.invalidated
+
+    def close(self) -> None:
+        """Close the connection, which rolls back any transaction."""
+        if not self.is_closed:
+            self.connection.invalidate()
+        self.connection.close()
+
+    def wrapped(self, error: Exception, *, lost: bool = False) -> Exception:
+        return DBAPIError.instance(None, None, error, self.dialect.loaded_dbapi.Error, True, lost, self.dialect)

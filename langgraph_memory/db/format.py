@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import Connection, func, inspect, select
 from sqlalchemy.schema import CreateColumn
 
-from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sql import upsert
@@ -14,9 +13,13 @@ from langgraph_memory.errors import StorageError
 FORMAT = 2
 
 
+def _schema(connection: Connection) -> str | None:
+    return connection.scalar(select(func.current_schema())) if connection.dialect.name == "postgresql" else None
+
+
 def _add_what_is_missing(connection: Connection) -> None:
     """Create the tables, columns and indexes that the database lacks. A new column is nullable or has a default."""
-    found, schema = inspect(connection), connection.dialect.default_schema_name
+    found, schema = inspect(connection), _schema(connection)
     for table in metadata.sorted_tables:
         if not found.has_table(table.name, schema):
             table.create(connection, checkfirst=False)
@@ -39,7 +42,7 @@ STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing}
 def stored_version(connection: Connection, label: str) -> int:
     """The format of the database, or 0 if it has none of our tables. A newer format is refused."""
     # Only in the current schema: tables further along Postgres's search path are another memory's.
-    if not inspect(connection).has_table(settings.name, connection.dialect.default_schema_name):
+    if not inspect(connection).has_table(settings.name, _schema(connection)):
         return 0
     version: int = connection.scalar(select(settings.c.value).where(settings.c.name == "format")) or 0
     if version > FORMAT:
@@ -51,10 +54,9 @@ def stored_version(connection: Connection, label: str) -> int:
     return version
 
 
-def upgrade(connection: Connection, backend: Backend) -> None:
-    """Bring the database to the newest format, inside the caller's write transaction."""
-    backend.lock(connection, "migration")
-    version = stored_version(connection, backend.label)
+def upgrade(connection: Connection, label: str) -> None:
+    """Bring the database to the newest format, inside the caller's write transaction and lock."""
+    version = stored_version(connection, label)
     if version == 0:
         metadata.create_all(connection, checkfirst=False)
     for step in range(version or FORMAT, FORMAT):

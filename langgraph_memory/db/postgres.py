@@ -1,22 +1,27 @@
 """Postgres: pooled connections, and advisory locks where SQLite locks its file."""
 
+import re
+from typing import TYPE_CHECKING, cast
 from urllib.parse import quote
 
-from sqlalchemy import Connection, Engine, create_engine, make_url
+from sqlalchemy import Connection, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import send
+from langgraph_memory.db.driver import Link
 from langgraph_memory.errors import InvalidInputError, StorageError
-from langgraph_memory.ids import digest64
+
+if TYPE_CHECKING:
+    from langgraph_memory.db.pipeline import Pipeline
 
 # Serialisation failure, deadlock, and the three ways in which a server says that it is restarting.
 _TRANSIENT = ("40001", "40P01", "57P01", "57P02", "57P03")
+# One setting in libpq's `options`, where a backslash escapes a space.
+_SETTING = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
 
 class Postgres(Backend):
-    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    most_connections = 16
 
     def __init__(self, url: str) -> None:
         try:
@@ -31,19 +36,29 @@ class Postgres(Backend):
             ) from None
         self.label = self.url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
         self._reached = False
+        # PgBouncer refuses or ignores `options`, so the settings in it, such as the schema, are made after connecting.
+        options = " ".join(self.url.normalized_query.get("options", ()))
+        self._settings = {
+            name.replace("-", "_"): re.sub(r"\\(.)", r"\1", value) for name, value in _SETTING.findall(options)
+        }
+        self.url = self.url.difference_update_query(["options"])
+        if rest := _SETTING.sub("", options).strip():
+            self.url = self.url.update_query_dict({"options": rest})
 
     def engine(self) -> Engine:
         try:
+            from psycopg import RawCursor
+
+            timeout = {} if "connect_timeout" in self.url.query else {"connect_timeout": 10}
             return create_engine(
                 self.url,
-                pool_size=8,
-                max_overflow=8,
-                pool_timeout=60,
-                pool_use_lifo=True,
+                poolclass=NullPool,
                 pool_reset_on_return=None,
                 isolation_level="AUTOCOMMIT",
                 hide_parameters=True,
-                connect_args={} if "connect_timeout" in self.url.query else {"connect_timeout": 10},
+                paramstyle="numeric_dollar",
+                use_native_hstore=False,
+                connect_args={"cursor_factory": RawCursor, "prepare_threshold": None, **timeout},
             )
         except ImportError:
             raise StorageError(
@@ -53,12 +68,13 @@ class Postgres(Backend):
     def prepare(self, connection: Connection) -> None:
         self._reached = True
 
-    def lock(self, connection: Connection, name: str) -> None:
-        key = digest64(f"langgraph_memory:{name}".encode(errors="surrogatepass"))
-        send(connection, "SELECT pg_advisory_xact_lock(%s::bigint)", [(key,)])
+    def link(self, connection: Connection) -> Link:
+        from langgraph_memory.db.pipeline import Pipeline  # it needs psycopg, which is optional
 
-    def now(self, connection: Connection) -> float:
-        return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
+        return Pipeline(connection, self._settings)
+
+    def now(self, link: Link) -> float:
+        return cast("Pipeline", link).now()
 
     def is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong URL than a restart, so that fails at once.

@@ -3,14 +3,17 @@
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, QueuePool, create_engine
+from sqlalchemy import Connection, Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import send
+from langgraph_memory.db.driver import Link, Reply
+from langgraph_memory.db.statements import Plan
 from langgraph_memory.errors import StorageError
 
 FILE_NAME = "journal.db"
@@ -30,10 +33,41 @@ def _code(error: DBAPIError) -> int:
     return int(getattr(error.orig, "sqlite_errorcode", 0)) & 0xFF
 
 
+class _Link(Link):
+    """Runs each statement at once, as there is no network to wait for."""
+
+    _synced = True
+
+    def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
+        if writes and synced != self._synced:
+            self.submit(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._synced = synced
+        self.submit("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
+        try:
+            cursor = self.driver.execute(sql, params)
+            rows = cursor.fetchall()
+        except sqlite3.Error as error:
+            raise self.wrapped(error) from None
+        reply = Reply(self, sql, params, plan)
+        if rows and plan and plan.columns is None:
+            reply.names = [column[0] for column in cursor.description]
+        reply.fill(rows, max(cursor.rowcount, 0), [None] * len(rows[0]) if rows else ())
+        return reply
+
+    def lock(self, name: str) -> None:
+        """A write transaction already holds the whole file."""
+
+    def commit(self) -> None:
+        self.submit("COMMIT")
+
+    def roll_back(self) -> None:
+        self.driver.rollback()
+
+
 class Sqlite(Backend):
     folder: Path
-    begin_read = "BEGIN"
-    begin_write = "BEGIN IMMEDIATE"
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -52,10 +86,7 @@ class Sqlite(Backend):
         return create_engine(
             "sqlite://",
             creator=self._connect,
-            poolclass=QueuePool,
-            pool_size=8,
-            max_overflow=-1,
-            pool_use_lifo=True,
+            poolclass=NullPool,
             pool_reset_on_return=None,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
@@ -72,19 +103,14 @@ class Sqlite(Backend):
     def prepare(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
 
-    def set_synced(self, connection: Connection, synced: bool) -> None:
-        if connection.info.get("synced", True) != synced:
-            send(connection, f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-            connection.info["synced"] = synced
+    def link(self, connection: Connection) -> Link:
+        return _Link(connection)
 
     def writing(self) -> AbstractContextManager[object]:
         # Writers in this process queue on a lock, since SQLite's own busy handler polls with long sleeps.
         return self._writer
 
-    def lock(self, connection: Connection, name: str) -> None:
-        """A write transaction already holds the whole file."""
-
-    def now(self, connection: Connection) -> float:
+    def now(self, link: Link) -> float:
         return time.time()
 
     def is_transient(self, error: DBAPIError) -> bool:

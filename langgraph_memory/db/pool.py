@@ -1,0 +1,143 @@
+"""A database's connections, and what happens to them when the process forks.
+
+A SQLite connection must not cross a fork. SQLite keeps a record of the process's file locks, and the child inherits the
+record but not the locks. It would then write to a log that another process is free to delete. So a fork waits for
+running transactions and closes every connection, and both processes open new ones.
+"""
+
+import os
+import threading
+from pathlib import Path
+from weakref import WeakSet
+
+from langgraph_memory.db.backend import Backend
+from langgraph_memory.db.driver import Link
+from langgraph_memory.errors import StorageError
+
+_MOST_IDLE = 16
+_WAIT_SECONDS = 60.0
+_FORK_SECONDS = 20.0
+
+_pools: WeakSet["Pool"] = WeakSet()
+_registering = threading.RLock()
+_paused: list["Pool"] = []
+_inherited: list[Link] = []  # kept so that they are never closed
+_unsafe: set[Path] = set()  # folders whose connections this process has inherited
+_pid = os.getpid()
+
+
+class Pool:
+    def __init__(self, backend: Backend) -> None:
+        _notice_fork()
+        if backend.folder and backend.folder.resolve() in _unsafe:
+            raise StorageError(
+                "unavailable",
+                f"This process was forked while {backend.label} was in use, so its writes could be lost. "
+                "Call close() before the fork, or open the memory only after it.",
+            )
+        self._backend = backend
+        self._engine = backend.engine()
+        self._changed = threading.Condition()
+        self._idle: list[Link] = []
+        self._links: set[Link] = set()
+        self._users: list[int] = []  # the threads that have a link, or are opening one
+        self._closed = self._forking = False
+        with _registering:
+            _pools.add(self)
+
+    def take(self) -> Link:
+        with self._changed:
+            if not self._changed.wait_for(self._has_room, _WAIT_SECONDS):
+                raise StorageError(
+                    "busy",
+                    f"All {len(self._users)} connections to {self._backend.label} stayed in use for "
+                    f"{_WAIT_SECONDS:g} seconds. Check the server for locks and slow queries, and try again.",
+                )
+            self._users.append(threading.get_ident())
+            if self._idle:
+                return self._idle.pop()
+        try:
+            link = self._backend.link(self._engine.connect())
+        except BaseException:
+            self.give(None)
+            raise
+        self._links.add(link)
+        return link
+
+    def give(self, link: Link | None) -> None:
+        with self._changed:
+            if link and (link.is_closed or self._closed or len(self._idle) >= _MOST_IDLE):
+                self._drop(link)
+            elif link:
+                self._idle.append(link)
+            self._users.remove(threading.get_ident())
+            if self._forking:
+                self._changed.notify_all()
+            else:
+                self._changed.notify()
+
+    def drop_idle(self) -> None:
+        with self._changed:
+            while self._idle:
+                self._drop(self._idle.pop())
+
+    def close(self) -> None:
+        """Close the idle connections now, and the others as they come back."""
+        self._closed = True
+        self.drop_idle()
+
+    def _drop(self, link: Link) -> None:
+        link.close()
+        self._links.discard(link)
+
+    def _has_room(self) -> bool:
+        return not self._forking and len(self._users) < self._backend.most_connections
+
+    def _pause(self) -> None:
+        with self._changed:
+            self._forking = True
+            if threading.get_ident() not in self._users:
+                self._changed.wait_for(lambda: not self._users, _FORK_SECONDS)
+            self.drop_idle()
+
+    def _resume(self) -> None:
+        with self._changed:
+            self._forking = False
+            self._changed.notify_all()
+
+    def _disown(self) -> None:
+        self._changed, self._idle = threading.Condition(), []
+        if self._backend.folder and (self._links or self._users):
+            _unsafe.add(self._backend.folder.resolve())
+        for link in self._links:
+            link.abandon()
+            _inherited.append(link)
+
+
+def _before_fork() -> None:
+    _registering.acquire()
+    for pool in list(_pools):
+        if pool._backend.folder:
+            _paused.append(pool)
+            pool._pause()
+
+
+def _after_fork_in_parent() -> None:
+    while _paused:
+        _paused.pop()._resume()
+    _registering.release()
+
+
+def _notice_fork() -> None:
+    """Leave the parent's connections alone. A server that forks in C, as uWSGI does, runs none of Python's hooks."""
+    global _pid, _registering
+    if _pid != os.getpid():
+        _pid, _registering = os.getpid(), threading.RLock()
+        for pool in list(_pools):
+            pool._disown()
+        _pools.clear()
+        _paused.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_notice_fork)

@@ -1,0 +1,105 @@
+"""Compiling statements once, and converting their parameters and rows.
+
+SQLAlchemy writes the SQL and knows the types. Its own way to run a statement costs more than the database does for
+most of ours, and cannot send several at once, so db/driver.py runs them instead.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Dialect
+from sqlalchemy.engine.result import SimpleResultMetaData
+
+Params = Mapping[str, Any]
+_MOST_PLANS = 2_000
+_dialects: dict[str, Dialect] = {}
+_plans: dict[tuple[Any, ...], "Plan"] = {}
+
+
+class Plan:
+    """The compiled form of all statements that differ only in their values.
+
+    Attributes:
+        columns: The names of the result's columns. It is None for text that may return rows, such as a SELECT.
+        simple: Whether the statement can run without SQLAlchemy's help.
+        binary: Whether the result has a column of bytes.
+    """
+
+    def __init__(self, statement: Any, dialect: Dialect, names: Sequence[str]) -> None:
+        # With `for_executemany`, an INSERT does not ask for the key that it generates.
+        blind = statement.is_insert and not statement.exported_columns
+        compiled = statement.compile(
+            dialect=dialect, column_keys=list(names), cache_key=statement._generate_cache_key(), for_executemany=blind
+        )
+        self._statement, self._compiled, self._dialect = statement, compiled, dialect
+        self._expands = bool(compiled.post_compile_params or compiled.literal_execute_params)
+        self._values = {name: bind.effective_value for bind, name in compiled.bind_names.items() if not bind.required}
+        self._defaults = {each.key: getattr(each.default, "arg", None) for each in compiled.insert_prefetch}
+        self._readers: list[tuple[int, Any]] | None = None
+        self._types = [column.type.dialect_impl(dialect) for column in compiled._result_columns]
+        self.binary = any(kind.python_type is bytes for kind in self._types)
+        self.simple = (
+            all(each.default is not None and each.default.is_scalar for each in compiled.insert_prefetch)
+            and not compiled.update_prefetch
+            and (compiled._ordered_columns or not self._types)
+        )
+        words = compiled.string.upper().split()
+        self.columns: SimpleResultMetaData | None = None
+        if self._types or (words[0] in ("INSERT", "UPDATE", "DELETE") and "RETURNING" not in words):
+            found = compiled._result_columns
+            self.columns = SimpleResultMetaData([each.keyname for each in found], [each.objects for each in found])
+
+    def bind(self, statement: Any, params: Params) -> tuple[str, list[Any]]:
+        """The SQL, and its parameters in the driver's order and types."""
+        compiled = self._compiled
+        if statement is self._statement:
+            values = {**self._values, **params, **self._defaults}
+        else:
+            inline = statement._generate_cache_key().bindparams
+            values = compiled.construct_params(params, inline, escape_names=False) | self._defaults
+        sql, order, writers = compiled.string, compiled.positiontup, compiled._bind_processors
+        if self._expands:  # an IN list, which has one placeholder for each of its items
+            state = compiled._process_parameters_for_postcompile(values)
+            sql, order, values = state.statement, state.positiontup, state.parameters
+            writers = {**writers, **state.processors}
+        return sql, [writers[name](values[name]) if name in writers else values[name] for name in order]
+
+    def read(self, rows: list[Any], codes: Sequence[Any]) -> list[Any]:
+        """Convert the driver's rows. `codes` are its names for the columns' types."""
+        if self._readers is None:
+            readers = [
+                kind.result_processor(self._dialect, code) for kind, code in zip(self._types, codes, strict=False)
+            ]
+            self._readers = [(position, read) for position, read in enumerate(readers) if read]
+        if not self._readers or not rows:
+            return rows
+        columns: list[Any] = list(zip(*rows, strict=True))
+        for position, read in self._readers:
+            columns[position] = map(read, columns[position])
+        return list(zip(*columns, strict=True))
+
+
+def plan_of(statement: Any, dialect: Dialect, params: Params) -> Plan | None:
+    """The plan for a statement, or None if SQLAlchemy must run it, as it must a CREATE TABLE."""
+    shape = statement._generate_cache_key()
+    if shape is None or shape.params:
+        return None
+    names = tuple(params) if statement.is_dml else ()
+    key = (dialect.name, shape.key, names)
+    if (plan := _plans.get(key)) is None:
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        plan = _plans[key] = Plan(statement, dialect, names)
+    return plan if plan.simple else None
+
+
+def kept_plan(statement: Any, dialect: Dialect, params: Params) -> Plan:
+    """The plan for a statement that was built at import. It is found faster, by the statement's identity."""
+    _dialects.setdefault(dialect.name, dialect)
+    return _kept_plan(statement, dialect.name, tuple(params) if statement.is_dml else ())
+
+
+@lru_cache(_MOST_PLANS)
+def _kept_plan(statement: Any, dialect: str, names: tuple[str, ...]) -> Plan:
+    return Plan(statement, _dialects[dialect], names)
