@@ -21,6 +21,7 @@ T = TypeVar("T")
 _IDLE_SECONDS = 10
 _Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]
 _idle: list[_Inbox] = []  # one for each idle thread; `append`, `pop` and `remove` are atomic
+_pid = os.getpid()
 _resets: WeakKeyDictionary[object, Callable[[Any], object]] = WeakKeyDictionary()
 
 
@@ -30,6 +31,8 @@ def after_fork(method: Any) -> None:
 
 
 def _in_child() -> None:
+    global _pid
+    _pid = os.getpid()
     _idle.clear()
     for owner, reset in list(_resets.items()):
         reset(owner)
@@ -41,6 +44,8 @@ if hasattr(os, "register_at_fork"):
 
 def start(function: Callable[[], T]) -> Future[T]:
     """Begin `function` at once on another thread, with the caller's context. It does not hold up the process's exit."""
+    if _pid != os.getpid():  # a fork in C runs no hooks
+        _in_child()
     future: Future[T] = Future()
     try:
         inbox = _idle.pop()

@@ -23,7 +23,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.budgets import Accounts, Ledger
 from langgraph_memory.checkpoint import delta, listing, records, upkeep
@@ -48,6 +48,8 @@ from langgraph_memory.twins import twin
 from langgraph_memory.waiting import off_loop
 
 _PAGE = 32
+# An erasure holds a thread by its row, so that must be locked before anything else of the thread is read.
+_HOLD = select(core.threads.c.id).where(core.threads.c.name == bindparam("name")).with_for_update()
 
 
 class JournalSaver(BaseCheckpointSaver[str]):
@@ -97,6 +99,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
         (name, ns), user = _address(config), named_user(config)
 
         def read(tx: Tx) -> builtins.list[Loaded]:
+            if tx.writes:  # It has joined a write, which has no snapshot.
+                tx.ask(_HOLD, {"name": name})
             asked = records.ask(tx, name, ns, get_checkpoint_id(config))
             if not (vault := self._open(tx, name, user)):
                 return []
@@ -187,7 +191,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         begins = not ns and (metadata.get("source") in ("input", "update") or START in new_versions or not parent)
 
         def write(tx: Tx) -> None:
-            thread, open_vault = self._acquire(tx, name, self._commits.last_vault(tx, name))
+            thread, open_vault = self._acquire(tx, name, self._lock(tx, name))
             user, record = named_user(config), given
             threads.check_user(thread, user)
             if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
@@ -225,8 +229,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         given = [codec.split(value) for _, value in writes]
 
         def write(tx: Tx) -> None:
-            last = self._commits.last_vault(tx, name)
-            threads.lock(tx, name)
+            last = self._lock(tx, name)
             earlier = records.ask_task(tx, name, ns, checkpoint, task_id)
             thread, open_vault = self._acquire(tx, name, last)
             if thread.closed:
@@ -360,18 +363,25 @@ class JournalSaver(BaseCheckpointSaver[str]):
     def _vault(self, tx: Tx, thread: Thread, asked: Reply | None = None) -> Vault:
         return Vault(tx, thread, self._codec, self._cache, asked=asked)
 
-    def _acquire(self, tx: Tx, name: str, last: Vault | None) -> tuple[Thread, Callable[[Thread], Vault]]:
-        """Lock and read a thread. Also give a function that opens its vault with no further round trip."""
-        if last and last.codec is self._codec:
-            return last.thread, lambda thread: last if thread is last.thread else self._vault(tx, thread)
+    def _lock(self, tx: Tx, name: str) -> Vault | None:
+        """Lock a thread without waiting for the reply. If a write of this transaction just did so, give its vault."""
+        if (last := self._commits.last_vault(tx, name)) and last.codec is self._codec:
+            return last
         threads.lock(tx, name)
+        tx.ask(_HOLD, {"name": name})
+        return None
+
+    def _acquire(self, tx: Tx, name: str, last: Vault | None) -> tuple[Thread, Callable[[Thread], Vault]]:
+        """Read a locked thread. Also give a function that opens its vault with no further round trip."""
+        if last:
+            return last.thread, lambda thread: last if thread is last.thread else self._vault(tx, thread)
         asked = ask_vault(tx, name)
         thread = threads.acquire(tx, name)
         # Lifting a guard may open a vault of its own first, which makes that reply stale.
         return thread, partial(self._vault, tx, asked=None if thread.guard else asked)
 
     def _open(self, tx: Tx, name: str, user: str | None) -> Vault | None:
-        asked = ask_vault(tx, name)
+        asked = None if tx.writes else ask_vault(tx, name)
         if thread := threads.find(tx, name):
             threads.check_user(thread, user)
             return self._vault(tx, thread, asked)
