@@ -5,7 +5,6 @@ import random
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -150,9 +149,8 @@ class Database:
         """Remove deleted rows' bytes from the files. Return False if a reader blocked that, so it must be retried."""
 
         def attempt() -> bool:
-            pool = self._open()
-            with self.backend.writing():
-                return _outside_transaction(pool, self.backend.scrub)
+            with self._open().link() as link:
+                return self.backend.scrub(link.connection)
 
         return self._retrying(attempt)
 
@@ -185,8 +183,7 @@ class Database:
             pause = min(pause * 2, 1)
 
     def _attempt(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
-        with self.backend.writing() if writes else nullcontext():
-            link = pool.take()
+        with pool.link(self.backend.writing() if writes else None) as link:
             try:
                 try:
                     return self._run(link, work, writes, synced, origin=getattr(work, "__code__", type(work)))
@@ -198,8 +195,6 @@ class Database:
                 if link.in_doubt:  # running the work again could double it
                     raise self.backend.explain(error) from None
                 raise
-            finally:
-                pool.give(link)
 
     def _run(self, link: Link, work: Callable[[Tx], T], writes: bool, synced: bool, origin: object) -> tuple[T, Tx]:
         tx = self._current.tx = Tx(link, self.backend, writes)
@@ -231,7 +226,8 @@ class Database:
             pool = Pool(self.backend)
             try:
                 version = self._version(pool)
-                _outside_transaction(pool, self.backend.prepare)
+                with pool.link() as link:
+                    self.backend.prepare(link.connection)
                 if version < format.FORMAT:
                     self._attempt(pool, self._upgrade, writes=True)
             except BaseException:
@@ -248,14 +244,6 @@ class Database:
     def _upgrade(self, tx: Tx) -> None:
         tx.lock("migration")
         format.upgrade(tx.connection, self.backend.label)
-
-
-def _outside_transaction(pool: Pool, work: Callable[[Connection], T]) -> T:
-    link = pool.take()
-    try:
-        return work(link.connection)
-    finally:
-        pool.give(link)
 
 
 def _backend(location: Location) -> Backend:

@@ -48,7 +48,9 @@ class Result(IteratorResult[*tuple[Any, ...]]):
     def __init__(self, plan: Plan, replies: Sequence[Reply]) -> None:
         self._replies = replies
         if (columns := plan.columns) is None:
-            columns = SimpleResultMetaData(replies[0].names if replies[0].rows else ())
+            _ = replies[0].rows  # Only the database knows the columns.
+            columns = SimpleResultMetaData(replies[0].names)
+        self.returns_rows = bool(columns.keys)
         super().__init__(columns, _rows_of(replies))
 
     @property

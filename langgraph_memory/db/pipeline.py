@@ -215,6 +215,8 @@ class Pipeline(Link):
         self._pg.consume_input()
 
     def _fill(self, reply: Reply, result: Any) -> None:
+        if reply.plan and reply.plan.columns is None:
+            reply.names = [result.fname(column).decode(self._adapter.encoding) for column in range(result.nfields)]
         if not result.ntuples:
             reply.fill([], result.command_tuples or 0)
             return
@@ -223,6 +225,4 @@ class Pipeline(Link):
         self._adapter.set_pgresult(None)
         if reply.sql is _LOCK or reply.sql is _CLOCK:
             self._clock = (rows[0][0], time.monotonic())
-        elif reply.plan and reply.plan.columns is None:
-            reply.names = [result.fname(column).decode(self._adapter.encoding) for column in columns]
         reply.fill(rows, 0, [result.ftype(column) for column in columns])

@@ -7,6 +7,8 @@ running transactions and closes every connection, and both processes open new on
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from weakref import WeakSet
 
@@ -40,12 +42,14 @@ class Pool:
         self._changed = threading.Condition()
         self._idle: list[Link] = []
         self._links: set[Link] = set()
-        self._users: list[int] = []  # the threads that have a link, or are opening one
+        self._users: list[int] = []  # the threads that have a link, or are about to
         self._closed = self._forking = False
         with _registering:
             _pools.add(self)
 
-    def take(self) -> Link:
+    @contextmanager
+    def link(self, turn: AbstractContextManager[object] | None = None) -> Iterator[Link]:
+        """Borrow a connection. With `turn`, which is a lock, wait for that first and hold it meanwhile."""
         with self._changed:
             if not self._changed.wait_for(self._has_room, _WAIT_SECONDS):
                 raise StorageError(
@@ -54,17 +58,22 @@ class Pool:
                     f"{_WAIT_SECONDS:g} seconds. Check the server for locks and slow queries, and try again.",
                 )
             self._users.append(threading.get_ident())
+        link = None
+        try:
+            with turn or nullcontext():
+                yield (link := self._take())
+        finally:
+            self._give(link)
+
+    def _take(self) -> Link:
+        with self._changed:
             if self._idle:
                 return self._idle.pop()
-        try:
-            link = self._backend.link(self._engine.connect())
-        except BaseException:
-            self.give(None)
-            raise
+        link = self._backend.link(self._engine.connect())
         self._links.add(link)
         return link
 
-    def give(self, link: Link | None) -> None:
+    def _give(self, link: Link | None) -> None:
         with self._changed:
             if link and (link.is_closed or self._closed or len(self._idle) >= _MOST_IDLE):
                 self._drop(link)

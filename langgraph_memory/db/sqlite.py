@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from langgraph_memory.db import scrubbing
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Link, Reply
 from langgraph_memory.db.statements import Plan
@@ -51,7 +52,7 @@ class _Link(Link):
         except sqlite3.Error as error:
             raise self.wrapped(error) from None
         reply = Reply(self, sql, params, plan)
-        if rows and plan and plan.columns is None:
+        if cursor.description and plan and plan.columns is None:
             reply.names = [column[0] for column in cursor.description]
         reply.fill(rows, max(cursor.rowcount, 0), [None] * len(rows[0]) if rows else ())
         return reply
@@ -97,11 +98,13 @@ class Sqlite(Backend):
             self.folder / FILE_NAME, timeout=_BUSY_MS / 1000, check_same_thread=False, cached_statements=512
         )
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")  # db/scrubbing.py relies on this
         connection.execute("PRAGMA journal_size_limit = 4194304")
         return connection
 
     def prepare(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+        scrubbing.mark_if_new(connection)
 
     def link(self, connection: Connection) -> Link:
         return _Link(connection)
@@ -121,10 +124,4 @@ class Sqlite(Backend):
         return StorageError(code, f"{self.folder / FILE_NAME} {advice} ({error.orig}).")
 
     def scrub(self, connection: Connection) -> bool:
-        # secure_delete would miss copies that page splits leave behind; only a rewrite is sure.
-        connection.exec_driver_sql("VACUUM")
-        connection.exec_driver_sql("PRAGMA busy_timeout = 2000").close()
-        try:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-        finally:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_MS}").close()
+        return scrubbing.scrub(connection, self.folder / FILE_NAME, self.writing)

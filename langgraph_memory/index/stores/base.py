@@ -99,5 +99,10 @@ class Store(ABC):
     def purge(self) -> None:  # noqa: B027
         """Remove the bytes of dropped rows from the store's files, if those files are ours."""
 
+    def purge_some(self) -> bool:
+        """Do a short part of `purge`, and say whether there is more. Other calls may come between the parts."""
+        self.purge()
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Release the files and connections that are ours."""

@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -154,8 +155,11 @@ class EmbeddedStore(Store):
             return iter(list(store.scan(scopes)))
 
     def purge(self) -> None:
-        with self._using() as store:
-            store.purge()
+        while True:
+            with self._using() as store:
+                if not store.purge_some():
+                    return
+            time.sleep(0.002)  # Let the searches and writes that are waiting take the lock.
 
     def close(self) -> None:
         with _holding:
