@@ -16,12 +16,14 @@ from langgraph_memory.providers.limits import (
     reasons,
     window_of,
 )
+from langgraph_memory.providers.openai import can_be_chained
 from langgraph_memory.providers.replies import is_cut_off, read_reply
 from langgraph_memory.providers.resending import is_bound, unbound, with_calls
 from langgraph_memory.providers.settings import given_cap
 
 __all__ = [
     "assumed_window",
+    "can_be_chained",
     "cap_output",
     "chosen_cap",
     "given_cap",
