@@ -4,7 +4,8 @@
 """
 
 import contextvars
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
 from typing import Any, cast
 
@@ -20,15 +21,18 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.errors import ParentCommand
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import interrupt
 
 from langgraph_memory.errors import StorageError
+from langgraph_memory.waiting import off_loop
 
 DeltaSnapshot = _DeltaSnapshot
 """What a `DeltaChannel` puts in a checkpoint when it stores its whole value."""
 
 _CHECKPOINTER, _READ, _SCRATCHPAD = "__pregel_checkpointer", "__pregel_read", "__pregel_scratchpad"
+_CALL = "__pregel_call"
 
 
 def running_config() -> RunnableConfig | None:
@@ -67,6 +71,11 @@ def in_node(config: RunnableConfig) -> bool:
     return runtime is not None and runtime.execution_info is not None
 
 
+def is_sub_agent(config: RunnableConfig) -> bool:
+    """Whether deepagents runs this as a sub-agent, whose "user" is the main agent. It hands its middleware down."""
+    return config["configurable"].get("ls_agent_type") == "subagent"
+
+
 def has_checkpointer(config: RunnableConfig) -> bool:
     """Whether the running node's graph saves checkpoints."""
     if in_node(config) and _CHECKPOINTER not in config["configurable"]:
@@ -99,6 +108,46 @@ def next_interrupt(config: RunnableConfig) -> tuple[int, Callable[[Any], Any]] |
             return context.run(interrupt, question)
 
     return number, ask
+
+
+class Run:
+    """The run of the graph that a node belongs to. LangGraph has no hook that comes after all of a run's nodes."""
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+
+    @classmethod
+    def of(cls, config: RunnableConfig) -> "Run | None":
+        """None outside a node, or if LangGraph no longer lets a node find its run."""
+        schedule = getattr(config["configurable"].get(_CALL), "keywords", {}).get("schedule_task")
+        loop = getattr(schedule, "__self__", None)
+        return cls(loop) if isinstance(getattr(loop, "stack", None), ExitStack | AsyncExitStack) else None
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(self._loop.nodes)
+
+    def at_end(self, name: Hashable, action: Callable[[dict[str, Any]], object] | None) -> None:
+        """Call `action` with the final state, unless the run fails or is interrupted.
+
+        It replaces any action that was set under this name, and None calls that off.
+        """
+        loop, context = self._loop, contextvars.copy_context()
+        actions = vars(loop).setdefault("_langgraph_memory_actions", {})
+        is_first, actions[name] = name not in actions, action and (lambda values: context.run(action, values))
+
+        def leave(kind: object, error: BaseException | None, traceback: object) -> None:
+            if (due := actions.pop(name)) and (error is None or isinstance(error, ParentCommand)):
+                due({key: each.get() for key, each in loop.channels.items() if each.is_available()})
+
+        async def aleave(*exception: Any) -> None:
+            if actions[name]:
+                await off_loop(leave, *exception)
+
+        if is_first and isinstance(loop.stack, ExitStack):
+            loop.stack.push(leave)
+        elif is_first:
+            loop.stack.push_async_exit(aleave)
 
 
 def is_stock_serde(serde: object) -> bool:

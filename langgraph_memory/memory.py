@@ -1,5 +1,6 @@
 """AgentMemory: opens the parts and holds them together."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables.config import ensure_config
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, Budget, Ledger, SideModel, Usage
@@ -75,6 +77,12 @@ class AgentMemory:
         self.checkpointer = JournalSaver(db, serde=serde)
         self.checkpointer.ledger = Ledger(ledger)
         self._parts = Parts(db, ledger, side, journal, background, Eraser(db, journal, self.checkpointer.serde))
+        if isinstance(serde, EncryptedSerializer):
+            warnings.warn(
+                "This serde encrypts checkpoints only. AgentMemory stores history and facts unencrypted, so encrypt "
+                "the disk or the database too.",
+                stacklevel=2,
+            )
         db.on_open.append(self._parts.eraser.resume)
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ def prepare(session: Session, model: SideModel, payer: Payer) -> None:
     notes = [note for note in session.notes.standing() if not is_kept(note) and not note["flagged"]]
     turn = [
         session.counter.shorten(passage, session.limits.message // 2)
-        for passage in spoken(session.transcript.span(*span), session.settings.compaction.thinking_tools)
+        for passage in spoken(session.quotable(*span), session.settings.compaction.thinking_tools)
     ]
     data = (
         tagged("notes", "\n".join(map(note_line, notes))) + "\n" + tagged("turn", "\n".join(turn[:1] + turn[1:][-5:]))

@@ -11,12 +11,15 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from pydantic import BaseModel
 
 from langgraph_memory.ids import digest64
+from langgraph_memory.masking import mask_message
 from langgraph_memory.providers import speech
 from langgraph_memory.redaction import marks_of
 
 NOTE_TOOLS = ("note_add", "note_update", "note_delete")
 READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")
-OUR_TOOLS = frozenset((*NOTE_TOOLS, *READING_TOOLS, "compress_context", "context_status"))
+SAVING_TOOLS = ("memory_save", "memory_forget")
+OUR_TOOLS = (*NOTE_TOOLS, *READING_TOOLS, *SAVING_TOOLS, "compress_context", "context_status")
+NOT_SENT = "[not sent to the model]"
 REFS_KEY = "langgraph_memory"
 
 
@@ -84,6 +87,13 @@ def _sent_role(message: BaseMessage) -> str:
     role = str(getattr(message, "role", "tool")).lower()
     return {"user": "user", "human": "user", "system": "system", "developer": "system", "tool": "tool"}.get(
         role, "assistant"
+    )
+
+
+def masked(item: Item) -> Item:
+    """`item` with the running agent's `redact=` applied. Do this before cutting its text, or a cut may hide a match."""
+    return (
+        item if (message := mask_message(item.message)) is item.message else dataclasses.replace(item, message=message)
     )
 
 

@@ -1,6 +1,6 @@
 """One step of one agent: its branch, and what memory may supply to it now."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.history.validity import Receipts, Validity
-from langgraph_memory.context.messages import Item, digest_of
+from langgraph_memory.context.messages import OUR_TOOLS, Item, masked
 from langgraph_memory.context.notes.editor import Editor, Stored, note_line
 from langgraph_memory.context.notes.note_set import NoteSet
 from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolicy, RecallPolicy
@@ -21,9 +21,12 @@ from langgraph_memory.context.view import View
 
 @dataclass(frozen=True)
 class Settings:
+    """`tools` are the names of our tools that the agent has. Prompts mention no others."""
+
     compaction: CompactionPolicy
     notes: NotesPolicy
     recall: RecallPolicy
+    tools: Collection[str] = OUR_TOOLS
 
     @cached_property
     def counter(self) -> Counter:
@@ -85,13 +88,13 @@ class Session:
 
     def as_shown(self, item: Item) -> Item:
         """`item` in the form that outer middleware gave it for this call, if it changed it."""
-        changed = next((each for each in self.overlay.get(item.depth, ()) if each.id == item.id), item.message)
-        is_same = changed is item.message or item is not self.branch.items[item.depth - self.view.base]
-        return (
-            item
-            if is_same or item.id in self.branch.erased
-            else replace(item, message=changed, digest=digest_of(changed))
-        )
+        changed = next((each for each in self.overlay.get(item.depth, ()) if each.id == item.id), None)
+        is_gone = item.id in self.branch.erased or item.depth in self.validity.masked or item.role == "memory"
+        return item if changed is None or is_gone else replace(item, message=changed)
+
+    def quotable(self, start: int, stop: int) -> list[Item]:
+        """The messages in [start, stop) as a side model may read them: as the agent was shown them, and redacted."""
+        return [masked(self.as_shown(item)) for item in self.transcript.as_sent(start, stop)]
 
     def fork(self) -> "Session":
         """A copy to try things on."""

@@ -36,6 +36,7 @@ class View:
         progress: The id of the progress note shown.
         pins: Ids of the messages that a summariser pinned.
         captured: User messages before this have been given to `remember`.
+        asked: The id of the latest message of the user's that reached the middleware's model call.
         supplies: What memory has added to the turns in view, in order. Entries are replaced, never changed in place.
         clips: Pairs of a depth and the most tokens that a message from there on may take.
         unknown: Fields that a newer release wrote. They are kept as they are, so that workers can be upgraded in turn.
@@ -53,6 +54,7 @@ class View:
     progress: str = ""
     pins: list[str] = field(default_factory=list)
     captured: int = 0
+    asked: str = ""
     supplies: list[Supply] = field(default_factory=list)
     clips: list[list[int]] = field(default_factory=list)
     unknown: dict[str, Any] = field(default_factory=dict)

@@ -93,6 +93,12 @@ class Journal:
         """Delete facts for the agent, and revoke the turns that they came from."""
         return saving.forget(self._services, address, ids, key=key)
 
+    def receipts_of(self, facts: Facts) -> Receipts:
+        """The same for a scope that the application has handed in, which must be of this memory."""
+        if facts._services.db.backend.label != self._services.db.backend.label:
+            raise InvalidInputError("invalid_option", "A shared scope must be of the same memory as the agent's own.")
+        return Receipts(self._services, facts._address)
+
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""
         return reconcile(self._services, repair)

@@ -17,6 +17,7 @@ from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.schemas import SchemaSizes
 from langgraph_memory.ids import digest
+from langgraph_memory.masking import redactor
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.providers import window_of
@@ -34,7 +35,9 @@ class Binding:
 
     def __init__(self, memory: AgentMemory, options: Options) -> None:
         self.parts, self.options = parts_of(memory), options
-        self.settings = Settings(options.compaction, options.notes, options.recall)
+        self.settings = Settings(options.compaction, options.notes, options.recall, options.offered)
+        self.redact = redactor(options.redact)
+        self.shared = [self.parts.journal.receipts_of(each) for each in options.shared]
         self.sizes = SchemaSizes(self.settings.counter)
         self.offered: Sequence[Any] = ()
         self.rule = ScopeRule(options.user, options.project, options.agent if options.agent_facts else None)

@@ -17,6 +17,7 @@ from langgraph_memory.graph.capture import capture
 from langgraph_memory.graph.state import FACTS_KEY, values_of
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
+from langgraph_memory.masking import masking
 from langgraph_memory.run_scope import thread_id
 
 Update = dict[str, Any]
@@ -24,13 +25,19 @@ Reviewed = dict[str, str]  # a review's id by its fact's
 
 
 def remember(binding: Binding, state: Any, config: RunnableConfig | None) -> Update:
-    turn = Turn(binding, state, config, running=False)
+    return remember_turn(Turn(binding, state, config, running=False), ends=True)
+
+
+def remember_turn(turn: Turn, *, ends: bool) -> Update:
+    """Capture the user's messages and, if the turn `ends` here, start the work that follows it."""
+    binding = turn.binding
     with turn.reporting():
         made = capture(turn)
         pending = [fact.id for fact in made if fact.state == "pending"]
         if turn.facts and pending and binding.options.review == "ask" and _can_ask(turn.config):
             pending = _ask_until_answered(turn, turn.facts, pending)
-        turn.end()
+        if ends:
+            turn.end()
     # A state may not keep our keys to the next turn, as when it is nested or has no checkpointer.
     turn.session.branch.write(turn.session.branch.save_view)
     result = {"remembered": [fact.id for fact in made], "pending": pending}
@@ -40,7 +47,8 @@ def remember(binding: Binding, state: Any, config: RunnableConfig | None) -> Upd
 def review(binding: Binding, state: Any, config: RunnableConfig) -> Update:
     facts, entry = binding.facts(config), _entry(binding, state)
     pending = entry.get("pending") or [fact.id for fact in facts.list(state="pending")]
-    reviews = _reviews(facts, pending)
+    with masking(binding.redact):
+        reviews = _reviews(facts, pending)
     plain = [{"id": each.id, "fact": {"id": each.fact.id}, "proposal": each.proposal} for each in reviews]
     return _result(binding, pending=[each.fact.id for each in reviews], reviews=plain)
 
@@ -49,14 +57,16 @@ def resolve(binding: Binding, state: Any, config: RunnableConfig) -> Update:
     facts, entry, policy = binding.facts(config), _entry(binding, state), binding.options.review
     reviewed = {each["fact"]["id"]: each["id"] for each in entry.get("reviews", ())}
     decisions = dict(entry.get("decisions", {}))
-    undecided = _reviews(facts, [id_ for id_ in reviewed if id_ not in decisions])
+    with masking(binding.redact):
+        undecided = _reviews(facts, [id_ for id_ in reviewed if id_ not in decisions])
     if policy == "ask" and undecided and _can_ask(config):
         decisions |= _decisions(interrupt(_question(undecided)), [each.fact.id for each in undecided])
     elif callable(policy):
         decisions |= {each.fact.id: policy(each) for each in undecided}
     elif policy == "auto":
         decisions |= {each.fact.id: each.proposal for each in undecided if each.proposal != "conflict"}
-    _apply(facts, reviewed, decisions)
+    with masking(binding.redact):
+        _apply(facts, reviewed, decisions)
     ids = list(reviewed | decisions)
     pending = _still_pending(facts, ids)
     return _result(

@@ -1,25 +1,20 @@
 """JournalMiddleware: memory for `create_agent` and deepagents."""
 
-import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any, Self, Unpack
 
 from langchain.agents.middleware.types import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import ToolMessage
-from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
-from langgraph_memory.context.messages import calls_of
-from langgraph_memory.graph import curation
+from langgraph_memory.graph import ending
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
 from langgraph_memory.graph.model_call import ModelCall
 from langgraph_memory.graph.options import OptionArguments, Options
-from langgraph_memory.graph.state import FACTS_KEY, MiddlewareState
-from langgraph_memory.graph.tools.hooks import Result, ToolHooks
+from langgraph_memory.graph.state import MiddlewareState
+from langgraph_memory.graph.tools.hooks import ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
-from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.waiting import off_loop
 
@@ -80,8 +75,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
         return await off_loop(call.finish, response)
 
     def after_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        update = curation.remember(self._binding, state, None)
-        return {key: value for key, value in update.items() if key != FACTS_KEY}
+        return ending.after_agent(self._binding, state)
 
     async def aafter_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return await off_loop(self.after_agent, state, runtime)
@@ -92,25 +86,3 @@ class _WithoutCapture(JournalMiddleware):
 
     after_agent = AgentMiddleware.after_agent
     aafter_agent = AgentMiddleware.aafter_agent
-
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        result = super().wrap_tool_call(request, handler)
-        return self._end_turn(request, result) if _ends_turn(request) else result
-
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
-        result = await super().awrap_tool_call(request, handler)
-        return await off_loop(self._end_turn, request, result) if _ends_turn(request) else result
-
-    def _end_turn(self, request: ToolCallRequest, result: Result) -> Result:
-        """No hook of ours runs after this result, so it is stored now."""
-        if isinstance(result, ToolMessage):
-            result.id = result.id or str(uuid.uuid4())
-            state = {**request.state, "messages": [*request.state["messages"], result]}
-            Turn(self._binding, state, request.runtime.config, running=False).end()
-        return result
-
-
-def _ends_turn(request: ToolCallRequest) -> bool:
-    return bool(request.tool and request.tool.return_direct) and len(calls_of(request.state["messages"][-1])) == 1

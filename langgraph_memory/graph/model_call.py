@@ -6,15 +6,16 @@ from langchain.agents.middleware.types import ExtendedModelResponse, ModelReques
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.types import Command
 
-from langgraph_memory.budgets import Cost, cap_output, chosen_cap
+from langgraph_memory.budgets import Cost, cap_output, chosen_cap, reported
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.context.messages import calls_of, text_of
 from langgraph_memory.context.prompt.layout import Layout
 from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.graph import ending
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.tools.hooks import STOPPED
 from langgraph_memory.graph.turn import Prompt, Turn
-from langgraph_memory.providers import is_overflow
+from langgraph_memory.providers import is_cut_off, is_overflow, least_output
 
 
 class ModelCall:
@@ -26,7 +27,7 @@ class ModelCall:
         self._schemas = [*request.tools, *filter(None, [request.response_format])]
         self._turn: Turn | None = None
         self._prompt: Prompt | None = None
-        self._overflowed = False
+        self._overflowed = self._capped = False
 
     @property
     def turn(self) -> Turn:
@@ -45,6 +46,7 @@ class ModelCall:
             return None
         request = self._request
         cap = cap_output(request.model, prompt.charge.max_output if prompt.charge else None, request.model_settings)
+        self._capped = bool(cap)
         return request.override(
             system_message=cast(Any, prompt.system[0]) if prompt.system else None,
             messages=cast(Any, prompt.layout.messages),
@@ -57,23 +59,36 @@ class ModelCall:
         return first and is_overflow(error)
 
     def finish(self, response: ModelResponse[Any] | None) -> ExtendedModelResponse[Any]:
-        """Store the reply and settle its cost. With no response, the turn was stopped."""
+        """Settle the call's cost, and see that its reply gets stored. With no response, the turn was stopped."""
         turn = self.turn
         with turn.reporting():
             if response is None:
                 emit(MemoryEvent("stopped", "model"))
                 response = ModelResponse([AIMessage(STOPPED)])
-            final = response.structured_response is not None or not any(map(calls_of, response.result))
-            update = turn.finish(response.result, self._prompt.charge if self._prompt else None, final=final)
-            if final and not (turn.options.facts and turn.options.capture):  # otherwise `after_agent` ends it
-                turn.end()
+            self._check_cap(response.result)
+            update = turn.finish(response.result, self._prompt.charge if self._prompt else None)
+        if not ending.store_at_end(self._binding, turn.config):
+            running = response.structured_response is None and any(map(calls_of, response.result))
+            messages = {turn.options.messages_key: [*turn.messages, *response.result]}
+            ending.store(self._binding, {**turn.values, **messages}, turn.config, running=running)
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
-    def _price(self, system: list[BaseMessage], layout: Layout) -> Cost:
-        return Cost(
+    def _check_cap(self, replies: list[BaseMessage]) -> None:
+        """Report a reply that a budget cut short. One that is all reasoning is charged, but kept out of the thread."""
+        reply, charge = next(iter(replies), None), self._prompt and self._prompt.charge
+        if not (self._capped and charge and isinstance(reply, AIMessage) and is_cut_off(reply)):
+            return
+        if not text_of(reply).strip():
+            charge.report(reported(reply))
+            raise charge.exhausted()
+        emit(MemoryEvent("fallback", "model", detail="budget_exceeded: the reply was cut off where the budget ended"))
+
+    def _price(self, system: list[BaseMessage], layout: Layout) -> tuple[Cost, int]:
+        cost = Cost(
             input_tokens=self.turn.session.branch.calibration.real(layout.tokens),
             output_tokens=chosen_cap(self._request.model, self._request.model_settings) or ASSUMED_OUTPUT,
             model_calls=1,
             input_chars=sum(len(text_of(message)) for message in (*system, *layout.messages))
             + sum(self._binding.sizes.of(schema).chars for schema in self._schemas),
         )
+        return cost, least_output(self._request.model, self._request.model_settings)

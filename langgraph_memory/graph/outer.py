@@ -1,10 +1,15 @@
 """What a prompt takes from outside memory: the system messages, and outer middleware's changes to the others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.messages import NOT_SENT, Item, role_of, text_of
+from langgraph_memory.context.session import Session
+from langgraph_memory.redaction import marker
 
 
 def one_system_message(system: Sequence[BaseMessage], branch: Branch) -> list[BaseMessage]:
@@ -43,3 +48,31 @@ def overlay_of(
             at = max(at, first) if depth is None else depth
             overlay.setdefault(at, []).append(message)
     return {depth: messages for depth, messages in overlay.items() if messages != [originals.get(depth)]}
+
+
+def reworded(session: Session) -> list[Item]:
+    """The messages about to be sent for the first time whose text outer middleware has changed, in their new form.
+
+    A message of the user's that it left out altogether counts as refused.
+    """
+    branch, sent = session.branch, session.branch.position.data.get("sent")
+    start = sent["depth"] if sent and branch.chain.holds(sent["branch"], sent["depth"] - 1) else 0
+    found = []
+    for item in (item for item in branch.items if item.depth >= start and item.depth in session.overlay):
+        shown = session.as_shown(item)
+        if shown is item and item.role == "user":  # left out, or replaced by a message with another id
+            others = (each for each in session.overlay[item.depth] if role_of(each) == "user")
+            shown = replace(item, message=next(others, None) or marker(item.message, NOT_SENT))
+        if item.id not in branch.erased and text_of(shown.message) != text_of(item.message):
+            found.append(replace(shown, message=shown.message.model_copy(update={"id": item.id})))
+    return found
+
+
+def refused(branch: Branch) -> list[Item]:
+    """At the end of a run, stand-ins for the user's new messages if a guard kept them from every model call."""
+    request = branch.request
+    if request is None or not branch.is_new_turn or request.id == branch.view.asked:
+        return []
+    earlier = reversed(branch.items[: request.depth + 1 - branch.view.base])
+    new = takewhile(lambda item: item.role != "assistant" and item.id != branch.view.asked, earlier)
+    return [replace(item, message=marker(item.message, NOT_SENT)) for item in new if item.role == "user"]

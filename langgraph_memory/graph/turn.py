@@ -24,14 +24,15 @@ from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.context.session import Frame, Session
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import Tx
-from langgraph_memory.errors import BudgetExceededError, StorageError, describe
+from langgraph_memory.errors import BudgetExceededError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph import eviction, recalling, subgraph
 from langgraph_memory.graph.binding import Binding
-from langgraph_memory.graph.outer import one_system_message, overlay_of
+from langgraph_memory.graph.outer import one_system_message, overlay_of, reworded
 from langgraph_memory.graph.state import values_of
 from langgraph_memory.ids import digest
+from langgraph_memory.masking import mask, masking
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.recall import Sources
 
@@ -47,13 +48,14 @@ class Prompt:
     charge: Charge | None
 
 
-Pricing = Callable[[list[BaseMessage], Layout], Cost]
+Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int]]
+"""Gives a prompt's expected cost, and the fewest output tokens for which it is worth sending."""
 
 
 class Turn:
     """One graph step's hold on the current turn. Making one stores the state's messages in history.
 
-    Around a model call, `prepare` builds the prompt, `commit_prompt` records it, and `finish` stores the reply.
+    Around a model call, `prepare` builds the prompt, `commit_prompt` records it, and `finish` settles its cost.
     Whatever the step changed goes back to the graph through `update`.
 
     Args:
@@ -93,12 +95,22 @@ class Turn:
         book = (self.values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
         frame = self._frame or self.binding.latest_frame(branch)
         receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
-        self.session = Session(branch, self.binding.settings, frame, receipts, book)
-        self.sources = Sources(receipts if options.facts else None)
+        checks = receipts or next(iter(self.binding.shared), None)  # any scope's can check a shared fact's receipt
+        self.session = Session(branch, self.binding.settings, frame, checks, book)
+        shared = [each for each in self.binding.shared if receipts is None or each.address.key != receipts.address.key]
+        self.sources = Sources(receipts if options.facts else None, shared, mask)
         self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
+        if (
+            (runtime := compat.runtime_of(self.config))
+            and runtime.store
+            and not type(runtime.store).__module__.startswith("langgraph_memory.")
+        ):
+            branch.position.data["foreign_store"] = True
         self.payer = Payer(thread.user_id, thread.name)
         if self._requested is not None:
             self.session.overlay = overlay_of(branch, self.messages, self._requested)
+            branch.view.asked = request.id if (request := branch.request) else ""
+            branch.keep_shown(reworded(self.session) if self.session.overlay else ())
 
     @property
     def stopped(self) -> bool:
@@ -126,8 +138,9 @@ class Turn:
         recalling.for_request(self.session, self.sources)
 
     def needs_compaction(self) -> bool:
-        supplies.refresh(self.session)
-        return not self.stopped and is_due(self.session, lay_out(self.session))
+        with self.reporting():
+            supplies.refresh(self.session)
+            return not self.stopped and is_due(self.session, lay_out(self.session))
 
     def compact(self, *, upto: int | None = None) -> Layout:
         """Run the compaction subgraph. `upto` forces every message before that depth into summaries."""
@@ -186,12 +199,14 @@ class Turn:
         """
         branch, ledger = self.session.branch, self.parts.ledger
         layout, answered = prefix.sealed(self.session, layout)
-        record, cost = status.recorder(self.session, layout, answered), price(system, layout) if price else None
+        record = status.recorder(self.session, layout, answered)
+        cost, least = price(system, layout) if price else (None, 1)
 
         def work(tx: Tx) -> Prompt | None:
             if not branch.write(record) and not branch.thread.closed:
                 return None
-            return Prompt(system, layout, ledger.reserve(self.payer, "agent", cost) if cost else None)
+            charge = ledger.reserve(self.payer, "agent", cost, least_output=least) if cost else None
+            return Prompt(system, layout, charge)
 
         ledger.store_pending()
         while True:
@@ -210,24 +225,16 @@ class Turn:
         with self.reporting():
             emit(MemoryEvent("fallback", "overflow", detail="the provider refused the prompt: compacting to half"))
 
-    def finish(self, reply: Sequence[BaseMessage], charge: Charge | None, *, final: bool) -> dict[str, Any]:
-        """Store the model's reply, settle its cost, and give the state update. `final` ends the turn."""
-        branch = self.session.branch
+    def finish(self, reply: Sequence[BaseMessage], charge: Charge | None) -> dict[str, Any]:
+        """Settle the call's cost, and give the state update.
+
+        The reply is not stored yet, since outer middleware may still change or refuse it. The next step stores it.
+        """
         for message in reply:
             message.id = message.id or str(uuid.uuid4())
-        update = self.update(evict=True, added=reply)
-
-        def work(tx: Tx) -> None:
-            branch.add_reply(reply, final=final)
-            if charge and reply:
-                self.parts.ledger.settle(charge, reported(reply[0]))
-
-        try:
-            # After a power cut the next step stores the reply again, and the call stays charged as reserved.
-            branch.db.write(work, synced=False)
-        except StorageError as error:
-            emit(MemoryEvent("fallback", "history", detail=f"{describe(error)}: the next step stores the reply"))
-        return update
+        if charge and reply:
+            charge.report(reported(reply[0]))
+        return self.update(evict=True, added=reply)
 
     def end(self) -> None:
         """Start the background work that follows a turn."""
@@ -256,7 +263,7 @@ class Turn:
 
     @contextmanager
     def reporting(self, *, stream: bool = True) -> Iterator[None]:
-        """Send events to the run's custom stream and to `on_event`, and keep the last failure for the status."""
+        """Send events to the run's custom stream and to `on_event`, and keep the last failure, and apply `redact=`."""
         branch = self.session.branch
 
         def keep_failure(event: MemoryEvent) -> None:
@@ -269,7 +276,7 @@ class Turn:
             # The writer takes its namespace from the context, and must be this node's wherever the event arises.
             context = contextvars.copy_context()
             listeners.append(lambda event: context.copy().run(runtime.stream_writer, event))
-        with events.listening(*listeners):
+        with events.listening(*listeners), masking(self.binding.redact):
             yield
 
     def _summariser(self) -> Summariser | None:

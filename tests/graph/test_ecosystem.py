@@ -164,7 +164,7 @@ class TestTwoAgentsOnOneThread:
 
         def notes(to=None):
             say(graph, "Go on", to)
-            return re.findall("Kept|Secret|Later", planner.prompts[-1][-1].text.partition("</memory_notes>")[0])
+            return re.findall(r"^#\d .*: (Kept|Secret|Later)$", flat(planner.prompts[-1]), re.MULTILINE)
 
         say(graph, "One")
         say(graph, "Two")

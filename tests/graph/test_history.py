@@ -108,8 +108,9 @@ def test_the_request_and_goals_recall_history_that_has_left_the_prompt(open_memo
     agent.say("What was the locker code again?")
     assert "4711" in agent.prompts[-1][-1].text and "pier" not in agent.seen
     agent.use("note_add", text="Catch the ferry", kind="goal")
+    assert "pier nine" in agent.prompts[-1][-1].text  # within the turn that set the goal
     agent.say("Hm?")
-    assert "pier nine" in agent.prompts[-1][-1].text
+    assert agent.seen.count("pier nine") == 1
 
 
 def test_a_copy_keeps_its_history_and_summaries_when_the_original_is_deleted(location, open_memory):
@@ -202,7 +203,7 @@ def test_a_stopped_turn_can_be_run_again_from_its_start(memory):
 
 def test_status_has_the_numbers_and_no_text(open_memory, kind):
     memory = open_memory(budgets=[Budget("calls", model_calls=99)])
-    agent = Agent(memory, kind, tools=[fetch], system_prompt="Be SECRET.")
+    agent = Agent(memory, kind, tools=[fetch], system_prompt="Be SECRET.", capture=False)
     agent.chat(10)
     again = [calls(call("fetch", label="SECRET")) for _ in range(3)]
     state = agent.say("SECRET", calls(call("note_add", text="SECRET")), *again, calls(call("context_status")))

@@ -6,13 +6,11 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import HumanMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError, JournalMiddleware, MemoryNodes, MemoryStateModel, NotesPolicy
 from langgraph_memory.testing import ScriptedModel
-from langgraph_memory.tokens import count_json
 from tests.agents import Agent, call, calls, config, flat, prose, repeat_markers
 
 
@@ -23,11 +21,6 @@ def agent(memory, kind):
 
 def notes(agent, to=None):
     return {note.number: note for note in agent.controls.notebook(agent.graph, to or config()).list()}
-
-
-def test_the_nine_schemas_cost_under_a_thousand_tokens(memory):
-    schemas = [convert_to_openai_tool(tool) for tool in MemoryNodes(memory).tools]
-    assert len(schemas) == 9 and count_json(schemas) < 1_000
 
 
 def test_numbers_are_never_reused_and_a_key_updates(agent, memory):

@@ -226,7 +226,8 @@ def test_a_new_pin_stays_in_view_when_other_middleware_clears_its_result(memory)
     clearing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=500, keep=1, clear_tool_inputs=True)])
     agent = create_agent(model, [fetch], middleware=[clearing, JournalMiddleware(memory, window=20_000)])
     agent.invoke({"messages": ["Hi"]}, config())
-    assert "RULE" not in model.prompts[1][0].text and "RULE" in model.prompts[2][0].text
+    assert not any("RULE" in each.text for each in model.prompts[1] if each.type == "human")
+    assert model.prompts[2][-1].type == "human" and "RULE" in model.prompts[2][-1].text
 
 
 def test_summaries_roll_up_in_order_though_the_summariser_fails_now_and_then(open_memory):

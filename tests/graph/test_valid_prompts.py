@@ -122,10 +122,12 @@ def provider():
 def run_awkward_thread(memory, model, thinking=()):
     """Repeated ids, dangling and malformed calls, orphans, long arguments and late system messages."""
 
+    older = {"model_name": "claude-haiku-4-5"}  # its calls must keep their thinking
+
     def asks(*ids, words=5):
         made = [{"id": id_, "name": "fetch", "args": {"label": prose(words)}} for id_ in ids]
         blocks = [{"type": "tool_use", "id": each["id"], "name": "fetch", "input": each["args"]} for each in made]
-        return AIMessage([*thinking, *blocks] if thinking else "", tool_calls=made)
+        return AIMessage([*thinking, *blocks] if thinking else "", tool_calls=made, response_metadata=older)
 
     middleware = JournalMiddleware(memory, window=8_000, facts=False)
     agent = create_agent(

@@ -9,7 +9,7 @@ from langgraph_memory.context.text import Counter, one_line
 from langgraph_memory.providers import speech
 
 _LEAST_LINE_TOKENS = 20
-_GAP = "[lines left out here: use history_search]"
+_GAP = "[some turns are left out here]"
 
 
 def turn_lines(items: Sequence[Item]) -> list[str]:

@@ -12,6 +12,7 @@ from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.session import Session
 from langgraph_memory.errors import BudgetExceededError, ProviderError, describe
 from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.masking import mask_value
 from langgraph_memory.providers import speech
 
 _WRAPPING = 55  # tokens of a block's heading and tags
@@ -50,12 +51,12 @@ class Writer:
     def turns(self, start: int, stop: int, *, with_context: bool = False) -> Summary:
         """A summary of whole turns, from their originals."""
         session, thinking = self.session, self.session.settings.compaction.thinking_tools
-        items = session.transcript.span(start, stop)
+        items = session.quotable(start, stop)
         leaving, seen, context = spoken(items, thinking), (start, stop), {}
         if (progress := session.summaries.progress()) and start <= progress.start and progress.stop <= stop:
-            leaving.append(f"[the assistant's progress note from these turns] {progress.text}")
+            leaving.append(f"[the assistant's progress note from these turns] {mask_value(progress.text)}")
         if with_context and (request := session.branch.request):
-            staying = session.transcript.span(stop, request.depth + 1)
+            staying = session.quotable(stop, request.depth + 1)
             recent = max((at for at, item in enumerate(staying[:-1]) if item.role == "user"), default=0)
             zones = {"middle": staying[:recent], "recent": staying[recent:]}
             context = {name: "\n".join(spoken(zone, thinking)) for name, zone in zones.items()}
@@ -80,7 +81,7 @@ class Writer:
                 return summary
         seen = (min(part.seen_start for part in parts), max(part.seen_stop for part in parts))
         refs = merge_refs(*(part.basis.get("refs") for part in parts))
-        texts = [part.text for part in parts if part.text]
+        texts = [mask_value(part.text) for part in parts if part.text]
         lossy = any(part.basis.get("fallback") for part in parts)
         if written := self._ask(ROLL_UP, texts, {}, self.limit, self.limit // 3):
             return session.summaries.keep("turns", "model", span, seen, written.text, level, refs=refs, fallback=lossy)
@@ -112,11 +113,11 @@ class Writer:
                 return stored
         earlier = session.summaries.progress()
         earlier = earlier if earlier and earlier.start == start else None  # not that of a finished turn
-        turn = session.transcript.span(start, stop)
+        turn = session.quotable(start, stop)
         work = [item for item in turn if item.role != "user"]
         new = [item for item in work if not earlier or item.depth >= earlier.stop]
         request = {"request": "\n".join(speech(item.message) for item in turn if item.role == "user")}
-        so_far = earlier.text if earlier else ""
+        so_far = mask_value(earlier.text) if earlier else ""
         calls = [line for exchange in exchanges(work) for line in extractive.call_lines(exchange)]
         basis: Basis = {"dropped": extractive.newest(calls, share - limit, session.counter)}
         leaving = list(worked(new)) or ["[memory tools were used]"]

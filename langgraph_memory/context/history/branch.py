@@ -39,6 +39,7 @@ class Branch:
         items: The other messages in state, from `view.base` on.
         erased: Ids of this thread's erased messages and notes.
         is_heir: Some of its history was said in another thread.
+        is_new_turn: No earlier step has worked on the current turn.
     """
 
     db: Database
@@ -51,6 +52,7 @@ class Branch:
     erased: frozenset[str] = frozenset()
     stopped: bool = False
     is_heir: bool = False
+    is_new_turn: bool = False
     _within: Refs | None = None
 
     @classmethod
@@ -129,20 +131,16 @@ class Branch:
         self.position.data["view"] = self.view.plain()
         self.position.save(tx)
 
-    def add_reply(self, messages: Sequence[BaseMessage], *, final: bool) -> None:
-        """Store what the model call gave. After an erasure that is left to the next opening, which redacts."""
-        messages = () if self.thread.guard else messages
-        items = self._items(messages, self.chain.depth, self.items[-1].turn if self.items else None)
-        before = self.chain
+    def keep_shown(self, shown: Sequence[Item]) -> None:
+        """Record what the model gets in place of these messages. Capture, search and summaries then read that form."""
 
         def work(tx: Tx) -> None:
-            self.chain = store.append(tx, self.thread.id, before, items)
-            self.position.data["head"] = self.chain.plain()
-            self.position.turn = None if final else self.position.turn
+            store.keep_shown(tx, self.thread.id, shown)
+            self.position.data["reworded"] = True
             self.position.save(tx)
 
-        if self.write(work):
-            self.items = self.items + items
+        if shown:
+            self.write(work)
 
     def _store(self, tx: Tx, place: Place, messages: Sequence[BaseMessage]) -> None:
         count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
@@ -169,6 +167,7 @@ class Branch:
         request = self.request
         turn = f"{self.chain.prefix(request.depth + 1).branch:x}.{request.depth}" if request else "-"
         if turn != self.view.turn:
+            self.is_new_turn = True
             self.view.begin_turn(turn, request.depth if request else base)
 
     def _take_up_latest_view(self, head: Chain) -> Chain:

@@ -38,6 +38,8 @@ class PositionData(TypedDict, total=False):
         compaction: The time and sizes of the latest compaction, and how many there have been.
         lead: Where history keeps the system messages that open the state; `lead_digests` are their digests.
         unnamed: The state has held messages without ids.
+        reworded: History holds the `shown` form of some message.
+        borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
         asked: For each review question put to a person, the id of the review that it showed for each fact.
     """
@@ -55,6 +57,8 @@ class PositionData(TypedDict, total=False):
     lead: list[int]
     lead_digests: list[int]
     unnamed: bool
+    reworded: bool
+    borrowed: list[str]
     notebook: dict[str, Any]
     asked: list[dict[str, str]]
 

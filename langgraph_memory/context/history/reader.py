@@ -1,7 +1,7 @@
 """A thread's history, to list, search and read: for applications, and behind the agent's tools."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Literal, overload
@@ -13,11 +13,12 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, search, store, summaries
 from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.history.validity import Receipts, Validity
-from langgraph_memory.context.messages import Item, Refs, merge_refs, text_of
+from langgraph_memory.context.messages import Item, Refs, masked, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
 from langgraph_memory.db import Database, Tx, keywords, threads
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
+from langgraph_memory.masking import is_masking, mask_value
 from langgraph_memory.twins import twin
 
 Scope = Literal["branch", "handoff", "threads"]
@@ -91,7 +92,13 @@ class Reader:
                 if literal
                 else search.ranked(tx, stretches, keywords.query_terms(query))
             )
-            return list(islice(self._allowed(matches, scope), skip, skip + limit + 1))
+            # With redaction on, a literal must still be there, or the search would confirm what was masked.
+            allowed = (
+                each
+                for each in self._allowed(matches, scope)
+                if not (literal and is_masking()) or query.casefold() in search.searched_text(each.item).casefold()
+            )
+            return list(islice(allowed, skip, skip + limit + 1))
 
         found = db.read(find)
         page = tuple(
@@ -139,7 +146,8 @@ class Reader:
             refs = merge_refs(
                 {"ids": [[thread.name, id_]], "quotes": sorted(map(list, turns), key=str)}, summary.basis.get("refs")
             )
-            return [Passage(id_, "summary", summary.text[offset:], thread.name, None, offset, len(summary.text), refs)]
+            text = mask_value(summary.text)
+            return [Passage(id_, "summary", text[offset:], thread.name, None, offset, len(text), refs)]
         for scope, stretch in self._everywhere(tx):
             if item := store.by_id(tx, stretch.thread.id, stretch.chain, [id_]).get(id_):
                 if item.role == "memory":
@@ -149,7 +157,7 @@ class Reader:
                 )
                 matches = (Match(stretch.thread.name, each, 0) for each in around if each.role != "memory")
                 passages = [
-                    self._passage(match.thread, match.item, text_of(item.message)[offset:], offset)
+                    self._passage(match.thread, match.item, text_of(match.item.message)[offset:], offset)
                     if match.item.depth == item.depth
                     else self._passage(
                         match.thread, match.item, excerpt(search.searched_text(match.item), 0, _EXCERPT_CHARS), 0
@@ -180,7 +188,7 @@ class Reader:
             repeats = said in seen or (scope == "threads" and said[0] == self.validity.thread.name)
             seen.add(said)
             if not repeats and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
-                yield match
+                yield replace(match, item=masked(match.item))
 
     def _passage(self, thread: str, item: Item, text: str, offset: int) -> Passage:
         at = datetime.fromtimestamp(item.at, UTC) if item.at else None
@@ -238,7 +246,8 @@ class History(Sequence[BaseMessage]):
             start = position.data.get("view", {}).get("inherited", 0)
             return [
                 item.message
-                for item in lead + store.read(tx, position.thread, position.head, start, position.head.depth)
+                for item in lead
+                + store.read(tx, position.thread, position.head, start, position.head.depth, original=True)
             ]
 
         self._messages = self._db.read(load)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from sqlalchemy import BindParameter, and_, bindparam, func, select
+from sqlalchemy import BindParameter, and_, bindparam, func, select, update
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, decode, encode
@@ -28,13 +28,18 @@ _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_
 _NAMED = (_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
 _KNOWN = select(_M.digest, _M.seq).where(*_NAMED)
 _PREFIXES = select(_M.id, _M.prefix).where(*_NAMED)
+_SHOW = (
+    update(messages)
+    .where(_M.thread == bindparam("of"), _M.id == bindparam("named"), _M.digest == bindparam("hashed"))
+    .values(shown=bindparam("form"))
+)
 _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
 _ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
 _FOREIGN = select(func.max(_M.origin)).where(_M.thread == _THREAD)
 _LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
-_ADD_MESSAGE, _ADD_ENTRY = upsert(messages), upsert(entries)
+_ADD_MESSAGE, _ADD_ENTRY = upsert(messages, omit=["shown"]), upsert(entries)
 
 
 def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
@@ -46,9 +51,9 @@ def identities(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list
     return list(_over(tx, _IDENTITIES, thread, chain, start, stop))
 
 
-def read(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[Item]:
-    """The entries of `chain` in [start, stop)."""
-    return [_item(row.depth, row) for row in _over(tx, _READ, thread, chain, start, stop)]
+def read(tx: Tx, thread: int, chain: Chain, start: int, stop: int, *, original: bool = False) -> list[Item]:
+    """The entries of `chain` in [start, stop). Unless `original`, each is in the form that the model was shown."""
+    return [_item(row.depth, row, original) for row in _over(tx, _READ, thread, chain, start, stop)]
 
 
 def _over(tx: Tx, statement: Any, thread: int, chain: Chain, start: int, stop: int) -> Iterator[Any]:
@@ -56,8 +61,9 @@ def _over(tx: Tx, statement: Any, thread: int, chain: Chain, start: int, stop: i
         yield from tx.execute(statement, {"thread": thread, "branch": branch, "start": begin, "stop": end}).all()
 
 
-def _item(depth: int, row: Any) -> Item:
-    return Item(depth, decode(row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
+def _item(depth: int, row: Any, original: bool = False) -> Item:
+    message = decode(row.body if original else row.shown or row.body)
+    return Item(depth, message, row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
 
 
 def depths(tx: Tx, thread: int, chain: Chain, seqs: Collection[int]) -> dict[int, int]:
@@ -103,6 +109,12 @@ def prefixes(tx: Tx, thread: int, ids: Collection[str]) -> set[tuple[str, int]]:
 def copies(tx: Tx, thread: int, uids: Collection[str]) -> dict[str, BaseMessage]:
     """The copies that history keeps of these versions of notes. A copy's content is the text, and its name the key."""
     return {item.id: item.message for item in load(tx, thread, dict.fromkeys(known(tx, thread, uids).values(), -1))}
+
+
+def keep_shown(tx: Tx, thread: int, shown: Sequence[Item]) -> None:
+    """Record the form in which stored messages were sent. Each item has the original's id and digest."""
+    rows = [{"of": thread, "named": item.id, "hashed": item.digest, "form": encode(item.message)} for item in shown]
+    tx.execute_each(_SHOW, rows)
 
 
 def has_foreign(tx: Tx, thread: int) -> bool:

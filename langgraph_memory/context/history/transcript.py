@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from langgraph_memory.context.history import store
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.validity import Validity
-from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
+from langgraph_memory.context.messages import Item, Refs, digest_of, masked, merge_refs
 from langgraph_memory.context.supply import fact_refs, receipt_of
 from langgraph_memory.redaction import marker
 
@@ -27,6 +27,13 @@ class Transcript:
         """The items in [start, stop), with what was revoked masked."""
         return self._masked(self.branch.span(start, stop))
 
+    def as_sent(self, start: int, stop: int) -> list[Item]:
+        """Like `span`, but a message that outer middleware changed has the form in which the model first got it."""
+        branch = self.branch
+        if not branch.position.data.get("reworded") or branch.thread.closed:
+            return self.span(start, stop)
+        return self._masked(branch.db.read(lambda tx: store.read(tx, branch.thread.id, branch.chain, start, stop)))
+
     def live(self) -> list[Item]:
         """The items that no summary stands for."""
         bounds = (self.branch.view.cut, self.branch.chain.depth)
@@ -42,11 +49,11 @@ class Transcript:
         return [_as_marker(item, texts[item.depth]) if item.depth in texts else item for item in items]
 
     def find(self, ids: Collection[str]) -> dict[str, Item]:
-        """Messages of this branch by id, without those that were withdrawn."""
+        """Messages of this branch by id, redacted for quoting, without those that were withdrawn."""
         branch = self.branch
         if new := [id_ for id_ in ids if id_ not in self._found]:
             found = branch.db.read(lambda tx: store.by_id(tx, branch.thread.id, branch.chain, new))
-            self._found |= {id_: found.get(id_) for id_ in new}
+            self._found |= dict.fromkeys(new) | {id_: masked(item) for id_, item in found.items()}
         items = (self._found[id_] for id_ in ids if id_ not in branch.erased)
         return {item.id: item for item in items if item and item.depth not in self.validity.masked}
 

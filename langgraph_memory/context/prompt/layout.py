@@ -50,7 +50,9 @@ def live_messages(session: Session) -> list[Shown]:
     view, limit = session.view, session.limits.message
     key = ("live", view.cut, view.stubbed, view.hidden, view.progress, repr(view.clips or limit))
     if key not in session.loaded:
-        renderer = Renderer(view, session.settings.compaction, session.counter, limit)
+        renderer = Renderer(
+            view, session.settings.compaction, session.counter, limit, "history_read" in session.settings.tools
+        )
         session.loaded[key] = renderer.render(_with_added_tools(session, list(_unfolded(session))))
     live: list[Shown] = session.loaded[key]
     return live
@@ -75,7 +77,12 @@ def lay_out(session: Session) -> Layout:
         return bisect_right(sent, depth, key=lambda shown: shown.depth)
 
     if progress := session.summaries.progress():
-        insert(index_after(progress.stop - 1), progress.stop - 1, blocks.progress_block(progress), "progress")
+        insert(
+            index_after(progress.stop - 1),
+            progress.stop - 1,
+            blocks.progress_block(progress, session.settings.tools),
+            "progress",
+        )
     for supply in session.view.supplies:
         if not (texts := _texts(session, supply)):
             continue

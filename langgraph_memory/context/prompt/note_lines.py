@@ -8,6 +8,7 @@ from langgraph_memory.context.notes.editor import Stored, is_active, is_kept, no
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
 from langgraph_memory.context.text import escape, one_line, tagged
+from langgraph_memory.masking import mask
 
 _QUOTE_TOKENS, _QUOTE_CHARS = 120, 2_000
 _LABELS = ("number", "uid", "kind", "pinned", "status", "parent", "inferred", "flagged", "cites")
@@ -20,7 +21,7 @@ def block(session: Session, supply: Supply) -> str:
         *map(note_line, notes),
         *(f"#{number} was deleted." for number in supply.get("deleted", ())),
         *(_quote(found[id_], chars) for id_, chars in supply.get("quotes", ()) if id_ in found),
-        *filter(None, [_hidden(supply.get("hidden", 0))]),
+        *filter(None, [_hidden(session, supply.get("hidden", 0))]),
     ]
     return tagged("notes", "\n".join(lines)) if lines else ""
 
@@ -67,7 +68,7 @@ def _is_known(session: Session, note: Stored, visible: Mapping[str, Item]) -> bo
     """A note that must be in every prompt is shown by its tool's result, unless other middleware has cleared that."""
     results = (item.message.text for item in visible.values() if item.role == "memory")
     is_own = note.get("epoch") == session.view.epoch
-    return is_own and (not is_kept(note) or any(escape(note["text"]) in text for text in results))
+    return is_own and (not is_kept(note) or any(escape(mask(note["text"])) in text for text in results))
 
 
 def _within_share(
@@ -82,7 +83,7 @@ def _within_share(
     found = session.transcript.find([id_ for id_ in cited(session) if id_ not in visible])
     items = [item for item in found.values() if item.role != "memory"]
     chars = session.settings.notes.shown_chars - sum(len(note["text"]) for note in kept)
-    fixed = tagged("notes", "\n".join([*map(note_line, kept), _hidden(len(optional))]))
+    fixed = tagged("notes", "\n".join([*map(note_line, kept), _hidden(session, len(optional))]))
     left = session.limits.notes - counter.text(fixed)
     quotes: list[list[str | int]] = []
     for at, item in enumerate(items):
@@ -107,5 +108,5 @@ def _quote(item: Item, chars: int) -> str:
     return f"{item.role} id={item.id}: {text[:chars]}{'…' * (chars < len(text))}"
 
 
-def _hidden(count: int) -> str:
-    return f"({count} older hidden: see note_list)" if count else ""
+def _hidden(session: Session, count: int) -> str:
+    return f"({count} older hidden{': see note_list' * ('note_list' in session.settings.tools)})" if count else ""

@@ -39,6 +39,7 @@ class Renderer:
     policy: CompactionPolicy
     counter: Counter
     limit: int  # for a message that the view has no limit for
+    can_read: bool  # the agent has history_read, so stubs and cuts may point to it
 
     def render(self, items: Sequence[Item]) -> list[Shown]:
         shown: list[Shown] = []
@@ -60,6 +61,9 @@ class Renderer:
                 shown.append(Shown(item.depth, go_on, self.counter.message(go_on)))
             shown += self._exchange(exchange, used_ids) if exchange.calls else [self._plain(item)]
         return shown + self._joined(said)
+
+    def _pointer(self, item: Item) -> str:
+        return f": history_read id={item.id}" if self.can_read else ""
 
     def _said(self, exchange: Exchange) -> str:
         thoughts = [dumps(call["args"]) for call in exchange.calls if call["name"] in self.policy.thinking_tools]
@@ -93,7 +97,7 @@ class Renderer:
         stubbed = item.depth < self.view.stubbed
         if stubbed:
             spared = (*self.policy.keep_tools, *self.policy.thinking_tools)
-            message = shrink.stub_arguments(message, item.id, lambda call: call["name"] in spared)
+            message = shrink.stub_arguments(message, self._pointer(item), lambda call: call["name"] in spared)
         yield self._fit(item, message)
         for id_, call, result in zip(ids, exchange.calls, exchange.results, strict=True):
             if result is None:
@@ -102,7 +106,9 @@ class Renderer:
                 continue
             answer = result.message if id_ == call["id"] else result.message.model_copy(update={"tool_call_id": id_})
             if stubbed and call["name"] not in self.policy.keep_tools:
-                answer = shrink.stub_result(answer, result.id, self.counter.message(result.message, result.digest))
+                answer = shrink.stub_result(
+                    answer, self._pointer(result), self.counter.message(result.message, result.digest)
+                )
             yield self._fit(result, answer, item.depth)
 
     def _fit(self, item: Item, message: BaseMessage, depth: int | None = None) -> Shown:
@@ -110,7 +116,7 @@ class Renderer:
         whole = item.role in ("assistant", "system") or message.content is item.message.content
         limit = next((limit for start, limit in reversed(self.view.clips) if start <= item.depth), self.limit)
         if tokens > limit:
-            message, whole = shrink.clip(message, item.id, limit, self.counter), False
+            message, whole = shrink.clip(message, self._pointer(item), limit, self.counter), False
             tokens = self.counter.message(message)
         digest = item.digest if message is item.message else None
         return Shown(item.depth if depth is None else depth, message, tokens, item if whole else None, digest)

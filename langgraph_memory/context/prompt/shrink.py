@@ -1,4 +1,7 @@
-"""Smaller stand-ins for a message: clipped to its head and tail, or stubbed. The original is never changed."""
+"""Smaller stand-ins for a message: clipped to its head and tail, or stubbed. The original is never changed.
+
+`pointer` is the words that tell the model how to read the original, or empty if it cannot.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,17 +35,17 @@ def _cut_arguments(
     return message if new == old else with_calls(message, new)
 
 
-def stub_result(message: BaseMessage, id_: str, tokens: int) -> BaseMessage:
+def stub_result(message: BaseMessage, pointer: str, tokens: int) -> BaseMessage:
     if isinstance(message.content, str) and len(message.content) <= _LONG:
         return message
-    return message.model_copy(update={"content": f"[Result of {tokens:,} tokens stored: history_read id={id_}]"})
+    return message.model_copy(update={"content": f"[Result of {tokens:,} tokens stored{pointer}]"})
 
 
-def stub_arguments(message: AIMessage, id_: str, spare: Callable[[Any], bool]) -> AIMessage:
-    return _cut_arguments(message, _LONG, lambda text: f"{text[:40]}… [stored: history_read id={id_}]", spare)
+def stub_arguments(message: AIMessage, pointer: str, spare: Callable[[Any], bool]) -> AIMessage:
+    return _cut_arguments(message, _LONG, lambda text: f"{text[:40]}… [stored{pointer}]", spare)
 
 
-def clip(message: BaseMessage, id_: str, limit: int, counter: Counter) -> BaseMessage:
+def clip(message: BaseMessage, pointer: str, limit: int, counter: Counter) -> BaseMessage:
     """`message` within `limit` tokens, as far as it can be cut.
 
     Thinking is signed, so it stays whole. An image or a file is of no use in part: those that fit twice the limit stay.
@@ -63,7 +66,7 @@ def clip(message: BaseMessage, id_: str, limit: int, counter: Counter) -> BaseMe
     limit += sum(map(count_block, whole))
     chars = limit * 4
     while True:
-        clipped = _clipped(message, id_, text, whole, chars)
+        clipped = _clipped(message, pointer, text, whole, chars)
         count = counter.message(clipped)
         if count <= limit or chars <= 24:
             return clipped
@@ -74,10 +77,10 @@ def _is_binary(block: Any) -> bool:
     return is_media(block) and "text" not in block
 
 
-def _clipped(message: BaseMessage, id_: str, text: str, whole: list[Any], chars: int) -> BaseMessage:
+def _clipped(message: BaseMessage, pointer: str, text: str, whole: list[Any], chars: int) -> BaseMessage:
     def cut(long: str, where: str = "") -> str:
         head, tail = chars * 2 // 3, chars // 3
-        gap = f"[{len(long) - head - tail:,} characters left out: history_read id={id_}{where}]"
+        gap = f"[{len(long) - head - tail:,} characters left out{pointer}{where if pointer else ''}]"
         return min(long, f"{long[:head]}\n{gap}\n{long[-tail:]}", key=len)
 
     shown = cut(text, f" offset={chars * 2 // 3}") if len(text) > chars else text

@@ -113,7 +113,12 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     compacted = bool(session.view.rounds) and session.view.fixed_at == branch.chain.depth
     call = {"parts": status["parts"], "trigger": status["trigger"], "compacted": compacted}
 
+    known = branch.position.data.get("borrowed", [])
+    if borrowed := sorted({each["scope"] for each in sent["facts"] if "scope" in each}.difference(known)):
+        branch.position.data["borrowed"] = known + borrowed
+
     def work(tx: Tx) -> None:
+        threads.borrow(tx, branch.thread, borrowed)
         branch.save_view(tx)
         tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.position.agent, **place, "data": call})
 

@@ -24,6 +24,7 @@ messages = Table(
     Column("refs", Json),  # the facts, messages, notes and summaries that it was derived from
     Column("at", Double, nullable=False),
     Column("prefix", BigInteger),  # for a reply, a digest of the prompt that it answered
+    Column("shown", LargeBinary),  # like `body`: what the model got in its place, if middleware changed or refused it
     Column("body", LargeBinary, nullable=False),  # compressed JSON
     Index("lgm_messages_id", "thread", "id"),
     Index("lgm_messages_origin", "thread", "origin", "turn"),

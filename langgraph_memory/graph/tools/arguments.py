@@ -40,11 +40,24 @@ class _NoteList(_Args):
     after: int = 0
 
 
-class _Query(_Args):
+class _MemorySearch(_Args):
+    query: str | None = None
+    offset: int = 0
+
+
+class _MemorySave(_Args):
+    text: str
+    quote: str | None = None
+    pinned: bool | None = None
+    replaces: list[str] | None = None
+
+
+class _MemoryForget(_Args):
+    ids: list[str]
+
+
+class _HistorySearch(_Args):
     query: str
-
-
-class _HistorySearch(_Query):
     literal: bool = False
     scope: Scope = "branch"
     cursor: str | None = None
@@ -69,7 +82,9 @@ _MODELS: dict[str, type[_Args]] = {
     "history_read": _HistoryRead,
     "compress_context": _Compress,
     "context_status": _Args,
-    "memory_search": _Query,
+    "memory_search": _MemorySearch,
+    "memory_save": _MemorySave,
+    "memory_forget": _MemoryForget,
 }
 
 

@@ -12,6 +12,7 @@ from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.turn import Turn
+from langgraph_memory.masking import masking
 from langgraph_memory.parts import calling_rule
 from langgraph_memory.run_scope import thread_id
 from langgraph_memory.waiting import off_loop
@@ -42,7 +43,8 @@ class ToolHooks:
 def _scoped(binding: Binding) -> Iterator[None]:
     token = calling_rule.set(binding.rule)
     try:
-        yield
+        with masking(binding.redact):
+            yield
     finally:
         calling_rule.reset(token)
 

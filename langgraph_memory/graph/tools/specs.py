@@ -1,6 +1,7 @@
 """The agent's tools: their schemas, which every model call pays for, and how a call reaches its handler."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -12,35 +13,58 @@ from langgraph_memory.context.messages import REFS_KEY
 from langgraph_memory.errors import AgentMemoryError, describe
 from langgraph_memory.events import logger
 from langgraph_memory.graph.binding import Binding
-from langgraph_memory.graph.tools import handlers
+from langgraph_memory.graph.tools import facts, handlers
 from langgraph_memory.graph.tools.arguments import schema
-from langgraph_memory.graph.tools.handlers import Call, Outcome
+from langgraph_memory.graph.tools.call import Call, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.waiting import off_loop
 
+# A sentence that names another of our tools is left out if the agent does not have that tool.
 _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "note_add": (
         handlers.edit_note,
-        "Save a note that stays in view. Before your final reply, save progress that changed; "
-        "if saving fails, say so. A known key updates its note. sources: message ids. parent: a goal's number.",
+        "Keep a goal, rule or finding in view. Save progress before your final reply; "
+        "if saving fails, say so. A known key updates its note. sources are message ids; parent is a goal's number.",
     ),
-    "note_update": (handlers.edit_note, "Change a note."),
-    "note_delete": (handlers.edit_note, "Delete a note."),
-    "note_list": (handlers.note_list, "List notes."),
-    "history_search": (handlers.history_search, "Search past messages. threads: other chats."),
-    "history_read": (handlers.history_read, "Read a message or summary by id."),
-    "compress_context": (handlers.compress_context, "Replace finished turns with your summary."),
-    "context_status": (handlers.context_status, "Show context use."),
-    "memory_search": (handlers.memory_search, "Search facts about the user."),
+    "note_update": (handlers.edit_note, "Change or resolve an outdated note."),
+    "note_delete": (handlers.edit_note, "Delete a note you no longer need."),
+    "note_list": (handlers.note_list, "List notes when some are hidden."),
+    "history_search": (
+        handlers.history_search,
+        "Search messages no longer in view. Set scope to threads for the user's other conversations.",
+    ),
+    "history_read": (handlers.history_read, "Read a message by id when its text was cut."),
+    "memory_search": (
+        facts.memory_search,
+        "Search for facts about the user that are not in view. Omit query to list all.",
+    ),
+    "memory_save": (
+        facts.memory_save,
+        "Remember a fact when the user asks, or corrects one. quote their exact words. "
+        "Pin it if it must always be in view. replaces takes ids from memory_search.",
+    ),
+    "memory_forget": (facts.memory_forget, "Forget facts when the user asks you to. Get their ids from memory_search."),
+    "compress_context": (
+        handlers.compress_context,
+        "Replace finished turns with your summary when room runs low.",
+    ),
+    "context_status": (handlers.context_status, "Check the room left before large work."),
 }
 
 
 def make_tools(binding: Binding) -> list[BaseTool]:
-    return [_tool(binding, name) for name in _TOOLS if binding.options.facts or name != "memory_search"]
+    return [_tool(binding, name) for name in binding.options.offered]
+
+
+def _for_agent(text: str, offered: Collection[str]) -> str:
+    """`text` without the sentences that name a tool of ours which the agent does not have."""
+    missing = [name for name in _TOOLS if name not in offered]
+    return " ".join(each for each in re.split(r"(?<=\.) ", text) if not any(name in each for name in missing))
 
 
 def _tool(binding: Binding, name: str) -> BaseTool:
-    handler, description = _TOOLS[name]
+    handler, offered = _TOOLS[name][0], binding.options.offered
+    description = _for_agent(_TOOLS[name][1], offered)
 
     def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage | Command[Any]:
         update: dict[str, Any] = {}
@@ -50,7 +74,7 @@ def _tool(binding: Binding, name: str) -> BaseTool:
                 outcome = handler(Call(turn, name, runtime.tool_call_id, arguments))
             update = {key: value for key, value in turn.update().items() if key == outcome.changes}
         except AgentMemoryError as error:
-            outcome = Outcome(f"Error {error.code}: {error}", failed=True)
+            outcome = Outcome(_for_agent(f"Error {error.code}: {error}", offered), failed=True)
         except Exception as error:
             logger.exception("The %s tool failed", name)
             outcome = Outcome(f"Error tool_failed: {describe(error)}. Carry on without this tool.", failed=True)

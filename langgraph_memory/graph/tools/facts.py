@@ -1,0 +1,150 @@
+"""What the agent's tools for facts do: search, save and forget."""
+
+from collections.abc import Sequence
+
+from langgraph_memory import compat
+from langgraph_memory.background import report
+from langgraph_memory.context.messages import Refs, text_of
+from langgraph_memory.context.prompt.lines import fact_lines
+from langgraph_memory.context.supply import FactRef, receipt_of
+from langgraph_memory.context.text import tagged
+from langgraph_memory.db import keywords, threads
+from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.errors import AgentMemoryError, InvalidInputError
+from langgraph_memory.facts import Fact, Facts, Source
+from langgraph_memory.facts.storage.transaction import ScopeKey
+from langgraph_memory.graph.tools import quoting
+from langgraph_memory.graph.tools.call import PAST, Call, Outcome
+from langgraph_memory.ids import digest
+from langgraph_memory.masking import mask
+from langgraph_memory.run_scope import missing_user
+
+_HITS, _LISTED = 8, 30
+_MOST_IDS = 20
+_LONGEST_LISTING = 10_000
+
+
+def memory_search(call: Call) -> Outcome:
+    query, offset, session = (call.args["query"] or "").strip(), call.args["offset"], call.session
+    if not 0 <= offset <= _LONGEST_LISTING:
+        raise InvalidInputError("invalid_argument", f"offset must be 0 to {_LONGEST_LISTING:,}. Search with a query.")
+    size = _HITS if query else _LISTED
+    refs = (_found(call, query, offset + size) if query else _listed(call.turn.facts, offset + size + 1))[offset:]
+    shown = [(at, line) for at, line in enumerate(fact_lines(session, refs[:size])) if line]
+    if not shown:
+        return Outcome("No facts found.")
+    longest = max(call.allowance // len(shown), min(call.allowance // 2, 200))
+    lines = [f"{session.counter.shorten(line, longest - 25)} (id={refs[at]['id']})" for at, line in shown]
+    count = call.fitting("facts", lines)
+    receipts, end = [receipt_of(refs[at]) for at, _ in shown[:count]], shown[count - 1][0] + 1
+    if scopes := {receipt["scope"] for receipt in receipts if "scope" in receipt}:
+        session.branch.write(lambda tx: threads.borrow(tx, session.branch.thread, scopes))
+    more = f"\nMore: offset={offset + end}" if refs[end:] else ""
+    return Outcome(tagged("facts", "\n".join(lines[:count]), PAST) + more, {"facts": receipts})
+
+
+def _found(call: Call, query: str, most: int) -> list[FactRef]:
+    return [_ref(hit.fact) for hit in call.turn.facts.search(query, k=most)] if call.turn.facts else []
+
+
+def _listed(facts: Facts | None, most: int) -> list[FactRef]:
+    """The profile first, and then the other facts, oldest first."""
+    found = [*facts.profile(), *facts.list(limit=most)] if facts else []
+    return [*map(_ref, {fact.id: fact for fact in found}.values())][:most]
+
+
+def _ref(fact: Fact) -> FactRef:
+    return {"id": fact.id, "version": fact.text_version}
+
+
+def memory_save(call: Call) -> Outcome:
+    session, given = call.session, call.args
+    if not (text := mask(given["text"])) and given["text"]:
+        raise InvalidInputError("invalid_text", "The application does not allow this text to be stored.")
+    said = quoting.quoted_message(call, given["quote"] or text)
+    active = said is not None and quoting.is_supported(call, text, said)
+    cited = said if active else session.branch.request
+    saved = call.turn.parts.journal.save(
+        _address(call),
+        text,
+        key=_key(call),
+        source=Source(session.transcript.origin(cited.depth), cited.id)
+        if cited
+        else Source(session.branch.thread.name),
+        message_ids=[cited.id] if cited else [],
+        active=active,
+        pinned=bool(given["pinned"]),
+        replaces=_own_ids(call, given["replaces"] or []),
+    )
+    fact = saved.fact
+    if fact.state != "active":
+        fault = "the quote is not from a message of the user's" if said is None else "it says more than the quote does"
+        return Outcome(
+            f"Held for review and not remembered, since {fault}. "
+            "If the user did say it, save it again in their own words. Otherwise ask them."
+        )
+    if not active:
+        return Outcome(f"That was already remembered, as fact {fact.id}. Nothing was pinned or replaced.")
+    replaced = f" It replaces {len(saved.replaced)} earlier fact(s)." * bool(saved.replaced)
+    refs = Refs(facts=[dict(fact.receipt)], written=session.transcript.latest_reply)
+    return Outcome(f"Saved{' and pinned' * fact.pinned} as fact {fact.id}.{replaced}", refs)
+
+
+def memory_forget(call: Call) -> Outcome:
+    """The request's own turn is revoked too. It tends to repeat the fact, and capturing it would bring that back."""
+    turn, branch, ids = call.turn, call.session.branch, _own_ids(call, call.args["ids"] or [])
+    address = _address(call)
+    gone = turn.parts.journal.forget(address, ids, key=_key(call))
+    request = Source(branch.thread.name, branch.request.id) if branch.request else None
+    if request:
+        turn.parts.journal.facts(address.user, address.project).revoke(request, key=f"forget:{digest(repr(request))}")
+    if turn.options.forget == "erase":
+        _erase(call, address.user, gone.facts, request)
+    if not ids:
+        return Outcome("This turn will not be remembered. No earlier fact was forgotten, since you gave no id.")
+    text = f"Forgot {len(ids)} fact(s), with the turns that they came from."
+    if gone.others:
+        text += f" {len(gone.others)} other fact(s) from the same turns went too. Tell the user so."
+    return Outcome(text)
+
+
+def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None) -> None:
+    """If the running turn repeats the facts' words, it is erased too, but only once the model has answered."""
+    turn, branch = call.turn, call.session.branch
+    said = "\n".join(
+        text_of(item.message) for item in call.session.transcript.span(branch.turn_start, branch.chain.depth)
+    )
+    words = {term for fact in facts for term in keywords.query_terms(fact.text)}
+    repeats = not facts or not words.isdisjoint(map(keywords.term, keywords.words(said)))
+    for fact in facts:
+        turn.parts.eraser.erase(user, Selector.of(fact.id, None, None, None, False), dry_run=False)
+
+    def erase_turn(values: object = None) -> None:
+        try:
+            turn.parts.eraser.erase(user, Selector.of(None, request, None, None, False), dry_run=False)
+        except AgentMemoryError as error:
+            report("erase", error, "The turn that asked to forget is revoked, but was not erased.")
+
+    if request and repeats:
+        run = compat.Run.of(turn.config)
+        run.at_end(("erase", request), erase_turn) if run else erase_turn()
+
+
+def _address(call: Call) -> ScopeKey:
+    if call.turn.sources.own is None:
+        raise missing_user()
+    return call.turn.sources.own.address
+
+
+def _key(call: Call) -> str:
+    """The same for a call that is run again after a crash, a retry or a rewind."""
+    return "tool:" + digest(call.session.branch.thread.name, call.session.transcript.latest_reply, call.id, call.args)
+
+
+def _own_ids(call: Call, ids: list[str]) -> list[str]:
+    if len(ids) > _MOST_IDS:
+        raise InvalidInputError("invalid_argument", f"Give at most {_MOST_IDS} ids in one call.")
+    shared = {receipt["id"] for receipt in call.session.transcript.in_view().get("facts", ()) if "scope" in receipt}
+    if shared.intersection(ids):
+        raise InvalidInputError("invalid_argument", "That fact is shared, and only the application can change it.")
+    return list(dict.fromkeys(ids))
