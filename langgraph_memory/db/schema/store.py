@@ -1,0 +1,40 @@
+"""The items of LangGraph's store, and who wrote them. Times are microseconds since the epoch."""
+
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, Table, Text, text
+
+from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import Json, Str
+
+_EXPIRING = text("expires_at IS NOT NULL")
+
+items = Table(
+    "lgm_store_items",
+    metadata,
+    Column("id", Str, primary_key=True),  # ids.digest(namespace, key), so that a key may be longer than an index allows
+    Column("namespace", Str, nullable=False),  # each label followed by a period, which no label holds
+    Column("key", Str, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("ttl", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("outside", BigInteger, nullable=False),  # how many writes came from outside any thread
+    Column("stamp", BigInteger),  # random, and new whenever `terms` or `vectors` change; null if not indexed
+    Column("embedder", Str),  # the embedder's signature and the vectors' size; null while there are none
+    Column("fields", Json, nullable=False),  # the paths that are indexed
+    Column("value", Text, nullable=False),  # ASCII JSON
+    Column("terms", LargeBinary),  # a 32-bit hash for each word
+    Column("vectors", LargeBinary),  # 16-bit floats: a vector of length 1 for each indexed text
+    Index("lgm_store_items_namespace", "namespace", "updated_at", "stamp"),
+    Index("lgm_store_items_expiry", "expires_at", sqlite_where=_EXPIRING, postgresql_where=_EXPIRING),
+)
+
+writers = Table(
+    "lgm_store_writers",
+    metadata,
+    Column("item", Str, primary_key=True),
+    Column("owner", Str, primary_key=True),  # threads.owner_of(user); empty if the run had no user
+    Column("thread", Str, primary_key=True),  # LangGraph's thread id; empty if the run had none
+    Index("lgm_store_writers_owner", "owner"),
+    Index("lgm_store_writers_thread", "thread"),
+    sqlite_with_rowid=False,
+)

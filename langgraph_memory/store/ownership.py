@@ -1,0 +1,126 @@
+"""Erasing, purging, exporting and restoring a user's items, in the caller's transaction.
+
+An item belongs to every user whose run has written it since it was created, and to a user whose id is one of the labels
+of its namespace.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from langgraph.store.base import PutOp
+from sqlalchemy import literal, select
+
+from langgraph_memory.db import Tx, batches, threads
+from langgraph_memory.db.schema.store import items as table
+from langgraph_memory.db.schema.store import writers
+from langgraph_memory.db.sql import Str
+from langgraph_memory.store import checks, items
+
+TYPE = "store_item"
+_COLUMNS = [*(table.c[name] for name in items.Row._fields), table.c.expires_at, table.c.fields]
+
+
+def owned(tx: Tx, user: str) -> set[str]:
+    """The ids of a user's items, with those that have expired but are still stored."""
+    found = set(tx.execute(select(writers.c.item).where(writers.c.owner == threads.owner_of(user))).scalars())
+    # LIKE only narrows the rows down: on SQLite it ignores case, and a user id may hold periods.
+    named = literal(".", Str).concat(table.c.namespace).contains(f".{user}.", autoescape=True)
+    spaces = tx.execute(select(table.c.namespace).distinct().where(named)).scalars().all()
+    for batch in batches(each for each in spaces if user in items.labels(each)):
+        found.update(tx.execute(select(table.c.id).where(table.c.namespace.in_(batch))).scalars())
+    return found
+
+
+def erase_user(tx: Tx, user: str) -> Counter[str]:
+    """Delete all of a user's items. `shared_store_items` counts those of them that another user wrote too."""
+    return _erase(tx, user, owned(tx, user))
+
+
+def erase_text(tx: Tx, user: str, literals: Sequence[str]) -> Counter[str]:
+    """Delete, whole, each of the user's items that has one of the literals in its value, key or namespace."""
+
+    def holds(row: Any) -> bool:
+        texts = _texts([row.key, row.namespace, json.loads(row.value)])
+        return any(each in text for text in texts for each in literals)
+
+    return _erase(tx, user, {row.id for row in _rows(tx, owned(tx, user)) if holds(row)})
+
+
+def erase_thread(tx: Tx, user: str, thread: str) -> tuple[Counter[str], int]:
+    """Delete the user's items that this thread alone wrote. Also count the others that it wrote, which stay."""
+    mine = select(writers.c.item, writers.c.owner).where(writers.c.thread == thread)
+    rows = tx.execute(mine.where(writers.c.owner.in_(["", threads.owner_of(user)]))).all()
+    written = {row.item for row in rows if row.owner}
+    if len(written) < len(rows):  # some runs named no user
+        stored = threads.find(tx, thread)
+        anonymous = {row.item for row in rows}
+        written |= anonymous if stored and stored.owner == threads.owner_of(user) else anonymous & owned(tx, user)
+    others = (writers.c.thread != thread) | writers.c.owner.not_in(["", threads.owner_of(user)])
+    shared = select(writers.c.item).where(writers.c.item == table.c.id, others).exists()
+    gone = items.remove(tx, written, table.c.outside == 0, ~shared)
+    return +Counter(store_items=gone), len(written) - gone
+
+
+def purge(tx: Tx, before: float | None = None, user: str | None = None) -> Counter[str]:
+    """Delete expired items, and those last written `before` that many seconds since the epoch: a user's, or all."""
+    old = table.c.expires_at <= items.now()
+    if before is not None:
+        old |= table.c.updated_at < round(before * 1_000_000)
+    return +Counter(store_items=items.remove_where(tx, old) if user is None else items.remove(tx, owned(tx, user), old))
+
+
+def _erase(tx: Tx, user: str, ids: set[str]) -> Counter[str]:
+    others = select(writers.c.item).distinct().where(writers.c.owner.not_in(["", threads.owner_of(user)]))
+    shared = sum(len(tx.execute(others.where(writers.c.item.in_(batch))).all()) for batch in batches(ids))
+    return +Counter(store_items=items.remove(tx, ids), shared_store_items=shared)
+
+
+def _rows(tx: Tx, ids: Iterable[str]) -> Iterator[Any]:
+    for batch in batches(ids, 200):
+        yield from tx.execute(select(*_COLUMNS).where(items.AMONG), {"ids": batch}).all()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def export(tx: Tx, user: str) -> list[dict[str, Any]]:
+    """A record of plain data for each of the user's items."""
+    return [
+        {
+            "type": TYPE,
+            **items.Row._make(row[: len(items.Row._fields)]).item().dict(),
+            "index": row.fields,
+            "ttl": None if row.ttl is None else row.ttl / items.MINUTE,
+            "expires_at": None if row.expires_at is None else items.as_date(row.expires_at).isoformat(),
+        }
+        for row in sorted(_rows(tx, owned(tx, user)), key=lambda row: (row.namespace, row.key))
+    ]
+
+
+def restore(tx: Tx, records: Iterable[Mapping[str, Any]], user: str, exported_as: str) -> Counter[str]:
+    """Write the items among an export's records as `user`'s, and keep any that exist. Search embeds them later.
+
+    A label that is the id of the exported user, `exported_as`, becomes the id of `user`.
+    """
+    drafts = {}
+    for record in (each for each in records if each["type"] == TYPE):
+        namespace = tuple(user if label == exported_as and "." not in user else label for label in record["namespace"])
+        op = PutOp(namespace, record["key"], record["value"], record["index"], record["ttl"])
+        checks.check(op)
+        dates = (datetime.fromisoformat(record[name]) for name in ("created_at", "updated_at"))
+        expiry = record["expires_at"] and items.as_time(datetime.fromisoformat(record["expires_at"]))
+        draft = replace(items.Draft.of(op, items.now()).dated(*dates), expires_at=expiry)
+        if items.get(tx, draft.row.id) is None and (expiry is None or expiry > items.now()):
+            drafts[draft.row.id] = draft
+    items.remove(tx, drafts)  # an expired item of the same key must not pass on its writers
+    items.write(tx, list(drafts.values()), user)
+    return +Counter({TYPE: len(drafts)})
