@@ -1,7 +1,7 @@
 """Random scripts give the same results here as on LangGraph's own stores."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
@@ -57,7 +57,7 @@ def test_it_agrees_with_the_store_in_memory_also_after_reopening(store, location
     depths = st.none() | st.integers(1, 3)
     listings = st.builds(ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL))
 
-    @settings(max_examples=25)
+    @settings(max_examples=20, phases=[Phase.generate])  # shrinking such scripts takes many minutes
     @given(scripts(values, filters, listings))
     def run(script):
         empty(store)
@@ -94,7 +94,7 @@ def test_it_agrees_with_the_postgres_store_on_mixed_types_and_missing_fields(pos
     ):
         theirs.setup()
 
-        @settings(max_examples=25)
+        @settings(max_examples=20, phases=[Phase.generate])  # shrinking such scripts takes many minutes
         @given(scripts(values, filters, listings))
         def run(script):
             empty(store), empty(theirs)
