@@ -9,6 +9,8 @@ class FactRef(TypedDict):
     Attributes:
         scope: The key of the shared scope that holds the fact; absent for the user's own.
         spans: The [start, stop] of each excerpt; absent if the text is shown whole.
+        at: When this text was said or stored, in seconds since 1970.
+        by: Whose words they are: `user`, `noted` (an extractor's) or `saved`.
         why: A word for why it was chosen.
     """
 
@@ -16,15 +18,18 @@ class FactRef(TypedDict):
     version: int
     scope: NotRequired[str]
     spans: NotRequired[list[list[int]]]
+    at: NotRequired[int]
+    by: NotRequired[str]
     why: NotRequired[str]
 
 
 class ExcerptRef(TypedDict):
-    """Part of an earlier message. `thread` is absent if it is of this conversation."""
+    """Part of an earlier message. `thread`, and `seq` in that thread, are absent if it is of this conversation."""
 
     id: str
     span: list[int]
     thread: NotRequired[str]
+    seq: NotRequired[int]
     why: NotRequired[str]
 
 

@@ -27,7 +27,7 @@ _IDENTITIES = select(_M.id, _M.digest).select_from(_JOINED).where(*_SPAN).order_
 _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
 _NAMED = (_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
 _KNOWN = select(_M.digest, _M.seq).where(*_NAMED)
-_PREFIXES = select(_M.id, _M.prefix).where(*_NAMED)
+_PREFIXES = select(_M.id, _M.prefix, _M.digest).where(*_NAMED).order_by(_M.seq.desc())
 _SHOW = (
     update(messages)
     .where(_M.thread == bindparam("of"), _M.id == bindparam("named"), _M.digest == bindparam("hashed"))
@@ -97,10 +97,10 @@ def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
     }
 
 
-def prefixes(tx: Tx, thread: int, ids: Collection[str]) -> set[tuple[str, int]]:
-    """Pairs of a reply's id and the digest of a prompt that it answered, where that was recorded."""
+def prefixes(tx: Tx, thread: int, ids: Collection[str]) -> dict[tuple[str, int], int]:
+    """By a reply's id and the digest of a prompt that it answered: the digest of that reply as it was first stored."""
     return {
-        (row.id, row.prefix)
+        (row.id, row.prefix): row.digest
         for batch in batches(ids)
         for row in tx.execute(_PREFIXES, {"thread": thread, "ids": batch})
     }

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage
 from langgraph_memory.context.history import store
 from langgraph_memory.context.prompt.layout import Layout
 from langgraph_memory.context.session import Session
-from langgraph_memory.providers import is_bound, unbound
+from langgraph_memory.providers import can_be_chained, is_bound, unbound
 
 
 def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
@@ -22,16 +22,21 @@ def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
     branch, counter, sent, parts = session.branch, session.counter, list(layout.sent), dict(layout.parts)
     bound = {shown.message.id for shown in sent if isinstance(shown.message, AIMessage) and is_bound(shown.message)}
     ids = [id_ for id_ in bound if id_]
-    recorded = branch.db.read(lambda tx: store.prefixes(tx, branch.thread.id, ids)) if ids else set()
+    recorded = branch.db.read(lambda tx: store.prefixes(tx, branch.thread.id, ids)) if ids else {}
     lead = [counter.fingerprint(item.message, item.digest) for item in branch.lead]
     running = blake2b(repr([session.frame.digest, lead]).encode(), digest_size=8)
 
     def so_far() -> int:
         return int.from_bytes(running.digest(), signed=True)
 
+    def is_spoiled(reply: AIMessage, digest: int | None) -> bool:
+        written = recorded.get((reply.id or "", so_far()))
+        # OpenAI would read its own copy of the reply, so one that was since edited, clipped or stubbed is spoiled too.
+        return written is None or (can_be_chained(reply) and written != digest)
+
     for at, shown in enumerate(sent):
         reply = shown.message
-        if reply.id in bound and isinstance(reply, AIMessage) and (reply.id, so_far()) not in recorded:
+        if reply.id in bound and isinstance(reply, AIMessage) and is_spoiled(reply, shown.digest):
             reply = unbound(reply)
             sent[at] = replace(shown, message=reply, tokens=counter.message(reply), digest=None)
             parts["messages"] += sent[at].tokens - shown.tokens
