@@ -1,12 +1,16 @@
 """Editing a thread's checkpoints for erasure, and reading them for export, in the caller's transaction."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+import ormsgpack
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from sqlalchemy import select
 
 from langgraph_memory.checkpoint import records
 from langgraph_memory.checkpoint.blobs import Node, Vault, references
@@ -14,7 +18,8 @@ from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, SEND, Codec
 from langgraph_memory.checkpoint.records import CheckpointRow, Task
 from langgraph_memory.checkpoint.upkeep import clear, count_rows
-from langgraph_memory.db import Tx, threads
+from langgraph_memory.db import Tx
+from langgraph_memory.db.schema.checkpoints import checkpoints as table
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import StorageError
 from langgraph_memory.redaction import (
@@ -28,13 +33,14 @@ from langgraph_memory.redaction import (
     marker,
 )
 
-__all__ = ["Rewritten", "clear", "contents", "rewrite"]
+__all__ = ["Rewritten", "clear", "contents", "last_written", "rewrite"]
 
 Change = Callable[[Any], Any]
 
 _USER = ("user", "human")
 _ROLES = (*_USER, "assistant", "ai", "system", "developer", "tool")
 _DISTINCTIVE = 16  # characters; a shorter bare string that equals an erased message may be anything
+_BY_CHANCE = re.compile(r"[-0-9a-f.:]{1,7}")  # a literal that ids and times are bound to hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,24 +52,31 @@ class Rewritten:
         checkpoints: Checkpoints that held a changed value, in their state or metadata.
         writes: Pending writes that held a changed value.
         undecodable: Rows or values that this serde cannot read, and that were left as they are.
+        left: A literal that was looked for is still there, in a name or in a value that cannot be edited.
     """
 
     values: int = 0
     checkpoints: int = 0
     writes: int = 0
     undecodable: int = 0
+    left: bool = False
 
 
 def rewrite(
-    tx: Tx, thread: Thread, change: Change, serde: SerializerProtocol, erased: Iterable[BaseMessage] = ()
+    tx: Tx,
+    thread: Thread,
+    change: Change,
+    serde: SerializerProtocol,
+    erased: Iterable[BaseMessage] = (),
+    literals: Collection[str] = (),
 ) -> Rewritten:
     """Apply `change` to all that a thread's checkpoints and writes hold, and delete what it replaces.
 
     `change` gives back the same object if it has nothing to do. It sees each distinct value on its own: a list's
     elements and a large dict's keys and values come one by one, and a message or a note whole. Where it replaces a
-    message, the copies of that message which have no id go too, as do those of `erased`.
+    message, the copies of that message which have no id go too, as do those of `erased`. What remains is then
+    searched for `literals`. The caller holds the thread.
     """
-    threads.lock(tx, thread.name)
     if not (rows := count_rows(tx, thread)):
         return Rewritten()
     codec = Codec(serde)
@@ -84,7 +97,8 @@ def rewrite(
     vault = Vault(tx, thread, codec, Cache())
     checkpoints = writes = 0
     for record in stored.records:
-        metadata = record.metadata
+        before = record.metadata, record.run
+        record.run = record.run if change(record.run) is record.run else None
         try:
             old = codec.build(record.metadata)
         except StorageError:
@@ -92,7 +106,7 @@ def rewrite(
         else:
             if (new := apply_to_metadata(old, lambda value: change(copies.erase(value)))) is not old:
                 record.metadata = codec.leaf(new)
-        if record.metadata != metadata or any(map(edit.touches, record.values.values())):
+        if (record.metadata, record.run) != before or any(map(edit.touches, record.values.values())):
             record.values = {channel: edit.node(node) for channel, node in record.values.items()}
             records.save(vault, record)
             checkpoints += 1
@@ -104,7 +118,20 @@ def rewrite(
     vault.store([], replace=edit.blobs())
     # Sweep even if nothing was edited: a write that was ignored as a repeat may have left unreferenced blobs.
     vault.sweep(records.roots(stored.records, stored.tasks))
-    return Rewritten(len(edits), checkpoints, writes, undecodable)
+    return Rewritten(len(edits), checkpoints, writes, undecodable, edit.leaves_any(literals))
+
+
+def last_written(tx: Tx, thread: Thread, serde: SerializerProtocol) -> float:
+    """The time of a thread's latest checkpoint in any namespace, in seconds since the epoch. It is 0 if it has none."""
+    latest = select(table.c.ns, table.c.id).where(table.c.thread == thread.id).order_by(table.c.id.desc()).limit(1)
+    for ns, id_ in tx.execute(latest).all():
+        vault = Vault(tx, thread, Codec(serde), Cache(), read_only=True)
+        if record := records.get(vault, ns, id_):
+            try:
+                return datetime.fromisoformat(vault.codec.build(record.header)["ts"]).timestamp()
+            except (KeyError, TypeError, ValueError):
+                raise StorageError("undecodable", f"Checkpoint {id_!r} does not say when it was made.") from None
+    return 0.0
 
 
 def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict[str, Any]]:
@@ -206,6 +233,19 @@ class _Edit:
             start = _data_from(node)
             return (*node[:start], *map(self.node, node[start:]))
         return self._edits.get(node, node)
+
+    def leaves_any(self, literals: Collection[str]) -> bool:
+        """Whether the bytes of the edited rows still hold a literal. NumPy keeps its strings in UTF-32."""
+        texts, stored = [text for text in literals if not _BY_CHANCE.fullmatch(text)], self._stored
+        if not texts:
+            return False
+        needles = [text.encode(encoding, "surrogatepass") for text in texts for encoding in ("utf-8", "utf-32-le")]
+        rows: tuple[Any, ...] = (
+            *((record.header, record.metadata, record.values) for record in stored.records),
+            *(tuple(write) for task in stored.tasks for write in task.writes),
+            *map(self.node, (stored.leaves | stored.branches).values()),
+        )
+        return any(needle in packed for packed in map(ormsgpack.packb, rows) for needle in needles)
 
     def blobs(self) -> dict[int, Any]:
         every = self._stored.leaves | self._stored.branches

@@ -308,6 +308,30 @@ def erase(
 
 
 @app.command()
+def purge(
+    older_than: Annotated[str, Option(metavar="AGE", help="How long a thread must have been idle: 90d, 12h or 2w.")],
+    user: Annotated[
+        str | None, Option("--user", "-u", metavar="ID", help="Only this user's data. By default, everyone's.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    as_json: Json = False,
+) -> None:
+    """Erase idle threads and whatever has expired.
+
+    Facts that rest on those threads alone go too, unless they are pinned. Shows what would go, and asks. It cannot be
+    undone.
+    """
+    from langgraph_memory.cli.commands import purge
+
+    age, target = purge.age(older_than), _target(memory, embeddings)
+    with target.open() if user is None else target.open_for(_user(user)) as opened:
+        purge.run(opened, age, user, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@app.command()
 def export(
     user: User = "",
     output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")] = None,

@@ -1,6 +1,6 @@
 """Revoked sources. Facts and history both ask here, so that they always agree on what was revoked."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, delete, select
@@ -56,14 +56,23 @@ class Revocations:
         row = {**self.params, "source": source, "whole": revision is None, "revision": revision or "", "at": at}
         return bool(tx.execute(_ADD, row).rowcount)
 
-    def hide_names(self, tx: Tx) -> None:
-        """Replace this scope's source ids and revisions with their hashes. The revocations go on holding."""
+    def hide_names(self, tx: Tx, only: Callable[[str, str], bool] | None = None) -> int:
+        """Replace this scope's source ids and revisions with their hashes, and count them. The revocations still hold.
+
+        `only` is given each source id and revision, and chooses which to replace.
+        """
         own = (_R.space == self.params["space"], _R.agent == self.params["agent"])
-        for row in tx.execute(delete(revocations).where(*own).returning(revocations)).all():
+        rows = tx.execute(select(revocations).where(*own)).all()
+        chosen = [row for row in rows if only is None or only(row.source, row.revision)]
+        for row in chosen:
+            tx.execute(
+                delete(revocations).where(*(column == row._mapping[column] for column in revocations.primary_key))
+            )
             hashed = {name: _hidden(getattr(row, name)) for name in ("source", "revision") if getattr(row, name)}
             tx.execute(_ADD, {**row._mapping, **hashed})
+        return len(chosen)
 
 
 def _hidden(name: str) -> str:
-    """The hash that replaces a revoked source's id or revision once its user is erased."""
+    """The hash that replaces a revoked source's id or revision once that, or its user, is erased."""
     return name if name.startswith("erased:") and len(name) == 39 else f"erased:{digest(name)}"

@@ -11,7 +11,7 @@ from langgraph_memory.db import keywords
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import history
 from langgraph_memory.db.schema.core import markers, threads
-from langgraph_memory.db.schema.erasure import borrowed, copies
+from langgraph_memory.db.schema.erasure import activity, borrowed, copies
 from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
@@ -20,7 +20,8 @@ from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
 _BORROW = upsert(borrowed)
-_COPIED = upsert(copies, replace=["family", "at"])
+_COPIED = upsert(copies, replace=["family"])
+_TOUCH = upsert(activity, replace=["at"])
 _DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
 
@@ -179,10 +180,9 @@ def _guard(literals: list[StoredFingerprint], turns: list[str]) -> Guard | None:
     return guard or None
 
 
-def drop_literals(tx: Tx, name: str, literals: list[StoredFingerprint]) -> None:
+def drop_literals(tx: Tx, thread: Thread, literals: list[StoredFingerprint]) -> None:
     """Remove fingerprints from a thread's guard, once no run from before their erasure can still be going."""
-    lock(tx, name)
-    if (thread := find(tx, name)) and thread.guard and not thread.closed:
+    if thread.guard and not thread.closed:
         kept = [each for each in thread.guard.get("literals", ()) if each not in literals]
         change(tx, thread, guard=_guard(kept, thread.guard.get("turns", [])))
 
@@ -220,11 +220,17 @@ def borrow(tx: Tx, thread: Thread, scopes: Iterable[str]) -> None:
     tx.run(_BORROW, *({"thread": thread.id, "scope": key} for key in sorted(set(scopes))))
 
 
+def touch(tx: Tx, thread: Thread) -> None:
+    """Record a use of the thread that no message or checkpoint shows, so that a purge does not take it for idle."""
+    tx.run(_TOUCH, {"thread": thread.id, "at": tx.now()})
+
+
 def inherit(tx: Tx, source: Thread, target: Thread) -> Thread:
     """Make `target` a copy or a handoff of `source`: it has the same owner, and the same erasures reach it."""
     borrow(tx, target, tx.execute(select(borrowed.c.scope).where(borrowed.c.thread == source.id)).scalars())
     family = tx.execute(select(copies.c.family).where(copies.c.thread == source.id)).scalar()
-    tx.run(_COPIED, {"thread": target.id, "family": family or source.id, "at": tx.now()})
+    tx.run(_COPIED, {"thread": target.id, "family": family or source.id})
+    touch(tx, target)
     return change(
         tx, target, **{name: getattr(source, name) for name in ("owner", "user_id", "project", "shared", "generation")}
     )
@@ -241,7 +247,7 @@ def copy_rows(tx: Tx, table: Table, source: Thread, target: Thread, *where: Colu
 
 def clear(tx: Tx, thread: Thread) -> None:
     """Delete a thread's history and summaries. Keep its owner and its markers, which are the ids of erased messages."""
-    for table in (*_HISTORY, borrowed, copies):
+    for table in (*_HISTORY, borrowed, copies, activity):
         tx.execute(delete(table).where(table.c.thread == thread.id))
     keywords.HISTORY.drop(tx, thread.id)
     change(tx, thread, indexed=0)

@@ -1,36 +1,37 @@
 """Erasure: one transaction removes facts, history and checkpoints, and then the index and the files are cleaned."""
 
 import uuid
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
-from typing import Any, TypedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypedDict
 
-from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from sqlalchemy import delete, select
+from sqlalchemy import Text, delete, func, select, type_coerce
 
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context.history import erase as history_erasure
 from langgraph_memory.context.history import positions, summaries
-from langgraph_memory.context.messages import role_of
+from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.schema import core
-from langgraph_memory.db.threads import Thread
-from langgraph_memory.erasure.reach import Holding, Reach
-from langgraph_memory.erasure.report import ErasureReport
+from langgraph_memory.db.schema.history import lanes
+from langgraph_memory.erasure import columns
+from langgraph_memory.erasure.holdings import Holdings
+from langgraph_memory.erasure.reach import Holding, Reach, finder_of
+from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
-from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker, may_hold
+from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker
 
 _JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
 _PUT = upsert(core.settings, replace=["value"])
 _JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
 _GUARD_SECONDS = 24 * 3600  # How long a literal's fingerprint is kept. This is meant to outlast any run in progress.
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
+_IN_CHECKPOINTS = "names, ids or uneditable values in checkpoints"
 _INDEX = "the vector index, which another process holds or is writing to"
 _FILES = "the database's free pages and write-ahead log, which could not be rewritten yet"
 
@@ -51,19 +52,8 @@ class _Job(TypedDict):
     at: float
 
 
-@dataclass
-class _Outcome:
-    counts: Counter[str] = field(default_factory=Counter)
-    later_replies: list[tuple[str, str]] = field(default_factory=list)
-    undecodable: list[str] = field(default_factory=list)
-    elsewhere: int = 0
-    adopted: bool = False
-    in_ids: bool = False
-    being_written: int = 0
-
-
 class _RolledBack(Exception):
-    def __init__(self, outcome: _Outcome) -> None:
+    def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
 
@@ -74,59 +64,68 @@ class Eraser:
     serde: SerializerProtocol
 
     def erase(self, user: str, selector: Selector, *, dry_run: bool) -> ErasureReport:
-        def work(tx: Tx) -> _Outcome:
-            outcome = self._erase(tx, user, selector)
-            if dry_run:
-                raise _RolledBack(outcome)
-            return outcome
+        outcome = self.commit(lambda tx: self.remove(tx, user, selector), dry_run=dry_run)
+        return self.conclude(outcome, selector, dry_run=dry_run)
+
+    def commit(self, work: Callable[[Tx], Outcome], *, dry_run: bool) -> Outcome:
+        """Run `work` in one transaction, which a dry run rolls back."""
+
+        def and_roll_back(tx: Tx) -> Outcome:
+            raise _RolledBack(work(tx))
 
         try:
-            outcome = self.db.write(work)
+            return self.db.write(and_roll_back if dry_run else work)
         except _RolledBack as rolled_back:
-            outcome = rolled_back.outcome
-            pending = [_UNDECODABLE] * bool(outcome.undecodable)
-        else:
-            pending = [_INDEX] * (not self.journal.purge()) + self.finish()
-        out_of_reach = _out_of_reach(outcome, selector, on_server=self.db.backend.folder is None)
-        return ErasureReport(dry_run, dict(+outcome.counts), tuple(outcome.later_replies), out_of_reach, tuple(pending))
+            return rolled_back.outcome
 
-    def _erase(self, tx: Tx, user: str, selector: Selector) -> _Outcome:
-        owned = _lock_threads(tx, user, selector.thread)
-        erased = fact_erasure.erase(tx, user, **{name: getattr(selector, name) for name in asdict(selector)})
-        outcome = _Outcome(erased.counts, adopted=erased.adopted)
-        holdings = [self._holding(tx, thread, look_inside=selector.text is None) for thread in owned]
-        reach = Reach(selector, erased, [] if selector.everything else holdings)
+    def conclude(self, outcome: Outcome, selector: Selector, *, dry_run: bool) -> ErasureReport:
+        """Clean the index and the files of all that has been committed, and report."""
+        pending = [] if dry_run else [_INDEX] * (not self.journal.purge()) + self.finish()
+        if _UNDECODABLE not in pending and (outcome.undated or (dry_run and outcome.undecodable)):
+            pending.append(_UNDECODABLE)
+        out_of_reach = outcome.out_of_reach(selector, on_server=self.db.backend.folder is None)
+        cleared = set(outcome.cleared)
+        later = tuple(dict.fromkeys(reply for reply in outcome.later_replies if reply[0] not in cleared))
+        return ErasureReport(dry_run, dict(+outcome.counts), later, out_of_reach, tuple(pending))
+
+    def remove(self, tx: Tx, user: str | None, selector: Selector) -> Outcome:
+        """The SQL part of an erasure. Only a purge has no user, for threads that never had one."""
+        holdings = Holdings(tx, self.serde, user, selector)
+        erased = fact_erasure.erase(tx, user, **selector.arguments) if user else fact_erasure.Erased()
+        reach = holdings.reach(erased)
+        outcome = Outcome(erased.counts, erased.fact_ids, adopted=erased.adopted, unopened=holdings.unopened)
+        outcome.foreign_stores = _count_foreign_stores(tx, user, selector)
         literals = tuple(map(Fingerprint.of, selector.literals))
-        if text := selector.text:
-            ids = (id_ for each in holdings for id_ in (each.thread.name, *(row.id for row in each.rows)))
-            outcome.in_ids = any(text in id_ and may_hold(id_, len(text)) for id_ in ids)
-        for holding in holdings:
-            if selector.everything or holding.thread.name == selector.thread:
-                _clear(tx, holding, outcome, forget_user=selector.everything)
+        # A copy's notes cite the original's messages, and would be withheld if those were marked as erased.
+        living_on = {(row.origin, row.id) for each in holdings.opened.values() if each.only for row in each.rows}
+        for holding in holdings.opened.values():
+            if holding.thread.name in selector.threads or (selector.everything and not holding.only):
+                _clear(tx, holding, outcome, living_on, forget_user=selector.everything)
             else:
-                self._redact(tx, holding, reach, literals, outcome)
+                self._redact(tx, holding, reach, selector, () if holding.only else literals, outcome)
+        if user and selector.text is not None:
+            outcome.holding_text[:0] = columns.holding(tx, user, selector.text)
         job = _Job(scrub=True, threads=outcome.undecodable, literals=[each.stored() for each in literals], at=tx.now())
         tx.execute(_PUT, {"name": _JOB + uuid.uuid4().hex, "value": job})
         return outcome
 
-    def _holding(self, tx: Tx, thread: Thread, *, look_inside: bool) -> Holding:
-        holding = Holding(thread, history_erasure.held(tx, thread.id), summaries.every(tx, thread.id))
-        try:
-            _find_unlisted(holding, rewrite.contents(tx, thread, self.serde) if look_inside else ())
-        except StorageError as error:
-            if error.code != "undecodable":  # the rewrite reports undecodable checkpoints itself
-                raise
-        return holding
-
     def _redact(
-        self, tx: Tx, holding: Holding, reach: Reach, literals: tuple[Fingerprint, ...], outcome: _Outcome
+        self,
+        tx: Tx,
+        holding: Holding,
+        reach: Reach,
+        selector: Selector,
+        literals: tuple[Fingerprint, ...],
+        outcome: Outcome,
     ) -> None:
         thread, redaction = holding.thread, reach.redaction(holding)
         rows = [row for row in holding.gone_rows if (message := row.message) != redaction.apply(marker(message))]
         dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
         history_erasure.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
-        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, erased=[row.message for row in rows])
+        sought = selector.literals if literals else ()
+        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, [row.message for row in rows], sought)
+        outcome.holding_text += [columns.IDS] * _in_call_ids(holding, sought) + [_IN_CHECKPOINTS] * changed.left
         busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
         running = {position.request_depth for position in busy}
         turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
@@ -164,7 +163,6 @@ class Eraser:
     def _decode_again(self, tx: Tx, name: str, job: _Job) -> _Job:
         literals, left, scrub = tuple(Fingerprint(**each) for each in job["literals"]), [], job["scrub"]
         for thread_name in job["threads"]:
-            threads.lock(tx, thread_name)
             if (thread := threads.find(tx, thread_name)) and (marked := threads.redaction(tx, thread)):
                 changed = rewrite.rewrite(tx, thread, Redaction(marked.ids, literals).apply, self.serde)
                 left += [thread_name] * bool(changed.undecodable)
@@ -180,58 +178,31 @@ def _jobs(tx: Tx) -> dict[str, _Job]:
     return {row.name: row.value for row in tx.execute(_JOBS).all()}
 
 
-def _out_of_reach(outcome: _Outcome, selector: Selector, *, on_server: bool) -> tuple[str, ...]:
-    by_turn = outcome.counts["checkpoints"] and (selector.fact or selector.source)
-    unfinished = outcome.being_written
-    places = (
-        (outcome.elsewhere, f"the checkpoints of {outcome.elsewhere} thread(s), if another checkpointer has them"),
-        (outcome.in_ids, "thread or message ids that hold the text, which stay as they are"),
-        (by_turn, "what else those turns put in other state channels: erase that with text="),
-        (unfinished, f"what {unfinished} unfinished turn(s) may yet say of an erased fact that was in view"),
-        (outcome.adopted, "the originals of adopted memories, in your own Mem0"),
-        (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),
-        (True, "backups, traces, and a server's own logs and copies of threads"),
-        (True, "what was sent to the model and embedding providers"),
-    )
-    return tuple(place for applies, place in places if applies)
+def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:
+    """Count the threads concerned in which an agent has seen a LangGraph store that is not ours."""
+    table = core.threads.c
+    seen = lanes.c.thread == table.id, type_coerce(lanes.c.data, Text).contains('"foreign_store":true')
+    query = select(func.count(table.id.distinct())).where(*seen)
+    by_name = selector.threads or not user or selector.stale
+    concerned = table.name.in_(selector.threads) if by_name else table.owner == threads.owner_of(user or "")
+    return int(tx.execute(query.where(concerned)).scalar_one())
 
 
-def _lock_threads(tx: Tx, user: str, also: str | None) -> list[Thread]:
-    names = sorted({*threads.owned_by(tx, user), *filter(None, [also])})
-    for name in names:
-        threads.lock(tx, name)
-    found = list(filter(None, (threads.find(tx, name) for name in names)))
-    for thread in found:
-        threads.check_owner(thread, user)
-    return found
+def _in_call_ids(holding: Holding, literals: tuple[str, ...]) -> bool:
+    """Whether a literal is in the id of a tool call, which even an erased message keeps."""
+    replies = (row.message for row in holding.rows if literals and row.role == "assistant")
+    ids = [call["id"] for reply in replies for call in calls_of(reply)]
+    return finder_of(literals).apply(ids) is not ids
 
 
-def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
-    """Find the messages that are in checkpoints but not in history, and the turn in which each first appeared."""
-    listed = {row.id for row in holding.rows}
-    # For each checkpoint: its turn, its latest message, and the message on which its subgraph was called.
-    places: dict[str | None, tuple[str | None, ...]] = {}
-    nowhere = (None, None, None)
-    for record in sorted(records, key=lambda record: record["checkpoint"]):
-        turn, latest, caller = places.get(record.get("parent", record["checkpoint"]), nowhere)
-        if record["ns"] and record["kind"] == "checkpoint":
-            caller = places.get(record["metadata"].get("parents", {}).get(""), nowhere)[1]
-        for value in record["values"].values() if "values" in record else [record["value"]]:
-            for message in value if isinstance(value, list) else [value]:
-                if not isinstance(message, BaseMessage) or role_of(message) == "system":
-                    continue
-                turn, latest = message.id if role_of(message) == "user" else turn, message.id
-                if latest and latest not in listed and latest not in holding.unlisted:
-                    holding.unlisted[latest] = turn
-                    holding.callers |= {latest: caller} if caller else {}
-        places[record["checkpoint"]] = turn, latest, caller
-
-
-def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) -> None:
+def _clear(
+    tx: Tx, holding: Holding, outcome: Outcome, living_on: set[tuple[str | None, str]], *, forget_user: bool
+) -> None:
     """Erase a whole thread. Its row and its messages' ids are kept, so that no run can write the messages back."""
     checkpoints = rewrite.clear(tx, holding.thread)
     threads.clear(tx, holding.thread)
     ids = frozenset({*(row.id for row in holding.rows if row.role != "system"), *holding.unlisted, *holding.gone})
+    ids -= {id_ for id_ in ids if (holding.thread.name, id_) in living_on}
     thread = threads.mark(tx, holding.thread, Redaction(ids | {each.id for each in holding.summaries}), closed=True)
     if forget_user:
         threads.change(tx, thread, user_id=None, project=None)
@@ -243,9 +214,10 @@ def _clear(tx: Tx, holding: Holding, outcome: _Outcome, *, forget_user: bool) ->
         threads=bool(checkpoints or holding.rows),
     )
     outcome.elsewhere += bool(holding.rows) and not checkpoints
+    outcome.cleared.append(thread.name)
 
 
-def _count(outcome: _Outcome, rows: list[history_erasure.Held], dropped: int, **more: int) -> None:
+def _count(outcome: Outcome, rows: list[history_erasure.Held], dropped: int, **more: int) -> None:
     notes = sum(row.role == "note" for row in rows)
     outcome.counts.update(
         messages=len(rows) - notes, notes=notes, summaries=dropped, **{name: int(n) for name, n in more.items()}
@@ -262,7 +234,8 @@ def _settle(tx: Tx, jobs: dict[str, _Job]) -> None:
         if job["threads"] or (job["literals"] and tx.now() < job["at"] + _GUARD_SECONDS):
             tx.execute(_PUT, {"name": name, "value": {**job, "scrub": False}})
             continue
-        guarded = select(core.threads.c.name).where(core.threads.c.guard.is_not(None)).order_by(core.threads.c.name)
-        for thread_name in tx.execute(guarded).scalars().all() if job["literals"] else ():
-            threads.drop_literals(tx, thread_name, job["literals"])
+        if job["literals"]:
+            salt = job["literals"][0]["salt"]
+            for thread in threads.hold(tx, type_coerce(core.threads.c.guard, Text).contains(salt)):
+                threads.drop_literals(tx, thread, job["literals"])
         tx.execute(delete(core.settings).where(core.settings.c.name == name))

@@ -31,6 +31,8 @@ class Holding:
     Attributes:
         unlisted: Messages that are in checkpoints but not in history. It maps each one's id to its turn's id.
         callers: For an unlisted message from a subgraph, the id of the message on which the subgraph was called.
+        only: If this is not empty, the thread is another user's, or one that a purge keeps. All that was said in it
+            stays, and only rows of these roles can go.
         gone: The ids of the messages, notes and summaries to erase. `Reach` fills it in.
     """
 
@@ -39,6 +41,7 @@ class Holding:
     summaries: list[Summary]
     unlisted: dict[str, str | None] = field(default_factory=dict)
     callers: dict[str, str] = field(default_factory=dict)
+    only: tuple[str, ...] = ()
     gone: set[str] = field(default_factory=set)
 
     @property
@@ -56,27 +59,45 @@ class _Known(Fingerprint):
         return text.replace(self.literal, ERASED) if self.literal in text and may_hold(text, self.length) else text
 
 
+def finder_of(literals: Iterable[str]) -> Redaction:
+    return Redaction(literals=tuple(_Known(len(text), "", 0, "", text) for text in literals))
+
+
 class Reach:
     """Fills in each holding's `gone`: the ids of its messages, notes and summaries that must go."""
 
     def __init__(self, selector: Selector, erased: Erased, holdings: Sequence[Holding]) -> None:
         self._selector, self._holdings, self._texts = selector, holdings, erased.texts
         self._receipts = {(receipt["id"], receipt["version"]) for receipt in erased.receipts}
-        self._literals = tuple(_Known(len(text), "", 0, "", text) for text in selector.literals)
+        self._literals = finder_of(selector.literals).literals
         self._ids: set[Any] = set()  # (thread, id) pairs, and bare ids where they are unique across threads
         self._turns = _turns(selector, erased)
         self.fact_ids = frozenset(id_ for id_, _ in self._receipts)
         self._older = _held_earlier(selector.thread, holdings)
         for holding in holdings:
-            self._add(holding, set(self._named(holding)) - self._older)
+            holding.gone = set()
+            self._add(holding, () if holding.only else set(self._named(holding)) - self._older)
         while any([self._add(holding, self._resting(holding)) for holding in holdings]):  # noqa: C419
             pass
+
+    @property
+    def thread_names(self) -> set[str]:
+        """The threads where anything that goes was said, or is held."""
+        pairs = (*self._turns, *(each for each in self._ids if isinstance(each, tuple)))
+        return {name for name, _ in pairs if name}
+
+    @property
+    def unique_ids(self) -> set[str]:
+        """The ids that go from whichever of the user's threads holds them."""
+        anywhere = (id_ for name, id_ in self._turns if name is None)
+        return {each for each in (*self._ids, *anywhere) if isinstance(each, str)}
 
     def redaction(self, holding: Holding) -> Redaction:
         """The redaction for a thread's checkpoints, which may hold memory tool results that history lacks so far."""
         replies = (row for row in holding.gone_rows if row.role == "assistant" and not self._literals)
         args = (value for row in replies for call in calls_of(row.message) for value in _strings(call["args"]))
-        return _Thorough(frozenset(holding.gone) | self.fact_ids, self._literals, reach=self, written=frozenset(args))
+        literals = () if holding.only else self._literals
+        return _Thorough(frozenset(holding.gone) | self.fact_ids, literals, reach=self, written=frozenset(args))
 
     def later_replies(self, holding: Holding) -> list[str]:
         replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
@@ -120,6 +141,23 @@ class Reach:
         return bool(said) and any(text in said for text in self._texts)
 
     def _resting(self, holding: Holding) -> Iterable[str]:
+        yield from self._supplied(holding) if holding.only else self._derived(holding)
+        depths = sorted(depth for row in holding.gone_rows for depth in row.depths)
+        for summary in holding.summaries:
+            read_one = bisect_left(depths, summary.seen_start) < bisect_left(depths, summary.seen_stop)
+            if read_one or self.touches(summary.basis.get("refs", {})):
+                yield summary.id
+                yield from () if self._literals or holding.only else summary.basis.get("written", ())
+
+    def _supplied(self, holding: Holding) -> Iterable[str]:
+        """In a thread whose own messages stay, our tools' results and the notes that cite or repeat what goes."""
+        shown = {row.id for row in holding.rows if self._has_fact(row.refs)} | holding.gone
+        for row in (row for row in holding.rows if row.role in holding.only):
+            informed = shown.intersection((*row.refs.get("written", ()), *row.refs.get("revises", ())))
+            if self.touches(row.refs) or (informed and any(text in row.message.text for text in self._texts)):
+                yield row.id
+
+    def _derived(self, holding: Holding) -> Iterable[str]:
         # Erasing a literal removes only what contains it. A note that merely cites such a message is kept.
         derived = ("memory",) if self._literals else ("memory", "note")
         yield from (id_ for id_ in holding.unlisted if id_ in self._ids)
@@ -130,12 +168,6 @@ class Reach:
                 yield from row.refs.get("written", ())
         if not self._literals:
             yield from self._following(holding)
-        depths = sorted(depth for row in holding.gone_rows for depth in row.depths)
-        for summary in holding.summaries:
-            read_one = bisect_left(depths, summary.seen_start) < bisect_left(depths, summary.seen_stop)
-            if read_one or self.touches(summary.basis.get("refs", {})):
-                yield summary.id
-                yield from () if self._literals else summary.basis.get("written", ())
 
     def _following(self, holding: Holding) -> Iterable[str]:
         """The ids of sub-agents' messages within an erased turn, and of notes that revise or repeat erased text."""
@@ -152,8 +184,9 @@ class Reach:
         new = set(ids) - holding.gone
         holding.gone |= new
         self._ids |= {(holding.thread.name, id_) for id_ in new}
-        self._ids |= {(row.origin, row.id) for row in holding.rows if row.id in new}
-        self._ids |= {id_ for id_ in new if _UNIQUE.search(id_) or _OURS.fullmatch(id_)}
+        if not (holding.only or self._selector.stale):  # A purge leaves the copies that other threads hold.
+            self._ids |= {(row.origin, row.id) for row in holding.rows if row.id in new}
+            self._ids |= {id_ for id_ in new if _UNIQUE.search(id_) or _OURS.fullmatch(id_)}
         return bool(new)
 
 
@@ -171,8 +204,8 @@ def _held_earlier(thread: str | None, holdings: Sequence[Holding]) -> set[str]:
 
 def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | None]]:
     """The turns to erase, as (thread, message id). A thread of None means any thread, and an id of None every turn."""
-    if selector.thread is not None:
-        return {(selector.thread, None)}
+    if selector.threads or selector.stale or selector.everything:
+        return {(name, None) for name in selector.threads}
     turns: set[tuple[str | None, str | None]] = set()
     if selector.source is not None:
         turns.add((selector.source.id, selector.source.revision or None))

@@ -1,9 +1,11 @@
 """What an erasure did, or would do."""
 
-from dataclasses import asdict, dataclass
+from collections import Counter
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from langgraph_memory import display
+from langgraph_memory.erasure.selector import Selector
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +34,64 @@ class ErasureReport:
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
         return asdict(self) | {"complete": self.complete}
+
+
+@dataclass
+class Outcome:
+    """What an erasure's transaction did and found, from which its report is made.
+
+    Attributes:
+        cleared: The threads that were erased whole.
+        undecodable: The threads with checkpoints that are still to be redacted.
+        holding_text: The kinds of place where the literal stays.
+        elsewhere: Counts the threads whose checkpoints are not in this database.
+        foreign_stores: Counts the threads that ran with a LangGraph store which is not ours.
+        unopened: Counts the threads that no table connects with what was erased, and that were not read.
+        being_written: Counts the unfinished turns that were shown an erased fact.
+        undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    fact_ids: list[str] = field(default_factory=list)
+    later_replies: list[tuple[str, str]] = field(default_factory=list)
+    cleared: list[str] = field(default_factory=list)
+    undecodable: list[str] = field(default_factory=list)
+    holding_text: list[str] = field(default_factory=list)
+    elsewhere: int = 0
+    foreign_stores: int = 0
+    unopened: int = 0
+    adopted: int = 0
+    being_written: int = 0
+    undated: int = 0
+
+    def add(self, other: "Outcome") -> None:
+        for name in (each.name for each in fields(self)):
+            total = getattr(self, name)
+            total += getattr(other, name)
+            setattr(self, name, total)
+
+    def out_of_reach(self, selector: Selector, *, on_server: bool) -> tuple[str, ...]:
+        by_turn = self.counts["checkpoints"] and (selector.fact or selector.source)
+        places = (
+            (self.elsewhere, f"the checkpoints of {self.elsewhere} thread(s), if another checkpointer has them"),
+            *(
+                (True, f"{kind} that hold the text, which stay as they are")
+                for kind in dict.fromkeys(self.holding_text)
+            ),
+            (by_turn, "what else those turns put in other state channels: erase that with text="),
+            (
+                self.being_written,
+                f"what {self.being_written} unfinished turn(s) may yet say of an erased fact that was in view",
+            ),
+            (self.unopened, "copies that your own code put in the state of unrelated threads, which were not opened"),
+            (
+                self.foreign_stores,
+                f"the LangGraph store that {self.foreign_stores} thread(s) ran with, which is not ours",
+            ),
+            (self.adopted, "the originals of adopted memories, in your own Mem0"),
+            (selector.text, "what other users said, and threads that have no user"),
+            (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),
+            (True, "backups, traces, other LangGraph stores, and a server's own logs and copies of threads"),
+            (True, "what was sent to the model and embedding providers"),
+        )
+        return tuple(place for applies, place in places if applies)

@@ -1,12 +1,13 @@
 """What to erase: the checked arguments of `AgentMemory.erase`."""
 
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import Any, get_args
 
 from langgraph_memory.context.messages import OUR_TOOLS
 from langgraph_memory.context.view import View
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Source, checks
+from langgraph_memory.facts.erase import Stale
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import Note, NoteKind, NoteStatus
 from langgraph_memory.redaction import ERASED, spellings
@@ -55,6 +56,7 @@ class Selector:
     thread: str | None = None
     text: str | None = None
     everything: bool = False
+    stale: Stale | None = None  # one batch of a purge
 
     @classmethod
     def of(cls, fact: object, source: object, thread: object, text: object, everything: object) -> "Selector":
@@ -78,6 +80,15 @@ class Selector:
             text,
             everything is True,
         )
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def threads(self) -> frozenset[str]:
+        """The names of the threads to erase whole."""
+        return self.stale.threads if self.stale else frozenset(filter(None, [self.thread]))
 
     @property
     def literals(self) -> tuple[str, ...]:

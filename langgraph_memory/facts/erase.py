@@ -2,14 +2,16 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Row, Table, delete, select, update
+from sqlalchemy import Column, Row, Table, Text, delete, select, type_coerce, update
 
 from langgraph_memory.db import Tx, batches, keywords, threads
+from langgraph_memory.db.mentions import mentioning
+from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema import facts as tables
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
@@ -32,15 +34,30 @@ class Origin:
     message_ids: tuple[str, ...]
 
 
+class Stale(NamedTuple):
+    """One batch of a purge. A pinned fact stays, with its current text.
+
+    Attributes:
+        threads: The names of idle threads.
+        expired: The ids of facts that go if they are still expired.
+        assumed_gone: In a dry run, the threads of earlier batches, which were put back.
+    """
+
+    threads: frozenset[str] = frozenset()
+    expired: frozenset[str] = frozenset()
+    assumed_gone: Set[str] = frozenset()
+
+
 @dataclass(slots=True)
 class Erased:
     """What an erasure removed from the facts.
 
     Attributes:
-        counts: Rows by place: facts, wordings, vectors, links, captures and operations.
+        counts: Rows by place: facts, wordings, vectors, links, captures, operations and revocations.
         fact_ids: The facts that are gone.
         receipts: One for each erased wording, including those taken from facts that stay.
         texts: Every erased wording, for the caller to look for elsewhere and then forget.
+        scopes: The keys of the scopes that lost a wording.
         adopted: Some facts came from the user's own Mem0, which still has the originals.
     """
 
@@ -49,6 +66,7 @@ class Erased:
     receipts: list[Receipt] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
+    scopes: list[str] = field(default_factory=list)
     adopted: bool = False
 
 
@@ -61,25 +79,26 @@ def erase(
     thread: str | None = None,
     text: str | None = None,
     everything: bool = False,
+    stale: Stale | None = None,
 ) -> Erased:
     """Remove one user's facts, in all projects and agents, by exactly one selector. Lock the threads first."""
-    if sum(each is not None for each in (fact, source, thread, text, everything or None)) != 1 or text == "":
+    if sum(each is not None for each in (fact, source, thread, text, everything or None, stale)) != 1 or text == "":
         raise InvalidInputError("invalid_selector", "Give exactly one of fact, source, thread, text or everything.")
     erased, cited = Erased(), checks.source(source)
     known = set(addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values())
     if cited:  # The source is revoked in the default scope even if nothing was written there yet.
         known.add(ScopeKey(user, "default"))
     scopes = [ScopeTx.acquire(tx, address) for address in sorted(filter(None, known), key=lambda each: each.key)]
-    touched = []
+    touched, names = [], stale.threads if stale else frozenset(filter(None, [thread]))
     for scope in scopes:
         before = erased.counts["wordings"]
-        _Erasure(scope, erased, fact, cited, thread, text, everything).run()
+        _Erasure(scope, erased, fact, cited, names, text, everything, stale).run()
         scope.flush()
         if erased.counts["wordings"] > before:
             touched.append(scope)
     if touched:
         _ask_for_purge(tx, touched)
-    erased.counts = +erased.counts
+    erased.counts, erased.scopes = +erased.counts, [scope.address.key for scope in touched]
     erased.texts, erased.origins = list(dict.fromkeys(erased.texts)), list(dict.fromkeys(erased.origins))
     return erased
 
@@ -92,20 +111,36 @@ def _ask_for_purge(tx: Tx, scopes: list[ScopeTx]) -> None:
     set_setting(tx, PURGE, PurgeMark(id=uuid.uuid4().hex, scopes=keys, writers=mark["writers"] + writers))
 
 
+def _flat(metadata: dict[str, Any]) -> list[object]:
+    return [*metadata, *metadata.values()]
+
+
+def _labels(record: FactRow) -> list[object]:
+    return [record.topic, record.reason, *_flat(record.metadata)]
+
+
+def _with_unsupported(whole: set[str], held: list[Wording], docs: set[int]) -> tuple[set[str], list[Wording]]:
+    """Add the facts that rest on the wordings numbered `docs` alone. Also give all the wordings to remove."""
+    supported = {each.fact for each in held if each.doc not in docs and not each.revoked}
+    whole = whole | ({each.fact for each in held if each.doc in docs} - supported)
+    return whole, [each for each in held if each.fact in whole or each.doc in docs]
+
+
 @dataclass
 class _Erasure:
     scope: ScopeTx
     erased: Erased
     fact: str | None
     source: Source | None
-    thread: str | None
+    threads: frozenset[str]
     text: str | None
     everything: bool
+    stale: Stale | None
 
     def run(self) -> None:
         scope = self.scope
-        records, held = {record.id: record for record in scope.where()}, scope.wordings()
-        whole, dropped = self._select(records, held)
+        records, held = self._candidates()
+        whole, dropped = self._select_stale(records, held, self.stale) if self.stale else self._select(records, held)
         changed = {wording.fact for wording in dropped}
         links = self._delete_links(whole, dropped)
         self._close_operations(changed | links)
@@ -116,6 +151,8 @@ class _Erasure:
             lifecycle.revoke(scope, self.source.id, self.source.revision or None, revive=False)
         if self.everything:
             self._forget_names()
+        elif self.text is not None:
+            self.erased.counts["revocations"] += scope.address.revocations.hide_names(scope.tx, self._can_hide)
 
     @cached_property
     def _literals(self) -> tuple[str, ...]:
@@ -128,6 +165,24 @@ class _Erasure:
     def _from_source(self, source: str | None, revision: str | None) -> bool:
         return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
 
+    def _candidates(self) -> tuple[dict[str, FactRow], list[Wording]]:
+        """Read the facts that the selector could touch, with their duplicates and all of their wordings."""
+        scope, columns = self.scope, tables.wordings.c
+        if self.everything or self.text is not None:
+            return {record.id: record for record in scope.where()}, scope.wordings()
+        sources = [self.source.id] if self.source else [*self.threads]
+        new = {each.fact for each in scope.wordings(columns.source.in_(sources))}
+        new |= self.stale.expired if self.stale else {*filter(None, [self.fact])}
+        ids, held = set[str](), list[Wording]()
+        while new:
+            ids |= new
+            found = [each for some in batches(new) for each in scope.wordings(columns.fact.in_(some))]
+            supported = [each.fact for some in batches(new) for each in scope.wordings(columns.origin.in_(some))]
+            held += found
+            new = {*supported, *(each.origin for each in found if each.origin)} - ids
+        records = sorted(scope.get_many(ids).values(), key=lambda record: record.seq)
+        return {record.id: record for record in records}, sorted(held, key=lambda each: each.doc)
+
     def _select(self, records: dict[str, FactRow], held: list[Wording]) -> tuple[set[str], list[Wording]]:
         """Choose the ids of the facts to remove entirely, and all the wordings to remove."""
         whole = set(records) if self.everything else {self.fact or ""} & records.keys()
@@ -136,9 +191,9 @@ class _Erasure:
             if self._from_source(each.source, each.revision) or self._has_text(*names):
                 whole.add(each.fact)
         if self.text is not None:
-            whole |= {record.id for record in records.values() if self._has_text(record.topic)}
+            whole |= {record.id for record in records.values() if self._has_text(*_labels(record))}
             for line in self._rows(tables.changes):
-                if self._has_text(line.reason, *line.metadata, *line.metadata.values()):
+                if self._has_text(line.reason, *_flat(line.metadata)):
                     whole.add(line.fact)
         # A duplicate and the fact that it supports hold the same words, so neither outlives the other.
         while (
@@ -151,10 +206,25 @@ class _Erasure:
             - whole
         ):
             whole |= joined
-        from_thread = {each.doc for each in held if self.thread is not None and each.source == self.thread}
-        supported = {each.fact for each in held if each.doc not in from_thread and not each.revoked}
-        whole |= {each.fact for each in held if each.doc in from_thread} - supported
-        return whole & records.keys(), [each for each in held if each.fact in whole or each.doc in from_thread]
+        return _with_unsupported(
+            whole & records.keys(), held, {each.doc for each in held if each.source in self.threads}
+        )
+
+    def _select_stale(
+        self, records: dict[str, FactRow], held: list[Wording], stale: Stale
+    ) -> tuple[set[str], list[Wording]]:
+        """Like `_select`, for a purge, which takes no fact that is pinned or that still holds on other grounds."""
+        now = self.scope.now
+        pinned = {
+            id_: record.wording.doc for id_, record in records.items() if record.pinned and record.state == "active"
+        }
+        held = [each for each in held if each.source not in stale.assumed_gone or pinned.get(each.fact) == each.doc]
+        due = {id_ for id_, record in records.items() if record.expires_at is not None and record.expires_at <= now}
+        whole = (stale.expired & due) - pinned.keys()
+        duplicates = {each.origin for each in held if each.fact in whole and each.origin}
+        whole |= {id_ for id_ in duplicates & records.keys() if not records[id_].usable(now)} - pinned.keys()
+        docs = {each.doc for each in held if each.source in stale.threads} - {*pinned.values()}
+        return _with_unsupported(set(whole), held, docs)
 
     def _delete_facts(self, records: dict[str, FactRow], whole: set[str], dropped: list[Wording]) -> None:
         scope, erased, docs = self.scope, self.erased, {wording.doc for wording in dropped}
@@ -180,6 +250,8 @@ class _Erasure:
         self._delete(tables.facts.c.id, whole)
 
     def _delete_links(self, whole: set[str], dropped: list[Wording]) -> set[str]:
+        if not dropped and self.text is None:
+            return set()
         versions = {(wording.fact, wording.version) for wording in dropped}
         ids = {
             row.id
@@ -200,12 +272,13 @@ class _Erasure:
             for job in self._rows(tables.captures)
             if self.everything
             or self._from_source(job.source, job.revision)
-            or (self.thread is not None and self.thread in (job.source, job.thread))
-            or self._has_text(job.source, job.revision, job.thread, *(v for turn in job.turns for v in turn.values()))
+            or self.threads & {job.source, job.thread}
+            or self._has_text(job.source, job.revision, job.thread, job.error, *_flat(job.metadata or {}))
+            or self._has_text(*(value for turn in job.turns for value in turn.values()))
         }
-        by_origin = self.source is not None or self.thread is not None
+        by_origin = self.source is not None or bool(self.threads)
         closed = []
-        for row in self._rows(tables.operations):
+        for row in self._operations(ids):
             # A capture that found nothing cites no source, so it might have come from the one being erased.
             barren = by_origin and not row.result and row.state != "queued" and row.kind in ("remember", "extract")
             hit = (
@@ -222,6 +295,25 @@ class _Erasure:
                 update(table).where(table.c.scope == HERE, table.c.id.in_(batch)).values(key=None, input=None)
             )
         self.erased.counts["operations"] += len(closed)
+
+    def _operations(self, ids: set[str]) -> Iterable[Row[Any]]:
+        """The operations that the selector could touch: those with one of these ids in their result, or no result."""
+        if self.everything or self.text is not None:
+            return self._rows(tables.operations)
+        scope, columns = self.scope, tables.operations.c
+        keys = select(columns.id).where(columns.scope == scope.id)
+        no_result = (type_coerce(columns.result, Text) == "[]") & columns.input.is_not(None)
+        found = scope.tx.execute(keys.where(no_result | (columns.state == "queued"))).scalars().all()
+        return operations.find(scope, {*found, *mentioning(scope.tx, keys, columns.result, ids)}).values()
+
+    def _can_hide(self, source: str, revision: str) -> bool:
+        """Whether a revocation holds the literal, and is not of a thread, whose copies find it by its plain name."""
+        if not self._has_text(source, revision):
+            return False
+        theirs = core.threads.c.owner == threads.owner_of(self.scope.address.user)
+        copied = (history.messages.c.thread == core.threads.c.id) & (history.messages.c.origin == source)
+        queries = (select(core.threads.c.id).where(theirs, each) for each in (core.threads.c.name == source, copied))
+        return not any(self.scope.tx.execute(query.limit(1)).first() for query in queries)
 
     def _forget_names(self) -> None:
         self.scope.address.revocations.hide_names(self.scope.tx)

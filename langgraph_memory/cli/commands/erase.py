@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from rich.console import Console
@@ -19,9 +20,18 @@ def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bo
         selector = {"text": _secret()}
     elif "fact" in selector:
         selector = {"fact": whole_id(selector["fact"], census.fact_ids(memory, user), "this user's facts")}
+
+    def erase(dry: bool) -> ErasureReport:
+        with terminal.progress("Looking" if dry else "Erasing"):
+            return memory.erase(user, **selector, dry_run=dry)
+
+    confirm_and_run(erase, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def confirm_and_run(erase: Callable[[bool], ErasureReport], *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Show a dry run, ask, erase and show the report. `erase` is told whether to make a dry run."""
     if not (yes or dry_run):
-        with terminal.progress("Looking"):
-            preview = memory.erase(user, **selector, dry_run=True)
+        preview = erase(True)
         _show(preview, terminal.err if as_json else terminal.out)
         if not any(preview.counts.values()):
             if as_json:
@@ -30,8 +40,7 @@ def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bo
         answer = terminal.ask("Erase this for good? [y/N]", "Nothing was erased. To go ahead unasked, pass --yes.")
         if answer.lower() not in ("y", "yes"):
             raise InvalidInputError("declined", "Nothing was erased, as the answer was not yes.")
-    with terminal.progress("Looking" if dry_run else "Erasing"):
-        report = memory.erase(user, **selector, dry_run=dry_run)
+    report = erase(dry_run)
     if as_json:
         terminal.show_json(report.to_dict())
         return
@@ -52,8 +61,8 @@ def _show(report: ErasureReport, to: Console) -> None:
     counts = [(place.replace("_", " "), number) for place, number in report.counts.items() if number]
     if not counts:
         say("Nothing matches.", to=to)
-        return
-    terminal.table(["Would be erased" if report.dry_run else "Erased", ">Count"], counts, to=to)
+    else:
+        terminal.table(["Would be erased" if report.dry_run else "Erased", ">Count"], counts, to=to)
     say(to=to)
     if report.later_replies:
         threads = ", ".join(dict.fromkeys(thread for thread, _ in report.later_replies))

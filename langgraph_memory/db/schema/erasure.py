@@ -1,4 +1,4 @@
-"""Tables that lead an erasure to the threads concerned, so that it need not open the others."""
+"""Tables that lead an erasure to the threads concerned, and that tell a purge which are in use."""
 
 from sqlalchemy import BigInteger, Column, Double, Table
 
@@ -18,6 +18,13 @@ copies = Table(
     metadata,
     Column("thread", BigInteger, primary_key=True, autoincrement=False),
     Column("family", BigInteger, nullable=False, index=True),  # the first thread of the line of copies
+    sqlite_with_rowid=False,
+)
+
+activity = Table(
+    "lgm_activity",  # a thread's latest use that left no new message or checkpoint: it was copied to, or resumed
+    metadata,
+    Column("thread", BigInteger, primary_key=True, autoincrement=False),
     Column("at", Double, nullable=False),
     sqlite_with_rowid=False,
 )

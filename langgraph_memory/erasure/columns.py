@@ -1,0 +1,90 @@
+"""Which columns can hold a user's text, and looking in them for a literal that an erasure has left.
+
+Every text, JSON and binary column of every table is in one of the three lists here, and a test keeps it so.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coerce
+
+from langgraph_memory.db import Tx, threads
+from langgraph_memory.db.schema import core, metadata
+from langgraph_memory.db.schema.facts import scopes
+from langgraph_memory.db.sql import Json, Str
+from langgraph_memory.erasure.reach import finder_of
+from langgraph_memory.ids import digest
+from langgraph_memory.redaction import spellings
+
+IDS = "thread or message ids"
+
+NAMES = {
+    IDS: "threads.name threads.guard markers.id messages.id messages.turn messages.origin messages.refs",
+    "user ids": "threads.user_id scopes.user_id",
+    "project names": "threads.project scopes.project",
+    "agent names": "scopes.agent revocations.agent lanes.agent prompts.agent",
+    "the ids of revoked threads and messages": "revocations.source revocations.revision",
+    "the names of graph nodes": "lanes.path checkpoints.ns writes.ns",
+    "checkpoint and task ids": "checkpoints.id checkpoints.parent writes.checkpoint writes.task",
+    "ids and names in an agent's position": "lanes.data lanes.failure lanes.handoff prompts.data",
+    "the ids of imported facts": "facts.id facts.successors wordings.fact wordings.origin changes.fact reviews.fact "
+    "reviews.data links.id links.from_id links.to_id operations.result",
+    "the names of budgets": "budgets.name grants.budget budget_questions.question",
+}
+"""Columns that name things. Changing a name would cut rows off from their owner, so it stays and is reported."""
+
+CONTENT = {
+    "facts": "facts.reason facts.topic facts.metadata wordings.text wordings.source wordings.revision "
+    "wordings.message_ids wordings.speaker changes.reason changes.metadata links.relation links.note",
+    "records of operations": "operations.key captures.source captures.revision captures.thread captures.error "
+    "captures.turns captures.metadata",
+    "summaries": "summaries.text summaries.basis",
+    "run ids": "checkpoints.run",
+    "packed values": "messages.body checkpoints.data writes.data blobs.data",
+}
+"""Columns that an erasure removes a literal from. The packed ones are checked by the code that unpacks them."""
+
+OURS = """
+    settings.name settings.value threads.owner revocations.space borrowed.scope
+    scopes.key scopes.owner scopes.holder facts.state facts.gaps facts.batch changes.action changes.state
+    changes.operation operations.id operations.kind operations.input operations.state captures.id captures.policy
+    captures.holder
+    messages.role summaries.id summaries.purpose summaries.writer lanes.turn lanes.stopped blobs.digest vaults.secret
+    budgets.per budgets.period budgets.covers spending.purpose budget_questions.id
+"""
+"""Columns that hold only hashes, random ids, numbers and words of our own."""
+
+_PATTERN_CHARS = 200  # SQLite limits the length of a LIKE pattern.
+
+
+def columns(names: str) -> list[Column[Any]]:
+    pairs = (name.split(".") for name in names.split())
+    return [metadata.tables[f"lgm_{table}"].c[column] for table, column in pairs]
+
+
+def holding(tx: Tx, user: str, text: str) -> Iterator[str]:
+    """Name each kind of column in which this user's rows hold `text`."""
+    finder, starts = finder_of(spellings(text)), {form[:_PATTERN_CHARS] for form in spellings(text)}
+
+    def holds(column: Column[Any]) -> bool:
+        likely = or_(*(type_coerce(column, Str).contains(start, autoescape=True) for start in starts))
+        values = tx.execute(select(column).where(_of_user(tx, column.table, user), likely).distinct()).scalars().all()
+        return any(finder.apply(value) is not value for value in values)
+
+    for kind, names in (NAMES | CONTENT).items():
+        if any(holds(column) for column in columns(names) if isinstance(column.type, Str | Json)):
+            yield kind
+
+
+def _of_user(tx: Tx, table: Table, user: str) -> ColumnElement[bool]:
+    owner = threads.owner_of(user)
+    if "owner" in table.c:
+        return table.c.owner == owner
+    if "scope" in table.c:
+        return table.c.scope.in_(select(scopes.c.id).where(scopes.c.owner == owner))
+    if "thread" in table.c:
+        return table.c.thread.in_(select(core.threads.c.id).where(core.threads.c.owner == owner))
+    if "space" in table.c:
+        projects = tx.execute(select(scopes.c.project).where(scopes.c.owner == owner).distinct()).scalars()
+        return table.c.space.in_([digest(user, project) for project in projects])
+    return true()

@@ -1,0 +1,141 @@
+"""Purging: erasing idle threads and expired facts, in short transactions that live traffic can come between."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Select, Text, exists, or_, select, type_coerce
+
+from langgraph_memory.checkpoint import rewrite
+from langgraph_memory.db import Tx, batches, threads
+from langgraph_memory.db.schema import core, history
+from langgraph_memory.db.schema.erasure import activity
+from langgraph_memory.db.schema.facts import facts, scopes, wordings
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure.eraser import Eraser
+from langgraph_memory.erasure.report import ErasureReport, Outcome
+from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.facts.erase import Stale
+from langgraph_memory.ids import check_id
+
+Progress = Callable[[int, int], object]
+
+_THREADS_A_BATCH, _FACTS_A_BATCH = 20, 200
+_T = core.threads.c
+_UNPINNED = or_(~facts.c.pinned, facts.c.state != "active")
+
+
+def purge(
+    eraser: Eraser, older_than: timedelta, user: str | None, *, dry_run: bool, progress: Progress | None
+) -> ErasureReport:
+    """Erase what `AgentMemory.purge` describes. Each batch is a whole erasure, so a crash leaves none half done."""
+    if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+        raise InvalidInputError("invalid_option", "older_than must be a timedelta that is not negative.")
+    user = None if user is None else check_id(user, "user id")
+    now = eraser.db.read(Tx.now)
+    return _Purge(eraser, user, now, now - older_than.total_seconds(), dry_run).run(progress or (lambda *_: None))
+
+
+@dataclass
+class _Purge:
+    eraser: Eraser
+    user: str | None
+    now: float
+    cutoff: float
+    dry_run: bool
+    outcome: Outcome = field(default_factory=Outcome)
+    # A dry run takes each batch back, so it notes what is gone, to count a fact that rests on several batches.
+    gone_threads: dict[str | None, set[str]] = field(default_factory=dict)
+    gone_facts: set[str] = field(default_factory=set)
+
+    def run(self, progress: Progress) -> ErasureReport:
+        db = self.eraser.db
+        quiet, expired = db.read(lambda tx: (tx.execute(self._quiet()).all(), tx.execute(self._expired()).all()))
+        steps = [
+            *((partial(self._threads, *batch), len(batch[1])) for batch in _by_user(quiet, _THREADS_A_BATCH)),
+            *((partial(self._facts, *batch), len(batch[1])) for batch in _by_user(expired, _FACTS_A_BATCH)),
+        ]
+        done, total = 0, len(quiet) + len(expired)
+        progress(done, total)
+        for step, size in steps:
+            began = time.monotonic()
+            step()
+            progress(done := done + size, total)
+            if db.backend.folder and done < total:
+                # A folder has one writer at a time, and other processes only poll for their turn.
+                time.sleep(min(time.monotonic() - began, 1.0))
+        return self.eraser.conclude(self.outcome, Selector(stale=Stale()), dry_run=self.dry_run)
+
+    def _quiet(self) -> Select[Any, Any]:
+        """The threads with no recent message or other activity. Their checkpoints have yet to be looked at."""
+        recent = (
+            exists().where(table.c.thread == _T.id, table.c.at > self.cutoff) for table in (history.messages, activity)
+        )
+        # An erased thread comes up again if a fact rests on it that was spared for a pin which it has lost since.
+        unpinned = exists().where(
+            scopes.c.owner == _T.owner,
+            wordings.c.scope == scopes.c.id,
+            wordings.c.source == _T.name,
+            facts.c.scope == scopes.c.id,
+            facts.c.id == wordings.c.fact,
+            facts.c.updated_at <= int(max(self.cutoff, 0) * 1e6),
+            _UNPINNED,
+        )
+        is_open = or_(_T.guard.is_(None), ~type_coerce(_T.guard, Text).startswith('{"closed"'))
+        query = select(_T.user_id, _T.name).where(or_(is_open, unpinned), *(~each for each in recent))
+        query = query.order_by(_T.user_id, _T.id)
+        return query if self.user is None else query.where(_T.owner == threads.owner_of(self.user))
+
+    def _expired(self) -> Select[Any, Any]:
+        due = (facts.c.scope == scopes.c.id, facts.c.expires_at <= int(self.now * 1e6), _UNPINNED)
+        query = select(scopes.c.user_id, facts.c.id).where(*due).order_by(scopes.c.user_id)
+        return query if self.user is None else query.where(scopes.c.owner == threads.owner_of(self.user))
+
+    def _idle(self, tx: Tx, user: str | None, names: Sequence[str], outcome: Outcome) -> frozenset[str]:
+        """Those of these threads that are idle. In a write transaction, they stay so until it ends."""
+        found = [thread for name in sorted(names) if (thread := threads.find(tx, name))]
+        quiet = {name for owner, name in tx.execute(self._quiet().where(_T.name.in_(names))) if owner == user}
+
+        def is_idle(thread: Thread) -> bool:
+            try:
+                return rewrite.last_written(tx, thread, self.eraser.serde) <= self.cutoff
+            except StorageError as error:
+                if error.code != "undecodable":
+                    raise
+                outcome.undated += 1
+                return False
+
+        return frozenset(thread.name for thread in found if thread.name in quiet and is_idle(thread))
+
+    def _threads(self, user: str | None, names: list[str]) -> None:
+        # Look before locking, so that threads which only their checkpoints show to be in use are never held up.
+        if idle := self.eraser.db.read(lambda tx: self._idle(tx, user, names, self.outcome)):
+            self._erase(user, lambda tx: Stale(threads=self._idle(tx, user, [*idle], Outcome())))
+
+    def _facts(self, user: str | None, ids: list[str]) -> None:
+        if left := frozenset(ids) - self.gone_facts:
+            self._erase(user, lambda _: Stale(expired=left))
+
+    def _erase(self, user: str | None, choose: Callable[[Tx], Stale]) -> None:
+        gone, chosen = self.gone_threads.setdefault(user, set()), Stale()
+
+        def work(tx: Tx) -> Outcome:
+            nonlocal chosen
+            chosen = choose(tx)._replace(assumed_gone=gone)
+            return self.eraser.remove(tx, user, Selector(stale=chosen))
+
+        outcome = self.eraser.commit(work, dry_run=self.dry_run)
+        self.outcome.add(outcome)
+        if self.dry_run:
+            gone |= chosen.threads
+            self.gone_facts.update(outcome.fact_ids)
+
+
+def _by_user(rows: Sequence[Sequence[Any]], size: int) -> Iterator[tuple[str | None, list[str]]]:
+    for user, theirs in groupby(rows, key=lambda row: row[0]):
+        yield from ((user, batch) for batch in batches((row[1] for row in theirs), size))
