@@ -1,6 +1,6 @@
 """Which columns can hold a user's text, and looking in them for a literal that an erasure has left.
 
-Every text, JSON and binary column of every table is in one of the three lists here, and a test keeps it so.
+Every text, JSON and binary column of every table is in one of the four lists here, and a test keeps it so.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coe
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.schema import core, metadata
 from langgraph_memory.db.schema.facts import scopes
-from langgraph_memory.db.sql import Json, Str
+from langgraph_memory.db.sql import Str
 from langgraph_memory.erasure.reach import finder_of
 from langgraph_memory.ids import digest
 from langgraph_memory.redaction import spellings
@@ -19,7 +19,8 @@ from langgraph_memory.redaction import spellings
 IDS = "thread or message ids"
 
 NAMES = {
-    IDS: "threads.name threads.guard markers.id messages.id messages.turn messages.origin messages.refs",
+    IDS: "threads.name threads.guard markers.id messages.id messages.turn messages.origin messages.refs "
+    "store_writers.thread",
     "user ids": "threads.user_id scopes.user_id",
     "project names": "threads.project scopes.project",
     "agent names": "scopes.agent revocations.agent lanes.agent prompts.agent",
@@ -40,9 +41,14 @@ CONTENT = {
     "captures.turns captures.metadata",
     "summaries": "summaries.text summaries.basis",
     "run ids": "checkpoints.run",
-    "packed values": "messages.body checkpoints.data writes.data blobs.data",
 }
-"""Columns that an erasure removes a literal from. The packed ones are checked by the code that unpacks them."""
+"""Columns that an erasure removes a literal from. They are searched again afterwards, like the names."""
+
+PACKED = """
+    messages.body messages.shown checkpoints.data writes.data blobs.data
+    store_items.namespace store_items.key store_items.fields store_items.value store_items.terms store_items.vectors
+"""
+"""Columns that only the code which erases from them can search, since SQL cannot read them or tell whose they are."""
 
 OURS = """
     settings.name settings.value threads.owner revocations.space borrowed.scope
@@ -51,6 +57,7 @@ OURS = """
     captures.holder
     messages.role summaries.id summaries.purpose summaries.writer lanes.turn lanes.stopped blobs.digest vaults.secret
     budgets.per budgets.period budgets.covers spending.purpose budget_questions.id
+    store_items.id store_items.embedder store_writers.item store_writers.owner
 """
 """Columns that hold only hashes, random ids, numbers and words of our own."""
 
@@ -72,7 +79,7 @@ def holding(tx: Tx, user: str, text: str) -> Iterator[str]:
         return any(finder.apply(value) is not value for value in values)
 
     for kind, names in (NAMES | CONTENT).items():
-        if any(holds(column) for column in columns(names) if isinstance(column.type, Str | Json)):
+        if any(holds(column) for column in columns(names)):
             yield kind
 
 

@@ -1,7 +1,7 @@
 """Erasure: one transaction removes facts, history and checkpoints, and then the index and the files are cleaned."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -25,6 +25,7 @@ from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
 from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker
+from langgraph_memory.store import ownership
 
 _JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
 _PUT = upsert(core.settings, replace=["value"])
@@ -33,14 +34,14 @@ _GUARD_SECONDS = 24 * 3600  # How long a literal's fingerprint is kept. This is 
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
 _IN_CHECKPOINTS = "names, ids or uneditable values in checkpoints"
 _INDEX = "the vector index, which another process holds or is writing to"
-_FILES = "the database's free pages and write-ahead log, which could not be rewritten yet"
+_FILES = "the database's free pages and write-ahead log, which could not be cleaned yet"
 
 
 class _Job(TypedDict):
     """What is left to do after an erasure has committed. It is stored, so that it is finished even after a crash.
 
     Attributes:
-        scrub: The database's files have yet to be rewritten without the deleted rows' bytes.
+        scrub: The database's files may still hold the deleted rows' bytes.
         threads: Threads with checkpoints that the serializer could not decode, and that are still to be redacted.
         literals: Fingerprints of the erased text.
         at: When the erasure ran, in seconds since the epoch.
@@ -95,6 +96,8 @@ class Eraser:
         reach = holdings.reach(erased)
         outcome = Outcome(erased.counts, erased.fact_ids, adopted=erased.adopted, unopened=holdings.unopened)
         outcome.foreign_stores = _count_foreign_stores(tx, user, selector)
+        if user:
+            _erase_store_items(tx, user, selector, outcome)
         literals = tuple(map(Fingerprint.of, selector.literals))
         # A copy's notes cite the original's messages, and would be withheld if those were marked as erased.
         living_on = {(row.origin, row.id) for each in holdings.opened.values() if each.only for row in each.rows}
@@ -105,8 +108,7 @@ class Eraser:
                 self._redact(tx, holding, reach, selector, () if holding.only else literals, outcome)
         if user and selector.text is not None:
             outcome.holding_text[:0] = columns.holding(tx, user, selector.text)
-        job = _Job(scrub=True, threads=outcome.undecodable, literals=[each.stored() for each in literals], at=tx.now())
-        tx.execute(_PUT, {"name": _JOB + uuid.uuid4().hex, "value": job})
+        ask_for_cleaning(tx, outcome.undecodable, literals)
         return outcome
 
     def _redact(
@@ -119,7 +121,11 @@ class Eraser:
         outcome: Outcome,
     ) -> None:
         thread, redaction = holding.thread, reach.redaction(holding)
-        rows = [row for row in holding.gone_rows if (message := row.message) != redaction.apply(marker(message))]
+        rows = [
+            row
+            for row in holding.gone_rows
+            if row.shown_body or (message := row.message) != redaction.apply(marker(message))
+        ]
         dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
         history_erasure.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
@@ -174,8 +180,25 @@ class Eraser:
         return job
 
 
+def ask_for_cleaning(tx: Tx, undecodable: Sequence[str] = (), literals: Sequence[Fingerprint] = ()) -> None:
+    """Record, with the transaction that deletes rows, that their bytes are still to be removed from the files."""
+    job = _Job(scrub=True, threads=[*undecodable], literals=[each.stored() for each in literals], at=tx.now())
+    tx.execute(_PUT, {"name": _JOB + uuid.uuid4().hex, "value": job})
+
+
 def _jobs(tx: Tx) -> dict[str, _Job]:
     return {row.name: row.value for row in tx.execute(_JOBS).all()}
+
+
+def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) -> None:
+    """Nothing says which fact or turn an item came from, so `fact=` and `source=` take none. Nor does an idle thread."""
+    if selector.everything:
+        outcome.counts += ownership.erase_user(tx, user)
+    elif selector.text is not None:
+        outcome.counts += ownership.erase_text(tx, user, selector.literals)
+    elif selector.thread is not None:
+        counts, outcome.items_kept = ownership.erase_thread(tx, user, selector.thread)
+        outcome.counts += counts
 
 
 def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:

@@ -8,7 +8,7 @@ from dataclasses import asdict, is_dataclass
 from dataclasses import fields as dataclass_fields
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from pydantic import BaseModel
@@ -24,9 +24,12 @@ from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import export
 from langgraph_memory.ids import check_id
+from langgraph_memory.store import ownership
 
 FORMAT = 1
 FactRow = Mapping[str, Any]
+# The parts of a position that keep refused or masked input out of other threads' prompts.
+_CARRIED = ("reworded", "captures")
 _AWKWARD = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line ends to some readers, or not encodable
 
 
@@ -38,6 +41,7 @@ def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user:
         yield from db.read(lambda tx: list(export.export(tx, user)))
         for name in db.read(lambda tx: threads.owned_by(tx, user)):
             yield from db.read(partial(_thread, name=name, serde=serde))
+        yield from db.read(lambda tx: ownership.export(tx, user))
         yield {"type": "usage", **ledger.usage(Payer(user)).to_dict()}
 
     return (_AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(_plain(record))) + "\n" for record in records())
@@ -70,6 +74,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
             "lead": position.data.get("lead", []),
         }
         | {"inherited": position.data.get("view", {}).get("inherited", 0)}
+        | {name: value for name, value in position.data.items() if name in _CARRIED}
         for position in positions.of_thread(tx, thread.id)
     ]
     records: list[FactRow] = [{"type": "thread", "project": thread.project, "shared": thread.shared, "heads": heads}]
@@ -82,6 +87,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
             "at": datetime.fromtimestamp(row.at, UTC).isoformat(),
             "places": places[row.seq],
             "message": row.message,
+            **({"shown": row.shown} if row.shown_body else {}),
         }
         records.append({"type": "note" if row.role == "note" else "message", **fields, **said})
     records += [{"type": "summary", **asdict(summary)} for summary in summaries.every(tx, thread.id)]
@@ -95,7 +101,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
 
 
 def restore_user(db: Database, records: Sequence[FactRow], user: str | None = None) -> dict[str, int]:
-    """Import an export's facts and history in one transaction.
+    """Import an export's facts, history and store items in one transaction.
 
     Existing data is kept. The export's checkpoints and usage are there for people to read, and are not imported.
     """
@@ -107,7 +113,8 @@ def restore_user(db: Database, records: Sequence[FactRow], user: str | None = No
             if record["type"] in ("thread", "message", "note", "summary"):
                 by_thread[check_id(record["thread"], "thread id")].append(record)
         counts = sum((_restore_thread(tx, owner, name, by_thread[name]) for name in sorted(by_thread)), Counter[str]())
-        return counts + export.restore(tx, [record for record in records if record["type"] in export.TYPES], user=user)
+        counts += export.restore(tx, [record for record in records if record["type"] in export.TYPES], user=user)
+        return counts + ownership.restore(tx, records, owner, records[0].get("user", owner))
 
     try:
         return dict(db.write(work))
@@ -129,12 +136,14 @@ def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[FactRow]) ->
     threads.change(
         tx, thread, owner=threads.owner_of(user), user_id=user, project=head["project"], shared=bool(head["shared"])
     )
+    threads.touch(tx, thread)
     for each in head["heads"]:
         data: positions.PositionData = {
             "head": Chain.of(each["head"]).plain(),
             "lead": [*map(int, each["lead"])],
             "view": {"inherited": int(each["inherited"])},
         }
+        data |= cast(positions.PositionData, {name: each[name] for name in _CARRIED if name in each})
         positions.AgentPosition(thread.id, each["agent"], each["path"], data=data).save(tx)
     for record in rest:
         if record["type"] == "summary":
@@ -144,12 +153,14 @@ def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[FactRow]) ->
         message = from_fields(record["message"])
         key = {"thread": thread.id, "seq": int(record["seq"]), "digest": digest_of(message)}
         fields = {name: record[name] for name in ("id", "role", "turn", "origin")} | {
-            "refs": dict(record["refs"]) or None
+            "refs": dict(record["refs"]) or None,
+            "shown": encode(from_fields(record["shown"])) if "shown" in record else None,
         }
         tx.execute(
             insert(messages),
             key | fields | {"at": datetime.fromisoformat(record["at"]).timestamp(), "body": encode(message)},
         )
         places = [dict(zip(("branch", "depth", "parent"), map(int, place), strict=True)) for place in record["places"]]
+        threads.borrow(tx, thread, (each["scope"] for each in record["refs"].get("facts", ()) if "scope" in each))
         tx.execute_each(insert(entries), [key | place for place in places])
     return Counter(record["type"] for record in (head, *rest))

@@ -128,7 +128,7 @@ class Reach:
             # A conversation's system prompt is the application's, and its copies still need it.
             in_turn = row.role != "system" and self._in_turn(row.origin or name, row.turn, row.id)
             if in_turn or (
-                finder.apply(message := row.message) is not message if self._literals else self._echoes(row)
+                finder.apply(forms := (row.message, row.shown)) is not forms if self._literals else self._echoes(row)
             ):
                 yield row.id
         for summary in holding.summaries:

@@ -46,6 +46,7 @@ class Outcome:
         holding_text: The kinds of place where the literal stays.
         elsewhere: Counts the threads whose checkpoints are not in this database.
         foreign_stores: Counts the threads that ran with a LangGraph store which is not ours.
+        items_kept: Counts the store items that an erased thread wrote, and that stay because others wrote them too.
         unopened: Counts the threads that no table connects with what was erased, and that were not read.
         being_written: Counts the unfinished turns that were shown an erased fact.
         undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
@@ -59,6 +60,7 @@ class Outcome:
     holding_text: list[str] = field(default_factory=list)
     elsewhere: int = 0
     foreign_stores: int = 0
+    items_kept: int = 0
     unopened: int = 0
     adopted: int = 0
     being_written: int = 0
@@ -71,14 +73,14 @@ class Outcome:
             setattr(self, name, total)
 
     def out_of_reach(self, selector: Selector, *, on_server: bool) -> tuple[str, ...]:
-        by_turn = self.counts["checkpoints"] and (selector.fact or selector.source)
+        by_turn = (self.counts["checkpoints"] or self.counts["messages"]) and (selector.fact or selector.source)
         places = (
             (self.elsewhere, f"the checkpoints of {self.elsewhere} thread(s), if another checkpointer has them"),
             *(
                 (True, f"{kind} that hold the text, which stay as they are")
                 for kind in dict.fromkeys(self.holding_text)
             ),
-            (by_turn, "what else those turns put in other state channels: erase that with text="),
+            (by_turn, "what else those turns put in other state channels or in the store: erase that with text="),
             (
                 self.being_written,
                 f"what {self.being_written} unfinished turn(s) may yet say of an erased fact that was in view",
@@ -88,8 +90,9 @@ class Outcome:
                 self.foreign_stores,
                 f"the LangGraph store that {self.foreign_stores} thread(s) ran with, which is not ours",
             ),
+            (self.items_kept, f"{self.items_kept} store item(s) that other threads wrote too: erase those with text="),
             (self.adopted, "the originals of adopted memories, in your own Mem0"),
-            (selector.text, "what other users said, and threads that have no user"),
+            (selector.text, "other users' data, and threads and store items that have no user"),
             (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),
             (True, "backups, traces, other LangGraph stores, and a server's own logs and copies of threads"),
             (True, "what was sent to the model and embedding providers"),

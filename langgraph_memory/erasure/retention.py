@@ -1,4 +1,4 @@
-"""Purging: erasing idle threads and expired facts, in short transactions that live traffic can come between."""
+"""Purging: erasing idle threads and what has expired, in short transactions that live traffic can come between."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +16,13 @@ from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema.erasure import activity
 from langgraph_memory.db.schema.facts import facts, scopes, wordings
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.erasure.eraser import Eraser
+from langgraph_memory.erasure.eraser import Eraser, ask_for_cleaning
 from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts.erase import Stale
 from langgraph_memory.ids import check_id
+from langgraph_memory.store import ownership
 
 Progress = Callable[[int, int], object]
 
@@ -69,6 +70,7 @@ class _Purge:
             if db.backend.folder and done < total:
                 # A folder has one writer at a time, and other processes only poll for their turn.
                 time.sleep(min(time.monotonic() - began, 1.0))
+        self.outcome.add(self.eraser.commit(self._store_items, dry_run=self.dry_run))
         return self.eraser.conclude(self.outcome, Selector(stale=Stale()), dry_run=self.dry_run)
 
     def _quiet(self) -> Select[Any, Any]:
@@ -120,6 +122,11 @@ class _Purge:
     def _facts(self, user: str | None, ids: list[str]) -> None:
         if left := frozenset(ids) - self.gone_facts:
             self._erase(user, lambda _: Stale(expired=left))
+
+    def _store_items(self, tx: Tx) -> Outcome:
+        if counts := ownership.purge(tx, user=self.user):
+            ask_for_cleaning(tx)
+        return Outcome(counts)
 
     def _erase(self, user: str | None, choose: Callable[[Tx], Stale]) -> None:
         gone, chosen = self.gone_threads.setdefault(user, set()), Stale()

@@ -16,7 +16,7 @@ _M, _E = messages.c, entries.c
 _REPLACE = (
     update(messages)
     .where(_M.thread == bindparam("of"), _M.seq == bindparam("number"))
-    .values(body=bindparam("new_body"), digest=bindparam("new_digest"), refs=None)
+    .values(body=bindparam("new_body"), digest=bindparam("new_digest"), refs=None, shown=None, prefix=None)
 )
 _RELINK = (
     update(entries)
@@ -38,10 +38,16 @@ class Held:
     depths: list[int]
     at: float
     body: bytes
+    shown_body: bytes | None
 
     @property
     def message(self) -> BaseMessage:
         return decode(self.body)
+
+    @property
+    def shown(self) -> BaseMessage | None:
+        """What the model was sent in the message's place, if middleware changed it."""
+        return decode(self.shown_body) if self.shown_body else None
 
 
 def held(tx: Tx, thread: int) -> list[Held]:
@@ -60,6 +66,7 @@ def held(tx: Tx, thread: int) -> list[Held]:
             depths.get(row.seq, []),
             row.at,
             row.body,
+            row.shown,
         )
         for row in rows
     ]
