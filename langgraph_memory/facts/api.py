@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import adding, checks, remembering
+from langgraph_memory.facts import adding, checks, remembering, turns
 from langgraph_memory.facts.capture import resolve
 from langgraph_memory.facts.capture.review import review
 from langgraph_memory.facts.indexing.vectors import IndexSpec
@@ -111,6 +111,8 @@ class Facts:
     ) -> list[Fact]:
         """Extract facts from what the user said, review them and resolve them. With no model, keep the user's words.
 
+        The assistant's messages are context, and give no facts. Each new fact gets `metadata` and `expires_at`.
+
         A capture that fails raises, but is kept and retried. With `background`, this returns `[]` once the capture is
         journaled. `review` is `"auto"`, which leaves conflicts and doubts pending; `"manual"` or `"ask"`, which
         leave all pending, the second with its review made; or a function from a `Review` to a decision or None.
@@ -119,28 +121,16 @@ class Facts:
             raise InvalidInputError(
                 "invalid_policy", "A review function runs in a thread. Give a plain def, not async."
             )
-        chooser = review if callable(review) else None
-        policy = "ask" if chooser else checks.choice(review, ("auto", "manual", "ask"), "policy")
-        given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return remembering.remember(
-            self._services,
-            self._address,
-            "remember",
-            messages,
-            *given,
-            policy,
-            chooser,
-            background,
-            checks.metadata(metadata),
-            checks.expiry(checks.moment(expires_at, "expires_at"), given[2], "`said_at`"),
-        )
+        policy = review if callable(review) else checks.choice(review, ("auto", "manual", "ask"), "policy")
+        capture = _capture(messages, key, source, said_at, metadata, expires_at)
+        return remembering.remember(self._services, self._address, "remember", capture, policy, background)
 
     def extract(
         self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
     ) -> list[Fact]:
         """The first step of `remember` alone: pending facts that cite their messages."""
-        given = checks.key(key), checks.source(source), checks.moment(said_at, "said_at")
-        return remembering.remember(self._services, self._address, "extract", messages, *given, "manual")
+        capture = _capture(messages, key, source, said_at)
+        return remembering.remember(self._services, self._address, "extract", capture, "manual")
 
     def adopt(self, mem0_user_id: str) -> list[Fact]:
         """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
@@ -325,7 +315,7 @@ class Facts:
         In a project's scope, it covers the facts of that project's agents too.
         """
         source = checks.source(source_id) or Source(check_id(source_id, "source id"))
-        one = "" if revision == "" else checks.name(revision, "revision") or source.revision or None
+        one = (source.revision or None) if revision is None else "" if revision == "" else checks.revision_of(revision)
         request = self._request(key, "revoke", source.id, one)
         changed = self._services.db.write(lambda tx: revoking.revoke(tx, self._address, request, source.id, one))
         deadline = time.monotonic() + _PATIENCE
@@ -390,3 +380,17 @@ class Facts:
             self._address, lambda scope: operations.once(scope, request, lambda: change(scope))
         )
         return done[0]
+
+
+def address_of(facts: Facts) -> ScopeKey:
+    """The address of these facts, for the journal's own operations."""
+    return facts._address
+
+
+def _capture(
+    messages: Any, key: object, source: object, said_at: When, metadata: object = None, expires_at: When = None
+) -> remembering.Capture:
+    said = checks.moment(said_at, "said_at")
+    expiry = checks.expiry(checks.moment(expires_at, "expires_at"), said, "`said_at`")
+    given = checks.source(source), said, checks.metadata(metadata), expiry
+    return remembering.Capture(checks.key(key), turns.conversation(messages), *given)

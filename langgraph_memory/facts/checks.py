@@ -11,6 +11,7 @@ from langgraph_memory.ids import check_id
 
 MAX_TEXT = 32_000
 MAX_KEY = 64_000
+MAX_REVISION = 2_000
 MAX_METADATA_KEYS = 64
 MAX_METADATA_CHARS = 16_000
 MAX_LIMIT = 10_000
@@ -46,9 +47,14 @@ def fact_id(value: object) -> str:
     return value.id if isinstance(value, Fact) else check_id(value, "fact id")
 
 
+def revision_of(value: object) -> str:
+    """A source's revision. It may be longer than other ids, because a captured turn's is its message's id."""
+    return value if isinstance(value, str) and 0 < len(value) <= MAX_REVISION else check_id(value, "source's revision")
+
+
 def source(value: object) -> Source | None:
     if isinstance(value, Source):
-        revision = "" if value.revision in ("", None) else check_id(value.revision, "source's revision")
+        revision = "" if value.revision in ("", None) else revision_of(value.revision)
         return Source(check_id(value.id, "source id"), revision)
     return None if value is None else Source(check_id(value, "source id"))
 

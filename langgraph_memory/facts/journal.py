@@ -9,17 +9,17 @@ from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, saving
-from langgraph_memory.facts.api import Facts
+from langgraph_memory.facts import checks, remembering, saving
+from langgraph_memory.facts.api import Facts, address_of
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.reconcile import purge, reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
-from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.facts.values import IndexReport, Source
+from langgraph_memory.facts.values import Fact, IndexReport, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.index import choose_backends
 
@@ -63,6 +63,17 @@ class Journal:
     def receipts(self, user: str, project: str = "default", agent: str | None = None) -> Receipts:
         """The checks that prompts make on one scope's receipts."""
         return Receipts(self._services, ScopeKey(user, project, agent))
+
+    @property
+    def extracts(self) -> bool:
+        """Whether a model or a function extracts facts. Otherwise the user's words are stored as they are."""
+        return self._services.extracts
+
+    def capture(
+        self, facts: Facts, turns: Sequence[remembering.Capture], *, review: str | Chooser, background: bool
+    ) -> list[Fact]:
+        """Remember a thread's turns in `facts`. This raises only if they could not be stored, and reports the rest."""
+        return remembering.capture_turns(self._services, address_of(facts), turns, review, background) if turns else []
 
     def save(
         self,

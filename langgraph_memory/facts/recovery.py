@@ -61,7 +61,7 @@ def sweep(services: Services) -> None:
 
 def _retry_later(services: Services, address: ScopeKey, hopeful: bool = False) -> None:
     def due(row: Row[Any], now: float) -> bool:
-        able = services.has_model or not needs_model(row)
+        able = services.extracts or not needs_model(row)
         return able and not services.closing and is_due(row, now, hopeful=hopeful)
 
     def job() -> None:

@@ -29,6 +29,7 @@ class Services:
         reranker: The user's document compressor or cross-encoder, which reorders the candidates of a search.
         redact: Applied to a user's text before it is stored or sent to a model.
         choosers: The `review=` function of each unfinished capture, by operation id. A function cannot be stored.
+        alone: The captures that could not be extracted together with others, and so get a call each.
         next_sweep: When, on the monotonic clock, all scopes are next searched for unfinished work.
         closing: The journal is closing, so background jobs take up no further work.
     """
@@ -43,13 +44,14 @@ class Services:
     reranker: Any = None
     redact: Callable[[str], str] | None = None
     choosers: dict[str, Chooser] = field(default_factory=dict)
+    alone: set[str] = field(default_factory=set)
     next_sweep: float = 0.0
     closing: bool = False
 
     @property
-    def has_model(self) -> bool:
-        """Whether facts can be extracted and reviewed. Without a model, the user's words are stored as they are."""
-        return self.backends.extraction_model is not None
+    def extracts(self) -> bool:
+        """Whether a model or a function extracts facts. Otherwise the user's words are stored as they are."""
+        return self.backends.extraction_model is not None or callable(self.extraction.extractor)
 
     def read(self, address: ScopeKey, work: Callable[[ScopeTx], T]) -> T:
         return self.db.read(lambda tx: work(ScopeTx.find(tx, address)))

@@ -6,47 +6,93 @@ role, and a tool message without a call id, and its errors quote the message.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
-from langgraph_memory.ids import check_id
+from langgraph_memory.ids import MAX_ID_CHARS, check_id
+from langgraph_memory.providers import valid_unicode, without_reasoning
 
 MAX_CAPTURE = 4_000_000
+CONTEXT_MESSAGES = 4
+_CONTEXT_CHARS = 1_200
 _USER = ("user", "human", "humanmessagechunk")
-_OTHERS = ("assistant", "ai", "aimessagechunk", "model", "system", "developer", "tool", "function", "remove")
+_ASSISTANT = ("assistant", "ai", "aimessagechunk", "model")
+_OTHERS = (*_ASSISTANT, "system", "developer", "tool", "function", "remove")
+_TEXTS = ("text", "input_text", "output_text")
 _PREFIX = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [\w.'’-]{1,30}){0,2}): ")
 
 
 class Turn(TypedDict):
-    """A user's message, or one part of a long one, as an unfinished capture stores it."""
+    """A user's message, or one part of a long one, as an unfinished capture stores it.
+
+    A turn with a `role` is *context*: an earlier message that makes the user's clear, and gives no facts itself.
+    Context from a thread names that thread as its `source`, and the message that began its `turn`. Every value is a
+    string or None, because an erasure looks through them all.
+    """
 
     text: str
     name: str | None
     id: str | None
+    role: NotRequired[str]
+    source: NotRequired[str | None]
+    turn: NotRequired[str | None]
 
 
 def user_turns(messages: object) -> list[Turn]:
     """The user's turns that have text, split where they are too long for one fact."""
+    return [turn for turn in conversation(messages) if "role" not in turn]
+
+
+def conversation(messages: object) -> list[Turn]:
+    """The user's turns, each after the assistant's last words before it, which are its context."""
     pair = isinstance(messages, tuple) and len(messages) == 2 and str(messages[0]).lower() in _USER + _OTHERS
     if isinstance(messages, str) and not messages.strip():
         raise InvalidInputError("empty_text", "The message is empty. Give some words.")
     several = isinstance(messages, Iterable) and not (pair or isinstance(messages, str | Mapping | BaseMessage))
     turns: list[Turn] = []
-    size = 0
+    size, reply = 0, ""
     given: Any = messages if several else [messages]
     for position, message in enumerate(given):
         role, content, name, id_ = _parts(message, position)
+        if role in _ASSISTANT and isinstance(content, str | list):
+            reply = without_reasoning(_text(content, position)).strip() or reply
         if role in _OTHERS:
             continue
         text = _text(content, position)
         if (size := size + len(text)) > MAX_CAPTURE:
             raise InvalidInputError("text_too_long", f"One call takes {MAX_CAPTURE:,} characters. Use several.")
-        name, id_ = (check_id(value, "message's name or id") if value else None for value in (name, id_))
+        if reply and text.strip():
+            turns.append(as_context(Turn(text=reply, name=None, id=None, role="assistant")))
+            reply = ""
+        name, id_ = _label(name), _label(id_)
+        name = name and name[:MAX_ID_CHARS]
         turns += [Turn(text=part, name=name, id=id_) for part in split(text) if part.strip()]
     return turns
+
+
+def as_context(turn: Turn) -> Turn:
+    """A turn as context for a later one."""
+    name = turn["name"] and turn["name"][:MAX_ID_CHARS]
+    return {**turn, "role": turn.get("role", "user"), "name": name, "text": clipped(turn["text"], _CONTEXT_CHARS)}
+
+
+def clipped(text: str, most: int) -> str:
+    """At most `most` characters of `text`. More is kept of its end, where a reply asks its question."""
+    head = most // 3
+    return text if len(text) <= most else f"{text[:head]} … {text[len(text) - max(most - head - 3, 0) :]}"
+
+
+def mended(turn: Turn) -> Turn:
+    """A turn whose text and name are valid Unicode, so that they can be sent to any provider."""
+    return {**turn, "text": valid_unicode(turn["text"]), "name": turn["name"] and valid_unicode(turn["name"])}
+
+
+def _label(value: object) -> str | None:
+    """A message's name or id. The application may not have chosen it, so no length is refused."""
+    return None if not value else value if isinstance(value, str) else check_id(value, "message's name or id")
 
 
 def _parts(message: object, position: int) -> tuple[str, Any, Any, Any]:
@@ -78,18 +124,17 @@ def _text(content: object, position: int) -> str:
         raise InvalidInputError("invalid_message", f"Message {position} needs content: a string or a list of blocks.")
     # Only text blocks are read, because in Anthropic's format a user's message also carries tool results.
     texts = [
-        block.get("text") if isinstance(block, Mapping) and block.get("type") in ("text", "input_text") else block
-        for block in content
+        block.get("text") if isinstance(block, Mapping) and block.get("type") in _TEXTS else block for block in content
     ]
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def split(text: str) -> Iterator[str]:
+def split(text: str, most: int = MAX_TEXT) -> Iterator[str]:
     """Pieces within the limit that join up to `text`, cut after a paragraph, a sentence or a word where one is near."""
     start = 0
-    while len(text) - start > MAX_TEXT:
-        ends = (text.rfind(gap, start + MAX_TEXT // 2, start + MAX_TEXT) for gap in ("\n", ". ", "。", " "))
-        stop = next((end + 1 for end in ends if end >= 0), start + MAX_TEXT)
+    while len(text) - start > most:
+        ends = (text.rfind(gap, start + most // 2, start + most) for gap in ("\n", ". ", "。", " "))
+        stop = next((end + 1 for end in ends if end >= 0), start + most)
         yield text[start:stop]
         start = stop
     yield text[start:]

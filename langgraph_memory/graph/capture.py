@@ -1,44 +1,97 @@
 """Handing the user's messages to the facts journal at the end of a turn."""
 
-from langgraph_memory.errors import AgentMemoryError, StorageError, describe
-from langgraph_memory.events import MemoryEvent, emit
-from langgraph_memory.facts import Fact, Source
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph_memory.background import report
+from langgraph_memory.context.history import store
+from langgraph_memory.context.messages import Item, digest_of
+from langgraph_memory.db import batches
+from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.facts import Fact, Source, turns
+from langgraph_memory.facts.remembering import Capture
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
 from langgraph_memory.redaction import ERASED
 
 _LONGEST_CATCH_UP = 10
+_PER_WRITE = 200
+_LOOK_BACK = 12  # messages, among which a turn's context is sought
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def capture(turn: Turn) -> list[Fact]:
     """Remember each user message that has not been, including those of turns that ended without a capture."""
-    session, options = turn.session, turn.options
+    session, options, journal = turn.session, turn.options, turn.parts.journal
     # deepagents hands its middleware down to some sub-agents, whose "user" is the main agent.
     is_sub_agent = turn.config["configurable"].get("ls_agent_type") == "subagent"
     if turn.facts is None or not options.capture or is_sub_agent:
         return []
+    first, stop = session.view.captured, session.branch.chain.depth
+    start = max(first - _LOOK_BACK, 0) if journal.extracts else first
+    roles = ("user", "assistant") if journal.extracts else ("user",)
+    spoken = [item for item in session.transcript.span(start, stop) if item.role in roles and _is_speech(turn, item)]
+    new = [index for index, item in enumerate(spoken) if item.role == "user" and item.depth >= first]
+    stored = _stored(turn, start, stop) if new and (journal.extracts or session.branch.is_heir) else {}
+    # The model calls for an imported thread would hold up this reply for minutes.
+    is_background = options.capture == "background" or (journal.extracts and len(new) > _LONGEST_CATCH_UP)
     facts: list[Fact] = []
-    items = session.transcript.span(session.view.captured, session.branch.chain.depth)
-    # Two model calls for each turn of an imported thread would hold up this reply for minutes.
-    is_backlog = turn.parts.model is not None and sum(item.role == "user" for item in items) > _LONGEST_CATCH_UP
-    for item in items:
-        is_users = item.role == "user" and "lc_source" not in item.message.additional_kwargs  # not another's summary
-        is_gone = item.id in session.branch.erased or item.depth in session.validity.masked
-        if is_users and not is_gone and speech(item.message).strip() not in ("", ERASED):
-            origin = session.transcript.origin(item.depth)
+    for batch in batches(new, _PER_WRITE):
+        captures = []
+        for index in batch:
+            before = spoken[max(index - turns.CONTEXT_MESSAGES, 0) : index] if journal.extracts else []
             try:
-                facts += turn.facts.remember(
-                    [item.message],
-                    key="capture:" + digest(origin, item.id, item.digest),
-                    source=Source(origin, item.id),
-                    review=options.review,
-                    background=is_backlog or options.capture == "background",
-                )
-            except AgentMemoryError as error:
-                if error.code != "source_revoked":
-                    emit(MemoryEvent("fallback", "capture", detail=f"{describe(error)}: it will be tried again"))
-                if isinstance(error, StorageError):  # the journal may not have it, so the next turn must bring it again
-                    return facts
-        session.view.captured = item.depth + 1
+                captures.append(_capture_of(spoken[index], before, stored, session.branch.thread.name))
+            except InvalidInputError as error:
+                report("capture", error, "This message is not remembered.")
+        try:
+            facts += journal.capture(turn.facts, captures, review=options.review, background=is_background)
+        except StorageError as error:
+            report("capture", error, "It will be tried again after the thread's next turn.")
+            return facts
+        session.view.captured = spoken[batch[-1]].depth + 1
+    session.view.captured = max(stop, first)
     return facts
+
+
+def _is_speech(turn: Turn, item: Item) -> bool:
+    """Say whether a message holds words of the user's or the assistant's own that still stand."""
+    session = turn.session
+    is_own = "lc_source" not in item.message.additional_kwargs  # Another middleware's summary is nobody's speech.
+    is_gone = item.id in session.branch.erased or item.depth in session.validity.masked
+    return is_own and not is_gone and speech(item.message).strip() not in ("", ERASED)
+
+
+def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:
+    """Read messages from history, which knows the thread and the turn in which each was first said."""
+    branch = turn.session.branch
+    items = branch.db.read(lambda tx: store.read(tx, branch.thread.id, branch.chain, start, stop))
+    return {item.depth: item for item in items}
+
+
+def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thread: str) -> Capture:
+    context = []
+    for each in before:
+        known = stored.get(each.depth, each)
+        said = turns.Turn(text=speech(each.message), name=each.message.name, id=each.id, role=each.role)
+        context.append(turns.as_context(said | {"source": known.origin or thread, "turn": known.turn}))
+    origin = stored.get(item.depth, item).origin or thread
+    key = "capture:" + digest(origin, item.id, _lasting_digest(item))
+    return Capture(key, [*context, *turns.user_turns([item.message])], Source(origin, item.id))
+
+
+def _lasting_digest(item: Item) -> int:
+    """The message's digest once a checkpointer has stored it. LangGraph's serializer writes "?" for a surrogate."""
+    content = _as_stored(item.message.content)
+    is_same = content == item.message.content
+    return item.digest if is_same else digest_of(item.message.model_copy(update={"content": content}))
+
+
+def _as_stored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_stored(each) for each in value]
+    if isinstance(value, dict):
+        return {name: _as_stored(each) for name, each in value.items()}
+    return _SURROGATE.sub("?", value) if isinstance(value, str) and not value.isascii() else value

@@ -15,7 +15,8 @@ class MemoryRetriever(BaseRetriever):
     """Searches one scope's usable facts. Without `user`, it is that of the graph run that calls it.
 
     A document's metadata has the fact's own, and `id`, `source`, `revision`, `score`, `relevant`, `receipt`,
-    `valid_from` and `degraded`. `invoke` also takes `k`, `filters` and `as_of`.
+    `valid_from` and `degraded`. If the fact's own has one of those keys, it keeps its value, and ours is given with
+    `memory_` in front, as in `memory_source`. `invoke` also takes `k`, `filters` and `as_of`.
     """
 
     memory: AgentMemory
@@ -45,7 +46,7 @@ class MemoryRetriever(BaseRetriever):
 
 def _document(hit: Hit, degraded: bool) -> Document:
     fact = hit.fact
-    metadata = {
+    ours = {
         "id": fact.id,
         "source": fact.source and fact.source.id,
         "revision": fact.source and fact.source.revision,
@@ -55,4 +56,10 @@ def _document(hit: Hit, degraded: bool) -> Document:
         "valid_from": fact.valid_from.isoformat(),
         "degraded": degraded,
     }
-    return Document(fact.text, id=fact.id, metadata={**fact.metadata, **metadata})
+    metadata: dict[str, Any] = dict(fact.metadata)
+    for name, value in ours.items():
+        key = name
+        while key in metadata:
+            key = f"memory_{key}"
+        metadata[key] = value
+    return Document(fact.text, id=fact.id, metadata=metadata)

@@ -5,7 +5,6 @@ Each library behind them is imported when it is first needed.
 
 from langgraph_memory.index.backends import Backends, choose_backends
 from langgraph_memory.index.embedder import Embedder
-from langgraph_memory.index.models import MODEL_SECONDS
 from langgraph_memory.index.stores.base import Point, Store, Vector
 
-__all__ = ["MODEL_SECONDS", "Backends", "Embedder", "Point", "Store", "Vector", "choose_backends"]
+__all__ = ["Backends", "Embedder", "Point", "Store", "Vector", "choose_backends"]

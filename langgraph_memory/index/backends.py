@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
+from langchain_core.messages import HumanMessage
 
-from langgraph_memory.budgets import Accounts, SideModel
+from langgraph_memory.budgets import Accounts, Payer, SideModel
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.index import minilm
@@ -13,11 +14,27 @@ from langgraph_memory.index.embedder import Embedder
 from langgraph_memory.index.mem0.adapters import Mem0Embeddings, Mem0Model
 from langgraph_memory.index.mem0.extraction import Mem0Extractor
 from langgraph_memory.index.mem0.store import Mem0Store
-from langgraph_memory.index.models import ChatModel, Extractor, Model
 from langgraph_memory.index.stores.base import Store
 from langgraph_memory.index.stores.embedded import EmbeddedStore
 from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.index.stores.qdrant import QdrantStore
+from langgraph_memory.providers.caching import cached_system
+
+
+@dataclass(frozen=True, slots=True)
+class ChatModel:
+    """The side model, which is the chat model given as `model=`. It meters its own calls."""
+
+    model: SideModel
+
+    @property
+    def window(self) -> int | None:
+        return self.model.window
+
+    def ask(self, purpose: str, system: str, request: str, payer: Payer, timeout: float) -> str:
+        """Make one call, charge it to `payer` under `purpose`, and give the text of the reply."""
+        messages = [cached_system(self.model.resolved(), system), HumanMessage(request)]
+        return self.model.ask(messages, payer=payer, purpose=purpose, timeout=timeout)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +43,9 @@ class Backends:
 
     store: Store
     embedder: Embedder
-    extractor: Extractor
-    extraction_model: Model | None
-    review_model: Model | None
+    extractor: Mem0Extractor
+    extraction_model: ChatModel | Mem0Model | None
+    review_model: ChatModel | Mem0Model | None
 
 
 def choose_backends(

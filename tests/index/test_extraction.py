@@ -31,7 +31,7 @@ def default_client(monkeypatch):
     from mem0 import Memory
 
     added = spy(monkeypatch, Memory, "add")
-    Mem0Extractor()(["said"], date.today(), lambda *_: [])
+    Mem0Extractor()([("user", "said")], date.today(), lambda *_: [])
     return added[0][0][0]
 
 
@@ -62,9 +62,9 @@ def test_extraction_gives_the_date_said_and_shows_no_existing_memories(folder, o
 @pytest.mark.parametrize("found", [[], ["<think>one</think> ```two```", "é\0"]])
 def test_mem0_hands_back_the_facts_as_they_were_and_logs_nothing(caplog, found):
     with caplog.at_level(logging.DEBUG, "mem0"):
-        assert Mem0Extractor()(["said"], date.today(), lambda *_: found) == found
+        assert Mem0Extractor()([("user", "said")], date.today(), lambda *_: found) == found
         with pytest.raises(ConnectionError):
-            Mem0Extractor()(["said"], date.today(), fail)
+            Mem0Extractor()([("user", "said")], date.today(), fail)
     assert not caplog.records
 
 

@@ -1,15 +1,19 @@
 """A capture: extraction, review and resolution as one journaled job, which can be taken up where it stopped.
 
 A worker runs a capture under a lease, which is its right to the job until a set time. Every step renews the lease.
+
+One extraction call also reads the captures that wait behind the job's own. Their facts are stored as pending, each
+under its own capture, which is then left with only the review to do.
 """
 
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
-from sqlalchemy import Row, bindparam, select, update
+from sqlalchemy import Row, bindparam, select
 
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import (
@@ -21,244 +25,333 @@ from langgraph_memory.errors import (
     describe,
 )
 from langgraph_memory.facts import checks, leases
-from langgraph_memory.facts.capture import judging, review
+from langgraph_memory.facts.capture import review, verbatim
+from langgraph_memory.facts.capture.extracting import TURNS_PER_CALL, Extraction, Found, Part
 from langgraph_memory.facts.capture.resolve import resolve, stale
+from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.indexing.indexer import Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.operations import Result
-from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, attributed, speaker, split
-from langgraph_memory.facts.values import DAY, Decision, Review, from_micros
-from langgraph_memory.index import MODEL_SECONDS
+from langgraph_memory.facts.turns import Turn, split
+from langgraph_memory.facts.values import DAY, Decision, Fact, Review, from_micros
 
 T = TypeVar("T")
 
-LEASE_SECONDS = MODEL_SECONDS + 60
 _WAIT_SECONDS = 30.0
 _PAUSE_SECONDS = 30.0
 GIVE_UP = 8  # failures, after which only the same key or `reconcile` pays for another try
-VERBATIM = " verbatim"  # ends the policy of a capture that was begun with no model
+VERBATIM = " verbatim"  # ends the policy of a capture that was begun with nothing to extract facts with
 
-_ITS = (captures.c.scope == HERE, captures.c.id == bindparam("operation"))
-_GET = select(captures).where(*_ITS)
-_SET = update(captures).where(*_ITS)
+_GET = select(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
 
 
 class _Overtaken(Exception):
     """The capture has ended, or another worker has it."""
 
 
+class _Changed(Exception):
+    """Turns that an extraction read have since been withdrawn, or extracted by another job."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """A capture as a job finds it. `waiting` holds the other captures that its extraction call might take along."""
+
+    row: Row[Any]
+    spec: IndexSpec | None
+    result: Result
+    waiting: Sequence[Row[Any]]
+
+
 def find(scope: ScopeTx, id_: str) -> Row[Any] | None:
     return next(iter(scope.run(_GET, operation=id_)), None)
 
 
+def load(scope: ScopeTx, id_: str, *, is_only: bool = False) -> Loaded | None:
+    """Read a capture. `is_only` says that this transaction made it, and that the scope has no other."""
+    if (row := find(scope, id_)) is None:
+        return None
+    if is_only:
+        return Loaded(row, IndexSpec.read(scope.tx), [], [])
+    same_day = captures.c.said_at.between(row.said_at, (row.said_at // DAY + 1) * DAY - 1)
+    alike = captures.c.id != id_, captures.c.policy == row.policy, captures.c.thread == row.thread, same_day
+    waiting = operations.unfinished(scope, *alike, limit=TURNS_PER_CALL) if row.turns and needs_model(row) else []
+    return Loaded(row, IndexSpec.read(scope.tx), operations.find(scope, [id_])[id_].result, waiting)
+
+
 def needs_model(row: Row[Any]) -> bool:
-    """Say whether a capture was begun with a model. A worker that has none must leave such a capture alone."""
+    """Say whether a capture was begun with an extractor. A worker that has none must leave such a capture alone."""
     return not row.policy.endswith(VERBATIM)
 
 
-def finish(services: Services, address: ScopeKey, id_: str, me: str, *, wait: bool) -> None:
-    """Run a capture to its end. If another worker has it, leave it to that one, and perhaps `wait` for it."""
-    deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.005
-    while True:
-        with suppress(_Overtaken):
-            _Job(services, address, id_, me).run()
+def lease_end(services: Services, scope: ScopeTx) -> float:
+    """When a lease that is taken now runs out. It outlasts one model call."""
+    return scope.now / 1e6 + services.extraction.timeout + 60
+
+
+def facts_of(scope: ScopeTx, result: Result) -> list[Fact]:
+    """Give a capture's facts as they are now, less any that were withdrawn."""
+    now = scope.get_many(id_ for id_, _ in result)
+    return [now[id_].to_fact() for id_ in dict(result) if id_ in now and not now[id_].withdrawn]
+
+
+def finish(
+    services: Services, address: ScopeKey, id_: str, me: str, *, wait: bool, loaded: Loaded | None = None
+) -> list[Fact] | None:
+    """Run a capture to its end, and give its facts.
+
+    If another worker has it, leave it to that one, perhaps `wait` for it, and give None.
+    """
+    deadline, pause, facts = time.monotonic() + _WAIT_SECONDS, 0.005, None
+    while loaded := loaded or services.read(address, lambda scope: load(scope, id_)):
+        try:
+            facts = _Job(services, address, me, loaded).run()
             break
-        if services.read(address, lambda scope: find(scope, id_)) is None:
-            break
-        if not wait:
-            return
-        if time.monotonic() > deadline:
-            raise ConflictError("operation_running", "Another worker is still on this key. Ask again later.")
-        time.sleep(pause)
-        pause = min(pause * 2, 0.25)
+        except _Changed:
+            pass
+        except _Overtaken:
+            if not wait and services.read(address, lambda scope: find(scope, id_)):
+                return None
+            if time.monotonic() > deadline:
+                message = "Another worker is still on this key. Ask again later."
+                raise ConflictError("operation_running", message) from None
+            time.sleep(pause)
+            pause = min(pause * 2, 0.25)
+        loaded = None
     services.choosers.pop(id_, None)
+    services.alone.discard(id_)
+    return facts
 
 
 class _Job:
     """One worker's attempt at a capture. `me` is the name under which it holds the lease."""
 
-    def __init__(self, services: Services, address: ScopeKey, id_: str, me: str) -> None:
-        self._services, self._address, self._id, self._me = services, address, id_, me
-        self._chooser = services.choosers.get(id_)
+    def __init__(self, services: Services, address: ScopeKey, me: str, loaded: Loaded) -> None:
+        self._services, self._me, self._loaded = services, me, loaded
+        self._row, self._id = loaded.row, loaded.row.id
+        self._address = ScopeKey(address.user, address.project, address.agent, self._row.thread)
+        self._policy, self._chooser = self._row.policy.removesuffix(VERBATIM), services.choosers.get(self._id)
+        self._turns: list[Turn] = self._row.turns
+        self._result = loaded.result
         self._prepared: Prepared | None = None
+        self._facts: list[Fact] | None = None  # set once the capture has ended
 
-    def run(self) -> None:
-        row, spec, self._result = self._services.read(self._address, self._load)
-        if row is None or (row.holder != self._me and leases.held(row.holder, row.until, time.time())):
+    def run(self) -> list[Fact]:
+        if self._is_anothers(self._row, time.time()):
             raise _Overtaken
-        if needs_model(row) and not self._services.has_model:
+        if needs_model(self._row) and not self._services.extracts:
             raise ProviderError("no_model", "This capture was begun with a side model. Open the memory with model=.")
-        if row.holder != self._me:
-            (row, spec, self._result), _ = self._services.write(self._address, self._claim, create=False)
-        assert row is not None
-        self._row, self._spec = row, spec
-        self._policy, self._verbatim = row.policy.removesuffix(VERBATIM), not needs_model(row)
-        self._address = ScopeKey(self._address.user, self._address.project, self._address.agent, row.thread)
+        if self._row.holder != self._me:
+            self._services.write(self._address, self._claim, create=False)
         try:
-            self._work(row.turns)
-        except _Overtaken:
+            return self._work()
+        except (_Overtaken, _Changed):
             raise
         except Exception as error:
-            with suppress(StorageError):
-                self._fail(error)
+            if self._facts is None:
+                with suppress(StorageError):
+                    self._fail(error)
             raise
 
-    def _load(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, Result]:
-        done = operations.find(scope, [self._id]).get(self._id)
-        return find(scope, self._id), IndexSpec.read(scope.tx), done.result if done else []
+    def _is_anothers(self, row: Row[Any], now: float) -> bool:
+        return row.holder != self._me and leases.held(row.holder, row.until, now)
 
-    def _claim(self, scope: ScopeTx) -> tuple[Row[Any] | None, IndexSpec | None, Result]:
+    def _claim(self, scope: ScopeTx) -> None:
         row = find(scope, self._id)
-        if row is None or leases.held(row.holder, row.until, scope.now / 1e6):
+        if row is None or self._is_anothers(row, scope.now / 1e6):
             raise _Overtaken
-        scope.run(_SET, operation=self._id, holder=self._me, until=scope.now / 1e6 + LEASE_SECONDS)
-        return self._load(scope)
+        if (row.turns, row.until) != (self._turns, self._row.until):
+            raise _Changed
+        operations.change_capture(scope, self._id, holder=self._me, until=lease_end(self._services, scope))
 
-    def _step(self, work: Callable[[ScopeTx], T]) -> T:
+    def _step(self, work: Callable[[ScopeTx], T], *, reads_turns: bool = False) -> T:
         """Run `work` in a transaction that renews the lease. Raises `_Overtaken` if the lease has been lost."""
 
         def fenced(scope: ScopeTx) -> T:
             row = find(scope, self._id)
             if row is None or row.holder != self._me:
                 raise _Overtaken
-            scope.run(_SET, operation=self._id, until=scope.now / 1e6 + LEASE_SECONDS)
+            if reads_turns and row.turns != self._turns:
+                raise _Changed
+            operations.change_capture(scope, self._id, until=lease_end(self._services, scope))
             scope.operation = self._id
             return work(scope)
 
         return self._services.write(self._address, fenced, create=False)[0]
 
-    def _check(self) -> None:
-        self._step(lambda scope: None)
+    def _renew(self) -> None:
+        self._step(lambda scope: None, reads_turns=True)
 
     def _fail(self, error: Exception) -> None:
         failures = self._row.failures + (not isinstance(error, BudgetExceededError))  # a refusal costs nothing
         values = {"holder": None, "failures": failures, "error": describe(error)}
         pause = _PAUSE_SECONDS * 2 ** min(failures, GIVE_UP)
-        self._step(lambda scope: scope.run(_SET, operation=self._id, until=scope.now / 1e6 + pause, **values))
+        self._step(lambda scope: operations.change_capture(scope, self._id, until=scope.now / 1e6 + pause, **values))
 
-    def _work(self, turns: list[Turn]) -> None:
-        if self._verbatim and self._policy == "auto":
-            self._store_verbatim(turns)
-            return
-        for id_, _ in self._result[:]:
-            self._settle(id_)
-        while turns:
-            now, turns = (turns, []) if self._verbatim else _first_chunk(turns)
+    def _end(self, scope: ScopeTx, result: Result) -> list[Fact]:
+        operations.end(scope, self._id, "done", result=result)
+        return facts_of(scope, result)
+
+    def _work(self) -> list[Fact]:
+        self._settle([id_ for id_, _ in self._result])
+        is_just_checked = not self._result
+        while self._turns:
+            if not is_just_checked:  # What was revoked in the meantime must not reach the model.
+                self._renew()
             with ExitStack() as stack:
-                for id_ in self._extract(now, turns, stack):
-                    self._settle(id_)
-        self._step(lambda scope: operations.end(scope, self._id, "done"))
+                self._settle(self._extract(stack))
+            is_just_checked = False
+        if self._facts is None:
+            return self._step(lambda scope: self._end(scope, self._result))
+        return self._facts
 
-    def _wording(self, text: str, turns: Sequence[Turn], **others: Any) -> Wording:
-        ids = list(dict.fromkeys(turn["id"] for turn in turns if turn["id"]))
-        return Wording(text, self._row.source, self._row.revision, ids, at=self._row.said_at, **others)
+    def _extract(self, stack: ExitStack) -> list[str]:
+        """Store and index the facts of as many turns as one call reads, and give the ids that await review."""
+        rows, found, rest = self._find_facts() if needs_model(self._row) else ([self._row], None, [])
+        is_unreviewed = self._policy == "auto" and (found is None or self._services.backends.review_model is None)
+        batch = uuid.uuid4().hex
 
-    def _record(self, wording: Wording, state: Any, batch: str | None = None) -> FactRow:
-        return FactRow(
-            wording, uuid.uuid4().hex, state, wording.at, None, self._row.metadata or {}, self._row.expires_at, batch
-        )
+        def records(index: int) -> list[FactRow]:
+            origin = Origin.of(rows[index])
+            if found is None:
+                return origin.spoken(self._turns)
+            made = []
+            for each in found:
+                for text in split(each.text) if each.capture == index else ():
+                    made.append(origin.fact(text, each.turns, inferred=True))
+                    made[-1].lasting = each.lasting
+            return made
 
-    def _spoken(self, turns: Sequence[Turn]) -> list[Wording]:
-        return [self._wording(turn["text"], [turn], speaker=speaker(turn), spoken=True) for turn in turns]
-
-    def _store_verbatim(self, turns: list[Turn]) -> None:
-        def store(scope: ScopeTx) -> None:
-            kept = [_say(scope, self._record(wording, "active")) for wording in self._spoken(turns)]
-            operations.end(scope, self._id, "done", result=[(record.id, record.version) for record in kept])
-
-        texts = [wording.embedded for wording in self._spoken(turns)]
-        with self._services.indexer.preparing(self._spec, texts, self._address.payer(self._id)) as prepared:
-            self._step(store)
-            self._services.index(self._address, prepared, self._id)
-
-    def _extract(self, turns: list[Turn], rest: list[Turn], stack: ExitStack) -> list[str]:
-        """Store these turns' facts as pending, index them and give their ids. `rest` is left for the next call."""
-        payer, batch = self._address.payer(self._id), uuid.uuid4().hex
-        backends = self._services.backends
-        if not self._verbatim and (model := backends.extraction_model):
-            lines = [attributed(turn["text"], turn["name"]) for turn in turns]
-
-            def ask(system: str, request: str) -> list[str]:
-                self._check()
-                return judging.read_facts(model.ask("extraction", system, request, payer))
-
-            texts = backends.extractor(lines, from_micros(self._row.said_at).date(), ask)
-            found = [self._wording(part, turns, inferred=True) for text in texts for part in split(text)]
-        else:
-            found = self._spoken(turns)
-
-        def store(scope: ScopeTx) -> Result:
-            made = [self._record(wording, "pending", batch) for wording in found]
-            result = [(lifecycle.create(scope, record).id, 1) for record in made]
-            scope.run(_SET, operation=self._id, turns=rest)
-            operations.change(scope, self._id, result=self._result + result)
+        def store_one(scope: ScopeTx, index: int, earlier: Result) -> Result:
+            scope.operation, result = rows[index].id, list(earlier)
+            for record in records(index):
+                record.batch = batch
+                kept = verbatim.keep(scope, record) if is_unreviewed else lifecycle.create(scope, record)
+                result.append((kept.id, kept.version))
             return result
 
+        def store(scope: ScopeTx) -> tuple[Result, list[Fact] | None]:
+            result = store_one(scope, 0, self._result)
+            others = operations.find(scope, [row.id for row in rows[1:]])
+            for index, read in enumerate(rows[1:], 1):
+                row = find(scope, read.id)
+                if row is None or row.turns != read.turns or self._is_anothers(row, scope.now / 1e6):
+                    raise _Changed
+                self._advance(scope, row.id, store_one(scope, index, others[row.id].result), [])
+            if not rest and (is_unreviewed or self._policy == "manual" or result == self._result):
+                return result, self._end(scope, result)
+            self._advance(scope, self._id, result, rest)
+            return result, None
+
         # The facts are committed before they are embedded, so that no later failure pays for the extraction again.
-        added = self._step(store)
-        self._result += added
-        if found:
-            preparing = self._services.indexer.preparing(self._spec, [wording.embedded for wording in found], payer)
+        known = len(self._result)
+        texts = [record.wording.embedded for index in range(len(rows)) for record in records(index)]
+        self._result, self._facts = self._step(store, reads_turns=True)
+        self._turns = rest
+        if texts:
+            preparing = self._services.indexer.preparing(self._loaded.spec, texts, self._address.payer(self._id))
             self._prepared = stack.enter_context(preparing)
             self._services.index(self._address, self._prepared, self._id)
-        return [id_ for id_, _ in added]
+        return [] if is_unreviewed else [id_ for id_, _ in self._result[known:]]
 
-    def _settle(self, id_: str) -> None:
-        """Review a pending fact and apply the policy. Start again if another writer changes what the review read."""
-        policy = self._policy
-        for _ in range(review.ATTEMPTS if policy != "manual" else 0):
+    def _advance(self, scope: ScopeTx, id_: str, result: Result, turns: list[Turn]) -> None:
+        if result or turns:
+            operations.change_capture(scope, id_, turns=turns)
+            operations.change(scope, id_, result=result)
+        else:
+            operations.end(scope, id_, "done")
+
+    def _find_facts(self) -> tuple[list[Row[Any]], list[Found], list[Turn]]:
+        """Make one extraction. Give the captures that it read, its facts, and the turns that this capture has left."""
+        extraction, alone = Extraction(self._services), self._services.alone
+        now, rest = extraction.take(self._turns)
+        rows: list[Row[Any]] = [self._row]
+        parts: list[Part] = [(self._row.source, now)]
+        is_whole = not rest and self._turns == self._row.turns
+        for row in self._loaded.waiting if is_whole and self._id not in alone else ():
+            if not row.turns or row.id in alone or row.failures >= GIVE_UP or self._is_anothers(row, time.time()):
+                continue
+            if (added := extraction.joining(parts, row.turns)) is None:
+                break
+            rows.append(row)
+            parts.append((row.source, added))
+        said_on, payer = from_micros(self._row.said_at).date(), self._address.payer(self._id)
+        if len(parts) > 1:
+            with suppress(ProviderError, BudgetExceededError):
+                return rows, extraction.run(parts, said_on, payer), rest
+            self._renew()
+        found = extraction.run(parts[:1], said_on, payer)
+        # The model could answer for this capture but not for them all, so the others are not tried together again.
+        alone.update(row.id for row in rows[1:])
+        return rows[:1], found, rest
+
+    def _settle(self, ids: Sequence[str]) -> None:
+        """Review pending facts and apply the policy."""
+        if self._policy == "manual":
+            return
+        for id_ in self._settle_together(ids) if ids and self._policy == "auto" else ids:
+            self._settle_one(id_)
+
+    def _settle_together(self, ids: Sequence[str]) -> Sequence[str]:
+        """In one transaction, store the facts' reviews, resolve them, and end the capture if it has no turns left.
+
+        Give the facts that still need a review, because another writer has changed what theirs read.
+        """
+        try:
+            draft = review.draft(self._services, self._address, ids[0], self._prepared, self._id, self._renew)
+        except (ConflictError, InvalidInputError) as error:
+            if error.code not in ("not_pending", "not_found"):
+                raise
+            return ids
+
+        def apply(scope: ScopeTx) -> tuple[Sequence[str], Result, list[Fact] | None]:
+            draft.store(scope)
+            left, result = list(ids), self._result
+            while left and (found := review.current(scope, left[0])):
+                if found.proposal not in (None, "conflict"):
+                    result = _resolved(scope, found, None, result)
+                del left[0]
+            if not left and not self._turns:
+                return left, result, self._end(scope, result)
+            operations.change(scope, self._id, result=result)
+            return left, result, None
+
+        left, self._result, self._facts = self._step(apply)
+        return left
+
+    def _settle_one(self, id_: str) -> None:
+        """Review one fact and apply the policy. Start again if another writer changes what the review read."""
+        for _ in range(review.ATTEMPTS):
             try:
-                found = review.review(
-                    self._services,
-                    self._address,
-                    id_,
-                    prepared=self._prepared,
-                    operation=self._id,
-                    before_call=self._check,
-                )
-                if policy == "auto" and found.proposal not in (None, "conflict"):
-                    self._resolve(found, None)
-                elif self._chooser and (decision := self._chooser(found)) is not None:
-                    self._resolve(found, checks.choice(decision, get_args(Decision), "decision"))
+                draft = review.draft(self._services, self._address, id_, self._prepared, self._id, self._renew)
+                if draft.made:
+                    self._step(draft.store)
+                if self._policy == "auto" and draft.review.proposal not in (None, "conflict"):
+                    self._resolve(draft.review, None)
+                elif self._chooser and (decision := self._chooser(draft.review)) is not None:
+                    self._resolve(draft.review, checks.choice(decision, get_args(Decision), "decision"))
                 return
             except (ConflictError, InvalidInputError) as error:
                 if error.code in ("not_pending", "not_found"):  # someone else has dealt with it
                     return
                 if error.code != "stale_review":
                     raise
-        if policy != "manual":
-            raise stale()
+        raise stale()
 
     def _resolve(self, found: Review, decision: Decision | None) -> None:
         def apply(scope: ScopeTx) -> Result:
-            kept = resolve(scope, found.fact.id, found.id, decision)
-            result = [(kept.id, kept.version) if each[0] == found.fact.id else each for each in self._result]
+            result = _resolved(scope, found, decision, self._result)
             operations.change(scope, self._id, result=result)
             return result
 
         self._result = self._step(apply)
 
 
-def _say(scope: ScopeTx, record: FactRow) -> FactRow:
-    """Store a turn as an active fact. The same words again on the same day only support the first."""
-    wording = record.wording
-    for same in lifecycle.identical(scope, wording):
-        is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
-        if is_alike and same.valid_from // DAY == wording.at // DAY:
-            if not lifecycle.cites(scope, same, wording):
-                lifecycle.support(scope, same, wording)
-            return same
-    return lifecycle.create(scope, record)
-
-
-def _first_chunk(turns: list[Turn]) -> tuple[list[Turn], list[Turn]]:
-    """As many turns as one extraction reads, and the rest."""
-    size = 0
-    for count, turn in enumerate(turns):
-        if (size := size + len(turn["text"])) > checks.MAX_TEXT:
-            return turns[:count], turns[count:]
-    return turns, []
+def _resolved(scope: ScopeTx, found: Review, decision: Decision | None, result: Result) -> Result:
+    """Resolve a fact, and give `result` with the fact that now stands for it."""
+    kept = resolve(scope, found.fact.id, found.id, decision)
+    return [(kept.id, kept.version) if each[0] == found.fact.id else each for each in result]

@@ -1,16 +1,22 @@
 """What a model is asked in a review, how its replies are read, and which proposal follows. Nothing here does I/O."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, get_args
 
-from langgraph_memory.errors import ProviderError
+from langgraph_memory.errors import InvalidInputError, ProviderError
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.values import Decision, Label, from_micros
+from langgraph_memory.providers import valid_unicode
+from langgraph_memory.tokens import count_json
 
 _SHOWN_CHARS = 2_000
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_FRAME_TOKENS = 40  # the roles of the two messages, and what stands around the request's lines
+_PAIR_TOKENS = 12  # a pair in the request, and its label in the reply
+_LEAST_ROOM = 150
 
 REVIEW_PROMPT = """\
 You review new facts for a person's long-term memory. The request is JSON: "facts" gives each fact's text and date by \
@@ -29,21 +35,71 @@ Reply with JSON alone, with a label for every pair:
 {"labels": {"f1": {"f2": "independent", "f3": "supersede"}}}"""
 
 
-def review_request(pairs: Sequence[tuple[FactRow, Sequence[FactRow]]]) -> tuple[str, dict[str, str]]:
-    """The request, and the short name that it gives each fact id."""
-    records = {record.id: record for new, others in pairs for record in (new, *others)}
-    names = {id_: f"f{number}" for number, id_ in enumerate(records, 1)}
-    shown = {
-        names[id_]: {"text": _clipped(record), "date": from_micros(record.valid_from).date().isoformat()}
-        for id_, record in records.items()
-    }
-    compare = {names[new.id]: [names[other.id] for other in others] for new, others in pairs}
-    return json.dumps({"facts": shown, "compare": compare}, ensure_ascii=False), names
+@dataclass(frozen=True, slots=True)
+class Extracted:
+    """A fact in an extractor's reply. `number` is that of the message which it cites."""
+
+    text: str
+    number: int | None
+    lasting: bool | None
 
 
-def _clipped(record: FactRow) -> str:
-    text = record.wording.embedded
-    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]} [cut short]"
+def room(window: int | None, fixed: int) -> float:
+    """The tokens that a request may take beside a prompt of `fixed` tokens. A quarter is left for the reply."""
+    return math.inf if window is None else window * 3 // 4 - fixed - _FRAME_TOKENS
+
+
+def enough(tokens: float, purpose: str) -> float:
+    if tokens < _LEAST_ROOM:
+        raise InvalidInputError(
+            "context_too_large",
+            f"The side model's window is too small for the {purpose} prompt. Raise it, or shorten the instructions.",
+        )
+    return tokens
+
+
+def review_requests(pairs: Iterable[tuple[FactRow, FactRow]], most: float) -> list[tuple[str, dict[str, str]]]:
+    """Give requests of at most `most` tokens that between them compare each new fact with its other.
+
+    Each comes with the short name that it gives each fact id.
+    """
+    shown: dict[str, dict[str, str]] = {}
+    groups: list[list[tuple[str, str]]] = []
+    held: set[str] = set()
+    size = 0
+
+    def cost(ids: set[str]) -> int:
+        return _PAIR_TOKENS + sum(count_json(shown[id_]) + _PAIR_TOKENS for id_ in ids - held)
+
+    for new, other in pairs:
+        shown |= {record.id: _shown(record, most / 3) for record in (new, other) if record.id not in shown}
+        ids = {new.id, other.id}
+        if not groups or size + cost(ids) > most:
+            groups.append([])
+            held, size = set(), 0
+        size += cost(ids)
+        held |= ids
+        groups[-1].append((new.id, other.id))
+    return [_request(group, shown) for group in groups]
+
+
+def _request(pairs: Sequence[tuple[str, str]], shown: Mapping[str, object]) -> tuple[str, dict[str, str]]:
+    ids = dict.fromkeys(id_ for pair in pairs for id_ in pair)
+    names = {id_: f"f{number}" for number, id_ in enumerate(ids, 1)}
+    compare: dict[str, list[str]] = {}
+    for new, other in pairs:
+        compare.setdefault(names[new], []).append(names[other])
+    request = {"facts": {name: shown[id_] for id_, name in names.items()}, "compare": compare}
+    return json.dumps(request, ensure_ascii=False), names
+
+
+def _shown(record: FactRow, most: float) -> dict[str, str]:
+    whole = record.wording.embedded
+    text = whole[:_SHOWN_CHARS]
+    while count_json(text) > most:
+        text = text[: len(text) * 3 // 4]
+    date = from_micros(record.valid_from).date().isoformat()
+    return {"text": text if text == whole else f"{text} [cut short]", "date": date}
 
 
 def read_labels(reply: str, names: Mapping[str, str]) -> dict[tuple[str, str], Label]:
@@ -58,22 +114,31 @@ def read_labels(reply: str, names: Mapping[str, str]) -> dict[tuple[str, str], L
         if other in ids and isinstance(label, str) and label.strip().lower() in get_args(Label)
     }
     if not labels:
-        raise _unusable("review")
+        raise unusable("review")
     return labels
 
 
-def read_facts(reply: str) -> list[str]:
-    """The texts in a reply to Mem0's extraction prompt."""
-    items = _field(reply, "memory", list, "extraction")
-    texts = [item.get("text") if isinstance(item, dict) else item for item in items]
-    if not all(isinstance(text, str) for text in texts):
-        raise _unusable("extraction")
-    return list(dict.fromkeys(text.strip() for text in map(str, texts) if text.strip()))
+def read_facts(reply: str) -> list[Extracted]:
+    """The facts in a reply to either extraction prompt."""
+    return as_extracted(_field(reply, "memory", list, "extraction"))
+
+
+def as_extracted(items: Iterable[Any]) -> list[Extracted]:
+    """Read facts that are texts or dicts. Those that Mem0's prompt credits to the assistant are left out."""
+    found = []
+    for item in items:
+        fields = item if isinstance(item, Mapping) else {"text": item}
+        text, number, lasting = fields.get("text"), str(fields.get("message")), fields.get("lasting")
+        if not isinstance(text, str):
+            raise unusable("extraction")
+        if text.strip() and fields.get("attributed_to") != "assistant":
+            cited = int(number) if re.fullmatch(r"[0-9]{1,4}", number) else None
+            found.append(Extracted(valid_unicode(text.strip()), cited, lasting if isinstance(lasting, bool) else None))
+    return list(dict.fromkeys(found))
 
 
 def _field(reply: str, name: str, kind: type, purpose: str) -> Any:
     """One field of the JSON object in a reply, whatever prose or fences stand around it."""
-    reply = _THINKING.sub("", reply)
     for _, brace in zip(range(20), re.finditer(r"\{", reply), strict=False):
         try:
             value = json.JSONDecoder(strict=False).raw_decode(reply, brace.start())[0].get(name)
@@ -81,10 +146,10 @@ def _field(reply: str, name: str, kind: type, purpose: str) -> Any:
             continue
         if isinstance(value, kind):
             return value
-    raise _unusable(purpose)
+    raise unusable(purpose)
 
 
-def _unusable(purpose: str) -> ProviderError:
+def unusable(purpose: str) -> ProviderError:
     return ProviderError(
         "unusable_reply",
         f"The model's {purpose} reply was not the JSON that was asked for. Try again, or another model.",

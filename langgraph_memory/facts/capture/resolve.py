@@ -1,13 +1,14 @@
 """Applying a decision on a pending fact, if what its review read still stands."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.capture import review
 from langgraph_memory.facts.capture.review import StoredReview
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage import lifecycle, operations, pins
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
@@ -109,6 +110,7 @@ def _targets(
 def _apply(scope: ScopeTx, record: FactRow, decision: Decision, others: list[FactRow], by_date: bool) -> FactRow:
     if decision == "duplicate":
         lifecycle.disable(scope, record, "duplicate")
+        _absorb(scope, others[0], record)
         lifecycle.support(scope, others[0], record.wording, origin=record.id)
         return others[0]
     if decision == "conflict":
@@ -126,6 +128,18 @@ def _apply(scope: ScopeTx, record: FactRow, decision: Decision, others: list[Fac
     else:
         lifecycle.activate(scope, record, older)
     return record
+
+
+def _absorb(scope: ScopeTx, kept: FactRow, duplicate: FactRow) -> None:
+    """Give the fact that stays what its duplicate had: the metadata keys that it lacks, a later expiry, and a pin."""
+    with suppress(InvalidInputError):  # The two together may be over the limit.
+        kept.metadata = checks.metadata(duplicate.metadata | kept.metadata)
+    if kept.expires_at is not None:
+        kept.expires_at = duplicate.expires_at and max(kept.expires_at, duplicate.expires_at)
+    kept.lasting = duplicate.lasting or kept.lasting
+    if duplicate.pinned and not kept.pinned:
+        kept.pinned = True
+        pins.unpin_unless_room(scope, kept)
 
 
 def _update_siblings(scope: ScopeTx, record: FactRow, kept: FactRow, changed: Sequence[FactRow]) -> None:

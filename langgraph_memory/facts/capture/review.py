@@ -3,16 +3,19 @@
 A fact's *neighbours* are the usable facts most like it. Its *siblings* are the pending facts of the same extraction.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 
 from sqlalchemy import bindparam, select
 
+from langgraph_memory.budgets import Payer
 from langgraph_memory.db import upsert
 from langgraph_memory.db.schema.facts import facts, queue, reviews
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.capture import judging
 from langgraph_memory.facts.indexing.indexer import Prepared
+from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.search.query import Query, nearest
 from langgraph_memory.facts.services import Services
@@ -21,8 +24,8 @@ from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Label, Neighbour, Review
 from langgraph_memory.ids import digest
+from langgraph_memory.tokens import count_text
 
-NEIGHBOURS = 8
 ATTEMPTS = 12
 _PER_CALL = 50
 
@@ -33,7 +36,7 @@ _NEWCOMERS = _ACTIVE.where(facts.c.activated > bindparam("epoch"))
 _RECENT = (
     _ACTIVE.where(facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("now")))
     .order_by(facts.c.seq.desc())
-    .limit(NEIGHBOURS)
+    .limit(bindparam("count"))
 )
 _UNINDEXED = _RECENT.where(facts.c.doc.in_(select(queue.c.doc).where(queue.c.scope == HERE)))
 
@@ -103,89 +106,161 @@ def to_review(record: FactRow, stored: StoredReview, read: dict[str, FactRow]) -
     return Review(stored.id, record.to_fact(), labelled, judging.propose(labels))
 
 
+def _stands(scope: ScopeTx, record: FactRow) -> tuple[Review, StoredReview, set[str]] | None:
+    """Give a fact's journaled review, unless something that it read has changed, with the facts that are new to it."""
+    stored = StoredReview.load(scope, record.id)
+    read = unchanged(scope, stored) if stored else None
+    if stored is None or read is None:
+        return None
+    return to_review(record, stored, read), stored, newcomers(scope, record, stored)
+
+
+def current(scope: ScopeTx, id_: str) -> Review | None:
+    """Give a pending fact's journaled review, if it can be resolved as it stands."""
+    record = scope.get(id_)
+    found = _stands(scope, record) if record and record.state == "pending" else None
+    return found[0] if found and not found[2] else None
+
+
 def standing(services: Services, address: ScopeKey, id_: str, operation: str | None = None) -> Review | None:
     """A fact's journaled review, unless something that it read has changed or a new neighbour has become active."""
+    gathered = services.read(address, lambda scope: _gather(scope, id_, services.extraction.neighbours))
+    return _still_good(services, address, gathered, None, operation)
 
-    def load(scope: ScopeTx) -> tuple[FactRow, StoredReview, Review, set[str], int] | None:
-        record, stored = pending(scope, id_), StoredReview.load(scope, id_)
-        read = unchanged(scope, stored) if stored else None
-        if stored is None or read is None:
-            return None
-        return record, stored, to_review(record, stored, read), newcomers(scope, record, stored), scope.epoch
 
-    if not (loaded := services.read(address, load)):
+def review(services: Services, address: ScopeKey, id_: str, *, operation: str | None = None) -> Review:
+    """Give a fact's stored review if it is still valid, or make and store a new one."""
+    made = draft(services, address, id_, None, operation)
+
+    def journal(scope: ScopeTx) -> None:
+        made.store(scope)
+        pending(scope, id_)
+
+    if made.made:
+        services.write(address, journal, create=False)
+    return made.review
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A fact's review, with the reviews that were `made` for it and its siblings and are not stored yet."""
+
+    review: Review
+    made: Sequence[tuple[FactRow, StoredReview]] = ()
+
+    def store(self, scope: ScopeTx) -> None:
+        now = scope.get_many(record.id for record, _ in self.made)
+        for record, stored in self.made:
+            if record.id in now and now[record.id].version == record.version:
+                stored.save(scope, record.id)
+
+
+@dataclass(slots=True)
+class _Gathered:
+    """All that a review reads from the journal before it searches.
+
+    Attributes:
+        due: The fact, and then those of its `family` of siblings that need a review too.
+        recent: The newest usable facts. There is one more than a review's neighbours, unless these are all.
+        unindexed: The newest usable facts that the vector index does not have yet.
+        exact: For each fact that is due, a usable fact with the same text, if there is one.
+    """
+
+    epoch: int
+    due: list[FactRow]
+    stands: tuple[Review, StoredReview, set[str]] | None
+    family: list[FactRow] = field(default_factory=list)
+    recent: list[FactRow] = field(default_factory=list)
+    unindexed: list[FactRow] = field(default_factory=list)
+    exact: dict[str, list[FactRow]] = field(default_factory=dict)
+    spec: IndexSpec | None = None
+
+
+def _gather(scope: ScopeTx, id_: str, count: int) -> _Gathered:
+    record = pending(scope, id_)
+    found = _Gathered(scope.epoch, [record], _stands(scope, record))
+    if found.stands and not found.stands[2]:
+        return found
+    found.family = siblings(scope, record)
+    others = ((other, _stands(scope, other)) for other in found.family if other.id != id_)
+    found.due += islice((other for other, stands in others if not stands or stands[2]), _PER_CALL - 1)
+    found.recent = scope.records(_RECENT, now=scope.now, count=count + 1)
+    if len(found.recent) > count:
+        # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
+        found.unindexed, found.spec = scope.records(_UNINDEXED, now=scope.now, count=count), IndexSpec.read(scope.tx)
+        found.exact = {each.id: lifecycle.identical(scope, each.wording)[:1] for each in found.due}
+    return found
+
+
+def _still_good(
+    services: Services, address: ScopeKey, gathered: _Gathered, prepared: Prepared | None, operation: str | None
+) -> Review | None:
+    if not gathered.stands:
         return None
-    record, stored, review, new, epoch = loaded
+    found, stored, new = gathered.stands
     if not new:
-        return review
-    if any(other.id in new for other in _neighbours(services, address, [record], None, operation)[0]):
+        return found
+    nearest_now = _neighbours(services, address, gathered, gathered.due[:1], prepared, operation)[0]
+    if any(other.id in new for other in nearest_now):
         return None
 
     def advance(scope: ScopeTx) -> None:
-        if (current := StoredReview.load(scope, id_)) and current.id == stored.id:
-            current.epoch = max(current.epoch, epoch)
-            current.save(scope, id_)
+        if (latest := StoredReview.load(scope, found.fact.id)) and latest.id == stored.id:
+            latest.epoch = max(latest.epoch, gathered.epoch)
+            latest.save(scope, found.fact.id)
 
     services.write(address, advance, create=False)
-    return review
+    return found
 
 
-def review(
+def draft(
     services: Services,
     address: ScopeKey,
     id_: str,
-    *,
-    prepared: Prepared | None = None,
-    operation: str | None = None,
-    before_call: Callable[[], object] = lambda: None,
-) -> Review:
+    prepared: Prepared | None,
+    operation: str | None,
+    between_calls: Callable[[], object] = lambda: None,
+) -> Draft:
     """Give a fact's stored review if it is still valid, or make a new one. One call also reviews its siblings."""
-    if found := standing(services, address, id_, operation):
-        return found
-
-    def gather(scope: ScopeTx) -> tuple[int, list[FactRow], list[FactRow]]:
-        family = siblings(scope, pending(scope, id_))
-
-        def due(record: FactRow) -> bool:
-            stored = StoredReview.load(scope, record.id)
-            return not stored or unchanged(scope, stored) is None or bool(newcomers(scope, record, stored))
-
-        ordered = sorted(family, key=lambda record: record.id != id_)
-        return scope.epoch, family, [record for record in ordered if record.id == id_ or due(record)][:_PER_CALL]
-
-    epoch, family, records = services.read(address, gather)
-    before_call()
-    pairs = []
+    count = services.extraction.neighbours
+    gathered = services.read(address, lambda scope: _gather(scope, id_, count))
+    if found := _still_good(services, address, gathered, prepared, operation):
+        return Draft(found)
+    records, pairs = gathered.due, []
     labels: dict[tuple[str, str], Label] = {}
-    for record, others in zip(records, _neighbours(services, address, records, prepared, operation), strict=True):
+    for record, others in zip(
+        records, _neighbours(services, address, gathered, records, prepared, operation), strict=True
+    ):
         if same := [other for other in others if other.wording.digest == record.wording.digest][:1]:
             labels[record.id, same[0].id] = "duplicate"
-        pairs.append((record, same or [*others, *_closest_siblings(record, family)]))
-    asked = [(record, others) for record, others in pairs if others and (record.id, others[0].id) not in labels]
-    if asked and (model := services.backends.review_model):
-        request, names = judging.review_request(asked)
-        before_call()
-        reply = model.ask("review", judging.REVIEW_PROMPT, request, address.payer(operation))
-        labels = judging.read_labels(reply, names) | labels
+        # Only earlier siblings count, so that each pair is judged once.
+        earlier = _by_shared_words(record, [other for other in gathered.family if other.seq < record.seq])
+        pairs.append((record, same or [*others, *earlier[:count]]))
+    asked = [(record, other) for record, others in pairs for other in others if (record.id, other.id) not in labels]
+    labels |= _label(services, asked, address.payer(operation), between_calls)
     made = []
     for record, others in pairs:
         read = {other.id: (other.version, labels.get((record.id, other.id), "uncertain")) for other in others}
-        made.append(StoredReview(digest(record.id, record.version, read), epoch, read))
-
-    def journal(scope: ScopeTx) -> None:
-        now = scope.get_many(record.id for record in records)
-        for record, stored in zip(records, made, strict=True):
-            if record.id in now and now[record.id].version == record.version:
-                stored.save(scope, record.id)
-        pending(scope, id_)
-
-    services.write(address, journal, create=False)
-    return to_review(records[0], made[0], {other.id: other for other in pairs[0][1]})
+        made.append((record, StoredReview(digest(record.id, record.version, read), gathered.epoch, read)))
+    return Draft(to_review(*made[0], {other.id: other for other in pairs[0][1]}), made)
 
 
-def _closest_siblings(record: FactRow, family: Sequence[FactRow]) -> list[FactRow]:
-    """Give the siblings most like `record`. Only earlier ones count, so that each pair is judged once."""
-    return _by_shared_words(record, [other for other in family if other.seq < record.seq])[:NEIGHBOURS]
+def _label(
+    services: Services, pairs: Sequence[tuple[FactRow, FactRow]], payer: Payer, between_calls: Callable[[], object]
+) -> dict[tuple[str, str], Label]:
+    """Have the model label these pairs, in as many calls as its window needs."""
+    model, policy = services.backends.review_model, services.extraction
+    labels: dict[tuple[str, str], Label] = {}
+    if model is None or not pairs:
+        return labels
+    system = "\n\n".join(filter(None, (judging.REVIEW_PROMPT, policy.review_instructions)))
+    room = judging.enough(judging.room(model.window, count_text(system)), "review")
+    for request, names in judging.review_requests(pairs, room):
+        if labels:
+            between_calls()
+        found = judging.read_labels(model.ask("review", system, request, payer, policy.timeout), names)
+        labels = found | labels
+    return labels
 
 
 def _by_shared_words(record: FactRow, others: Sequence[FactRow]) -> list[FactRow]:
@@ -194,28 +269,29 @@ def _by_shared_words(record: FactRow, others: Sequence[FactRow]) -> list[FactRow
 
 
 def _neighbours(
-    services: Services, address: ScopeKey, records: Sequence[FactRow], prepared: Prepared | None, operation: str | None
+    services: Services,
+    address: ScopeKey,
+    gathered: _Gathered,
+    records: Sequence[FactRow],
+    prepared: Prepared | None,
+    operation: str | None,
 ) -> list[list[FactRow]]:
     """For each fact, the usable ones that are nearest by rank, or are too new for the index to tell."""
-    recent = services.read(address, lambda scope: scope.records(_RECENT.limit(NEIGHBOURS + 1), now=scope.now))
-    if len(recent) <= NEIGHBOURS:
+    count, recent = services.extraction.neighbours, gathered.recent
+    if len(recent) <= count:
         return [_by_shared_words(record, recent) for record in records]
     texts = [record.wording.embedded for record in records]
     if prepared is None or not (prepared.error or all(text in prepared.vectors for text in texts)):
-        with services.indexer.preparing(services.look(address)[1], texts, address.payer(operation)) as prepared:
-            return _neighbours(services, address, records, prepared, operation)
-    spec = services.look(address)[1]
-    found = []
+        with services.indexer.preparing(gathered.spec, texts, address.payer(operation)) as prepared:
+            return _neighbours(services, address, gathered, records, prepared, operation)
+    spec, found = gathered.spec or services.look(address)[1], []
     for record, text in zip(records, texts, strict=True):
-        # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
-        exact, unindexed = services.read(
-            address,
-            lambda scope: (lifecycle.identical(scope, record.wording), scope.records(_UNINDEXED, now=scope.now)),  # noqa: B023
-        )
-        near = nearest(services, address, Query(text, NEIGHBOURS), spec, prepared.vectors.get(text))
-        found.append(_distinct([*exact[:1], *near.records, *unindexed, *(() if near.dense else recent[:NEIGHBOURS])]))
+        near = nearest(services, address, Query(text, count), spec, prepared.vectors.get(text))
+        others = [
+            *gathered.exact[record.id],
+            *near.records,
+            *gathered.unindexed,
+            *(() if near.dense else recent[:count]),
+        ]
+        found.append(list({other.id: other for other in others}.values()))
     return found
-
-
-def _distinct(records: Collection[FactRow]) -> list[FactRow]:
-    return list({record.id: record for record in records}.values())

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, or_
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.facts.storage import operations, pins
+from langgraph_memory.facts.storage import context, operations, pins
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source
@@ -166,6 +166,7 @@ def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = 
     for capture in operations.unfinished(scope, captures.c.source == source):
         if revision in (None, capture.revision):
             operations.end(scope, capture.id, "revoked")
+    context.drop(scope, source, revision)
     hit = scope.wordings(wordings.c.source == source, ~wordings.c.revoked)
     hit = [wording for wording in hit if revision in (None, wording.revision)]
     scope.mark([wording.doc for wording in hit], revoked=True)

@@ -21,18 +21,25 @@ Result = list[tuple[str, int]]
 _VERSIONED = ("version", "state", "reason", "metadata", "expires_at", "pinned")
 _FIND = select(operations).where(operations.c.scope == HERE, operations.c.id.in_(bindparam("ids", expanding=True)))
 _SET = update(operations).where(operations.c.scope == HERE, operations.c.id == bindparam("operation"))
+_SET_CAPTURE = update(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
 _FORGET = delete(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A change that was asked for. If the key was `generated`, it cannot have been seen before."""
+    """A change that was asked for.
+
+    Attributes:
+        generated: The key was made up here, so it cannot have been seen before.
+        trusts_key: The key was made from the input, so an earlier request with this key is the same request.
+    """
 
     id: str
     key: str
     kind: str
     input: str
     generated: bool
+    trusts_key: bool = False
 
     @classmethod
     def of(cls, address: ScopeKey, key: str | None, kind: str, *arguments: object) -> "Request":
@@ -53,7 +60,7 @@ def earlier(scope: ScopeTx, requests: Sequence[Request]) -> dict[str, Row[Any]]:
     rows = find(scope, {request.id for request in requests if not request.generated})
     inputs = {row.id: row.input for row in rows.values()}
     for request in requests:
-        if inputs.setdefault(request.id, request.input) not in (None, request.input):
+        if inputs.setdefault(request.id, request.input) not in (None, request.input) and not request.trusts_key:
             raise ConflictError("key_reused", "This key was used before, with other input. Use a new key.")
     return rows
 
@@ -98,10 +105,15 @@ def change(scope: ScopeTx, id_: str, **values: Any) -> None:
     scope.run(_SET, operation=id_, **values)
 
 
-def unfinished(scope: ScopeTx, *conditions: ColumnElement[bool]) -> Sequence[Row[Any]]:
+def change_capture(scope: ScopeTx, id_: str, **values: Any) -> None:
+    scope.run(_SET_CAPTURE, operation=id_, **values)
+
+
+def unfinished(scope: ScopeTx, *conditions: ColumnElement[bool], limit: int | None = None) -> Sequence[Row[Any]]:
     """Give the scope's unfinished captures, oldest first."""
     its = (operations.c.scope == HERE, operations.c.id == captures.c.id)
-    return scope.run(select(captures).where(captures.c.scope == HERE, *its, *conditions).order_by(operations.c.at))
+    statement = select(captures).where(captures.c.scope == HERE, *its, *conditions)
+    return scope.run(statement.order_by(operations.c.at, captures.c.said_at).limit(limit))
 
 
 def end(scope: ScopeTx, id_: str, state: str, **values: Any) -> None:

@@ -1,14 +1,16 @@
 """The embedder and the LLM of a user's Mem0 client, in the interfaces that the rest of the package uses."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import AIMessage, convert_to_messages
 
+from langgraph_memory import waiting
 from langgraph_memory.budgets import Accounts, Payer, estimate
 from langgraph_memory.errors import ProviderError, describe
-from langgraph_memory.index.models import prompt
+from langgraph_memory.providers import read_reply, valid_unicode
 
 
 @dataclass(frozen=True)
@@ -26,20 +28,24 @@ class Mem0Embeddings(Embeddings):
 
 @dataclass(frozen=True, slots=True)
 class Mem0Model:
-    """A client's LLM as a `Model`. Mem0's LLMs report no usage, so each call stays charged at its estimate."""
+    """A client's LLM. Mem0's LLMs report no window and no usage, so each call stays charged at its estimate."""
 
     ledger: Accounts
     client: Any
+    window: None = None
 
-    def ask(self, purpose: str, system: str, request: str, payer: Payer) -> str:
-        messages = prompt(system, request)
+    def ask(self, purpose: str, system: str, request: str, payer: Payer, timeout: float) -> str:
+        """Make one call, charge it to `payer` under `purpose`, and give the text of the reply."""
+        messages = [
+            {"role": role, "content": valid_unicode(text)} for role, text in (("system", system), ("user", request))
+        ]
         self.ledger.reserve(payer, purpose, estimate(convert_to_messages(messages)))
+        send = partial(self.client.llm.generate_response, messages=messages, response_format={"type": "json_object"})
         try:
-            reply = self.client.llm.generate_response(messages=messages, response_format={"type": "json_object"})
+            reply = waiting.within(timeout, send)
         except Exception as error:
             raise ProviderError(
-                "model_failed", f"Mem0's LLM failed in {purpose} ({describe(error)}). Check it, and try again."
+                "model_timeout" if isinstance(error, TimeoutError) else "model_failed",
+                f"Mem0's LLM failed in {purpose} ({describe(error)}). Check it, and try again.",
             ) from error
-        if isinstance(reply, list):
-            return "".join(block if isinstance(block, str) else block.get("text", "") for block in reply)
-        return reply if isinstance(reply, str) else ""
+        return read_reply(AIMessage(reply if isinstance(reply, str | list) else ""))

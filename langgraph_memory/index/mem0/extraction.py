@@ -6,29 +6,40 @@ tests/index/test_extraction.py holds what this relies on in Mem0.
 """
 
 import json
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NoReturn
 
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.mem0.loading import load_mem0
-from langgraph_memory.index.models import Ask
+
+Ask = Callable[[str, str], list[str]]
+"""Sends a system and a user message to the model, and gives the facts in its reply. Raises if the reply is unusable."""
+Lines = Sequence[tuple[str, str]]
+"""Messages, each as its role and its text."""
 
 _SAID_ON = "## Observation Date\n"
+_EARLIER_CHARS = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Mem0Extractor:
-    """The default `Extractor`. If a user's `client` is given, its settings apply, such as its custom instructions."""
+    """The default extractor. If a user's `client` is given, its settings apply, such as its custom instructions."""
 
     client: Any = None
 
-    def __call__(self, turns: Sequence[str], said_on: date, ask: Ask) -> list[str]:
-        recorder = _Recorder(said_on, ask)
+    def __call__(
+        self, new: Lines, said_on: date, ask: Ask, earlier: Lines = (), instructions: Sequence[str] = ()
+    ) -> list[str]:
+        """Find the facts in the `new` lines. Mem0's system prompt never varies, so a provider can cache it."""
+        recorder = _Recorder(said_on, ask, earlier)
+        memory = self._memory(recorder)
+        rules = "\n".join(filter(None, (*instructions, memory.custom_instructions)))
         try:
-            self._memory(recorder).add(
-                [{"role": "user", "content": turn} for turn in turns], user_id="user", infer=True
+            memory.add(
+                [{"role": role, "content": text} for role, text in new], user_id="user", infer=True, prompt=rules
             )
         except _Stop:
             pass
@@ -67,8 +78,8 @@ class _Recorder:
     download a model for it, and send telemetry.
     """
 
-    def __init__(self, said_on: date, ask: Ask) -> None:
-        self._said_on, self._ask = said_on, ask
+    def __init__(self, said_on: date, ask: Ask, earlier: Lines) -> None:
+        self._said_on, self._ask, self._earlier = said_on, ask, earlier
         self.facts: list[str] = []
         self.error: Exception | None = None
 
@@ -76,7 +87,12 @@ class _Recorder:
         """Show Mem0 no existing memories. It would skip a repeated fact, whose second source would then be lost."""
         return []
 
-    get_last_messages = embed = search = _nothing
+    embed = search = _nothing
+
+    def get_last_messages(self, *arguments: object, **options: object) -> list[dict[str, str]]:
+        """Give the context in pieces. Mem0 cuts each earlier message short, which would lose a reply's question."""
+        pieces = ((role, piece) for role, text in self._earlier for piece in textwrap.wrap(text, _EARLIER_CHARS))
+        return [{"role": role, "content": piece} for role, piece in pieces]
 
     def generate_response(self, messages: list[dict[str, str]], **options: object) -> str:
         system, request = (message["content"] for message in messages)

@@ -1,0 +1,160 @@
+"""Finding the facts in a user's turns, with Mem0's prompt, the compact prompt or the application's function."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from langgraph_memory import waiting
+from langgraph_memory.budgets import Payer
+from langgraph_memory.errors import ProviderError, describe
+from langgraph_memory.facts.capture import judging, prompts
+from langgraph_memory.facts.capture.prompts import Transcript
+from langgraph_memory.facts.checks import MAX_TEXT
+from langgraph_memory.facts.policy import ExtractorFunction
+from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
+from langgraph_memory.tokens import count_text
+
+MEM0_TOKENS = 10_000
+"""Mem0's prompt and the headings of its request, by our estimate, which errs on the high side."""
+TURNS_PER_CALL = 25
+_LEAST_BESIDE_MEM0 = 1_500  # With less room than this for the conversation, the compact prompt serves better.
+_LINE_TOKENS = 20  # a line's role and number
+
+Part = tuple[str | None, list[Turn]]
+"""The source's id and the turns of one capture in a call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A fact, with the turns that it cites and the index of their capture."""
+
+    text: str
+    turns: list[Turn]
+    capture: int = 0
+    lasting: bool | None = None
+
+
+class Extraction:
+    """The extractor that a journal's policy and side model call for, and how much one call to it can take."""
+
+    def __init__(self, services: Services) -> None:
+        self._backends, self._policy = services.backends, services.extraction
+        self._model = None if callable(self._policy.extractor) else services.backends.extraction_model
+
+    @cached_property
+    def _is_compact(self) -> bool:
+        return self._policy.extractor == "compact" or self._room_beside(MEM0_TOKENS) < _LEAST_BESIDE_MEM0
+
+    @cached_property
+    def _room(self) -> float:
+        """The tokens that the turns of one call may take."""
+        fixed = count_text(prompts.COMPACT_PROMPT) if self._is_compact else MEM0_TOKENS
+        return judging.enough(self._room_beside(fixed), "extraction")
+
+    def _room_beside(self, fixed: int) -> float:
+        window = self._model.window if self._model else None
+        return judging.room(window, fixed + count_text(f"{prompts.CITE} {self._policy.instructions or ''}"))
+
+    def take(self, turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
+        """Give as many of a capture's turns as one call reads, and the rest with their context."""
+        pieces = [piece for turn in turns for piece in self._pieces(turn)]
+        first = next(index for index, turn in enumerate(pieces) if "role" not in turn)
+        now, stop = pieces[:first], first + 1
+        while now and (_tokens(now) > self._room / 3):
+            del now[0]
+        now.append(pieces[first])
+        for index in range(stop, len(pieces)):
+            if "role" not in pieces[index]:
+                if not self._fits([*now, *pieces[stop : index + 1]]):
+                    break
+                now, stop = [*now, *pieces[stop : index + 1]], index + 1
+        rest = pieces[stop:]
+        return now, [*map(as_context, now[-2:]), *rest] if rest else []
+
+    def joining(self, parts: Sequence[Part], turns: Sequence[Turn]) -> list[Turn] | None:
+        """Give what another capture adds to a call that already has `parts`, or None if it does not fit whole."""
+        first = next(index for index, turn in enumerate(turns) if "role" not in turn)
+        asked = [turn for turn in turns[:first][-1:] if turn.get("role") == "assistant"]
+        added = [*(piece for turn in asked for piece in self._pieces(turn)), *turns[first:]]
+        fits = self._model is not None and self._fits([*(turn for _, some in parts for turn in some), *added])
+        return added if fits else None
+
+    def _fits(self, turns: Sequence[Turn]) -> bool:
+        own = [len(turn["text"]) for turn in turns if "role" not in turn]
+        return len(own) <= TURNS_PER_CALL and sum(own) <= MAX_TEXT and _tokens(turns) <= self._room
+
+    def _pieces(self, turn: Turn) -> Iterator[Turn]:
+        """Cut a turn that is too long for the window. Context is shortened, and the user's words are split."""
+        share = self._room / 3 if "role" in turn else self._room * 2 / 3
+        if (tokens := _tokens([turn])) <= share or len(turn["text"]) < _LINE_TOKENS:
+            yield turn
+            return
+        size = max(int(len(turn["text"]) * share / tokens * 0.9), _LINE_TOKENS // 2)
+        for text in [clipped(turn["text"], size)] if "role" in turn else split(turn["text"], size):
+            yield from self._pieces({**turn, "text": text})
+
+    def run(self, parts: Sequence[Part], said_on: date, payer: Payer) -> list[Found]:
+        """Extract the facts of these captures. Raises `ProviderError` if a fact could be from more than one of them."""
+        if callable(self._policy.extractor):
+            return self._call_function(self._policy.extractor, parts[0][1])
+        transcript, found = Transcript.of(parts), []
+        for item in self._ask(transcript, said_on, payer):
+            said = transcript.source_of(item.text, item.number)
+            if said is None and len(parts) > 1:
+                raise judging.unusable("extraction")
+            turns = [each.turn for each in ([said] if said else transcript.said)]
+            found.append(Found(item.text, turns, said.capture if said else 0, item.lasting))
+        return found
+
+    def _ask(self, transcript: Transcript, said_on: date, payer: Payer) -> list[judging.Extracted]:
+        items: list[judging.Extracted] = []
+
+        def ask(system: str, request: str) -> list[str]:
+            assert self._model
+            reply = self._model.ask("extraction", system, request, payer, self._policy.timeout)
+            items[:] = judging.read_facts(reply)
+            return [item.text for item in items]
+
+        rules = [rule for rule in (self._policy.instructions, len(transcript.said) > 1 and prompts.CITE) if rule]
+        if self._is_compact:
+            ask("\n\n".join([prompts.COMPACT_PROMPT, *rules]), transcript.compact_request(said_on))
+            return items
+        if transcript.earlier or any(role == "assistant" for role, _ in transcript.new):
+            rules.insert(0, prompts.ONLY_THE_USER)
+        kept = self._backends.extractor(transcript.new, said_on, ask, transcript.earlier, rules)
+        return [item for item in items if item.text in kept]
+
+    def _call_function(self, function: ExtractorFunction, turns: Sequence[Turn]) -> list[Found]:
+        def facts_of(index: int) -> list[Found]:
+            turn, before = turns[index], turns[max(index - CONTEXT_MESSAGES, 0) : index]
+            message = HumanMessage(turn["text"], name=turn["name"], id=turn["id"])
+            given = function(message, [_message(each) for each in before])
+            if isinstance(given, str | Mapping):
+                raise TypeError
+            return [Found(each.text, [turn], 0, each.lasting) for each in judging.as_extracted(given)]
+
+        found = []
+        for index in (index for index, turn in enumerate(turns) if "role" not in turn):
+            try:
+                found += waiting.within(self._policy.timeout, lambda: facts_of(index))  # noqa: B023
+            except Exception as error:
+                raise ProviderError(
+                    "extractor_failed",
+                    f"The extractor function failed ({describe(error)}). It must return, within the policy's timeout, "
+                    'a list of texts or of dicts with a "text".',
+                ) from error
+        return found
+
+
+def _tokens(turns: Sequence[Turn]) -> int:
+    # A line of a turn may gain a mark, so that it cannot pass for one of the request's own.
+    return sum(count_text(f"{turn['name']}{turn['text']}") + turn["text"].count("\n") + _LINE_TOKENS for turn in turns)
+
+
+def _message(turn: Turn) -> BaseMessage:
+    kind = AIMessage if turn.get("role") == "assistant" else HumanMessage
+    return kind(turn["text"], name=turn["name"], id=turn["id"])

@@ -1,0 +1,51 @@
+"""The context that waits in unfinished captures, and taking it out when it is revoked or erased.
+
+Context is a copy of earlier messages, which lets an extractor understand a turn. It is checked when a capture is
+stored, and removed by any later revocation or erasure. Both hold the scope's lock, so nothing slips between them.
+"""
+
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import select
+
+from langgraph_memory.db import batches
+from langgraph_memory.db.schema.core import markers, threads
+from langgraph_memory.facts.storage import operations
+from langgraph_memory.facts.storage.transaction import ScopeTx
+from langgraph_memory.facts.turns import Turn
+
+_ERASED = select(markers.c.id).join(threads, markers.c.thread == threads.c.id)
+
+
+def withdrawn(scope: ScopeTx, turns: Sequence[Turn]) -> Callable[[Turn], bool]:
+    """Give a test of whether one of these turns is context from a message that was revoked or erased."""
+    quoted = [turn for turn in turns if turn.get("source")]
+    if not quoted:
+        return lambda turn: False
+    sources = {turn.get("source") or "" for turn in quoted}
+    revoked = scope.address.revocations.among(scope.tx, sources)
+    in_threads = _ERASED.where(threads.c.name.in_({*sources, scope.address.thread or ""}))
+    ids = batches({turn["id"] for turn in quoted if turn["id"]})
+    erased = {id_ for some in ids for id_ in scope.tx.execute(in_threads.where(markers.c.id.in_(some))).scalars()}
+
+    def test(turn: Turn) -> bool:
+        source = turn.get("source")
+        return source is not None and (turn["id"] in erased or revoked.covers(source, turn.get("turn"), turn["id"]))
+
+    return test
+
+
+def drop(scope: ScopeTx, source: str | None = None, revision: str | None = None) -> int:
+    """Remove the context that came from a source, or with none all context. Give the number of captures that had some.
+
+    An erasure removes all of it, because a reply in the context may repeat what is erased in other words.
+    """
+
+    def goes(turn: Turn) -> bool:
+        is_named = turn.get("source") == source and revision in (None, turn.get("turn"), turn["id"])
+        return "role" in turn and (source is None or is_named)
+
+    holding = [row for row in operations.unfinished(scope) if any(map(goes, row.turns))]
+    for row in holding:
+        operations.change_capture(scope, row.id, turns=[turn for turn in row.turns if not goes(turn)])
+    return len(holding)
