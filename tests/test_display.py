@@ -75,6 +75,12 @@ def facts(open_memory):
     return open_memory(model=side_model()).facts("u")
 
 
+def test_a_pinned_fact_says_so(facts, shown):
+    assert "pinned" not in shown(facts.add("Likes tea")).text
+    pinned = facts.add("Allergic to nuts", pinned=True)
+    assert all("pinned" in shown(value).text for value in (pinned, facts.list(), facts.search("nuts")))
+
+
 def test_every_value_shows_users_text_as_text(open_memory, shown):
     memory = open_memory(budgets=[Budget(ODD, model_calls=9)])
     facts, agent, thread = memory.facts("u"), Agent(memory), config(ODD)

@@ -69,6 +69,7 @@ def _of_fact(*names: str) -> Columns:
 _FACT: Columns = {
     "text": _said,
     "state": _state,
+    "pin": lambda fact: "pinned" if fact.pinned else None,
     "topic": lambda fact: fact.topic,
     "source": _source,
     "metadata": lambda fact: _named(fact.metadata),
@@ -81,7 +82,7 @@ _HIT: Columns = {
     "score": lambda hit: hit.score,
     **_of_fact("text"),
     "match": lambda hit: None if hit.relevant else faint("weak"),
-    **_of_fact("topic", "source", "metadata", "valid from", "id"),
+    **_of_fact("pin", "topic", "source", "metadata", "valid from", "id"),
 }
 NEIGHBOUR: Columns = {
     "label": lambda each: faint(each.label) if each.label == "independent" else strong(each.label),

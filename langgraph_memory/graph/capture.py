@@ -57,11 +57,10 @@ def capture(turn: Turn) -> list[Fact]:
 
 
 def _is_speech(turn: Turn, item: Item) -> bool:
-    """Say whether a message holds words of the user's or the assistant's own that still stand."""
+    """Say whether a message has words, and they have been neither erased nor revoked."""
     session = turn.session
-    is_own = "lc_source" not in item.message.additional_kwargs  # Another middleware's summary is nobody's speech.
     is_gone = item.id in session.branch.erased or item.depth in session.validity.masked
-    return is_own and not is_gone and speech(item.message).strip() not in ("", ERASED)
+    return not is_gone and speech(item.message).strip() not in ("", ERASED)
 
 
 def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:

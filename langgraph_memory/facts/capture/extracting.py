@@ -18,7 +18,7 @@ from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
 from langgraph_memory.tokens import count_text
 
-MEM0_TOKENS = 10_000
+MEM0_TOKENS = 10_600
 """Mem0's prompt and the headings of its request, by our estimate, which errs on the high side."""
 TURNS_PER_CALL = 25
 _LEAST_BESIDE_MEM0 = 1_500  # With less room than this for the conversation, the compact prompt serves better.
@@ -52,7 +52,7 @@ class Extraction:
     @cached_property
     def _room(self) -> float:
         """The tokens that the turns of one call may take."""
-        fixed = count_text(prompts.COMPACT_PROMPT) if self._is_compact else MEM0_TOKENS
+        fixed = count_text(prompts.compact_prompt()) if self._is_compact else MEM0_TOKENS
         return judging.enough(self._room_beside(fixed), "extraction")
 
     def _room_beside(self, fixed: int) -> float:
@@ -121,7 +121,7 @@ class Extraction:
 
         rules = [rule for rule in (self._policy.instructions, len(transcript.said) > 1 and prompts.CITE) if rule]
         if self._is_compact:
-            ask("\n\n".join([prompts.COMPACT_PROMPT, *rules]), transcript.compact_request(said_on))
+            ask(prompts.compact_prompt(rules), transcript.compact_request(said_on))
             return items
         if transcript.earlier or any(role == "assistant" for role, _ in transcript.new):
             rules.insert(0, prompts.ONLY_THE_USER)
