@@ -3,13 +3,16 @@
 import contextvars
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
-from langgraph_memory import compat, events
+from langgraph_memory import compat, events, waiting
 from langgraph_memory.errors import AgentMemoryError, describe
 
-_WORKERS = 8
+_WORKERS, _MOST_WORKERS = 8, 256
+_SLOW_SECONDS = 0.5
 _Job = tuple[str, Callable[[], object], contextvars.Context, threading.Event]
 
 
@@ -20,17 +23,23 @@ def report(step: str, error: BaseException, consequence: str) -> None:
 
 
 class Background:
-    """Its threads end when there is nothing to do. They are daemons, since a lost job is journaled or optional."""
+    """Its threads end when there is nothing to do. They are daemons, since a lost job is journaled or optional.
+
+    Eight jobs run at once. A job that has run for half a second is probably waiting for a provider, and no longer
+    counts among them, so one user's slow provider does not hold up the others' jobs.
+    """
 
     def __init__(self) -> None:
         self._reset()
+        waiting.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._changed = threading.Condition()
         self._queues: dict[str, deque[_Job]] = {}
         self._waiting: deque[str] = deque()
-        self._workers = 0
+        self._began: dict[str, float] = {}  # by queue, when its running job began, oldest first
+        self._has_starter = False
 
     def submit(self, queue: str, step: str, job: Callable[[], object], *, unless_busy: bool = False) -> threading.Event:
         """Queue `job`, and give an event that is set when it has ended.
@@ -48,9 +57,7 @@ class Background:
                 return self._queues[queue][-1][3]
             # The caller's LangChain run may be over, or another user's, by the time that the job runs.
             self._queues[queue].append((step, job, compat.context_with(None), done))
-            if self._waiting and self._workers < _WORKERS:
-                threading.Thread(target=self._work, name="memory-facts", daemon=True).start()
-                self._workers += 1
+            self._start_jobs()
         return done
 
     def submit_alone(self, queue: str, step: str, job: Callable[[], object]) -> None:
@@ -78,22 +85,45 @@ class Background:
         with self._changed:
             return self._changed.wait_for(lambda: not self._queues, timeout)
 
-    def _work(self) -> None:
-        queue = None
-        while True:
+    def _start_jobs(self) -> None:
+        while self._waiting and not self._delay():
+            queue = self._waiting.popleft()
+            self._began[queue] = time.monotonic()
+            waiting.start(partial(self._run, queue, self._queues[queue].popleft()))
+        if self._waiting and not self._has_starter:
+            waiting.start(self._start_later)
+            self._has_starter = True
+
+    def _delay(self) -> float:
+        """The seconds until another job may begin, unless one ends sooner."""
+        if len(self._began) >= _MOST_WORKERS:
+            return _SLOW_SECONDS
+        if len(self._began) < _WORKERS:
+            return 0
+        return max([*self._began.values()][-_WORKERS] + _SLOW_SECONDS - time.monotonic(), 0)
+
+    def _start_later(self) -> None:
+        with self._changed:
+            try:
+                while self._waiting:
+                    self._changed.wait(self._delay())
+                    self._start_jobs()
+            finally:
+                self._has_starter = False
+
+    def _run(self, queue: str, entry: _Job) -> None:
+        step, job, context, done = entry
+        try:
+            context.run(job)
+        except BaseException as error:
+            context.run(report, step, error, "Nothing that was stored is lost.")
+        finally:
+            done.set()
             with self._changed:
-                if queue is not None and not self._queues[queue]:
+                del self._began[queue]
+                if self._queues[queue]:
+                    self._waiting.append(queue)
+                else:
                     del self._queues[queue]
                     self._changed.notify_all()
-                elif queue is not None:
-                    self._waiting.append(queue)
-                if not self._waiting:
-                    self._workers -= 1
-                    return
-                queue = self._waiting.popleft()
-                step, job, context, done = self._queues[queue].popleft()
-            try:
-                context.run(job)
-            except BaseException as error:
-                context.run(report, step, error, "The work is kept, and will be tried again.")
-            done.set()
+                self._start_jobs()

@@ -16,6 +16,7 @@ from sqlalchemy import Table, delete, func, select
 from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.db import Tx, batches, bulk_copy
 from langgraph_memory.db.database import Database, Location
+from langgraph_memory.db.format import FORMAT
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
@@ -40,6 +41,7 @@ class _State:
     source: str
     staged: dict[str, int] = field(default_factory=dict)
     published: bool = False
+    format: int = 1  # of the staging tables
 
 
 def migrate(
@@ -100,8 +102,8 @@ def _begin(tx: Tx, source: str, label: str) -> _State:
         )
     if bulk_copy.occupied(tx, [_STATE]):
         raise _not_empty(label)
-    if state is None or state.source != source:  # what was staged is no longer what the source holds
-        state = _State(source)
+    if state is None or (state.source, state.format) != (source, FORMAT):  # what was staged is of no use
+        state = _State(source, format=FORMAT)
         bulk_copy.drop_staging(tx)
         bulk_copy.create_staging(tx)
         set_setting(tx, _STATE, asdict(state))
@@ -118,7 +120,7 @@ def _not_empty(label: str) -> ConflictError:
 def _stage(db: Database, rows: bulk_copy.Snapshot, table: Table, state: _State, report: Progress) -> _State:
     def work(tx: Tx, batch: bulk_copy.Rows, old: _State, new: _State) -> None:
         _advance(tx, old, new)
-        bulk_copy.stage(tx, table, batch)
+        bulk_copy.stage(tx, table, batch, rows.columns(table))
 
     done, total = state.staged.get(table.name, 0), rows.counts[table.name]
     if total:

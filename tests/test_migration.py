@@ -217,7 +217,9 @@ def test_two_migrations_at_once_double_nothing(source, postgres_url):
 def test_rows_lost_on_the_way_are_noticed(source, postgres_url, monkeypatch):
     stage = bulk_copy.stage
     with monkeypatch.context() as patch:
-        patch.setattr(bulk_copy, "stage", lambda tx, table, batch: stage(tx, table, batch[table.name == "lgm_facts" :]))
+        patch.setattr(
+            bulk_copy, "stage", lambda tx, to, got, *rest: stage(tx, to, got[to.name == "lgm_facts" :], *rest)
+        )
         assert refusal(source, postgres_url) == "count_mismatch"
     assert not any(rows(postgres_url).values())
     move(source, postgres_url)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy import Connection, Table, func, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
@@ -38,10 +38,16 @@ class _Reader(Sqlite):
 
 
 class Snapshot:
-    """A folder's tables at one moment. `fingerprint` is a hash of every row, which shows if the folder changes."""
+    """A folder's tables at one moment. `fingerprint` is a hash of every row, which shows if the folder changes.
+
+    A folder of an older format lacks some tables and columns. Those tables arrive empty, and those columns get their
+    defaults, just as they do when that folder is opened.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        found = inspect(connection)
+        self._columns = {name: {each["name"] for each in found.get_columns(name)} for name in found.get_table_names()}
         self.counts = dict.fromkeys(metadata.tables, 0)
         hashed = hashlib.blake2b(digest_size=16)
         for name, table in metadata.tables.items():
@@ -50,9 +56,15 @@ class Snapshot:
                 hashed.update(ascii((name, rows)).encode())
         self.fingerprint = hashed.hexdigest()
 
+    def columns(self, table: Table) -> str:
+        """The columns of `table` that the folder has, as SQL."""
+        return ", ".join(f'"{each.name}"' for each in table.c if each.name in self._columns.get(table.name, ()))
+
     def batches(self, table: Table, skip: int = 0) -> Iterator[Rows]:
-        order = ", ".join(f'"{column.name}"' for column in table.primary_key)
-        query = f"SELECT {_columns(table)} FROM {table.name} ORDER BY {order} LIMIT -1 OFFSET {skip}"
+        if table.name not in self._columns:
+            return
+        order = ", ".join(f'"{column.name}"' for column in table.primary_key) or "rowid"
+        query = f"SELECT {self.columns(table)} FROM {table.name} ORDER BY {order} LIMIT -1 OFFSET {skip}"
         rows: Rows = []
         size = 0
         with self.connection.exec_driver_sql(query) as result:
@@ -81,10 +93,9 @@ def snapshot(folder: Path) -> Iterator[Snapshot]:
     try:
         with engine.connect() as connection:
             connection.exec_driver_sql("BEGIN")
-            version = format.stored_version(connection, backend.label)
-            if not version:
+            if not (version := format.stored_version(connection, backend.label)):
                 raise missing
-            if version < format.FORMAT:
+            if not format.only_adds(version):
                 raise StorageError("older_format", f"{folder} has an older format. Open it once with this version.")
             yield Snapshot(connection)
     except DBAPIError as error:
@@ -105,17 +116,17 @@ def occupied(tx: Tx, own_settings: Sequence[str]) -> list[str]:
 
 def create_staging(tx: Tx) -> None:
     for table in metadata.tables.values():
-        tx.execute(text(f"CREATE TABLE {_staging(table)} (LIKE {table.name})"))
+        tx.execute(text(f"CREATE TABLE {_staging(table)} (LIKE {table.name} INCLUDING DEFAULTS)"))
 
 
 def drop_staging(tx: Tx) -> None:
     tx.execute(text(f"DROP TABLE IF EXISTS {', '.join(map(_staging, metadata.tables.values()))}"))
 
 
-def stage(tx: Tx, table: Table, rows: Rows) -> None:
+def stage(tx: Tx, table: Table, rows: Rows, columns: str) -> None:
     driver: Any = tx.connection.connection.dbapi_connection
-    failure = tx.connection.dialect.loaded_dbapi.Error
-    statement = f"COPY {_staging(table)} ({_columns(table)}) FROM STDIN"
+    failure = tx.dialect.loaded_dbapi.Error
+    statement = f"COPY {_staging(table)} ({columns}) FROM STDIN"
     try:
         with driver.cursor().copy(statement) as copy:
             for row in rows:
@@ -139,13 +150,10 @@ def publish(tx: Tx, last_keys: dict[str, int]) -> dict[str, int]:
         if (key := table.autoincrement_column) is not None:
             last = max(tx.execute(select(func.max(key))).scalar() or 0, last_keys.get(table.name, 0))
             tx.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), last + 1, False)))
+    tx.execute(settings.update().where(settings.c.name == "format").values(value=format.FORMAT))
     drop_staging(tx)
     return counts
 
 
 def _staging(table: Table) -> str:
     return f"{table.name}_incoming"
-
-
-def _columns(table: Table) -> str:
-    return ", ".join(f'"{column.name}"' for column in table.c)

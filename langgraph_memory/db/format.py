@@ -39,6 +39,11 @@ STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing}
 """`STEPS[n]` turns format n into n + 1. A new database is made in the newest format directly."""
 
 
+def only_adds(version: int) -> bool:
+    """Whether the rows of this format are rows of the newest one, once missing columns have their defaults."""
+    return all(STEPS[step] is _add_what_is_missing for step in range(version, FORMAT))
+
+
 def stored_version(connection: Connection, label: str) -> int:
     """The format of the database, or 0 if it has none of our tables. A newer format is refused."""
     # Only in the current schema: tables further along Postgres's search path are another memory's.

@@ -1,19 +1,37 @@
-"""Calls to the embedding model. Each is charged to a budget, and every vector is checked."""
+"""Calls to the embedding model. Each is charged to a budget and has a timeout, and every vector is checked."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.budgets import Accounts, Cost, Payer
-from langgraph_memory.db import Database
+from langgraph_memory.db import Database, batches
 from langgraph_memory.errors import AgentMemoryError, ProviderError, describe
 from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
+from langgraph_memory.index.patience import Patience
 from langgraph_memory.index.stores.base import Vector
 
 _LARGEST = 1e18  # its square must fit a 32-bit float
+_SHORT = 200  # characters that any embedder takes
+_SMALLEST_LIMIT = 8  # A batch smaller than this is not taken to have failed for its size.
+_NOT_THE_INPUT = (401, 403, 404, 408, 429, 502, 503, 504)  # HTTP statuses
+_MOST_REFUSED = 8  # After this many refused texts, check again that the embedder works at all.
+
+
+class RefusedTexts(ProviderError):
+    """The embedder works, but refuses `texts`, even alone and shortened. `vectors` has those of the other texts."""
+
+    def __init__(self, texts: set[str], vectors: dict[str, Vector]) -> None:
+        super().__init__("embedder_failed", f"The embedder refuses {len(texts)} of the texts. Check its own log.")
+        self.texts, self.vectors = texts, vectors
+
+
+class _Rejected(ProviderError):
+    """A call failed in a way that its input may have caused."""
 
 
 class Embedder:
@@ -25,7 +43,9 @@ class Embedder:
 
     def __init__(self, db: Database, ledger: Accounts, embeddings: Embeddings, *, identity: object = None) -> None:
         self.answering = False  # whether the last call succeeded
-        self._db = db
+        self.patience = Patience()
+        self._most_texts = sys.maxsize  # in one call, as far as failures have shown
+        self._failures = 0
         self._ledger = ledger
         self._embeddings = embeddings
         self.signature = digest(_settings(embeddings if identity is None else identity))
@@ -36,21 +56,69 @@ class Embedder:
             self._embeddings.load()
 
     def embed(self, texts: Sequence[str], payer: Payer, *, query: bool = False) -> list[Vector]:
-        """Embed `texts` in one call. With `query`, there is one text, and it is embedded as a search query."""
+        """Embed `texts`. With `query`, there is one text, and it is embedded as a search query.
+
+        A batch that the embedder rejects is split, and a text that it rejects is embedded by its beginning.
+
+        Raises:
+            RefusedTexts: The embedder takes some of the texts in no form.
+        """
         self.load()
-        model = self._embeddings
+        found: list[Vector | None] = []
+        for batch in batches(texts, self._most_texts):
+            try:
+                found += self._call(batch, payer, query)
+            except _Rejected:
+                if query and len(batch[0]) <= _SHORT:
+                    raise
+                self._call(["Hello"], payer, query)  # If this fails too, it is an outage, and no text is to blame.
+                found += self._in_parts(batch, payer, query, refused=[])
+        if None in found:
+            self.answering = True
+            vectors = {text: vector for text, vector in zip(texts, found, strict=True) if vector}
+            raise RefusedTexts(set(texts) - vectors.keys(), vectors)
+        return [vector for vector in found if vector]
+
+    def _in_parts(self, texts: list[str], payer: Payer, query: bool, refused: list[str]) -> list[Vector | None]:
+        """Try `texts` again whole, in case the failure was a passing one, and then in halves."""
+        if len(texts) <= self._most_texts:
+            try:
+                return [*self._call(texts, payer, query)]
+            except _Rejected:
+                if len(refused) >= _MOST_REFUSED:
+                    self._call(["Hello"], payer, query)
+                    refused.clear()
+        if len(texts) == 1:
+            if len(texts[0]) > _SHORT:
+                return self._in_parts([texts[0][: len(texts[0]) // 2]], payer, query, refused)
+            refused += texts
+            return [None]
+        half, failures = (len(texts) + 1) // 2, self._failures
+        found = [each for part in batches(texts, half) for each in self._in_parts(part, payer, query, refused)]
+        if failures == self._failures and half >= _SMALLEST_LIMIT:  # Both halves passed, so the size was the trouble.
+            self._most_texts = min(self._most_texts, half)
+        return found
+
+    def _call(self, texts: list[str], payer: Payer, query: bool) -> list[Vector]:
+        model, local = self._embeddings, isinstance(self._embeddings, minilm.MiniLM)
         clean = [text.encode(errors="replace").decode().replace("\0", " ") for text in texts]
-        cost = Cost(embedding_calls=1, input_chars=sum(map(len, clean)))
-        self._ledger.store_pending()
-        # Embedders report no usage, so the cost is known beforehand, and one commit reserves and settles it.
-        self._db.write(lambda tx: self._ledger.settle(self._ledger.reserve(payer, "embedding", cost), cost))
+
+        def ask() -> list[list[float]]:
+            return [model.embed_query(clean[0])] if query else model.embed_documents(clean)
+
+        self.patience.admit()
+        # Embedders report no usage, so the cost is known beforehand.
+        self._ledger.charge(payer, "embedding", Cost(embedding_calls=1, input_chars=sum(map(len, clean))), local=local)
         self.answering = False
         try:
-            vectors = [model.embed_query(clean[0])] if query else model.embed_documents(clean)
+            vectors = ask() if local else self.patience.call(ask, query=query)  # The local model waits for nobody.
         except AgentMemoryError:
             raise
         except Exception as error:
-            raise ProviderError("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
+            self._failures += 1
+            outage = isinstance(error, OSError) and not hasattr(error, "response")
+            kind = ProviderError if outage or getattr(error, "status_code", None) in _NOT_THE_INPUT else _Rejected
+            raise kind("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
         self.answering = True
         return _checked(vectors, len(texts))
 

@@ -15,6 +15,8 @@ from langgraph_memory.errors import StorageError
 from langgraph_memory.index.stores.base import Match, Point, Store, Vector
 from langgraph_memory.index.stores.qdrant import QdrantStore
 
+_IDLE_SECONDS = 1.0
+
 
 class _Held:
     """A folder that this process has locked.
@@ -30,12 +32,14 @@ class _Held:
         self.lock = threading.RLock()
         self.store: Store | None = None
         self.shape = ""
+        self.used = time.time()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.file: IO[bytes] = (folder / "lock").open("ab")
         try:
             portalocker.lock(self.file, portalocker.LOCK_EX | portalocker.LOCK_NB)
         except portalocker.LockException:
             self.file.close()
+            (folder / "lock").touch()  # This tells the holder that the index is wanted.
             raise StorageError(
                 "index_busy", f"Another process holds the index in {folder}. It will index what is written here."
             ) from None
@@ -83,6 +87,7 @@ def _store(folder: Path) -> Store:
 _held: dict[Path, _Held] = {}
 _holding = threading.RLock()
 _inherited: list[_Held] = []
+_has_children = False
 
 
 def _release_unused() -> None:
@@ -94,7 +99,8 @@ def _release_unused() -> None:
 
 def _release(held: _Held) -> None:
     with _holding, held.lock:
-        _held.pop(held.folder, None)
+        if _held.get(held.folder) is held:
+            del _held[held.folder]
         try:
             held.shut()
         finally:
@@ -107,10 +113,27 @@ def _release_all() -> None:
         _release(held)
 
 
+def _before_fork() -> None:
+    """Let go of the indexes. A server's master process idles after it has forked, and its workers need them."""
+    global _has_children
+    _has_children = True
+    _release_all()
+
+
+def _release_when_wanted(held: _Held) -> None:
+    """Watch an index that was taken again after a fork, perhaps only by a last background job."""
+    while _held.get(held.folder) is held:
+        time.sleep(_IDLE_SECONDS / 4)
+        with _holding:
+            idle = _held.get(held.folder) is held and held.used < time.time() - _IDLE_SECONDS
+            if idle and held.used < os.fstat(held.file.fileno()).st_mtime:
+                _release(held)
+
+
 def _after_fork() -> None:
-    """Leave the indexes to the parent. The child keeps its copies unused, since dropping one would flush it."""
-    global _holding
-    _holding = threading.RLock()
+    """Leave to the parent what it took during the fork. The child keeps its copy, since dropping one would flush it."""
+    global _holding, _has_children
+    _holding, _has_children = threading.RLock(), False
     for held in _held.values():
         held.file.close()
         _inherited.append(held)
@@ -118,7 +141,7 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 class EmbeddedStore(Store):
@@ -171,6 +194,7 @@ class EmbeddedStore(Store):
         with _holding:
             held = _held.get(self._folder)
             if held and self in held.users:
+                held.used = time.time()
                 return held
             if held and not os.fstat(held.file.fileno()).st_nlink:  # the folder was deleted under an earlier user
                 held.store = None
@@ -178,6 +202,8 @@ class EmbeddedStore(Store):
             _release_unused()
             if self._folder not in _held:
                 _held[self._folder] = _Held(self._folder)
+                if _has_children:
+                    threading.Thread(target=_release_when_wanted, args=(_held[self._folder],), daemon=True).start()
             _held[self._folder].users.add(self)
             return _held[self._folder]
 

@@ -1,0 +1,78 @@
+"""A memory of format 1 comes through an upgrade or a move whole, even if that is killed half-way."""
+
+import json
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from sqlalchemy import inspect
+
+from langgraph_memory.db import Database, format
+from langgraph_memory.db.schema import metadata
+from tests.formats.make import open_memory, read_back
+from tests.formats.test_formats import holds
+from tests.test_migration import die, files, killed, move
+
+HOME = Path(__file__).parents[1] / "formats/1"
+
+
+@pytest.fixture
+def old_folder(tmp_path):
+    with tarfile.open(HOME / "memory.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extract("memory/journal.db", tmp_path)
+    return tmp_path / "memory"
+
+
+@pytest.fixture
+def old_database(old_folder, postgres_url):
+    with psycopg.connect(postgres_url) as target, closing(sqlite3.connect(old_folder / "journal.db")) as source:
+        target.execute(Path(__file__).with_name("format_1.sql").read_text())
+        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'lgm%'"):
+            with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in source.execute(f"SELECT * FROM {table}"):
+                    copy.write_row(row)
+    return postgres_url
+
+
+def assert_whole(location):
+    expected = json.loads((HOME / "expected.json").read_text())
+    with open_memory(location) as memory:
+        found = read_back(memory, expected["threads"])
+        assert [name for name, value in expected["found"].items() if not holds(found[name], value)] == []
+        memory.reindex()
+        hits = memory.facts("u").search("cats")
+        assert (hits[0].fact.text, hits.degraded) == ("Has two cats", False)
+
+    def shape(tx):
+        tables, schema = inspect(tx.connection), format._schema(tx.connection)
+        columns = {name: {each["name"] for each in tables.get_columns(name, schema)} for name in metadata.tables}
+        return format.stored_version(tx.connection, ""), columns
+
+    with closing(Database(location)) as db:
+        assert db.read(shape) == (format.FORMAT, {name: set(table.c.keys()) for name, table in metadata.tables.items()})
+
+
+@pytest.mark.parametrize("old", ["old_folder", pytest.param("old_database", marks=pytest.mark.postgres)])
+def test_an_upgrade_that_was_killed_is_done_again(request, old):
+    location, step = request.getfixturevalue(old), format.STEPS[1]
+
+    def doomed():
+        format.STEPS[1] = lambda connection: step(connection) or die()
+        Database(location).read(lambda tx: None)
+
+    killed(doomed)
+    assert_whole(location)
+
+
+@pytest.mark.postgres
+def test_a_folder_moves_to_postgres_without_being_upgraded_itself(old_folder, postgres_url):
+    before = (old_folder / "journal.db").read_bytes()
+    killed(lambda: move(old_folder, postgres_url, progress=lambda name, done, _: name == "lgm_facts" and die()))
+    left = files(old_folder)
+    assert move(old_folder, postgres_url).keys() == metadata.tables.keys()
+    assert files(old_folder) == left and left[old_folder / "journal.db"] == before
+    assert_whole(postgres_url)

@@ -1,0 +1,176 @@
+"""Statements travel together on Postgres, and every transaction keeps its guarantees."""
+
+import threading
+import time
+from contextlib import closing
+
+import psycopg
+import pytest
+from langchain.agents import create_agent
+from sqlalchemy import bindparam, select, text
+
+from langgraph_memory import JournalSaver, StorageError
+from langgraph_memory.db import Database, pool, upsert
+from langgraph_memory.db.schema.core import settings
+from langgraph_memory.testing import ScriptedModel
+from tests.agents import config
+from tests.serving.proxy import Proxy
+
+pytestmark = pytest.mark.postgres
+PUT = upsert(settings, replace=["value"])
+GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
+
+
+def put(tx, **values):
+    tx.run(PUT, *({"name": name, "value": value} for name, value in values.items()))
+
+
+def get(tx, name):
+    return tx.execute(GET, {"name": name}).scalar()
+
+
+@pytest.fixture
+def proxy(postgres_url):
+    with Proxy(postgres_url) as started:
+        yield started
+
+
+@pytest.fixture
+def db(proxy):
+    with closing(Database(proxy.url)) as database:
+        database.write(lambda tx: put(tx, a=0, b=0))
+        yield database
+
+
+def trips(proxy, work):
+    """The fewest in several runs, since the first ones warm up."""
+    counts = []
+    for _ in range(5):
+        before = proxy.round_trips
+        work()
+        counts.append(proxy.round_trips - before)
+    return min(counts)
+
+
+def test_begin_locks_writes_the_clock_and_commit_cost_no_round_trip_of_their_own(db, proxy):
+    def increase(tx):
+        tx.lock("one")
+        tx.lock("two")
+        put(tx, a=get(tx, "a") + 1, b=tx.now())
+
+    def together(tx):
+        return [reply.rows for reply in [tx.ask(GET, {"name": name}) for name in "ab"]]
+
+    assert trips(proxy, lambda: db.write(increase)) == 2
+    assert trips(proxy, lambda: db.read(lambda tx: get(tx, "a"))) == 1
+    assert trips(proxy, lambda: db.read(together)) == 1
+    assert trips(proxy, lambda: db.read(lambda tx: (get(tx, "a"), get(tx, "b")))) == 2
+    assert db.read(together) == [[(5,)], [(pytest.approx(time.time(), abs=60),)]]
+
+
+@pytest.mark.parametrize("durability", ["async", "sync"])
+def test_a_turn_of_the_saver_alone_takes_twelve_round_trips_at_most(proxy, durability):
+    with JournalSaver(proxy.url) as saver:
+        agent = create_agent(ScriptedModel("Noted."), checkpointer=saver)
+        assert trips(proxy, lambda: agent.invoke({"messages": ["Hello"]}, config(), durability=durability)) <= 12
+
+
+@pytest.mark.parametrize("writes_between", [False, True])
+def test_a_read_that_goes_further_than_usual_still_sees_one_snapshot(db, postgres_url, writes_between):
+    further = []
+
+    def read(tx):
+        first = get(tx, "a")
+        if further and writes_between:
+            with closing(Database(postgres_url)) as other:
+                other.write(lambda inner: put(inner, a=first + 1, b=first + 1))
+        return (first, get(tx, "b")) if further else None
+
+    for _ in range(5):
+        db.read(read)
+    further.append(True)
+    assert db.read(read) == ((1, 1) if writes_between else (0, 0))
+
+
+def test_the_clock_is_never_before_the_lock_was_granted(db):
+    times, holding = [], threading.Event()
+
+    def hold(tx):
+        tx.lock("clock")
+        tx.now()
+        holding.set()
+        time.sleep(0.1)
+        times.append(tx.now())
+
+    def follow(tx):
+        tx.lock("clock")
+        times.append(tx.now())
+
+    holder = threading.Thread(target=db.write, args=(hold,))
+    holder.start()
+    holding.wait(30)
+    db.write(follow)
+    holder.join()
+    assert len(times) == 2 and times[0] <= times[1]
+
+
+def test_a_write_that_fails_with_the_commit_leaves_nothing(db):
+    def work(tx):
+        put(tx, a=1)
+        tx.after_commit.append(pytest.fail)
+        tx.execute(settings.insert(), {"name": "b"})
+
+    with pytest.raises(StorageError) as caught:
+        db.write(work)
+    assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("database_error", 0)
+
+
+@pytest.mark.parametrize(("lost_at", "error"), [(b"advisory", None), (b"COMMIT\0", "unavailable")])
+def test_a_lost_connection_is_retried_unless_the_commit_may_have_landed(db, proxy, lost_at, error):
+    def increase(tx):
+        tx.lock("a")
+        put(tx, a=get(tx, "a") + 1)
+
+    db.close()  # A new connection has prepared nothing, so the proxy sees the statements' text.
+    db.read(lambda tx: None)
+    proxy.cut_after, code = lost_at, None
+    try:
+        db.write(increase)
+    except StorageError as caught:
+        code = caught.code
+    assert (proxy.cut_after, code, db.read(lambda tx: get(tx, "a"))) == (None, error, 1)
+
+
+def test_a_write_survives_a_connection_that_the_server_closed_while_it_was_idle(db, postgres_url):
+    process = db.read(lambda tx: tx.execute(text("SELECT pg_backend_pid()")).scalar())
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        admin.execute("SELECT pg_terminate_backend(%s, 5000)", [process])
+    time.sleep(0.1)  # for the proxy to pass the news on
+    db.write(lambda tx: put(tx, a=7))
+    assert db.read(lambda tx: get(tx, "a")) == 7
+
+
+def test_running_out_of_connections_is_a_storage_error(db, monkeypatch):
+    monkeypatch.setattr(pool, "_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(db.backend, "most_connections", 1)
+    holding, release = threading.Event(), threading.Event()
+    holder = threading.Thread(target=db.read, args=(lambda tx: holding.set() or release.wait(30),))
+    holder.start()
+    holding.wait(30)
+    with pytest.raises(StorageError) as caught:
+        db.read(lambda tx: None)
+    release.set()
+    holder.join()
+    assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("busy", 0)
+
+
+def test_large_batches_go_both_ways(db):
+    values = {f"key{n}": "x" * 3_000 for n in range(2_500)}
+
+    def work(tx):
+        earlier = tx.execute(text("SELECT repeat('y', 1000) FROM generate_series(1, 5000)"))
+        put(tx, **values)
+        return len(earlier.all())
+
+    assert db.write(work) == 5_000
+    assert db.read(lambda tx: dict(tx.execute(select(settings).where(settings.c.name.in_(values))).all())) == values
