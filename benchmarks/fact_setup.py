@@ -1,35 +1,59 @@
-"""Set-up for benchmarks on facts: scratch locations, generated facts, and Mem0 as the peer."""
+"""Set-up for benchmarks on facts: scratch locations, facts of real prose, and Mem0 as the peer."""
 
 import hashlib
+import json
 import logging
+import os
 import random
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from functools import cache
 from pathlib import Path
+
+from langgraph.store.base import BaseStore, PutOp
 
 from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.index.mem0.loading import load_mem0
 
-_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
-_WORDS = [a + b + c for a in _SYLLABLES[::3] for b in _SYLLABLES[1::4] for c in _SYLLABLES[2::5]]
-_ZIPF = list(accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
+SIZE = 384  # as the default embedder's vectors
 
 
-def sentence(rng: random.Random, words: int = 12) -> str:
-    """Invented words, as unevenly common as real ones."""
-    return " ".join(rng.choices(_WORDS, cum_weights=_ZIPF, k=words))
+@cache
+def _dialogues() -> list[dict]:
+    return json.loads(Path(os.environ["BENCH_DATA"], "locomo", "first-five.json").read_text())
+
+
+@cache
+def said() -> list[str]:
+    """Every message of the LoCoMo dialogues, in order."""
+    sessions = [turns for each in _dialogues() for turns in each["conversation"].values() if isinstance(turns, list)]
+    return [turn["text"] for turns in sessions for turn in turns]
+
+
+@cache
+def questions() -> list[str]:
+    return [item["question"] for each in _dialogues() for item in each["qa"]]
+
+
+@cache
+def _sentences() -> list[str]:
+    found = (sentence for text in said() for sentence in re.split(r"(?<=[.!?]) ", text))
+    return list(dict.fromkeys(sentence for sentence in found if len(sentence.split()) >= 6))
 
 
 def texts_of(user: int, count: int = 100) -> list[str]:
-    rng = random.Random(user)
-    return [sentence(rng) for _ in range(count)]
+    """Sentences of those dialogues. Users share some, and one who needs more than there are gets them again."""
+    rng, texts = random.Random(user), []
+    while len(texts) < count:
+        texts += rng.sample(_sentences(), min(count - len(texts), len(_sentences())))
+    return texts
 
 
 def populate(memory, users: range, each: int = 100) -> None:
-    """Give `user-N` its generated facts, for each N."""
+    """Give `user-N` its facts, for each N."""
     for user in users:
         memory.facts(f"user-{user}").add_many(texts_of(user, each))
 
@@ -50,6 +74,36 @@ def scratch(postgres: str | None = None) -> Iterator[str]:
             yield f"{postgres}{'&' if '?' in postgres else '?'}options=-csearch_path%3D{name},public"
         finally:
             admin.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+@contextmanager
+def open_store(location: str, embeddings) -> Iterator[BaseStore]:
+    """LangGraph's own store with vector search: `PostgresStore` on a URL, or `SqliteStore` in a folder."""
+    if "://" in location:
+        from langgraph.store.postgres import PostgresStore as Store
+    else:
+        from langgraph.store.sqlite import SqliteStore as Store
+
+        location = f"{location}/store.db"
+    with Store.from_conn_string(location, index={"dims": SIZE, "embed": embeddings, "fields": ["text"]}) as store:
+        store.setup()
+        yield store
+
+
+def fill_store(store: BaseStore, users: range) -> None:
+    """The same facts as `populate` gives."""
+    for user in users:
+        store.batch([PutOp((f"user-{user}",), str(n), {"text": text}) for n, text in enumerate(texts_of(user))])
+
+
+def analyse(location: str) -> None:
+    """Give Postgres the statistics that autovacuum would gather within a minute or so."""
+    if "://" in location:
+        import psycopg
+
+        with psycopg.connect(location, autocommit=True) as admin:
+            for (table,) in admin.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema"):
+                admin.execute(f"ANALYZE {table}")
 
 
 def open_mem0(folder: str, embeddings):

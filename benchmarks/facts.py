@@ -1,18 +1,32 @@
-"""The speed of `search` and `add_many`, beside Mem0 on its default local Qdrant, with a cheap embedder for both."""
+"""The speed of `search` and `add_many` on real prose, beside LangGraph's store and Mem0, with one cheap embedder.
+
+LangGraph's store is the fast peer: it searches by vector alone. Mem0 is the slow one, on its default local Qdrant, which
+searches in Python. Facts are sentences of the LoCoMo dialogues under BENCH_DATA, and queries are their questions.
+"""
 
 import argparse
 import random
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import median
 
-from benchmarks.fact_setup import fill_mem0, open_mem0, populate, scratch, sentence, texts_of
+from benchmarks.fact_setup import (
+    SIZE,
+    analyse,
+    fill_mem0,
+    fill_store,
+    open_mem0,
+    open_store,
+    populate,
+    questions,
+    scratch,
+    texts_of,
+)
 from langgraph_memory import AgentMemory
 from langgraph_memory.testing import HashEmbeddings
-
-SIZE = 384  # as the default embedder's vectors
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
@@ -28,16 +42,21 @@ def main() -> None:
     options = parser.parse_args()
     embeddings, rng = HashEmbeddings(SIZE), random.Random(0)
     with ExitStack() as stack:
-        small, large = (
-            stack.enter_context(AgentMemory(stack.enter_context(scratch(options.postgres)), embeddings=embeddings))
-            for _ in range(2)
-        )
+        locations = [stack.enter_context(scratch(options.postgres)) for _ in range(3)]
+        small, large = (stack.enter_context(AgentMemory(each, embeddings=embeddings)) for each in locations[:2])
+        store = stack.enter_context(open_store(locations[2], embeddings))
+        fill_store(store, range(100))
         client = open_mem0(stack.enter_context(tempfile.TemporaryDirectory()), embeddings)
         stack.callback(client.vector_store.client.close)
         populate(small, range(100))
         populate(large, range(options.users))
         for user in range(100):
             fill_mem0(client, embeddings, f"user-{user}", texts_of(user))
+        for location in locations:
+            analyse(location)
+
+        def stored(user: int, query: str) -> None:
+            assert len(store.search((f"user-{user}",), query=query, limit=10)) == 10
 
         def ours(memory: AgentMemory, user: int, query: str) -> None:
             hits = memory.facts(f"user-{user}").search(query, k=10)
@@ -50,27 +69,33 @@ def main() -> None:
             for text in texts:
                 client.add(text, user_id=f"user-{user}", infer=False)
 
-        times: dict[str, list[float]] = {name: [] for name in ("small", "large", "mem0", "add_many", "add", "loop")}
+        times: dict[str, list[float]] = defaultdict(list)
         for _ in range(15):
-            times["mem0"].append(timed(theirs, rng.randrange(100), sentence(rng, 5)))
+            times["mem0"].append(timed(theirs, rng.randrange(100), rng.choice(questions())))
             for _ in range(20):
-                times["small"].append(timed(ours, small, rng.randrange(100), sentence(rng, 5)))
-                times["large"].append(timed(ours, large, rng.randrange(options.users), sentence(rng, 5)))
+                times["small"].append(timed(ours, small, rng.randrange(100), rng.choice(questions())))
+                times["store"].append(timed(stored, rng.randrange(100), rng.choice(questions())))
+                times["large"].append(timed(ours, large, rng.randrange(options.users), rng.choice(questions())))
         for user in range(100, 103):
             texts = texts_of(user)
             times["add_many"].append(timed(small.facts(f"user-{user}").add_many, texts) / len(texts))
+            times["batch"].append(timed(fill_store, store, range(user, user + 1)) / len(texts))
+            times["put"] += [timed(store.put, (f"single-{user}",), str(n), {"text": texts[n]}) for n in range(20)]
             times["loop"].append(timed(loop, user, texts) / len(texts))
             times["add"] += [timed(small.facts(f"single-{user}").add, text) for text in texts[:20]]
     ms = {name: median(values) for name, values in times.items()}
-    print("| Median ms | Ours | Mem0 | Ratio |\n|---|---|---|---|")
-    for label, name, peer in (
-        ("`search`, 10,000 facts over 100 users", "small", "mem0"),
-        ("`add_many` of 100, a fact; Mem0's `add(infer=False)`", "add_many", "loop"),
-        ("`add` of one", "add", "loop"),
+    print("| Median ms | Ours | LangGraph's store | Ours / store | Mem0 | Mem0 / ours |\n|---|---|---|---|---|---|")
+    for label, *names in (
+        ("`search`, 10,000 facts over 100 users", "small", "store", "mem0"),
+        ("`add_many` of 100, a fact; `batch`; `add(infer=False)`", "add_many", "batch", "loop"),
+        ("`add` of one; `put`; `add(infer=False)`", "add", "put", "loop"),
     ):
-        print(f"| {label} | {ms[name]:.2f} | {ms[peer]:.2f} | Mem0 takes {ms[peer] / ms[name]:.1f} times as long |")
+        own, fast, slow = (ms[name] for name in names)
+        print(f"| {label} | {own:.2f} | {fast:.2f} | {own / fast:.1f} | {slow:.2f} | {slow / own:.1f} |")
     label = f"`search`, {options.users * 100:,} facts over {options.users:,} users"
-    print(f"| {label} | {ms['large']:.2f} | not run | {ms['large'] / ms['small']:.2f} times ours at 10,000 |")
+    print(
+        f"| {label} | {ms['large']:.2f} ({ms['large'] / ms['small']:.2f} times ours at 10,000) | not run | | not run | |"
+    )
 
 
 if __name__ == "__main__":

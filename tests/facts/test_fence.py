@@ -6,14 +6,17 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
+import portalocker
 import pytest
 
 from langgraph_memory.db import Database
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.indexing import indexer
 from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.index.stores import embedded
 from langgraph_memory.index.stores.embedded import EmbeddedStore
 from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.testing import HashEmbeddings
@@ -27,6 +30,17 @@ def spawn(work, *args):
     process = multiprocessing.get_context("fork").Process(target=work, args=args)
     process.start()
     return process
+
+
+@contextmanager
+def forked_earlier(work):
+    """Give a function that has a child run `work`, and returns its exit code. A fork itself lets go of the index."""
+    go = multiprocessing.get_context("fork").Event()
+    process = spawn(lambda: go.wait(60) and work())
+    try:
+        yield lambda: go.set() or exit_code(process)
+    finally:
+        process.kill()
 
 
 def exit_code(process):
@@ -182,9 +196,8 @@ def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory,
     assert memory.drain() and memory.reconcile(repair=False).ok
 
 
-def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_at):
-    facts = open_at(folder).facts("ana")
-    facts.add("likes tea")
+def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_at, monkeypatch):
+    monkeypatch.setattr(embedded, "_IDLE_SECONDS", 600)
 
     def command():
         memory = new_memory(folder)
@@ -193,14 +206,20 @@ def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_a
         assert (texts(hits), hits.degraded) == (["likes coffee"], True)
         memory.close()
 
-    assert exit_code(spawn(command)) == 0
+    with forked_earlier(command) as run:
+        facts = open_at(folder).facts("ana")
+        facts.add("likes tea")
+        assert run() == 0
     hits = facts.search("no shared words")
     assert (len(hits), hits.degraded) == (2, False)
 
 
 def test_memories_in_one_process_share_the_index_and_the_last_releases_it(folder, open_at):
     def is_free():
-        return exit_code(spawn(lambda: os._exit(new_memory(folder).facts("ana").search("tea").degraded))) == 0
+        with (Path(folder) / "index/lock").open("ab") as file, suppress(portalocker.LockException):
+            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+            return True
+        return False
 
     first, second = open_at(folder), open_at(folder)
     first.facts("ana").add("likes tea")
