@@ -27,16 +27,16 @@ dislikes, and standing instructions. It is false for events, plans and passing s
 _COMPACT_EXAMPLES = """\
 Reply with JSON alone. Three examples follow; never copy their facts.
 
-Date: 2021-03-10
+Observation Date: 2021-03-10
 user: I teach chemistry, and I broke my bike yesterday. How do I fix a chain?
 {"memory": [{"text": "User teaches chemistry", "lasting": true}, \
 {"text": "User broke their bike on 2021-03-09", "lasting": false}]}
 
-Date: 2021-03-10
+Observation Date: 2021-03-10
 user: What is the tallest mountain in Chile?
 {"memory": []}
 
-Date: 2021-03-10
+Observation Date: 2021-03-10
 earlier assistant: Is Omar your brother? He might like a chess set.
 user: Yes, the younger one
 {"memory": [{"text": "Omar is the user's younger brother", "lasting": true}]}"""
@@ -51,7 +51,7 @@ CITE = (
     '"message": 2. Never join what two user messages say in one memory.'
 )
 _LOOKS_LIKE_OURS = re.compile(
-    r"(?<=[\n\r])(?=[ \t*]{0,8}(?:(?:earlier )?(?:user|assistant|system) ?:)|#|Date:)", re.IGNORECASE
+    r"(?<=[\n\r])(?=[ \t*]{0,8}(?:(?:earlier )?(?:user|assistant|system) ?:)|#|Observation Date:)", re.IGNORECASE
 )
 
 
@@ -100,7 +100,7 @@ class Transcript:
 
     def compact_request(self, said_on: date) -> str:
         lines = (f"{role}: {text}" for role, text in (*self.earlier, *self.new))
-        return "\n".join([f"Date: {said_on.isoformat()}", *lines])
+        return "\n".join([f"Observation Date: {said_on.isoformat()}", *lines])
 
     def source_of(self, fact: str, number: int | None) -> Said | None:
         """Give the turn that a fact came from, or None if that is in doubt.
