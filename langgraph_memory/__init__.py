@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from langgraph_memory.graph.state import MemoryStateModel as MemoryStateModel
     from langgraph_memory.memory import AgentMemory as AgentMemory
     from langgraph_memory.notes import Note as Note
+    from langgraph_memory.store import JournalStore as JournalStore
 
 _MODULES = {
     "budgets": "Budget Usage",
@@ -56,6 +57,7 @@ _MODULES = {
     "graph.state": "MemoryState MemoryStateModel",
     "memory": "AgentMemory",
     "notes": "Note",
+    "store": "JournalStore",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

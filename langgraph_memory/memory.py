@@ -25,6 +25,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.parts import Parts
+from langgraph_memory.store import store_on
 from langgraph_memory.twins import twin
 
 
@@ -83,6 +84,7 @@ class AgentMemory:
                 "the disk or the database too.",
                 stacklevel=2,
             )
+        self.store = store_on(db, journal.embedder, self._parts.current_scope)
         db.on_open.append(self._parts.eraser.resume)
 
     def __repr__(self) -> str:
@@ -148,8 +150,8 @@ class AgentMemory:
         return self._parts.journal.reconcile(repair=repair)
 
     def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> int:
-        """Rebuild the vector index from the journal. `progress` is called with the facts done and their total."""
-        return self._parts.journal.reindex(progress=progress)
+        """Rebuild the vector index of the facts, then the store's. For each, `progress` gets (done, total)."""
+        return self._parts.journal.reindex(progress=progress) + self.store.reindex(progress=progress)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait for background work. False if some is still running after `timeout` seconds."""
@@ -161,6 +163,7 @@ class AgentMemory:
         self._parts.ledger.store_pending()
         if self._parts.db.is_open:
             self._parts.eraser.finish()
+        self.store.close()
         self._parts.db.close()
 
     astatus = twin(status)

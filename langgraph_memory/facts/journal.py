@@ -48,6 +48,7 @@ class Journal:
             raise InvalidInputError("invalid_option", f"extraction must be an ExtractionPolicy; got {kind}.")
         policy = extraction or ExtractionPolicy()
         backends = choose_backends(db, ledger, model=model, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
+        self.embedder = backends.embedder
         vectors = Vectors(db, backends.store, backends.embedder)
         self._services = Services(
             db, ledger, backends, vectors, Indexer(vectors), background or Background(), policy, reranker, redact
