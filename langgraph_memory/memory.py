@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from typing import Any, Self
 
 from langchain_core.embeddings import Embeddings
@@ -17,6 +18,7 @@ from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.reader import History
 from langgraph_memory.context.prompt.status import Status, status_of
 from langgraph_memory.db.database import Database, Location
+from langgraph_memory.erasure import retention
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.erasure.export import export_user
 from langgraph_memory.erasure.report import ErasureReport
@@ -139,6 +141,26 @@ class AgentMemory:
         selector = Selector.of(fact, source, thread, text, everything)
         return self._parts.eraser.erase(check_id(user, "user id"), selector, dry_run=dry_run)
 
+    def purge(
+        self,
+        *,
+        older_than: timedelta,
+        user: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> ErasureReport:
+        """Erase idle threads, the facts that rest on them alone, and expired facts and store items. Pinned facts stay.
+
+        It works in short transactions beside live traffic. If it is interrupted, call it again.
+
+        Args:
+            older_than: How long a thread must have gone without a new message or checkpoint.
+            user: Only this user's data. By default, everyone's.
+            dry_run: Change nothing, and report what would go.
+            progress: Called with the number of threads and facts looked at so far, and their total.
+        """
+        return retention.purge(self._parts.eraser, older_than, user, dry_run=dry_run, progress=progress)
+
     def export(self, user: str) -> Iterator[str]:
         """All that is held on a user, as lines of JSON: `file.writelines(memory.export(user))`."""
         return export_user(self._parts.db, self._parts.ledger, self.checkpointer.serde, check_id(user, "user id"))
@@ -169,6 +191,7 @@ class AgentMemory:
     astatus = twin(status)
     arequest_stop = twin(request_stop)
     aerase = twin(erase)
+    apurge = twin(purge)
     ausage = twin(usage)
     areconcile = twin(reconcile)
     areindex = twin(reindex)

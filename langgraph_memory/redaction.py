@@ -240,12 +240,27 @@ def descend(value: Any, change: Callable[[Any], Any]) -> Any:
 
         texts = value.tolist()
         return value if (clean := change(texts)) is texts else np.array(clean)
+    if getattr(getattr(value, "dtype", None), "kind", None) == "V" and value.nbytes:
+        return _without_records(value, change)
     changed = {name: new for name, old in _attributes(value).items() if (new := change(old)) is not old}
     if changed:
         value = copy.copy(value)
         for name, new in changed.items():
             object.__setattr__(value, name, new)
     return value
+
+
+def _without_records(array: Any, change: Callable[[Any], Any]) -> Any:
+    """Zero each record of a NumPy record array that `change` would alter. LangGraph stores no names of fields."""
+    import numpy as np
+
+    def kept(record: bytes) -> bytes:
+        forms = (record, record.replace(b"\0", b""))  # NumPy pads each character of a `str` to four bytes
+        return record if all(change(form) is form for form in forms) else bytes(len(record))
+
+    old, size = array.tobytes(), array.itemsize
+    new = b"".join(kept(old[at : at + size]) for at in range(0, len(old), size))
+    return array if new == old else np.frombuffer(new, array.dtype).reshape(array.shape)
 
 
 def _as_text(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -236,6 +236,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
                 self._readers.hold(thread, checkpoint, partial(self._db.write, write))
                 return
             thread = threads.admit(tx, thread, named_user(config))
+            if any(channel == "__resume__" for channel, _ in writes):
+                threads.touch(tx, thread)
             erased = threads.redaction(tx, thread)
             vault = open_vault(thread)
             nodes = vault.store([codec.split(erased.on_write(value)) for _, value in writes] if erased else given)
