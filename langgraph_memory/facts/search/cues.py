@@ -1,0 +1,145 @@
+"""The words and forms that tell what a sentence does. They are matched against its words, lower-cased and unaccented.
+
+Most are grammar: person, tense, habit and mood. English is covered best. Other languages have their greetings, their
+first person, and their words for "always", for a change and for health.
+"""
+
+import re
+
+from langgraph_memory.db.keywords import words
+
+
+def plain(text: str) -> str:
+    """Give the form that cues are matched against. "I'm Zoë" becomes "i m zoe"."""
+    return " ".join(words(text))
+
+
+def _any(phrases: str, before: str = r"\b", after: str = r"\b") -> re.Pattern[str]:
+    """Match any of these patterns. Whitespace separates them, and an underscore stands for a space within one."""
+    return re.compile(f"{before}(?:{'|'.join(phrases.split()).replace('_', ' ')}){after}")
+
+
+PLEASANTRIES = frozenset(
+    words(
+        """hi hello hey hiya howdy yo greetings good morning afternoon evening night bye goodbye cya see later soon
+        take care thanks thank thx ty cheers appreciate appreciated much many lot ok okay k kk alright right sure yes
+        yeah yep yup no nope nah lol haha hahaha hehe hmm hm oh ah aha wow oops great cool nice awesome perfect fine
+        excellent amazing wonderful lovely brilliant fantastic interesting helpful help useful sounds looks makes sense
+        got get understood understand noted done again please sorry welcome well really anyway never mind worries
+        problem now today day go going ahead continue try works worked idea ideas point tips advice suggestions info
+        exactly indeed absolutely definitely else nothing everything anyone one everyone friend mate know think guess
+        hola buenas buenos dias tardes noches gracias muchas vale adios hasta luego si claro perfecto genial bien muy
+        bonjour salut bonsoir merci beaucoup oui non accord au revoir parfait super ca va tres
+        hallo guten tag morgen abend danke vielen dank schon ja nein tschuss alles klar gut prima bitte
+        ciao buongiorno buonasera grazie mille bene perfetto ola oi bom boa dia tarde noite obrigado obrigada muito sim
+        tchau tudo bem hoi bedankt dankjewel doei hej tack takk czesc dziekuje dzieki merhaba tesekkurler tamam
+        привет здравствуйте спасибо большое да нет хорошо ладно пока ок مرحبا شكرا نعم नमस्ते धन्यवाद
+        你好 您好 谢谢你 谢谢 好的 再见 是的 嗯 哈哈 こんにちは おはようございます ありがとうございます はい
+        いいえ さようなら 안녕하세요 감사합니다 고마워요 네 สวัสดี ขอบคุณ"""
+    )
+)
+THANKS = _any("thanks thank_you i_(really_)?appreciate i_hope good_(point|idea) great_(point|idea)", "^")
+OPENER = re.compile(
+    r"^(?:(?:hi|hello|hey|ok|okay|yes|yeah|no(?= i\b)|oh|well|so|and|but|also|then|now|just|please|pls|kindly|great|"
+    r"thanks|actually|anyway|btw|by the way|fyi|(?:remember|note|keep in mind|bear in mind|don t forget)(?: that)?) )+"
+)
+ENGLISH = _any("the i my you is are to of and for this that it with what please on in your about")
+
+_AUXILIARY = "am|is|are|was|were|do|does|did|can|could|will|would|should|shall|may|might|have|has"
+_SUBJECT = "i|you|we|they|he|she|it|there|this|that|these|those|the|my|your|a|an|any"
+QUESTION = re.compile(
+    rf"^(?:(?:{_AUXILIARY}) (?:{_SUBJECT})\b|(?:what|how|why|which|who)\b(?! (?:i|we) )|"
+    rf"(?:where|when) (?:{_AUXILIARY}|s)\b|any (?:ideas|tips|advice|suggestions)\b)"
+)
+QUESTION_MARK = re.compile(r"[?？؟][\W_]*$|^\W*¿|(?:[吗呢]|ですか|ますか)[\W_]*$")
+TRAILING_QUESTION = re.compile(
+    rf"(?:[,;:]| [-–—])\s+(?=(?:(?:so|but|and) )?(?:(?:{_AUXILIARY}) (?:{_SUBJECT})|what|how|any)\b|¿)", re.IGNORECASE
+)
+COMMAND = _any(
+    """add analy[sz]e answer ask assume avoid book build calculate call cancel change check compare continue convert
+    create debug define delete describe design do don_t draft draw edit elaborate ensure expand explain find fix forget
+    format generate give go help ignore implement improve include keep let list look make open plan prepare pretend
+    provide put read recommend refactor remind remove rename rephrase reply respond review rewrite run search send set
+    shorten show skip solve speak start stick stop suggest summari[sz]e take talk teach tell translate treat try update
+    use write always never""",
+    "^",
+)
+VERB_AND_OBJECT = re.compile(r"^(?!\w+(?:ing|ed|s|ly|day)\b)\w{3,} (?:me|us|the|this|these|it|an?) ")
+WISH = _any(
+    r"""looking_(for|to) wondering curious (need|want|like|love)_(some_|a_little_|your_)?(help|advice|ideas|tips)
+    (d|would)_(like|love) i_(want|need)_(to|you|a|an|some) (can|could)_you""",
+)
+POINTS_BACK = _any("that this these those it they here both", "^")
+POINTS = _any("this these those following above below it that_one")
+
+SELF = _any(
+    """i my me mine myself we our us ich mein\\w* mir mich wir je j mon mes moi nous yo mi mis soy tengo estoy vivo
+    sono ho mio mia eu meu minha sou tenho ik mijn jag jestem mam я меня мне мо[ияюе] 我 私 僕 저 제 나 انا أنا मैं मुझे"""
+)
+DISCLOSES = re.compile(
+    rf"(?<!\bdo )(?<!\bcan )(?<!\bshould )(?<!\bcould )(?<!\bdid )(?<!\bwould )(?<!\bwill )(?<!\bam )(?<!\bhave )"
+    rf"\b(?:i|we) (?!can\b|could|should|might|need|want)\w|\bmy (?:\w+ ){{1,3}}(?:{_AUXILIARY})\b|\bas an? \w+"
+)
+STANDING = _any(
+    """always never whenever from_now_on from_here_on going_forward in_(the_)?future every_time each_time by_default
+    any_time at_all_times when_(i|you|we) if_i_ask (all|every|any)_(of_)?(your_|my_)?(answer|repl|respons|code)\\w*
+    siempre nunca a_partir_de toujours jamais desormais dorenavant immer nie niemals ab_jetzt ab_sofort sempre altijd
+    nooit alltid zawsze nigdy всегда никогда 总是 以后 永远 始终 一直 常に 今後 いつ 항상 앞으"""
+)
+MANNER = _any(
+    """answers? repl(y|ies) respon(d|ses?) call_me address_me speak talk_to_me tone concise brief terse verbose short
+    bullets? emojis? jargon markdown metric units celsius spelling language formal informal explanations apologi\\w+"""
+)
+FORBIDS = _any("don_t do_not stop avoid no", "^")
+SAFETY = _any(
+    r"""\w*allerg\w* \w*alerg\w* \w*intoleran\w* anaphyla\w* epipen co?eliac \w*diabet\w* asthma\w* epilep\w* pregnan\w*
+    medications? diagnos(ed|is)_with disorder disability disabled wheelchair chronic surgery injur\w+ blood_pressure
+    arthritis migraines? deaf blind dyslexi\w+ adhd autis\w+ sober \w*phobi\w+ vegan\w* veg[ae]tari\w+ halal kosher
+    gluten\w* la[ck]tos\w* schwanger enceinte embarazada gravida аллерг\w* диабет\w* 过敏 過敏 糖尿 素食 アレ 알레 حساسية"""
+)
+IDENTITY = _any(
+    r"""my_name i_m_called i_(live|work|study|teach|speak|own|grew_up|was_born) i_(m|am)_(an?|from|based|married|\d+)
+    (i|we)_(ve_|have_|just_|recently_)*(moved|relocated) years_old my_(home_)?(address|birthday|job|pronouns|timezone)
+    my_(wife|husband|partner|son|daughter|kids?|children|dog|cat)_(is|are|has|have|s) we_live me_llamo vivo_en trabajo
+    je_m_appelle j_habite je_travaille ich_(heisse|wohne|arbeite|lebe) mi_chiamo abito moro meu_nome зовут живу 我叫 我住"""
+)
+ATTITUDE = _any(
+    r"""prefer\w* favou?rite (dis)?likes? loves? hates? enjoys? detest loathe avoid refuse aversion averse fan_of rather
+    (can_t|cannot|can_not|don_t|do_not|won_t|will_not|never|only)_\w+ not_(interested|into|comfortable|keen) afraid
+    prefiero gusta\w* odio aime deteste mag hasse bevorzuge lieber gosto люблю 喜欢 讨厌 好き 嫌い 좋아"""
+)
+HABIT = _any(
+    r"""always never usually normally typically generally often rarely seldom tend_to daily weekly strict\w*
+    every_\w+ (mon|tues|wednes|thurs|fri|satur|sun|week)days weekends for_\w+_years since"""
+)
+STATE = re.compile(
+    r"\b(?:i|we) (?:(?:\w+ly|also|still) )?(?!ll\b|d\b|will|would|was|were|had|just|think|guess|hope|ve been|\w+ed\b)"
+    r"(?:(?:m|am|re|are) (?!(?:\w+ )?\w+ing\b)|(?!m\b|am\b|re\b|are\b))\w|^(?:my|our) (?:\w+ ){1,3}(?:is|are|has|have)\b"
+)
+PASSING = _any(
+    r"""today tonight yesterday tomorrow right_now at_the_moment this_(morning|afternoon|evening|week|weekend|time)
+    (last|next)_\w+ ago recently just i_ll going_to (thinking|planning|considering|trying|hoping|getting|wondering)
+    maybe not_sure excited error hoy ayer manana heute gestern aujourd hier demain oggi hoje сегодня 今天 昨天 今日"""
+)
+CHANGE = _any(
+    r"""actually now no_longer any_?more instead moved relocated switch(ed|ing) changed? updated? correction i_meant
+    turns_out used_to these_days new quit stopped gave_up left scratch_that ahora ya_no mude\w* maintenant demenage
+    desormais jetzt nicht_mehr umgezogen inzwischen adesso agora теперь переехал\w* 现在 搬到 搬家 不再 引っ 이제"""
+)
+SUBJECTS = [
+    _any(r"live[sd]? living address moved relocated based_in vivo mude\w* wohne umgezogen habite demenage 我住 搬到 搬家"),
+    _any(r"work(s|ed|ing)?_(at|for|as) job employer quit hired joined trabajo arbeite travaille"),
+    _any(r"my_name call_me i_m_called i_go_by me_llamo heisse appelle"),
+    _any(r"vegan vegetarian pescatarian meat"),
+    _any(r"(answer|reply|respond|speak|write)\w*_(\w+_){0,3}in_\w+(ish|ch|an|ese)"),
+]
+"""Things of which a person has one at a time, and whose change is often told in quite other words."""
+
+LOOKS_BACK = _any(
+    r"""(did|have|had|was|were)_(i|we|you) (i|we|you)_(\w+_)?(asked|said|told|mentioned|discussed|talked|spoke|gave|wrote)
+    (i|we|you)_(\w+_)?(recommended|suggested|provided|made|created|shared|listed) remind_me remember recall earlier
+    previous\w* last_(time|week|month) the_other_day our_(\w+_)?(chat|conversation|discussion)s? so_far
+    dijiste pregunte recuerdas gesagt gefragt erinner\w+ rappelle\w* 上次 之前 前回"""
+)
+LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
+CONTINUES = _any("and but or also what_about how_about y et und e а", "^")

@@ -1,0 +1,154 @@
+"""Dividing a text into spans, and telling what each does. Nothing here does I/O or needs a model."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from langgraph_memory.db.keywords import STOP_WORDS
+from langgraph_memory.facts.search import cues
+
+LASTING = 40  # the weight from which a statement counts as lasting
+VITAL = 80  # the weight of standing instructions, and of statements on health and safety
+LONGEST = 400  # characters in a span
+_PASTED = 1_000  # in a turn longer than this, a sentence that is not about the user is taken for pasted material
+_BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|\s*\n\s*")
+_UNFINISHED = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Nr|vs|approx|e\.g|i\.e|[A-Z])|^\W*\d+)\.$")
+_FENCED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|#|//|<)")
+
+
+class Kind(IntEnum):
+    """What a span does. The numbers are stored."""
+
+    SMALL_TALK = 0
+    ASKS = 1  # a bare question, or a one-off command
+    TELLS = 2  # worth finding, but no part of a profile: pasted material, or a request that gives something away
+    STATES = 3
+
+
+class Span(NamedTuple):
+    """Characters [start, stop) of a text. `weight` says how lasting it is, from 0 to 100."""
+
+    start: int
+    stop: int
+    kind: Kind
+    weight: int = 0
+    changes: bool = False  # it says that something is no longer as it was
+
+
+def sentences(text: str) -> Iterator[tuple[int, int]]:
+    """Give the bounds of each sentence or line. One that is too long for a span is cut between words."""
+    start = 0
+    for gap in [*_BREAK.finditer(text), None]:
+        stop = gap.start() + len(gap[0].rstrip()) if gap else len(text.rstrip())
+        if gap and "\n" not in gap[0] and _UNFINISHED.search(text[max(start, stop - 12) : stop]):
+            continue
+        while stop - start > LONGEST:
+            space = text.rfind(" ", start + LONGEST // 2, start + LONGEST)
+            yield start, (cut := space if space > 0 else start + LONGEST)
+            start = cut + (space > 0)
+        if text[start:stop].strip():
+            yield start, stop
+        start = gap.end() if gap else stop
+
+
+def is_small_talk(text: str) -> bool:
+    said = cues.plain(text)
+    found = [word for word in said.split() if word[0].isalnum() and word not in STOP_WORDS]
+    if all(word in cues.PLEASANTRIES for word in found):
+        return not (cues.SELF.search(said) and cues.QUESTION_MARK.search(text))  # "Who am I?" is a real question
+    thanks = cues.THANKS.match(said)
+    return bool(thanks and len(found) < 6 and "," not in text and not cues.SELF.search(said, thanks.end()))
+
+
+def divide(text: str) -> list[Span]:
+    """Give at least one span. Each statement is its own, and other sentences of one kind are joined."""
+    quoted = [match.span() for match in _FENCED.finditer(text)]
+    spans: list[Span] = []
+    for start, stop in _clauses(text):
+        sentence = text[start:stop]
+        if any(begin <= start < end for begin, end in quoted) or _CODE.search(sentence):
+            span = Span(start, stop, Kind.TELLS)
+        else:
+            span = Span(start, stop, *_judge(sentence, len(text) > _PASTED))
+        if span.kind in (Kind.ASKS, Kind.TELLS) and (colon := _hands_over(sentence)):
+            quoted.append((start + colon, len(text)))
+        last = spans[-1] if spans else None
+        if last and last.kind == span.kind != Kind.STATES and stop - last.start <= LONGEST:
+            spans[-1] = last._replace(stop=stop)
+        else:
+            spans.append(span)
+    return spans or [Span(0, len(text), Kind.SMALL_TALK)]
+
+
+def weigh(text: str) -> int:
+    """Say how lasting a statement is, by its form alone."""
+    said = cues.plain(text)
+    own, passing = bool(cues.SELF.search(said)), bool(cues.PASSING.search(said))
+    if cues.SAFETY.search(said):
+        return 55 if passing or (cues.ENGLISH.search(said) and not own) else 90
+    if not cues.ENGLISH.search(said):  # without its grammar, a statement gets the benefit of the doubt
+        return VITAL if cues.STANDING.search(said) else 70 if cues.IDENTITY.search(said) else 45 - 20 * passing
+    weight = 15 + 10 * own + 15 * bool(cues.STATE.search(said)) - 20 * passing
+    signs = (cues.IDENTITY, 35), (cues.ATTITUDE, 20 if own else 10), (cues.HABIT, 15), (cues.MANNER, 5)
+    return max(0, min(weight + sum(points for cue, points in signs if cue.search(said)), VITAL - 5))
+
+
+def _clauses(text: str) -> Iterator[tuple[int, int]]:
+    """Give the sentences, but part a statement from a question that follows it: "I'm vegan, is that a problem?"."""
+    for start, stop in sentences(text):
+        joint = cues.TRAILING_QUESTION.search(text, start, stop) if text[stop - 1] == "?" else None
+        head = cues.OPENER.sub("", cues.plain(text[start : joint.start()])) if joint else ""
+        if joint and head.count(" ") and cues.SELF.match(head):
+            yield start, joint.start()
+            start = joint.end()
+        yield start, stop
+
+
+def _hands_over(sentence: str) -> int:
+    """Find the colon after which a command's material begins, as in "Translate this: I am a doctor". 0 if none."""
+    head, colon, _ = sentence.partition(":")
+    said = cues.OPENER.sub("", cues.plain(head))
+    is_request = cues.COMMAND.match(said) or cues.QUESTION.match(said)
+    return len(head) if colon and is_request and not head[-1:].isdigit() and "remember" not in said else 0
+
+
+def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
+    if is_small_talk(sentence):
+        return Kind.SMALL_TALK, 0, False
+    whole = cues.plain(sentence)
+    said, changes = cues.OPENER.sub("", whole), bool(cues.CHANGE.search(whole))
+    english = bool(cues.ENGLISH.search(whole)) or said.count(" ") < 3
+    asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
+    orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said))) and (english or said.isascii())
+    if _instructs(said, asks, orders) and not _hands_over(sentence):
+        return Kind.STATES, VITAL + 5, changes
+    weight, discloses = weigh(sentence), bool(cues.DISCLOSES.search(said))
+    if asks or orders or cues.WISH.search(said):
+        if discloses and weight >= 70 and not _hands_over(sentence):
+            return Kind.STATES, weight, changes
+        is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
+        return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes
+    if not cues.SELF.search(said) and (in_long_turn or cues.POINTS_BACK.match(said)) and not changes:
+        return Kind.TELLS, 0, changes
+    return Kind.STATES, max(weight, 70 if "remember" in whole.removesuffix(said) else 0), changes
+
+
+def _is_imperative(said: str) -> bool:
+    first = said.partition(" ")[0]
+    return first not in STOP_WORDS and bool(cues.VERB_AND_OBJECT.match(said)) and not cues.STATE.search(said)
+
+
+def _instructs(said: str, asks: bool, orders: bool) -> bool:
+    """Say whether a sentence tells the assistant how to behave from now on."""
+    standing, manner = cues.STANDING.search(said), cues.MANNER.search(said)
+    to_you = said.startswith(("can you", "could you", "would you", "you ")) or " you to " in said
+    if asks:
+        return bool(to_you and standing and not standing[0].startswith(("when ", "if ")))
+    if standing and (orders or to_you or standing.start() == 0):
+        is_story = standing[0] in ("when i", "when we", "whenever", "every time") and said.count(" i ") > 1
+        return not is_story and (standing[0] not in ("when i", "when we") or bool(re.search(r"\bask|\byou|please", said)))
+    forbids = bool(cues.FORBIDS.match(said)) and said.count(" ") > 1
+    is_general = not cues.POINTS.search(said) and not re.search(r"\ban? ", said) and said.count(" ") < 16
+    return is_general and bool(((orders or to_you or forbids) and manner) or (forbids and orders))
