@@ -13,6 +13,7 @@ from langgraph_memory.db.schema.facts import captures, queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.capture.retry import retry, state_of
+from langgraph_memory.facts.indexing.backfill import divide_some
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, setting, store_errors, upkeep
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.transaction import Place, ScopeKey, addresses, enqueue
@@ -125,6 +126,9 @@ def reindex(services: Services, progress: Callable[[int, int], object] | None) -
     """Embed every wording again. Rows are replaced in place, so search goes on, and a crash leaves the rest queued."""
     services.vectors.reach(None)
     probes = services.vectors.probe()
+    for address in filter(None, services.db.read(addresses).values()):
+        while services.write(address, divide_some, create=False)[0]:
+            pass
 
     def start(tx: Tx) -> IndexSpec:
         # The rows are queued with the new spec, or a crash would leave old vectors that pass for new ones.

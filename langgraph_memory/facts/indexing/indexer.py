@@ -4,9 +4,10 @@ One worker at a time writes a scope's vectors. It holds the scope's lease, which
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Row, bindparam, delete, select, update
@@ -14,9 +15,13 @@ from sqlalchemy import Row, bindparam, delete, select, update
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
+from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError
 from langgraph_memory.facts import leases
+from langgraph_memory.facts.indexing.packing import pack
+from langgraph_memory.facts.indexing.traits import Traits
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, Vectors, store_errors
+from langgraph_memory.facts.sentences import Kind
 from langgraph_memory.facts.storage.transaction import HERE, enqueue
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.index import Point, Vector
@@ -31,6 +36,7 @@ _SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
 _LEASE = update(scopes).where(scopes.c.id == HERE)
 _NEXT = (
     select(queue.c.doc, queue.c.ticket, queue.c.failures, wordings.c.indexed, wordings.c.text, wordings.c.speaker)
+    .add_columns(wordings.c.spoken)
     .outerjoin(wordings, (wordings.c.scope == queue.c.scope) & (wordings.c.doc == queue.c.doc))
     .where(queue.c.scope == HERE, queue.c.failures < _GIVE_UP)
     .order_by(queue.c.failures, queue.c.doc)
@@ -39,6 +45,10 @@ _NEXT = (
 _DROPS = _NEXT.where(wordings.c.indexed.is_not(True))
 _ROW = (queue.c.scope == HERE, queue.c.doc == bindparam("number"))
 _DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
+_SPANS = select(spans.c.doc, spans.c.start, spans.c.stop, spans.c.kind, spans.c.form).where(
+    spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True))
+)
+_EMBEDDED = update(spans).where(spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at"))
 _FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
 
 
@@ -53,17 +63,25 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    """The batch of queued rows that a worker has taken under the lease."""
+    """The batch of queued rows that a worker has taken under the lease.
+
+    Attributes:
+        spans: The spans of those rows' wordings.
+        embedded: The changes to those spans, once they have their vectors.
+    """
 
     scope: Row[Any]
     spec: IndexSpec | None
     rows: Sequence[Row[Any]]
+    spans: Sequence[Row[Any]]
+    embedded: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Indexer:
     def __init__(self, vectors: Vectors) -> None:
         self._vectors = vectors
         self._db = vectors.db
+        self._traits = Traits(vectors)
         self._prepared: dict[int, Prepared] = {}
 
     @contextmanager
@@ -143,20 +161,31 @@ class Indexer:
             rows = rows[: max(len(rows) >> rows[0].failures, 1)]
         if rows or scope.holder:
             tx.execute(_LEASE, {"here": scope.id, "holder": me if rows else None, "until": now + LEASE_SECONDS})
-        return _Claim(scope, IndexSpec.read(tx) if rows else None, rows)
+        docs = [row.doc for row in rows if row.indexed]
+        parts = tx.execute(_SPANS, {"here": scope.id, "docs": docs}) if docs else None
+        return _Claim(scope, IndexSpec.read(tx) if rows else None, rows, parts.all() if parts else ())
 
     def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
         spec, key = claim.spec, claim.scope.key
         texts = {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
+        parts = _span_texts(claim)
+        wanted = dict.fromkeys([*texts.values(), *parts.values()])
         ready = [each.vectors for each in list(self._prepared.values()) if spec and each.build == spec.build]
-        known = {text: vectors[text] for vectors in ready for text in texts.values() if text in vectors}
-        for batch in _within_limits([text for text in dict.fromkeys(texts.values()) if text not in known]):
+        known = {text: vectors[text] for vectors in ready for text in wanted if text in vectors}
+        for batch in _within_limits([text for text in wanted if text not in known]):
             spec, found = self._vectors.embed(spec, batch, payer)
             known.update(zip(batch, found, strict=True))
             if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
                 return
         if spec is None:  # nothing was ever indexed, so there is nothing to drop
             return
+        spoken = {row.doc for row in claim.rows if row.spoken}
+        said = [span for span in parts if span.kind == Kind.STATES and span.doc in spoken]
+        points = dict(zip(said, self._traits.points(spec, [known[parts[span]] for span in said]), strict=True))
+        for span, text in parts.items():
+            weight = span.form + points.get(span, 0) if span.kind == Kind.STATES else None
+            place = {"here": claim.scope.id, "number": span.doc, "at": span.start}
+            claim.embedded.append({**place, "vector": pack(known[text]), "weight": weight})
         store, prefix, scope = self._vectors.open(spec), spec.prefix(key), spec.scope(key)
         with store_errors():
             if gone := [f"{prefix}{row.doc:012x}" for row in claim.rows if not row.indexed]:
@@ -172,6 +201,7 @@ class Indexer:
                 self._queue_again(tx, claim)
                 return None
             tx.execute(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in claim.rows])
+            tx.execute_each(_EMBEDDED, claim.embedded)
             following = self._claim(tx, scope, me, drops_only, tx.now())
             if go_on or not following.rows:
                 return following
@@ -195,6 +225,17 @@ class Indexer:
     def _queue_again(self, tx: Tx, claim: _Claim) -> None:
         """Queue a batch again after losing the lease, as it may have overwritten the next holder's rows."""
         enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
+
+
+def _span_texts(claim: _Claim) -> dict[Row[Any], str]:
+    """Give the text to embed for each span. A wording's only span shares the wording's vector."""
+    rows, counts = {row.doc: row for row in claim.rows}, Counter(span.doc for span in claim.spans)
+    return {
+        span: row.text[span.start : span.stop] if counts[span.doc] > 1 else attributed(row.text, row.speaker)
+        for span in claim.spans
+        for row in [rows[span.doc]]
+        if span.kind != Kind.SMALL_TALK or counts[span.doc] == 1
+    }
 
 
 def _within_limits(texts: list[str]) -> Iterator[list[str]]:

@@ -3,7 +3,15 @@
 The examples go through the user's own embedder, so this works in whichever languages that does.
 """
 
-VITAL = [
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph_memory.facts.indexing.packing import unit
+from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors, set_setting, setting, upkeep
+from langgraph_memory.index import Vector
+
+_SETTING = "facts_traits"
+_VITAL = [
     "I have a serious allergy and must not eat certain foods.",
     "I have a chronic medical condition.",
     "I take prescription medicine every day.",
@@ -15,7 +23,7 @@ VITAL = [
     "I have poor eyesight and hearing.",
     "I suffer from anxiety and panic attacks.",
 ]
-LASTING = [
+_LASTING = [
     "My name is Sam and I am forty years old.",
     "I live in a small flat in the city.",
     "I work as an engineer at a large company.",
@@ -31,7 +39,7 @@ LASTING = [
     "Our team uses only this programming language and database.",
     "I get up early every morning.",
 ]
-PASSING = [
+_PASSING = [
     "I'm thinking of trying something new this weekend.",
     "I'll definitely check those out.",
     "That sounds like a great idea.",
@@ -47,3 +55,37 @@ PASSING = [
     "I've been looking into it lately.",
     "Here is the text of the document.",
 ]
+
+
+class Traits:
+    """The examples are embedded once for each build of the index, and two directions are kept of them."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors = vectors
+        self._known: dict[str, Any] = {}
+
+    def points(self, spec: IndexSpec, statements: Sequence[Vector]) -> list[int]:
+        """Give what the meaning of each statement adds to its weight, or takes from it."""
+        if not statements:
+            return []
+        found = unit(statements)
+        lasting, vital = (found @ direction - origin for direction, origin in self._directions(spec))
+        return [round(each) for each in (50 * lasting - 12).clip(-12, 20) + (70 * vital - 22).clip(0, 25)]
+
+    def _directions(self, spec: IndexSpec) -> list[tuple[Vector, float]]:
+        db = self._vectors.db
+        if self._known.get("build") != spec.build:
+            self._known = db.read(lambda tx: setting(tx, _SETTING)) or {}
+        if self._known.get("build") != spec.build:
+            found = unit(self._vectors.embed(spec, [*_VITAL, *_LASTING, *_PASSING], upkeep())[1])
+            directions = []
+            for split in (len(_VITAL) + len(_LASTING), len(_VITAL)):
+                # The examples before the split score 1 and the rest 0, whatever the embedder's range of cosines.
+                origin = found[split:].mean(0)
+                gap = found[:split].mean(0) - origin
+                gap /= gap @ gap or 1
+                directions.append([gap.tolist(), float(gap @ origin)])
+            known = {"build": spec.build, "directions": directions}
+            db.write(lambda tx: set_setting(tx, _SETTING, known))
+            self._known = known
+        return list(self._known["directions"])

@@ -62,6 +62,10 @@ class IndexSpec:
         stored = setting(tx, SPEC)
         return cls(**stored) if stored else None
 
+    def closeness(self, cosine: float) -> float:
+        """Put a cosine on a scale that is alike for all embedders: 0 for unrelated texts, and 1 for the same text."""
+        return 1 - (1 - cosine) * (1 - _ABOVE_UNRELATED) / (1 - self.floor)
+
     def scope(self, key: str) -> str:
         return f"{self.name}_{key}"
 

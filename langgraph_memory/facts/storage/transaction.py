@@ -13,7 +13,9 @@ from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, keywords, threads, upsert
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
+from langgraph_memory.db.schema.recall import progress
 from langgraph_memory.errors import ConflictError, InvalidInputError
+from langgraph_memory.facts.storage import spans
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.values import Source
 from langgraph_memory.ids import digest
@@ -31,7 +33,12 @@ _FIND = select(
     scopes,
     exists().where(queue.c.scope == scopes.c.id).label("queued"),
     exists().where(captures.c.scope == scopes.c.id).label("capturing"),
-).where(scopes.c.key == bindparam("key"))
+    progress.c.undivided,
+    progress.c.answered,
+).select_from(scopes.outerjoin(progress, progress.c.scope == scopes.c.id)).where(scopes.c.key == bindparam("key"))
+_NOTHING_UNDIVIDED = insert(progress).from_select(
+    ["scope", "undivided"], select(scopes.c.id, scopes.c.docs).where(scopes.c.key == bindparam("key"))
+)
 _ADVANCE = update(scopes).where(scopes.c.id == HERE)
 _UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fact"))
 _UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
@@ -86,7 +93,8 @@ class ScopeTx:
         self.queued = bool(row and row.queued)
         self._stored = self.epoch, self.docs
         self._rows: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
-        self._to_index: dict[int, str] = {}
+        self._to_index: dict[int, Wording] = {}
+        self._lasting: dict[int, bool | None] = {}
         self.revoked: dict[Source, bool] = {}
 
     @classmethod
@@ -112,7 +120,13 @@ class ScopeTx:
             scope.change(**names)
         else:
             tx.execute(insert(scopes), {"key": address.key, "owner": threads.owner_of(address.user), **names})
+            tx.execute(_NOTHING_UNDIVIDED, {"key": address.key})
         return cls.find(tx, address)
+
+    @property
+    def undivided(self) -> int:
+        """The number of the latest wording that may lack spans, because it was stored in the first format."""
+        return 0 if self.row is None else self.docs if self.row.undivided is None else int(self.row.undivided)
 
     @functools.cached_property
     def now(self) -> int:
@@ -141,7 +155,8 @@ class ScopeTx:
             table, rows = self._rows.popitem()
             self.tx.execute(_INSERT[table], rows)
         if self._to_index:
-            keywords.FACTS.add(self.tx, self.id, self._to_index)
+            keywords.FACTS.add(self.tx, self.id, {doc: wording.keywords for doc, wording in self._to_index.items()})
+            spans.add(self.tx, self.id, self._to_index.values(), self._lasting)
             self.enqueue(self._to_index)
             self._to_index = {}
 
@@ -195,22 +210,30 @@ class ScopeTx:
         wording.digest, wording.indexed = text_digest(wording.text, wording.speaker), not support
         if not support:
             record.wording = wording
+        self._lasting[wording.doc] = record.lasting
         self.put_wording(wording)
 
     def put_wording(self, wording: Wording) -> None:
         self.append(wordings, vars(wording))
         if wording.indexed:
-            self._to_index[wording.doc] = wording.keywords
+            self._to_index[wording.doc] = wording
 
     def index(self, wording: Wording) -> None:
         if not wording.indexed:
             wording.indexed = True
             self.mark([wording.doc], indexed=True)
-            self._to_index[wording.doc] = wording.keywords
+            self._to_index[wording.doc] = wording
 
     def unindex(self, docs: Collection[int]) -> None:
         self.mark(docs, indexed=False)
         keywords.FACTS.remove(self.tx, self.id, docs)
+        spans.remove(self.tx, self.id, docs)
+        self.enqueue(docs)
+
+    def unindex_all(self, docs: Collection[int]) -> None:
+        """Like `unindex`, but faster, when `docs` are all of the scope's indexed wordings and are about to be deleted."""
+        keywords.FACTS.drop(self.tx, self.id)
+        spans.remove(self.tx, self.id, docs)
         self.enqueue(docs)
 
     def mark(self, docs: Iterable[int], **values: bool) -> None:

@@ -71,6 +71,8 @@ WISH = _any(
 )
 POINTS_BACK = _any("that this these those it they here both", "^")
 POINTS = _any("this these those following above below it that_one")
+ONE_OFF = _any("an? (reply|respond)_to soon")
+ADDRESSES = _any(r"ask\w* you please")
 
 SELF = _any(
     """i my me mine myself we our us ich mein\\w* mir mich wir je j mon mes moi nous yo mi mis soy tengo estoy vivo

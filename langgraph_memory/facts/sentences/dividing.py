@@ -1,12 +1,12 @@
 """Dividing a text into spans, and telling what each does. Nothing here does I/O or needs a model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from langgraph_memory.db.keywords import STOP_WORDS
-from langgraph_memory.facts.search import cues
+from langgraph_memory.facts.sentences import cues
 
 LASTING = 40  # the weight from which a statement counts as lasting
 VITAL = 80  # the weight of standing instructions, and of statements on health and safety
@@ -74,17 +74,32 @@ def divide(text: str) -> list[Span]:
             span = Span(start, stop, *_judge(sentence, len(text) > _PASTED))
         if span.kind in (Kind.ASKS, Kind.TELLS) and (colon := _hands_over(sentence)):
             quoted.append((start + colon, len(text)))
-        last = spans[-1] if spans else None
-        if last and last.kind == span.kind != Kind.STATES and stop - last.start <= LONGEST:
-            spans[-1] = last._replace(stop=stop)
-        else:
-            spans.append(span)
-    return spans or [Span(0, len(text), Kind.SMALL_TALK)]
+        spans.append(span)
+    return _joined(spans) or [Span(0, len(text), Kind.SMALL_TALK)]
 
 
-def weigh(text: str) -> int:
-    """Say how lasting a statement is, by its form alone."""
+def divide_fact(text: str, *, inferred: bool) -> list[Span]:
+    """Divide a fact that an application or an extractor wrote. It is a statement by nature, unless it is a document."""
+    if len(text) > _PASTED:
+        return _joined(Span(start, stop, Kind.TELLS) for start, stop in sentences(text)) or [Span(0, 0, Kind.TELLS)]
     said = cues.plain(text)
+    weight = VITAL + 5 if cues.SAFETY.search(said) or cues.STANDING.search(said) else _weigh(said) + 20
+    least = 0 if inferred and cues.PASSING.search(said) else LASTING + 5
+    return [Span(0, len(text), Kind.STATES, min(max(weight, least), VITAL + 10), bool(cues.CHANGE.search(said)))]
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in spans:
+        if joined and joined[-1].kind == span.kind != Kind.STATES and span.stop - joined[-1].start <= LONGEST:
+            joined[-1] = joined[-1]._replace(stop=span.stop)
+        else:
+            joined.append(span)
+    return joined
+
+
+def _weigh(said: str) -> int:
+    """Say how lasting a statement is, by its form alone."""
     own, passing = bool(cues.SELF.search(said)), bool(cues.PASSING.search(said))
     if cues.SAFETY.search(said):
         return 55 if passing or (cues.ENGLISH.search(said) and not own) else 90
@@ -121,12 +136,12 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     said, changes = cues.OPENER.sub("", whole), bool(cues.CHANGE.search(whole))
     english = bool(cues.ENGLISH.search(whole)) or said.count(" ") < 3
     asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
-    orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said))) and (english or said.isascii())
+    orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said)))
     if _instructs(said, asks, orders) and not _hands_over(sentence):
         return Kind.STATES, VITAL + 5, changes
-    weight, discloses = weigh(sentence), bool(cues.DISCLOSES.search(said))
+    weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
     if asks or orders or cues.WISH.search(said):
-        if discloses and weight >= 70 and not _hands_over(sentence):
+        if discloses and weight >= (70 if asks or orders or cues.PASSING.search(said) else 55) and not _hands_over(sentence):
             return Kind.STATES, weight, changes
         is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
         return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes
@@ -148,7 +163,7 @@ def _instructs(said: str, asks: bool, orders: bool) -> bool:
         return bool(to_you and standing and not standing[0].startswith(("when ", "if ")))
     if standing and (orders or to_you or standing.start() == 0):
         is_story = standing[0] in ("when i", "when we", "whenever", "every time") and said.count(" i ") > 1
-        return not is_story and (standing[0] not in ("when i", "when we") or bool(re.search(r"\bask|\byou|please", said)))
+        return not is_story and (standing[0] not in ("when i", "when we") or bool(cues.ADDRESSES.search(said)))
     forbids = bool(cues.FORBIDS.match(said)) and said.count(" ") > 1
-    is_general = not cues.POINTS.search(said) and not re.search(r"\ban? ", said) and said.count(" ") < 16
+    is_general = not cues.POINTS.search(said) and not cues.ONE_OFF.search(said) and said.count(" ") < 16
     return is_general and bool(((orders or to_you or forbids) and manner) or (forbids and orders))

@@ -1,0 +1,34 @@
+"""The vectors of spans, which the journal stores as one signed byte for each dimension."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from langgraph_memory.index import Vector
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+
+
+def pack(vector: Vector) -> bytes:
+    import numpy as np
+
+    array = np.asarray(vector)
+    return bytes((array * (127 / (np.abs(array).max() or 1))).round().astype(np.int8).tobytes())
+
+
+def unpack(packed: Sequence[bytes | None], size: int) -> Array:
+    """Give a row of length 1 for each. It is all zeros if there is no vector, or only one from an earlier embedder."""
+    import numpy as np
+
+    joined = b"".join(each if each and len(each) == size else bytes(size) for each in packed)
+    return unit(np.frombuffer(joined, np.int8).reshape(len(packed), size))
+
+
+def unit(vectors: "Sequence[Vector] | Array") -> Array:
+    import numpy as np
+
+    array = np.asarray(vectors, dtype=np.float32)
+    scaled: Array = array / np.maximum(np.linalg.norm(array, axis=1, keepdims=True), 1e-20)
+    return scaled
