@@ -1,92 +1,166 @@
-"""Choosing what comes with a user's message: whole facts, and excerpts of history that has left the prompt."""
+"""Choosing what comes with a user's message: the profile, the facts that bear on it, and excerpts of messages."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass, field
 
+from langgraph_memory.background import report
 from langgraph_memory.context.history import search
-from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
-from langgraph_memory.context.supply import ExcerptRef, FactRef, Supply, fact_refs
-from langgraph_memory.db import Tx, keywords
-from langgraph_memory.errors import AgentMemoryError, describe
-from langgraph_memory.events import MemoryEvent, emit
-from langgraph_memory.facts import Facts, Hit
-from langgraph_memory.providers import speech
+from langgraph_memory.context.supply import ExcerptRef, fact_refs
+from langgraph_memory.db import Tx
+from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.facts.indexing.backfill import divide_some
+from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.recovery import recover
+from langgraph_memory.facts.search import query, reranking
+from langgraph_memory.facts.storage.transaction import ScopeTx
+from langgraph_memory.recall import excerpts, matches, profile, replies
+from langgraph_memory.recall.candidates import MATCHES, Candidate, Pool, Probe
+from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.selection import Selection
 from langgraph_memory.recall.values import Need, Recalled, Sources
 
-_QUERY_CHARS = 2_000
-_MOST_TERMS = 16
-_POSTINGS = 40  # for each term, so that a turn's cost does not grow with the thread
-_LEAST_SCORE = 0.8  # a word that under half of the messages hold
+_LEFT_OUT = 5
+_PATIENCE = 0.25  # the seconds that a turn waits for an index that is behind
+
+
+@dataclass
+class _Gathered:
+    pool: Pool
+    messages: list[excerpts.Found] = field(default_factory=list)
 
 
 def choose(session: Session, sources: Sources, need: Need) -> Recalled:
-    """The lines to add for one request. A failure of the search is an event."""
-    view, policy, chosen = session.view, session.settings.recall, Recalled()
-    has_left = policy.passages and (view.cut or view.stubbed or view.progress)
-    excerpts = _related(session, need) if has_left else []
-    said = "\n".join(speech(item.message) for item in need.visible.values() if item.role == "user")
-    in_view = {ref["id"] for ref in fact_refs(list(need.shown))} | {receipt["id"] for receipt in need.read}
-    covered = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ())}
-
-    def fits(more: Supply, tokens: int) -> bool:
-        both = Supply(facts=chosen.facts + more.get("facts", []), excerpts=chosen.excerpts + more.get("excerpts", []))
-        return session.counter.text(lines.PREAMBLE + lines.recalled_block(session, both)) <= tokens
-
-    for hit in _hits(sources, need) if policy.k != 0 else ():
-        ref = FactRef(id=hit.fact.id, version=hit.receipt["version"])
-        is_new = (
-            hit.fact.text not in said and hit.fact.id not in in_view and not _said_here(session, hit.fact, need.visible)
-        )
-        has_room = len(chosen.facts) < (policy.k or 8)
-        if hit.relevant and is_new and has_room and fits({"facts": [ref]}, need.tokens * (2 if excerpts else 3) // 3):
-            chosen.facts.append(ref)
-            covered.update(hit.fact.message_ids)
-    for match in excerpts:
-        part = ExcerptRef(id=match.item.id, span=[match.offset, match.offset + 400])
-        has_room = len(chosen.excerpts) < policy.passages
-        if match.item.id not in covered and has_room and fits({"excerpts": [part]}, need.tokens):
-            chosen.excerpts.append(part)
-    return chosen
-
-
-def _query(need: Need) -> str:
-    """The request, or both ends of a long one: the question follows a pasted text as often as it leads."""
-    text = need.request
-    return text if len(text) <= _QUERY_CHARS else f"{text[: _QUERY_CHARS // 2]}\n{text[-_QUERY_CHARS // 2 :]}"
-
-
-def _hits(sources: Sources, need: Need) -> Sequence[Hit]:
+    """Give the lines to add for one request. A failure is an event, and the turn goes on without what failed."""
+    if not session.settings.recall.tokens:
+        return Recalled()
+    request = Request.of(need)
     try:
-        return Facts(sources.own.services, sources.own.address).search(_query(need), k=24) if sources.own else ()
+        gathered = _gather(session, sources, need, request)
     except AgentMemoryError as error:
-        emit(MemoryEvent("fallback", "recall", detail=f"{describe(error)}: no facts were recalled. {error}"))
-        return ()
+        report("recall", error, "Nothing was recalled.")
+        return Recalled()
+    policy, count = session.settings.recall, session.counter.text
+    selection = Selection(gathered.pool, need, count, session.branch.thread.name)
+    budget = need.tokens - count(lines.PREAMBLE + lines.FACTS_WRAPPING) - 5
+
+    def left() -> int:
+        return budget - selection.tokens()
+
+    held = [ref for supply in need.shown for ref in supply.get("profile", ())]
+    share = need.profile_tokens - sum(count(line) + 1 for line in lines.fact_lines(session, held) if line)
+    profile.add_pinned(selection)
+    if selection.chosen or (share > 0 and any(each.statements for each in gathered.pool.candidates)):
+        budget -= count(lines.PROFILE_WRAPPING)
+    selection.correct_earlier_lines(budget)
+    is_whole = profile.add_all(selection, min(share - selection.tokens(profile=True), left()))
+    if not is_whole and policy.profile:
+        profile.add_vital(selection, min(share * 2 // 3 - selection.tokens(profile=True), left()))
+        if held:  # a full profile must not keep out an allergy that was mentioned since, in another thread
+            since = max(ref.get("at", 0) for ref in held) * 1_000_000
+            profile.add_vital(selection, min(need.profile_tokens // 4, left()), since=since)
+
+    scores = matches.ranked(gathered.pool, request) if policy.k != 0 else {}
+    best = _reranked(sources, request, list(scores), matches.good_enough(scores, request))
+    quoted, tokens = _quote(session, sources, gathered.messages, request, left() // (2 if best else 1))
+    budget -= tokens
+    own = {ref["id"] for ref in quoted if "thread" not in ref}
+    best = [each for each in best if not (each.record.wording.spoken and own & {*each.record.wording.message_ids})]
+    reserved = 0 if is_whole else max(min(share - selection.tokens(profile=True), left()) // 3, 0)
+    matches.add(selection, best, request, left() - reserved, policy.k)
+    if not is_whole:
+        profile.add_lasting(selection, min(share - selection.tokens(profile=True), left()))
+    passed = selection.passed_over(scores)[:_LEFT_OUT]
+    return Recalled(selection.refs(profile=True), selection.refs(profile=False), quoted, [*passed])
 
 
-def _said_here(session: Session, fact: Any, visible: Mapping[str, Any]) -> bool:
-    is_ours = fact.source is not None and fact.source.id == session.branch.thread.name
-    return is_ours and bool(fact.message_ids) and all(id_ in visible for id_ in fact.message_ids)
+def _gather(session: Session, sources: Sources, need: Need, request: Request) -> _Gathered:
+    """Ask the embedder and the vector index, and then read all the rest in one transaction."""
+    db, policy = session.branch.db, session.settings.recall
+    named = {each.address.key: each for each in (*sources.shared, *filter(None, [sources.own]))}
+    scopes, spec = db.read(lambda tx: ([ScopeTx.find(tx, each.address) for each in named.values()], IndexSpec.read(tx)))
+    found = [(each, scope) for each, scope in zip(named.values(), scopes, strict=True) if scope.row]
+    for each, scope in found:
+        _catch_up(each, scope, with_replies=each is sources.own and policy.threads)
+    probe, dense = Probe(request.text, request.terms, spec, None), {}
+    if request.text and policy.k != 0 and (stocked := [each for each, scope in found if scope.docs]):
+        services, payer = stocked[0].services, (sources.own or stocked[0]).address.payer()
+        try:
+            spec, vector = query.embed(services, spec, sources.redact(request.text), payer)
+            probe = probe._replace(spec=spec, vector=vector)
+            for each in stocked:
+                dense[each.address] = query.dense_scores(services, each.address, spec, vector, 4 * MATCHES)[0]
+        except AgentMemoryError as error:
+            report("recall", error, "Recall goes by keyword.")
+    searches_thread = excerpts.has_left(session) and bool(request.text or need.goals)
+    if searches_thread:
+        search.catch_up(db, excerpts.own_stretch(session))
+    in_view = [ref["id"] for ref in fact_refs(list(need.shown))]
+
+    def read(tx: Tx) -> _Gathered:
+        gathered = _Gathered(Pool(probe, sources.redact))
+        if searches_thread:
+            gathered.messages += excerpts.of_this_thread(tx, session, need, request)
+        for each, looked in found:
+            scope, is_own = ScopeTx(tx, each.address, looked.row), each is sources.own
+            if scope.docs:
+                gathered.pool.read(scope, dense.get(each.address, {}), in_view, shared=not is_own)
+            if is_own and request.text and policy.threads and policy.passages:
+                gathered.messages += excerpts.of_other_threads(scope, session, need, request)
+        return gathered
+
+    gathered = db.read(read)
+    gathered.pool.compare()
+    return gathered
 
 
-def _related(session: Session, need: Need) -> list[Match]:
-    branch, visible, goals = session.branch, need.visible, need.goals
-    words = [
-        sorted(set(keywords.words(text)) - keywords.STOP_WORDS, key=lambda word: (-len(word), word))[:most]
-        for text, most in ((_query(need), _MOST_TERMS), (" ".join(goals), _MOST_TERMS // 2))
-    ]
-    terms = list(dict.fromkeys(map(keywords.term, words[0] + words[1])))
-    stretch = [Stretch(branch.thread, branch.chain, 0, branch.turn_start)]
-    search.catch_up(branch.db, stretch)
+def _catch_up(source: Receipts, scope: ScopeTx, *, with_replies: bool) -> None:
+    """Do a bounded part of what a scope's indexes lack, and leave the rest to the background."""
+    services, address = source.services, source.address
 
-    def find(tx: Tx) -> list[Match]:
-        matches = search.ranked(tx, stretch, terms, newest=_POSTINGS)
-        unseen = (match for match in matches if match.item.id not in visible)
-        return list(islice(unseen, session.settings.recall.passages * 2))
+    def finish() -> None:
+        while not services.closing and services.write(address, divide_some, create=False)[0]:
+            pass
+        while with_replies and not services.closing and services.read(address, replies.is_behind):
+            replies.index_replies(source)
+        services.index_later(address)
 
-    found = branch.db.read(find)
-    gone = session.validity.withdrawn([session.validity.quote(match.thread, match.item) for match in found])
-    floor = max(_LEAST_SCORE, found[0].score / 2) if found else 0
-    return [match for match, is_gone in zip(found, gone, strict=True) if not is_gone and match.score >= floor]
+    if scope.undivided:
+        services.write(address, divide_some, create=False)
+    if with_replies and replies.is_behind(scope):
+        replies.index_replies(source)
+    if scope.undivided or (with_replies and scope.row and scope.docs - (scope.row.answered or 0) > replies.BATCH):
+        services.background.submit(f"recall:{address.key}", "index", finish, unless_busy=True)
+    elif scope.queued:
+        services.index_later(address, patience=_PATIENCE if services.vectors.embedder.answering else 0)
+    recover(services, scope)
+
+
+def _reranked(sources: Sources, request: Request, ranked: list[Candidate], good: list[Candidate]) -> list[Candidate]:
+    """Let the reranker say which candidates take the places of the good ones. Its scores have no known scale."""
+    source = sources.own or next(iter(sources.shared), None)
+    if not good or source is None or source.services.reranker is None:
+        return good
+    some = ranked[: reranking.CANDIDATES]
+    texts = [" ".join(part.text for part in matches.excerpt(each, request)) for each in some]
+    order = reranking.rerank(source.services, source.address.payer(), sources.redact(request.text), texts)
+    return good if order is None else [some[place] for place in order[: len(good)]]
+
+
+def _quote(
+    session: Session, sources: Sources, found: list[excerpts.Found], request: Request, room: int
+) -> tuple[list[ExcerptRef], int]:
+    """Give as many excerpts as may be shown and fit in `room`, oldest first, and their tokens."""
+    here = session.branch.thread.name
+    quotes = [session.validity.quote(each.elsewhere[0] if each.elsewhere else here, each.item) for each in found]
+    found = [each for each, is_gone in zip(found, session.validity.withdrawn(quotes), strict=True) if not is_gone]
+    found.sort(key=lambda each: bool(each.elsewhere) != request.asks_assistant)
+    refs = [excerpts.reference(each, request, sources.redact) for each in found]
+    chosen, tokens = [], session.counter.text(lines.HISTORY_WRAPPING)
+    for each, ref, line in zip(found, refs, lines.excerpt_lines(session, refs), strict=True):
+        cost = session.counter.text(line or "") + 1
+        if line and tokens + cost <= room and len(chosen) < session.settings.recall.passages:
+            chosen.append(((each.item.at or 0, each.item.depth), ref))
+            tokens += cost
+    return [ref for _, ref in sorted(chosen, key=lambda pair: pair[0])], tokens if chosen else 0

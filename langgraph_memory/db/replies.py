@@ -1,0 +1,42 @@
+"""The keyword index of the assistant's replies. Each facts scope has one corpus, whatever its number of threads."""
+
+import struct
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, delete, func, select
+
+from langgraph_memory.db import keywords
+from langgraph_memory.db.database import Tx
+from langgraph_memory.db.schema.recall import replies
+from langgraph_memory.db.sql import batches, upsert
+
+_R = replies.c
+_ADD = upsert(replies)
+_LAST = select(func.max(_R.doc)).where(_R.scope == bindparam("scope"))
+
+
+def add(tx: Tx, scope: int, texts: Mapping[tuple[int, int], str]) -> None:
+    """Index messages, by thread and seq, that are not indexed yet. The caller holds their threads and the scope."""
+    if not texts:
+        return
+    places = dict(enumerate(texts, (tx.execute(_LAST, {"scope": scope}).scalar() or 0) + 1))
+    indexed = keywords.REPLIES.add(tx, scope, {doc: texts[place] for doc, place in places.items()})
+    for doc, terms in indexed.items():
+        packed = struct.pack(f"<{len(terms) + 1}q", terms.total(), *terms)
+        tx.run(_ADD, {"scope": scope, "doc": doc, "thread": places[doc][0], "seq": places[doc][1], "terms": packed})
+
+
+def remove(tx: Tx, thread: int, seqs: Collection[int] | None = None) -> None:
+    """Forget these messages of a thread, or with None all of them."""
+    if seqs is None:
+        _remove(tx, _R.thread == thread)
+    for batch in batches(seqs or ()):
+        _remove(tx, (_R.thread == thread) & _R.seq.in_(batch))
+
+
+def _remove(tx: Tx, condition: ColumnElement[bool]) -> None:
+    row: Any
+    for row in tx.execute(delete(replies).where(condition).returning(_R.scope, _R.doc, _R.terms)).all():
+        length, *terms = struct.unpack(f"<{len(row.terms) // 8}q", row.terms)
+        keywords.REPLIES.remove_known(tx, row.scope, row.doc, terms, length)

@@ -1,0 +1,48 @@
+"""Having the user's reranker reorder candidates. If it fails, is late or is over budget, the order stays as it was."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.documents import Document
+
+from langgraph_memory.background import report
+from langgraph_memory.budgets import Cost, Payer
+from langgraph_memory.facts.services import Services
+from langgraph_memory.providers import valid_unicode
+from langgraph_memory.waiting import within
+
+CANDIDATES = 40
+SECONDS = 10.0
+_CHARS = 2_000
+_PLACE = "candidate"
+
+
+def rerank(services: Services, payer: Payer, query: str, texts: Sequence[str]) -> list[int] | None:
+    """Give the positions of `texts`, best first, without any that a compressor dropped. None if it did not answer."""
+    if services.reranker is None or len(texts) < 2:
+        return None
+    try:
+        query, *sent = (valid_unicode(_masked(services, text)[:_CHARS]) for text in (query, *texts))
+        services.ledger.charge(payer, "rerank", Cost(embedding_calls=1, input_chars=len(query) + sum(map(len, sent))))
+        return within(SECONDS, lambda: _ask(services.reranker, query, sent))
+    except Exception as error:
+        report("rerank", error, "The candidates keep the order of the search.")
+        return None
+
+
+def _masked(services: Services, text: str) -> str:
+    return services.redact(text) if services.redact else text
+
+
+def _ask(reranker: Any, query: str, texts: list[str]) -> list[int]:
+    if hasattr(reranker, "compress_documents"):
+        documents = [Document(text, metadata={_PLACE: place}) for place, text in enumerate(texts)]
+        kept = reranker.compress_documents(documents, query)
+        places = (each.metadata[_PLACE] if _PLACE in each.metadata else texts.index(each.page_content) for each in kept)
+        return [place for place in dict.fromkeys(places) if place in range(len(texts))]
+    score = reranker.score if hasattr(reranker, "score") else reranker.predict
+    scores = [float(each) for each in score([(query, text) for text in texts])]
+    if len(scores) != len(texts) or any(map(math.isnan, scores)):
+        raise ValueError("A cross-encoder must give one number for each pair.")
+    return sorted(range(len(texts)), key=lambda place: -scores[place])

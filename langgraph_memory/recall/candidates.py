@@ -1,0 +1,198 @@
+"""Reading the facts that might be shown. Every read is bounded, so a turn costs the same in a scope of any size."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, bindparam, select, union
+
+from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.db.schema.recall import STATED, spans
+from langgraph_memory.facts.indexing.packing import Array, unit, unpack
+from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.facts.search import ranking
+from langgraph_memory.facts.search.query import NOT_EXPIRED, keyword_scores
+from langgraph_memory.facts.sentences import Kind, Span
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.spans import marked, spans_of
+from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
+from langgraph_memory.index import Vector
+
+MATCHES = 32  # the best by meaning, and as many by keyword
+_LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
+
+_S = spans.c
+_ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
+_USABLE = (facts.c.state.concat("") == "active", NOT_EXPIRED)  # `concat` keeps SQLite off the index on state
+_DOCS = bindparam("docs", expanding=True)
+_IS_USABLE = select(facts.c.id).where(*_ITS, *_USABLE, wordings.c.doc == _S.doc).exists()
+
+
+def _first(count: int, condition: ColumnElement[bool], *order: Any) -> Select[Any]:
+    found = select(_S.doc).where(_S.scope == HERE, condition, _IS_USABLE).order_by(*order, _S.doc.desc()).limit(count)
+    return select(found.subquery().c.doc)
+
+
+_STANDING = union(
+    _first(_LASTING, STATED, _S.weight.desc()), _first(_NEWEST, STATED), _first(_CHANGES, _S.changes.is_(True))
+)
+_KNOWN = union(
+    select(facts.c.doc).where(facts.c.scope == HERE, facts.c.pinned),
+    select(facts.c.doc).where(facts.c.scope == HERE, facts.c.id.in_(bindparam("ids", expanding=True))),
+)
+_PARTS = (
+    select(_S.doc, _S.vector).where(_S.scope == HERE, _S.deep.is_(True)).order_by(_S.doc.desc()).limit(_DEEP)
+)
+_SHOWABLE = select(wordings.c.doc).where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
+_RECORDS = RECORDS.where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
+_SPANS = (
+    select(_S.doc, _S.start, _S.stop, _S.kind, _S.weight, _S.changes, _S.vector)
+    .where(_S.scope == HERE, _S.doc.in_(_DOCS))
+    .order_by(_S.doc, _S.start)
+)
+
+
+@dataclass(eq=False)
+class Part:
+    """One span of a candidate. `near` is its closeness to the request, and `row` its place in `Pool.vectors`."""
+
+    of: "Candidate"
+    span: Span
+    row: int
+    near: float = 0.0
+
+    @property
+    def text(self) -> str:
+        return self.of.text[self.span.start : self.span.stop]
+
+    @cached_property
+    def terms(self) -> set[int]:
+        return ranking.telling_terms(self.text)
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A usable fact, and the evidence that it bears on the request.
+
+    Attributes:
+        shared: The key of the shared scope that holds it; None for the user's own.
+        text: Its text as it may be shown, after redaction.
+        near: How close its meaning is to the request, as a whole or in its best part.
+        covers: The share of the request's keywords that it has, by their weight.
+    """
+
+    record: FactRow
+    shared: str | None
+    text: str
+    near: float = 0.0
+    covers: float = 0.0
+    parts: list[Part] = field(default_factory=list)
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.record.wording.at, self.record.wording.doc
+
+    @cached_property
+    def statements(self) -> list[Part]:
+        return [part for part in self.parts if part.span.kind == Kind.STATES]
+
+
+class Probe(NamedTuple):
+    """The request, as the indexes are asked for it. `vector` is None if there is no embedder, or nothing to look for."""
+
+    text: str
+    terms: list[int]
+    spec: IndexSpec | None
+    vector: Vector | None
+
+
+@dataclass
+class Pool:
+    """The candidates of all scopes. `whole` says that none of the user's statements is missing from them."""
+
+    probe: Probe
+    redact: Callable[[str], str]
+    candidates: list[Candidate] = field(default_factory=list)
+    whole: bool = True
+    _packed: list[bytes | None] = field(default_factory=list)
+
+    @cached_property
+    def vectors(self) -> Array:
+        return unpack(self._packed, self.probe.spec.size if self.probe.spec else 1)
+
+    def read(self, scope: ScopeTx, dense: dict[int, float], in_view: Collection[str], *, shared: bool) -> None:
+        """Add a scope's pinned facts, its matches and, if it is the user's own, its lasting and newest statements.
+
+        `dense` has the cosines from the vector index. The facts with ids `in_view` are read too, and take no match's place.
+        """
+        at = {"here": scope.id, "at": scope.now}
+        # These are submitted before any is read, so that on Postgres they share a round trip.
+        known = scope.tx.execute(_KNOWN, {**at, "ids": list(in_view)})
+        standing = None if shared else scope.tx.execute(_STANDING, at)
+        deep = scope.tx.execute(_PARTS, at) if self.probe.vector else None
+        keyword = keyword_scores(scope, self.probe.terms)
+        docs = set(known.scalars().all())
+        stated = set(standing.scalars().all()) if standing else set()
+        self.whole &= len(stated) < _LASTING
+        for scores in (dense, keyword):
+            docs.update(_showable(scope, scores, MATCHES + min(len(in_view), MATCHES)))
+        docs |= stated | self._deep_matches(deep.all() if deep else ())
+        rows = scope.tx.execute(_SPANS, {**at, "docs": list(docs)})
+        records = scope.records(_RECORDS, docs=list(docs), at=scope.now)
+        by_doc = defaultdict(list)
+        for row in rows.all():
+            by_doc[row[0]].append(row)
+        for record in records:
+            doc, spec = record.wording.doc, self.probe.spec
+            candidate = Candidate(record, scope.address.key if shared else None, self.redact(record.wording.text))
+            candidate.near = spec.closeness(dense[doc]) if spec and doc in dense else 0.0
+            candidate.covers = keyword.share(doc)
+            if candidate.text.strip():
+                self._add(candidate, by_doc[doc])
+
+    def compare(self) -> None:
+        """Once all scopes are read, set how close each part is to the request."""
+        spec, vector = self.probe.spec, self.probe.vector
+        if not (spec and vector and self._packed):
+            return
+        cosines = (self.vectors @ unit([vector])[0]).tolist()
+        for candidate in self.candidates:
+            for part in candidate.parts:
+                part.near = spec.closeness(cosines[part.row]) if cosines[part.row] else candidate.near
+            told = [part.near for part in candidate.parts if part.span.kind >= Kind.TELLS]
+            candidate.near = max([candidate.near, *told])
+
+    def _deep_matches(self, rows: Sequence[Any]) -> set[int]:
+        """Find long turns by their later parts, which their own vectors hardly reflect."""
+        if not (rows and self.probe.vector):
+            return set()
+        cosines = unpack([row[1] for row in rows], len(self.probe.vector)) @ self.probe.vector
+        return {rows[at][0] for at in cosines.argsort()[-_DEEP_MATCHES:]}
+
+    def _add(self, candidate: Candidate, rows: list[Any]) -> None:
+        wording, lasting = candidate.record.wording, candidate.record.lasting
+        found = [Span(start, stop, Kind(kind), weight or 0, changes) for _, start, stop, kind, weight, changes, _ in rows]
+        packed = [row[-1] for row in rows]
+        if not rows or candidate.text != wording.text:  # redaction has moved the characters
+            found = spans_of(replace(wording, text=candidate.text))
+            packed = packed if len(packed) == len(found) else [None] * len(found)
+        for span, vector in zip(found, packed, strict=True):
+            span = span if lasting is None else span._replace(weight=marked(span.weight, lasting))
+            candidate.parts.append(Part(candidate, span, len(self._packed)))
+            self._packed.append(vector)
+        self.candidates.append(candidate)
+
+
+def _showable(scope: ScopeTx, scores: dict[int, float], count: int) -> list[int]:
+    """Give the best `count` wordings that may be shown, looking further down if many may not."""
+    best = heapq.nlargest(min(count * 16, 2_000), scores, key=lambda doc: (scores[doc], doc))
+    if len(best) <= count:
+        return best
+    for some in (best[: count * 2], best):
+        usable = {row[0] for row in scope.run(_SHOWABLE, docs=some, at=scope.now)}
+        if len(usable) >= count or len(some) == len(best):
+            break
+    return [doc for doc in best if doc in usable][:count]

@@ -1,0 +1,54 @@
+"""Choosing the profile: pinned facts, and then as many of the user's lasting statements as fit."""
+
+import math
+
+from langgraph_memory.facts.sentences import LASTING, VITAL
+from langgraph_memory.recall.candidates import Part
+from langgraph_memory.recall.selection import Selection
+
+_FOR_NEARNESS = 60  # the points of weight that a statement gains by meaning the same as the request
+_FOR_RECENCY = 12  # and by being the newest
+_MISSES = 6  # lines that do not fit, after which the profile counts as full
+
+
+def add_pinned(selection: Selection) -> None:
+    for candidate in selection.pool.candidates:
+        if candidate.record.pinned:
+            selection.add(candidate.parts, "pinned", in_profile=True, room=math.inf)
+
+
+def add_all(selection: Selection, room: int) -> bool:
+    """Show everything that the user has stated, if it fits in `room`, and say whether it did."""
+    unseen = [
+        parts
+        for candidate in sorted(selection.pool.candidates, key=lambda candidate: candidate.order)
+        if not candidate.shared and (parts := list(filter(selection.is_new, candidate.statements)))
+    ]
+    if not selection.pool.whole or sum(selection.cost(parts[0].of, parts) for parts in unseen) > room:
+        return False
+    limit = selection.tokens() + room
+    for parts in unseen:
+        selection.add(parts, "lasting", in_profile=True, room=limit - selection.tokens())
+    return True
+
+
+def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since: int = 0) -> None:
+    """Fill `room` with statements of at least that weight. Weight, nearness to the request and recency give the order."""
+    own = (each for each in selection.pool.candidates if not each.shared and each.order[0] >= since)
+    parts = [part for each in sorted(own, key=lambda each: each.order) for part in each.statements]
+    parts = [part for part in parts if part.span.weight >= least and selection.is_new(part)]
+    points: dict[Part, float] = {
+        part: part.span.weight + _FOR_NEARNESS * max(part.near, 0) + _FOR_RECENCY * place / len(parts)
+        for place, part in enumerate(parts, 1)
+    }
+    limit, misses = selection.tokens() + room, 0
+    for part in sorted(parts, key=points.__getitem__, reverse=True):
+        if selection.is_new(part):
+            misses += not selection.add([part], "lasting", in_profile=True, room=limit - selection.tokens())
+        if misses == _MISSES:
+            return
+
+
+def add_vital(selection: Selection, room: int, *, since: int = 0) -> None:
+    """Fill `room` with standing instructions, and with statements on health and safety."""
+    add_lasting(selection, room, least=VITAL - 10, since=since)

@@ -1,0 +1,82 @@
+"""Indexing the assistant's replies, so that the user's other threads can recall them.
+
+Only replies to captured turns are indexed. A capture indexes those of its own turns. Turns that were migrated or imported
+are found through the facts that cite them, a batch at a time.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import and_, bindparam, exists, select
+
+from langgraph_memory.context.history import positions
+from langgraph_memory.context.messages import decode
+from langgraph_memory.db import Tx, batches, keywords, replies, threads, upsert
+from langgraph_memory.db.schema.facts import wordings
+from langgraph_memory.db.schema.history import messages
+from langgraph_memory.db.schema.recall import progress
+from langgraph_memory.db.schema.recall import replies as indexed
+from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.sentences import cues
+from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.providers import speech
+
+BATCH = 200
+_CHARS = 20_000  # of a reply; the rest is not indexed
+_FEWEST_WORDS = 3  # that are not pleasantries
+
+_W, _M = wordings.c, messages.c
+_CITED = (
+    select(_W.doc, _W.source, _W.revision)
+    .where(_W.scope == HERE, _W.doc > bindparam("after"), _W.spoken | _W.inferred, _W.revision != "", ~_W.revoked)
+    .order_by(_W.doc)
+    .limit(BATCH)
+)
+_NEW = select(_M.seq, _M.body).where(
+    _M.thread == bindparam("thread"),
+    _M.origin.is_(None),
+    _M.turn.in_(bindparam("turns", expanding=True)),
+    _M.role == "assistant",
+    ~exists().where(and_(indexed.c.thread == _M.thread, indexed.c.seq == _M.seq)),
+)
+_ANSWERED = upsert(progress, replace=["answered"], omit=["undivided"])
+
+
+def is_behind(scope: ScopeTx) -> bool:
+    return scope.row is not None and (scope.row.answered or 0) < scope.docs
+
+
+def index_replies(own: Receipts, thread: str | None = None, turns: Collection[str] = ()) -> None:
+    """Index the replies to these captured turns of `thread`, and to a batch of any that facts cite and are new."""
+
+    def work(tx: Tx) -> None:
+        scope = ScopeTx.find(tx, own.address)
+        cited = scope.run(_CITED, after=(scope.row and scope.row.answered) or 0) if is_behind(scope) else ()
+        wanted = defaultdict(set, {thread: set(turns)} if thread and turns else {})
+        for row in cited:
+            wanted[row.source].add(row.revision)
+        texts: dict[tuple[int, int], str] = {}
+        for name in sorted(wanted):  # threads are locked before the scope, as an erasure locks them
+            texts |= _unindexed(tx, own.address, name, wanted[name], is_capturing=name == thread)
+        if texts:
+            replies.add(tx, ScopeTx.acquire(tx, own.address).id, texts)
+        if is_behind(scope):
+            tx.run(_ANSWERED, {"scope": scope.id, "answered": cited[-1].doc if len(cited) == BATCH else scope.docs})
+
+    own.services.db.write(work, synced=False)
+
+
+def says_something(text: str) -> bool:
+    found = set(keywords.words(text[:1_000])) - keywords.STOP_WORDS - cues.PLEASANTRIES
+    return len(found) >= _FEWEST_WORDS
+
+
+def _unindexed(tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool) -> dict[tuple[int, int], str]:
+    thread = threads.find(tx, name)
+    if thread is None or (thread.user_id, thread.project) != (address.user, address.project):
+        return {}
+    if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
+        return {}
+    rows = [row for batch in batches(turns) for row in tx.execute(_NEW, {"thread": thread.id, "turns": batch}).all()]
+    texts = {(thread.id, row.seq): speech(decode(row.body))[:_CHARS] for row in rows}
+    return {place: text for place, text in texts.items() if says_something(text)}

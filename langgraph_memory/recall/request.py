@@ -1,0 +1,58 @@
+"""What a request is looking for."""
+
+from dataclasses import dataclass
+
+from langgraph_memory.db import keywords
+from langgraph_memory.facts.search.ranking import telling_terms
+from langgraph_memory.facts.sentences import cues, is_small_talk
+from langgraph_memory.providers import speech
+from langgraph_memory.recall.values import Need
+
+_CHARS = 2_000
+_CONTEXT_CHARS = 300
+_SHORT = 3  # telling words
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A request, with its context if it leans on that.
+
+    Attributes:
+        text: What to search for. It is empty for small talk, which needs no memory.
+        looks_back: It asks about the past, so an old question or command may be its answer.
+    """
+
+    text: str
+    looks_back: bool = False
+
+    @classmethod
+    def of(cls, need: Need) -> "Request":
+        text = _ends(need.request, _CHARS)
+        if is_small_talk(text):
+            return cls("")
+        said = cues.plain(text)
+        telling = len(telling_terms(text))
+        leans = cues.CONTINUES.match(said) or cues.LEANS_BACK.search(said)
+        if not telling or (leans and telling <= _SHORT):
+            text = "\n".join([*_context(need), text])
+        return cls(text, bool(cues.LOOKS_BACK.search(said)))
+
+    @property
+    def terms(self) -> list[int]:
+        """Its keywords. Of a long request these are the longest words, since those tend to be the rarest."""
+        found = sorted(dict.fromkeys(keywords.words(self.text)), key=len, reverse=True)
+        return keywords.query_terms(" ".join(word for word in found if word not in keywords.STOP_WORDS))
+
+
+def _context(need: Need) -> list[str]:
+    """Give the user's last message that said something, or failing that the assistant's."""
+    for role in ("user", "assistant"):
+        for item in reversed(need.before):
+            if item.role == role and not is_small_talk(text := _ends(speech(item.message), _CONTEXT_CHARS)):
+                return [text]
+    return []
+
+
+def _ends(text: str, chars: int) -> str:
+    """Give both ends of a long text, because the question follows pasted material as often as it leads."""
+    return text if len(text) <= chars else f"{text[: chars // 2]}\n{text[-chars // 2 :]}"

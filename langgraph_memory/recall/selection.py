@@ -1,0 +1,153 @@
+"""Deciding which parts of which facts are shown, and in which block. Nothing here does I/O."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from langgraph_memory.context.prompt import lines
+from langgraph_memory.context.supply import FactRef, fact_refs
+from langgraph_memory.context.text import one_line
+from langgraph_memory.facts.sentences import Kind
+from langgraph_memory.providers import speech
+from langgraph_memory.recall.candidates import Candidate, Part, Pool
+from langgraph_memory.recall.corrections import Corrections
+from langgraph_memory.recall.values import Need
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """The parts of one fact that are to be shown."""
+
+    parts: frozenset[Part]
+    why: str
+    in_profile: bool
+    tokens: int = 0
+
+
+@dataclass
+class Selection:
+    """The lines chosen so far. A statement is added together with its corrections, or not at all.
+
+    Attributes:
+        count: Counts the tokens of a text.
+        thread: The name of the thread whose prompt this is.
+    """
+
+    pool: Pool
+    need: Need
+    count: Callable[[str], int]
+    thread: str
+    chosen: dict[Candidate, Line] = field(default_factory=dict)
+    left_out: dict[Candidate, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._corrections = Corrections(self.pool)
+        self.in_view = {part for candidate, parts in self._shown() for part in parts or candidate.parts}
+
+    def tokens(self, *, profile: bool | None = None) -> int:
+        """Count the lines of the profile, those of the recalled block, or with None both."""
+        return sum(line.tokens for line in self.chosen.values() if profile in (None, line.in_profile))
+
+    def is_new(self, part: Part) -> bool:
+        return part not in self.in_view and not (part.of in self.chosen and part in self.chosen[part.of].parts)
+
+    def cost(self, candidate: Candidate, parts: Iterable[Part]) -> int:
+        return self.count(lines.line(_ref(candidate, parts, ""), candidate.text, candidate.record.wording.speaker)) + 1
+
+    def add(self, parts: Sequence[Part], why: str, *, in_profile: bool, room: float) -> bool:
+        """Show these parts of one fact, if they and their corrections take no more than `room` further tokens."""
+        candidate, parts = parts[0].of, [part for part in parts if self.is_new(part)]
+        if not parts:
+            return False
+        changes = {candidate: self._extended(self.chosen.get(candidate), parts, why, in_profile)}
+        if changes[candidate].tokens - self._held(changes) <= room:
+            corrections = [later for part in parts for later in self._corrections.of(part)]
+            above = [later for later in corrections if later in self.in_view and not self._is_request(later.of)]
+            if above and why == "lasting":  # it would stand after its correction, and nothing asks for it
+                self.left_out.setdefault(candidate, "corrected")
+                return False
+            for later in corrections:
+                if not self._is_request(later.of):
+                    line = changes.get(later.of) or self.chosen.get(later.of)
+                    changes[later.of] = self._extended(line, [later], "correction", in_profile)
+        if sum(line.tokens for line in changes.values()) - self._held(changes) > room:
+            self.left_out.setdefault(candidate, "no room")
+            return False
+        self.chosen |= changes
+        return True
+
+    def correct_earlier_lines(self, room: int) -> None:
+        """Add what has been said since, in other threads, that looks like a correction of something in view."""
+        for part in sorted(self.in_view, key=lambda part: (part.of.order, part.span.start), reverse=True):
+            for later in self._corrections.of(part):
+                self.add([later], "correction", in_profile=False, room=room - self.tokens())
+
+    def refs(self, *, profile: bool) -> list[FactRef]:
+        """Give the references of one block, oldest first."""
+        ordered = sorted(self.chosen, key=lambda candidate: candidate.order)
+        late = {candidate for candidate in ordered if not self.chosen[candidate].in_profile}
+        for candidate in ordered:  # The profile stands first, so it cannot hold a correction of a recalled line.
+            for part in self.chosen[candidate].parts if candidate in late else ():
+                late.update(later.of for later in self._corrections.of(part))
+        wanted = (candidate for candidate in ordered if (candidate not in late) == profile)
+        return [_ref(candidate, self.chosen[candidate].parts, self.chosen[candidate].why) for candidate in wanted]
+
+    def passed_over(self, best: Iterable[Candidate]) -> list[FactRef]:
+        """Give references to those of `best` that are not shown, each with the reason."""
+        return [
+            _ref(each, each.parts, "in view" if self.in_view.intersection(each.parts) else self.left_out.get(each, "weak"))
+            for each in best
+            if each not in self.chosen
+        ]
+
+    def _held(self, candidates: Iterable[Candidate]) -> int:
+        return sum(self.chosen[candidate].tokens for candidate in candidates if candidate in self.chosen)
+
+    def _extended(self, line: Line | None, parts: Sequence[Part], why: str, in_profile: bool) -> Line:
+        line = line or Line(frozenset(), why, in_profile)
+        both = line.parts.union(parts)
+        return line if both == line.parts else replace(line, parts=both, tokens=self.cost(parts[0].of, both))
+
+    def _is_request(self, candidate: Candidate) -> bool:
+        return one_line(candidate.text) == one_line(self.need.request)
+
+    def _shown(self) -> Iterable[tuple[Candidate, list[Part] | None]]:
+        """Give the facts that the prompt holds already, and which of their parts; None for all."""
+        need = self.need
+        said = {one_line(speech(item.message)) for item in need.visible.values() if item.role == "user"}
+        read = {(receipt["id"], receipt["version"]) for receipt in need.read}
+        excerpted = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()) if "thread" not in ref}
+        refs: dict[tuple[str, int], list[FactRef]] = {}
+        for ref in fact_refs(list(need.shown)):
+            refs.setdefault((ref["id"], ref["version"]), []).append(ref)
+        for candidate in self.pool.candidates:
+            wording = candidate.record.wording
+            key, ids = (wording.fact, wording.version), wording.message_ids
+            is_here = ids and not candidate.shared and wording.source == self.thread
+            is_said = one_line(candidate.text) in said or (is_here and all(id_ in need.visible for id_ in ids))
+            if key in read or (is_said and not candidate.record.pinned) or (is_here and wording.spoken and ids[0] in excerpted):
+                yield candidate, None
+            for ref in refs.get(key, ()):
+                bounds = ref.get("spans") or [[0, len(candidate.text)]]
+                if parts := [each for each in candidate.parts if any(a <= each.span.start < b for a, b in bounds)]:
+                    yield candidate, parts
+
+
+def worth_showing(candidate: Candidate) -> list[Part]:
+    return [part for part in candidate.parts if part.span.kind != Kind.SMALL_TALK]
+
+
+def _ref(candidate: Candidate, parts: Iterable[Part], why: str) -> FactRef:
+    wording, wanted = candidate.record.wording, set(parts)
+    by = "user" if wording.spoken else "noted" if wording.inferred else "saved"
+    ref = FactRef(id=wording.fact, version=wording.version, at=wording.at // 1_000_000, by=by, why=why)
+    if candidate.shared:
+        ref["scope"] = candidate.shared
+    if len(wanted) < len(candidate.parts):
+        ref["spans"], follows = [], False
+        for part in candidate.parts:
+            if part in wanted and follows:
+                ref["spans"][-1][1] = part.span.stop
+            elif part in wanted:
+                ref["spans"].append([part.span.start, part.span.stop])
+            follows = part in wanted
+    return ref
