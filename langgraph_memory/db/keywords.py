@@ -47,6 +47,12 @@ _REMOVE = delete(postings).where(*_OF, postings.c.doc.in_(bindparam("docs", expa
 _STATS = select(corpora.c.docs, corpora.c.length).where(
     corpora.c.kind == bindparam("kind"), corpora.c.corpus == bindparam("corpus")
 )
+_REMOVE_KNOWN = delete(postings).where(
+    *_OF, postings.c.term.in_(bindparam("terms", expanding=True)), postings.c.doc == bindparam("doc")
+)
+_DROP_EMPTY = delete(corpora).where(
+    corpora.c.kind == bindparam("kind"), corpora.c.corpus == bindparam("corpus"), corpora.c.docs == 0
+)
 _COUNT = upsert(corpora, add=["docs", "length"])
 _ADD = upsert(postings)
 
@@ -74,18 +80,28 @@ def query_terms(query: str) -> list[int]:
     return list(dict.fromkeys(map(term, telling)))[:MAX_QUERY_TERMS]
 
 
+class Scores(dict[int, float]):
+    """BM25 scores by document. `full` is the score of a document of usual length that has each of the terms once."""
+
+    full = 1.0
+
+    def share(self, doc: int) -> float:
+        """Say roughly how much of the query a document has. Unlike a score, this can be compared between corpora."""
+        return self.get(doc, 0) / self.full
+
+
 @dataclass(frozen=True, slots=True)
 class KeywordIndex:
     """The inverted index for one kind of document.
 
-    A *corpus* is the set of documents that is searched together: one scope's facts, or one thread's messages. A writer
-    must hold the lock of that scope or thread.
+    A *corpus* is the set of documents that is searched together: one scope's facts or replies, or one thread's
+    messages. A writer must hold the lock of that scope or thread.
     """
 
     kind: int
 
-    def add(self, tx: Tx, corpus: int, docs: Mapping[int, str]) -> None:
-        """Index documents, by number, that are not indexed yet."""
+    def add(self, tx: Tx, corpus: int, docs: Mapping[int, str]) -> dict[int, Counter[int]]:
+        """Index documents, by number, that are not indexed yet. Give the counts of each one's terms."""
         key = {"kind": self.kind, "corpus": corpus}
         counted = {doc: Counter(map(term, found)) for doc, text in docs.items() if (found := words(text))}
         lengths = {doc: counts.total() for doc, counts in counted.items()}
@@ -97,6 +113,7 @@ class KeywordIndex:
         if rows:
             tx.run(_ADD, *rows)
             tx.execute(_COUNT, {**key, "docs": len(lengths), "length": sum(lengths.values())})
+        return counted
 
     def remove(self, tx: Tx, corpus: int, docs: Collection[int]) -> None:
         """Forget documents. This reads the whole corpus, so it is for deletion and erasure."""
@@ -110,32 +127,46 @@ class KeywordIndex:
         for table in (postings, corpora):
             tx.execute(delete(table).where(table.c.kind == self.kind, table.c.corpus == corpus))
 
-    def scores(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> dict[int, float]:
-        """Each matching document's BM25 score. `newest` limits each term to its latest documents, to bound the cost."""
+    def remove_known(self, tx: Tx, corpus: int, doc: int, terms: Collection[int], length: int) -> None:
+        """Forget one document without reading its corpus. `terms` and `length` are as `add` counted them."""
         key = {"kind": self.kind, "corpus": corpus}
-        stats = tx.execute(_STATS, key).first()
-        if not terms or not stats or not stats.docs:
-            return {}
-        docs, mean = stats.docs, stats.length / stats.docs
-        by_term: dict[int, list[Any]] = defaultdict(list)
-        queries = (
-            [(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
+        for batch in batches(terms):
+            tx.execute(_REMOVE_KNOWN, {**key, "terms": batch, "doc": doc})
+        tx.execute(_COUNT, {**key, "docs": -1, "length": -length})
+        tx.execute(_DROP_EMPTY, key)
+
+    def scores(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> Scores:
+        """Each matching document's BM25 score. `newest` limits each term to its latest documents, to bound the cost."""
+        scores, key = Scores(), {"kind": self.kind, "corpus": corpus}
+        if not terms:
+            return scores
+        stats = tx.ask(_STATS, key)
+        replies = (
+            [tx.ask(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
             if newest
-            else [(_ALL, {**key, "terms": terms})]
+            else [tx.ask(_ALL, {**key, "terms": terms})]
         )
-        for statement, params in queries:
-            for row in tx.execute(statement, params).all():
+        by_term: dict[int, list[Any]] = defaultdict(list)
+        for reply in replies:
+            for row in reply.rows:
                 by_term[row[0]].append(row)
-        scores: dict[int, float] = defaultdict(float)
+        if not by_term:
+            return scores
+        docs, total = stats.rows[0]
+        mean, rarities = total / docs, []
         for rows in by_term.values():
             holding: float = len(rows)
             if holding == newest:  # assume that the term is as frequent in the older documents
                 holding = min(docs, docs * holding / max(docs - rows[-1][1], holding))
-            weight = math.log(1 + (docs - holding + 0.5) / (holding + 0.5)) * (_K1 + 1)
+            rarities.append(math.log(1 + (docs - holding + 0.5) / (holding + 0.5)))
+            weight = rarities[-1] * (_K1 + 1)
             for _, doc, frequency, length in rows:
-                scores[doc] += weight * frequency / (frequency + _K1 * (1 - _B + _B * length / mean))
+                gain = weight * frequency / (frequency + _K1 * (1 - _B + _B * length / mean))
+                scores[doc] = scores.get(doc, 0) + gain
+        scores.full = sum(rarities) + (len(terms) - len(rarities)) * math.log(1 + max(docs - 0.5, 0.5) / 1.5)
         return scores
 
 
 FACTS = KeywordIndex(1)
 HISTORY = KeywordIndex(2)
+REPLIES = KeywordIndex(3)

@@ -23,6 +23,7 @@ from langgraph_memory.index import Vector
 
 MATCHES = 32  # the best by meaning, and as many by keyword
 _LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
+_POSTINGS = 250  # for each of the request's terms
 
 _S = spans.c
 _ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
@@ -43,9 +44,7 @@ _KNOWN = union(
     select(facts.c.doc).where(facts.c.scope == HERE, facts.c.pinned),
     select(facts.c.doc).where(facts.c.scope == HERE, facts.c.id.in_(bindparam("ids", expanding=True))),
 )
-_PARTS = (
-    select(_S.doc, _S.vector).where(_S.scope == HERE, _S.deep.is_(True)).order_by(_S.doc.desc()).limit(_DEEP)
-)
+_PARTS = select(_S.doc, _S.vector).where(_S.scope == HERE, _S.deep.is_(True)).order_by(_S.doc.desc()).limit(_DEEP)
 _SHOWABLE = select(wordings.c.doc).where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
 _RECORDS = RECORDS.where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
 _SPANS = (
@@ -133,7 +132,7 @@ class Pool:
         known = scope.tx.execute(_KNOWN, {**at, "ids": list(in_view)})
         standing = None if shared else scope.tx.execute(_STANDING, at)
         deep = scope.tx.execute(_PARTS, at) if self.probe.vector else None
-        keyword = keyword_scores(scope, self.probe.terms)
+        keyword = keyword_scores(scope, self.probe.terms, _POSTINGS)
         docs = set(known.scalars().all())
         stated = set(standing.scalars().all()) if standing else set()
         self.whole &= len(stated) < _LASTING
@@ -174,7 +173,9 @@ class Pool:
 
     def _add(self, candidate: Candidate, rows: list[Any]) -> None:
         wording, lasting = candidate.record.wording, candidate.record.lasting
-        found = [Span(start, stop, Kind(kind), weight or 0, changes) for _, start, stop, kind, weight, changes, _ in rows]
+        found = [
+            Span(start, stop, Kind(kind), weight or 0, changes) for _, start, stop, kind, weight, changes, _ in rows
+        ]
         packed = [row[-1] for row in rows]
         if not rows or candidate.text != wording.text:  # redaction has moved the characters
             found = spans_of(replace(wording, text=candidate.text))

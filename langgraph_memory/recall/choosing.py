@@ -10,7 +10,6 @@ from langgraph_memory.context.supply import ExcerptRef, fact_refs
 from langgraph_memory.db import Tx
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.backfill import divide_some
-from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search import query, reranking
@@ -79,7 +78,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
     """Ask the embedder and the vector index, and then read all the rest in one transaction."""
     db, policy = session.branch.db, session.settings.recall
     named = {each.address.key: each for each in (*sources.shared, *filter(None, [sources.own]))}
-    scopes, spec = db.read(lambda tx: ([ScopeTx.find(tx, each.address) for each in named.values()], IndexSpec.read(tx)))
+    scopes, spec = db.read(lambda tx: query.look(tx, [each.address for each in named.values()]))
     found = [(each, scope) for each, scope in zip(named.values(), scopes, strict=True) if scope.row]
     for each, scope in found:
         _catch_up(each, scope, with_replies=each is sources.own and policy.threads)

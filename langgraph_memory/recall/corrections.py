@@ -59,7 +59,9 @@ class Corrections:
         if later.of is part.of:
             return likeness if changes else -1
         (was, doc), (now, next_doc) = part.of.order, later.of.order
-        is_retraction = changes and next_doc == doc + 1 and now - was < _AT_ONCE and cues.RETRACTS.search(self._said(later))
+        is_retraction = (
+            changes and next_doc == doc + 1 and now - was < _AT_ONCE and cues.RETRACTS.search(self._said(later))
+        )
         if is_retraction or self._subjects_of(part) & self._subjects_of(later):
             return max(likeness, 0) + 0.1 * changes
         return likeness

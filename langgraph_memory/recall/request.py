@@ -1,6 +1,7 @@
 """What a request is looking for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from langgraph_memory.db import keywords
 from langgraph_memory.facts.search.ranking import telling_terms
@@ -10,20 +11,23 @@ from langgraph_memory.recall.values import Need
 
 _CHARS = 2_000
 _CONTEXT_CHARS = 300
+_MOST_TERMS = 32
 _SHORT = 3  # telling words
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     """A request, with its context if it leans on that.
 
     Attributes:
         text: What to search for. It is empty for small talk, which needs no memory.
         looks_back: It asks about the past, so an old question or command may be its answer.
+        asks_assistant: It asks about something that the assistant said.
     """
 
     text: str
     looks_back: bool = False
+    asks_assistant: bool = False
 
     @classmethod
     def of(cls, need: Need) -> "Request":
@@ -35,13 +39,13 @@ class Request:
         leans = cues.CONTINUES.match(said) or cues.LEANS_BACK.search(said)
         if not telling or (leans and telling <= _SHORT):
             text = "\n".join([*_context(need), text])
-        return cls(text, bool(cues.LOOKS_BACK.search(said)))
+        return cls(text, bool(cues.LOOKS_BACK.search(said)), bool(cues.ASKS_ASSISTANT.search(said)))
 
-    @property
+    @cached_property
     def terms(self) -> list[int]:
         """Its keywords. Of a long request these are the longest words, since those tend to be the rarest."""
         found = sorted(dict.fromkeys(keywords.words(self.text)), key=len, reverse=True)
-        return keywords.query_terms(" ".join(word for word in found if word not in keywords.STOP_WORDS))
+        return keywords.query_terms(" ".join(word for word in found if word not in keywords.STOP_WORDS))[:_MOST_TERMS]
 
 
 def _context(need: Need) -> list[str]:

@@ -94,7 +94,11 @@ class Selection:
     def passed_over(self, best: Iterable[Candidate]) -> list[FactRef]:
         """Give references to those of `best` that are not shown, each with the reason."""
         return [
-            _ref(each, each.parts, "in view" if self.in_view.intersection(each.parts) else self.left_out.get(each, "weak"))
+            _ref(
+                each,
+                each.parts,
+                "in view" if self.in_view.intersection(each.parts) else self.left_out.get(each, "weak"),
+            )
             for each in best
             if each not in self.chosen
         ]
@@ -124,7 +128,11 @@ class Selection:
             key, ids = (wording.fact, wording.version), wording.message_ids
             is_here = ids and not candidate.shared and wording.source == self.thread
             is_said = one_line(candidate.text) in said or (is_here and all(id_ in need.visible for id_ in ids))
-            if key in read or (is_said and not candidate.record.pinned) or (is_here and wording.spoken and ids[0] in excerpted):
+            if (
+                key in read
+                or (is_said and not candidate.record.pinned)
+                or (is_here and wording.spoken and ids[0] in excerpted)
+            ):
                 yield candidate, None
             for ref in refs.get(key, ()):
                 bounds = ref.get("spans") or [[0, len(candidate.text)]]

@@ -1,7 +1,7 @@
 """Searching history: ranked by keywords, or literally."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -16,6 +16,8 @@ from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.redaction import ERASED
 
+Place = tuple[str, int, str]  # the name of a thread, and the seq and id of a message in it
+
 _UNSEARCHED = ("memory", "note")  # derived text, which must not outlive what it rests on
 _M = messages.c
 _PENDING = (
@@ -23,6 +25,12 @@ _PENDING = (
     .where(_M.thread == bindparam("thread"), _M.seq > bindparam("after"))
     .order_by(_M.seq)
     .limit(500)
+)
+_ELSEWHERE = (
+    select(messages)
+    .join(threads_table, threads_table.c.id == _M.thread)
+    .where(*(threads_table.c[name] == bindparam(name) for name in ("name", "owner", "project")))
+    .where(_M.seq == bindparam("seq"), _M.id == bindparam("id"))
 )
 _WHOLE_WORD = re.compile(r"(?<=[ -/:-@\[-`{-~])[A-Za-z0-9]+(?=[ -/:-@\[-`{-~])")
 _PAGE = 64
@@ -67,6 +75,19 @@ def other_threads(tx: Tx, thread: Thread) -> list[Stretch]:
         for other in found
         if (position := positions.main(tx, other.id))
     ]
+
+
+def elsewhere(tx: Tx, thread: Thread, places: Collection[Place]) -> dict[Place, Item]:
+    """Read those of these messages that still stand in threads of this thread's user and project. Depths are unset."""
+    owner = {"owner": thread.owner, "project": thread.project}
+    asked = {
+        place: tx.execute(_ELSEWHERE, {**owner, "name": place[0], "seq": place[1], "id": place[2]}) for place in places
+    }
+    return {
+        place: Item(0, decode(row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
+        for place, result in asked.items()
+        for row in result.all()
+    }
 
 
 def catch_up(db: Database, stretches: Sequence[Stretch]) -> None:

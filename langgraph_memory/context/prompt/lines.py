@@ -1,6 +1,5 @@
 """The profile and recalled text in a prompt, built from references. A reference always gives the same bytes."""
 
-
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -33,7 +32,7 @@ def line(ref: FactRef, text: str, speaker: str | None) -> str:
 def fact_lines(session: Session, refs: Sequence[FactRef]) -> list[str | None]:
     """Give a line for each reference, or None if its fact no longer holds. What is read is kept for the session."""
     return [
-        line(ref, text, fact.speaker) if fact and (text := _masked(session, fact.text)) else None
+        line(ref, text, fact.speaker) if fact and (text := mask(fact.text)) else None
         for ref, fact in zip(refs, session.validity.current(refs), strict=True)
     ]
 
@@ -51,7 +50,7 @@ def excerpt_lines(session: Session, refs: Sequence[ExcerptRef]) -> list[str | No
             label, text = "assistant, in another conversation", text_of_reply(item)
         else:
             label, text = f"{item.role} id={item.id}", text_of(item.message, without=OUR_TOOLS)
-        text = _masked(session, text)
+        text = mask(text)  # before it is cut, so that no cut splits a match and lets half of it through
         return f"- {_when(item.at)}{label}: {_cut(text, [ref['span']])}" if text else None
 
     return [one(ref) for ref in refs]
@@ -85,13 +84,6 @@ def _load_replies(session: Session, places: list[tuple[str, int, str]]) -> None:
         gone = session.validity.withdrawn([session.validity.quote(place[0], item) for place, item in found.items()])
         standing = {place: found[place] for place, is_gone in zip(found, gone, strict=True) if not is_gone}
         session.loaded.update((place, standing.get(place)) for place in new)
-
-
-def _masked(session: Session, text: str) -> str:
-    """Redact a text before it is cut, so that no cut can split a match and let half of it through."""
-    if (key := ("masked", text)) not in session.loaded:
-        session.loaded[key] = mask(text)
-    return str(session.loaded[key])
 
 
 def _when(seconds: float | None) -> str:

@@ -48,7 +48,9 @@ _DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
 _SPANS = select(spans.c.doc, spans.c.start, spans.c.stop, spans.c.kind, spans.c.form).where(
     spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True))
 )
-_EMBEDDED = update(spans).where(spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at"))
+_EMBEDDED = update(spans).where(
+    spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at")
+)
 _FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
 
 

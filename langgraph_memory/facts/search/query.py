@@ -1,23 +1,28 @@
 """Search. The indexes suggest wordings; the journal decides which of them may be shown, and supplies the text."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from sqlalchemy import Row, bindparam, func, select
 
 from langgraph_memory.background import report
-from langgraph_memory.db import batches, keywords
+from langgraph_memory.budgets import Payer
+from langgraph_memory.db import Tx, batches, keywords
 from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import checks
+from langgraph_memory.facts.indexing.packing import unit, unpack
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
-from langgraph_memory.facts.search import ranking
+from langgraph_memory.facts.search import ranking, reranking
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeKey, ScopeTx
-from langgraph_memory.facts.values import Hit, Hits, Scalar
+from langgraph_memory.facts.storage.transaction import FIND, HERE, RECORDS, ScopeKey, ScopeTx
+from langgraph_memory.facts.turns import attributed
+from langgraph_memory.facts.values import Hit, Hits, Receipt, Scalar
 from langgraph_memory.index import Vector
 
 MAX_QUERY = 8_000  # characters; the rest is not read
@@ -32,14 +37,17 @@ _WHOLE = RECORDS.where(*_ITS)
 _ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
 _CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
 _LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
-_NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
-_USABLE = _LIGHT.where(facts.c.doc == wordings.c.doc, facts.c.state.concat("") == "active", _NOT_EXPIRED)
+NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
+_USABLE = _LIGHT.where(facts.c.doc == wordings.c.doc, facts.c.state.concat("") == "active", NOT_EXPIRED)
+_VECTORS = select(spans.c.doc, spans.c.vector).where(
+    spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)), spans.c.vector.is_not(None)
+)
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
 _HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
     wordings.c.indexed,
     facts.c.valid_from <= bindparam("at"),
     (facts.c.state == "active") | (facts.c.ended_at > bindparam("at")),
-    _NOT_EXPIRED,
+    NOT_EXPIRED,
 )
 
 
@@ -65,56 +73,123 @@ class Found:
     records: list[FactRow]
     scores: dict[int, float]
     dense: dict[int, float]
-    keyword: dict[int, float]
+    keyword: keywords.Scores
     docs: int
     complete: bool
 
 
 def search(services: Services, scope: ScopeTx, spec: IndexSpec | None, query: Query) -> Hits:
     """Embed the query and find its hits. `scope` and `spec` come from `Services.look`."""
-    address = scope.address
-    if not scope.docs or not query.text.strip():
-        return Hits()
-    vector: Vector | None
+    found, complete = _search(services, [scope], spec, query)
+    return Hits(tuple(hit for _, hit in found), degraded=not complete)
+
+
+def search_scopes(services: Services, own: ScopeKey | None, shared: Sequence[ScopeKey], query: Query) -> Hits:
+    """Search a user's scope and shared ones as one. A shared fact's receipt also has `scope`, which is its scope's key.
+
+    The first scope's user and thread pay.
+    """
+    named: dict[str, ScopeKey] = {}
+    for address in filter(None, (own, *shared)):
+        named.setdefault(address.key, address)
+    scopes, spec = services.db.read(lambda tx: look(tx, named.values()))
+    found, complete = _search(services, scopes, spec, replace(query, text=query.text[:MAX_QUERY]))
+    hits = (
+        hit if address == own else replace(hit, receipt=cast(Receipt, {**hit.receipt, "scope": address.key}))
+        for address, hit in found
+    )
+    return Hits(tuple(hits), degraded=not complete)
+
+
+def look(tx: Tx, addresses: Iterable[ScopeKey]) -> tuple[list[ScopeTx], IndexSpec | None]:
+    """Read these scopes' rows and the index's spec, in one round trip."""
+    asked = [(address, tx.execute(FIND, {"key": address.key})) for address in addresses]
+    spec = IndexSpec.read(tx)
+    return [ScopeTx(tx, address, result.first()) for address, result in asked], spec
+
+
+def embed(services: Services, spec: IndexSpec | None, text: str, payer: Payer) -> tuple[IndexSpec, Vector]:
+    spec = spec or services.vectors.embed(None, [], payer)[0]
+    spec, (vector,) = services.vectors.embed(spec, [text], payer, query=True)
+    services.vectors.open(spec)
+    return spec, vector
+
+
+def _search(
+    services: Services, scopes: Sequence[ScopeTx], spec: IndexSpec | None, query: Query
+) -> tuple[list[tuple[ScopeKey, Hit]], bool]:
+    """Give the best hits of all the scopes, each with its scope's address, and whether the search was complete."""
+    stocked = [scope for scope in scopes if scope.docs]
+    if not stocked or not query.text.strip():
+        return [], True
+    payer, vector = scopes[0].address.payer(), None
     try:
-        spec = spec or services.vectors.embed(None, [], address.payer())[0]
-        spec, (vector,) = services.vectors.embed(spec, [query.text], address.payer(), query=True)
-        services.vectors.open(spec)
+        spec, vector = embed(services, spec, query.text, payer)
     except AgentMemoryError as error:
         if error.code in FATAL:
             raise
         report("search", error, "Search answers by keyword.")
-        vector = None
-    found = nearest(services, address, query, spec, vector)
-    asked = ranking.telling_terms(query.text)
+    wider = replace(query, k=max(query.k, reranking.CANDIDATES)) if services.reranker is not None else query
+    asked, complete = ranking.telling_terms(query.text), True
+    hits: list[tuple[ScopeKey, Hit]] = []
+    for scope in stocked:
+        found = nearest(services, scope.address, wider, spec, vector, scope)
+        complete &= found.complete
+        for record in found.records:
+            doc, fact = record.wording.doc, record.to_fact()
+            near = spec.closeness(found.dense[doc]) if spec and doc in found.dense else 0
+            relevant = (spec is not None and found.dense.get(doc, -1) >= spec.floor) or (
+                found.keyword.get(doc, 0) > (_RARE if found.docs > _FEW else 0)
+                and not asked.isdisjoint(ranking.telling_terms(record.wording.embedded))
+            )
+            # A scope's own scores are relative to its best hit, so several scopes need a scale that they share.
+            score = ranking.strength(near, found.keyword.share(doc)) if stocked[1:] else found.scores[doc]
+            hits.append((scope.address, Hit(fact, score, fact.receipt, relevant)))
+    hits = sorted(hits, key=lambda pair: -pair[1].score)[: wider.k]
+    if services.reranker is not None:
+        hits = _reranked(services, payer, query.text, hits)
+    return hits[: query.k], complete
 
-    def hit(record: FactRow) -> Hit:
-        doc, fact = record.wording.doc, record.to_fact()
-        relevant = (spec is not None and found.dense.get(doc, -1) >= spec.floor) or (
-            found.keyword.get(doc, 0) > (_RARE if found.docs > _FEW else 0)
-            and not asked.isdisjoint(ranking.telling_terms(record.wording.embedded))
-        )
-        return Hit(fact, found.scores[doc], fact.receipt, relevant)
 
-    return Hits(tuple(map(hit, found.records)), degraded=not found.complete)
+def _reranked(
+    services: Services, payer: Payer, text: str, hits: list[tuple[ScopeKey, Hit]]
+) -> list[tuple[ScopeKey, Hit]]:
+    """Reorder the first hits. The scores stay in their places, so that they still fall from first to last."""
+    first = [hit.fact for _, hit in hits[: reranking.CANDIDATES]]
+    order = reranking.rerank(services, payer, text, [attributed(fact.text, fact.speaker) for fact in first])
+    places = dict.fromkeys([*(order or ()), *range(len(hits))])
+    return [(hits[at][0], replace(hits[at][1], score=was.score)) for at, (_, was) in zip(places, hits, strict=True)]
 
 
 def nearest(
-    services: Services, address: ScopeKey, query: Query, spec: IndexSpec | None, vector: Vector | None
+    services: Services,
+    address: ScopeKey,
+    query: Query,
+    spec: IndexSpec | None,
+    vector: Vector | None,
+    looked: ScopeTx | None = None,
 ) -> Found:
-    """Find the best `k` facts that may be shown. The index is asked for more rows until enough of them qualify."""
+    """Find the best `k` facts that may be shown. The index is asked for more rows until enough of them qualify.
+
+    `looked` is the scope as it was just read, which saves reading its row again.
+    """
     pool = max(_POOL, 2 * query.k)
     depth, caught_up = pool + pool // 4, False
+    dense: dict[int, float] = {}
+
+    def rank(tx: Tx) -> tuple[Found, bool]:
+        scope = ScopeTx(tx, address, looked.row) if looked and not looked.queued else ScopeTx.find(tx, address)
+        return _rank(scope, query, dense, pool)
+
     while True:
-        dense: dict[int, float] = {}
-        deeper = False
+        dense, deeper = {}, False
         if spec and vector:
             try:
-                dense, deeper = _dense(services, address, spec, vector, depth)
+                dense, deeper = dense_scores(services, address, spec, vector, depth)
             except AgentMemoryError as error:
                 report("search", error, "Search answers by keyword.")
                 vector = None
-        found, enough = services.read(address, lambda scope: _rank(scope, query, dense, pool))  # noqa: B023
+        found, enough = services.db.read(rank)
         if vector and not found.complete and not caught_up:
             caught_up = True
             services.index(address, step="search")
@@ -125,7 +200,11 @@ def nearest(
             return found
 
 
-def _dense(
+def keyword_scores(scope: ScopeTx, terms: list[int], per_term: int = _PER_TERM) -> keywords.Scores:
+    return keywords.FACTS.scores(scope.tx, scope.id, terms, newest=per_term if scope.docs > 2 * per_term else None)
+
+
+def dense_scores(
     services: Services, address: ScopeKey, spec: IndexSpec, vector: Vector, depth: int
 ) -> tuple[dict[int, float], bool]:
     """Give the cosine of each of the nearest wordings, and whether the index may have more rows."""
@@ -134,6 +213,8 @@ def _dense(
         rows = store.nearest(spec.scope(address.key), vector, depth)
     ours = {int(row.id[24:], 16): row for row in rows if row.id.startswith(prefix)}
     scores = {doc: row.score for doc, row in ours.items() if row.intact}
+    if any(map(math.isnan, scores.values())):
+        scores = services.read(address, lambda scope: _cosines(scope, spec, vector, list(scores)))
     if altered := list(ours.keys() - scores.keys()):
         # Someone wrote over these rows, so their scores mean nothing. Make them again from the journal's text.
         held = services.read(address, lambda scope: scope.wordings(wordings.c.doc.in_(altered), wordings.c.indexed))
@@ -143,9 +224,17 @@ def _dense(
     return scores, len(rows) == depth
 
 
+def _cosines(scope: ScopeTx, spec: IndexSpec, vector: Vector, docs: list[int]) -> dict[int, float]:
+    """Score wordings by their spans' vectors, for a store that gives them in order but whose scores are not cosines."""
+    rows = [row for batch in batches(docs) for row in scope.run(_VECTORS, docs=batch)]
+    cosines = unpack([row.vector for row in rows], len(vector)) @ unit([vector])[0]
+    known = dict(sorted(zip((row.doc for row in rows), cosines.tolist(), strict=True), key=lambda pair: pair[1]))
+    # A wording whose spans have no vectors yet keeps the store's order, below the level that counts as relevant.
+    return {doc: known.get(doc, spec.floor - 0.01 - 0.2 * place / len(docs)) for place, doc in enumerate(docs)}
+
+
 def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> tuple[Found, bool]:
-    newest = _PER_TERM if scope.docs > 2 * _PER_TERM else None
-    keyword = keywords.FACTS.scores(scope.tx, scope.id, keywords.query_terms(query.text), newest=newest)
+    keyword = keyword_scores(scope, keywords.query_terms(query.text))
     candidates: dict[int, ranking.Candidate] = {}
     checked: set[int] = set()
 
@@ -163,11 +252,12 @@ def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> t
     by_keyword = [doc for doc in by_keyword[:reached] if doc in candidates][:pool]
     by_dense = sorted((doc for doc in dense if doc in candidates), key=lambda doc: (-dense[doc], -doc))[:pool]
     anchors = [doc for doc in by_dense[:_ANCHORS] + by_keyword[:_ANCHORS] if candidates[doc].spoken]
+    anchors = anchors if ranking.is_dialogue(candidates) else []
     around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
     admit(around)
     candidates = {doc: candidates[doc] for doc in {*by_dense, *by_keyword, *around} if doc in candidates}
-    dense, keyword = {doc: dense[doc] for doc in by_dense}, {doc: keyword[doc] for doc in candidates if doc in keyword}
-    scores = ranking.fuse(query.text, candidates, dense, keyword)
+    dense = {doc: dense[doc] for doc in by_dense}
+    scores = ranking.fuse(query.text, candidates, dense, {doc: keyword[doc] for doc in candidates if doc in keyword})
     best = heapq.nlargest(query.k, scores, key=lambda doc: (scores[doc], doc))
     records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
     found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs, not scope.queued)

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from langgraph_memory.db.keywords import STOP_WORDS, term, words
+from langgraph_memory.facts.storage.records import Wording
 
 REACH = 2  # how many turns on each side of a turn add to its score
 _DENSE = 0.4  # the weight of the vector score; the keyword score has the rest
+_FOR_KEYWORDS = 0.5
 _FROM_NEAR = 0.2  # the share that a turn gains of a nearby turn's score
 _FROM_QUESTION = 0.3  # an answer leaves out the words of the question before it
 _FROM_TALK = 0.3  # the share that a turn gains of the best score in its conversation
@@ -27,18 +29,41 @@ class Candidate(NamedTuple):
     length: int
     asks: bool
 
+    @classmethod
+    def of(cls, wording: Wording) -> "Candidate":
+        text = wording.text
+        return cls(wording.spoken, wording.speaker, wording.at, len(text), "?" in text or "？" in text)
+
+
+def strength(near: float, covers: float) -> float:
+    """Score a match by its closeness in meaning and its share of the query's keywords, on one scale for all scopes."""
+    return near + _FOR_KEYWORDS * min(covers, 1)
+
 
 def fuse(
     query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
 ) -> dict[int, float]:
-    """Score each wording by its vector and keyword matches. A captured turn also gains from the turns around it."""
+    """Score each wording by its vector and keyword matches, relative to the best of each."""
     low, high = min(dense.values(), default=0), max(dense.values(), default=0)
     best = max(keyword.values(), default=0)
     own = {doc: _DENSE * ((score - low) / (high - low) if high > low else 1) for doc, score in dense.items()}
     for doc, score in keyword.items():
         own[doc] = own.get(doc, 0) + (1 - _DENSE) * score / best
+    if not is_dialogue(candidates):
+        return own
     # Without vectors, a turn that has none of the words is too wild a guess.
-    turns = {doc: each for doc, each in candidates.items() if each.spoken and (dense or doc in own)}
+    return in_dialogue(query, {doc: each for doc, each in candidates.items() if dense or doc in own}, own)
+
+
+def is_dialogue(candidates: Mapping[int, Candidate]) -> bool:
+    """Say whether these are turns of named people. One user's turns to an assistant say little of each other."""
+    speakers = [each.speaker for each in candidates.values() if each.spoken]
+    return 2 * sum(map(bool, speakers)) > len(speakers) and len(set(filter(None, speakers))) > 1
+
+
+def in_dialogue(query: str, candidates: Mapping[int, Candidate], own: Mapping[int, float]) -> dict[int, float]:
+    """Let each turn gain from the turns around it, and from the query naming its speaker."""
+    turns = {doc: each for doc, each in candidates.items() if each.spoken}
     scores = {doc: score * (1 + _FROM_TALK) for doc, score in own.items() if doc not in turns}
     for talk in _talks(turns):
         shared = _FROM_TALK * max(own.get(doc, 0) for doc in talk)

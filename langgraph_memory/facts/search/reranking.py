@@ -9,6 +9,7 @@ from langchain_core.documents import Document
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Cost, Payer
 from langgraph_memory.facts.services import Services
+from langgraph_memory.masking import mask
 from langgraph_memory.providers import valid_unicode
 from langgraph_memory.waiting import within
 
@@ -23,16 +24,12 @@ def rerank(services: Services, payer: Payer, query: str, texts: Sequence[str]) -
     if services.reranker is None or len(texts) < 2:
         return None
     try:
-        query, *sent = (valid_unicode(_masked(services, text)[:_CHARS]) for text in (query, *texts))
+        query, *sent = (valid_unicode(mask(text)[:_CHARS]) for text in (query, *texts))
         services.ledger.charge(payer, "rerank", Cost(embedding_calls=1, input_chars=len(query) + sum(map(len, sent))))
         return within(SECONDS, lambda: _ask(services.reranker, query, sent))
     except Exception as error:
         report("rerank", error, "The candidates keep the order of the search.")
         return None
-
-
-def _masked(services: Services, text: str) -> str:
-    return services.redact(text) if services.redact else text
 
 
 def _ask(reranker: Any, query: str, texts: list[str]) -> list[int]:

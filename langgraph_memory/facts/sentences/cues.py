@@ -124,12 +124,15 @@ PASSING = _any(
     maybe not_sure excited error hoy ayer manana heute gestern aujourd hier demain oggi hoje сегодня 今天 昨天 今日"""
 )
 CHANGE = _any(
-    r"""actually now no_longer any_?more instead moved relocated switch(ed|ing) changed? updated? correction i_meant
+    r"""actually make_that my_mistake now no_longer any_?more instead moved relocated switch(ed|ing) changed? updated? correction i_meant
     turns_out used_to these_days new quit stopped gave_up left scratch_that ahora ya_no mude\w* maintenant demenage
     desormais jetzt nicht_mehr umgezogen inzwischen adesso agora теперь переехал\w* 现在 搬到 搬家 不再 引っ 이제"""
 )
+RETRACTS = _any("i_meant correction scratch_that my_mistake make_that sorry wait oops (no_)?actually", "^(\\w+ )?")
 SUBJECTS = [
-    _any(r"live[sd]? living address moved relocated based_in vivo mude\w* wohne umgezogen habite demenage 我住 搬到 搬家"),
+    _any(
+        r"live[sd]? living address moved relocated based_in vivo mude\w* wohne umgezogen habite demenage 我住 搬到 搬家"
+    ),
     _any(r"work(s|ed|ing)?_(at|for|as) job employer quit hired joined trabajo arbeite travaille"),
     _any(r"my_name call_me i_m_called i_go_by me_llamo heisse appelle"),
     _any(r"vegan vegetarian pescatarian meat"),
@@ -142,6 +145,11 @@ LOOKS_BACK = _any(
     (i|we|you)_(\w+_)?(recommended|suggested|provided|made|created|shared|listed) remind_me remember recall earlier
     previous\w* last_(time|week|month) the_other_day our_(\w+_)?(chat|conversation|discussion)s? so_far
     dijiste pregunte recuerdas gesagt gefragt erinner\w+ rappelle\w* 上次 之前 前回"""
+)
+ASKS_ASSISTANT = _any(
+    r"""(did|have|had|were)_(you|we) you_(\w+_)?(\w+ed|said|told|gave|wrote|made) we_(\w+_)?(\w+ed|spoke) remind_me
+    your_(\w+_)?(advice|suggestion|recommendation|answer|list|plan|solution)s? our_(\w+_)?(chat|conversation|discussion)s?
+    last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
 )
 LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
 CONTINUES = _any("and but or also what_about how_about y et und e а", "^")

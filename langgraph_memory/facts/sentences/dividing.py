@@ -141,7 +141,11 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
         return Kind.STATES, VITAL + 5, changes
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
     if asks or orders or cues.WISH.search(said):
-        if discloses and weight >= (70 if asks or orders or cues.PASSING.search(said) else 55) and not _hands_over(sentence):
+        if (
+            discloses
+            and weight >= (70 if asks or orders or cues.PASSING.search(said) else 55)
+            and not _hands_over(sentence)
+        ):
             return Kind.STATES, weight, changes
         is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
         return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes

@@ -29,13 +29,17 @@ WORDINGS = select(*_WORDING).where(wordings.c.scope == HERE)
 RECORDS = select(*_WORDING, *_RECORD).where(facts.c.scope == HERE, wordings.c.scope == HERE)
 CURRENT = RECORDS.where(wordings.c.doc == facts.c.doc)
 _BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
-_FIND = select(
-    scopes,
-    exists().where(queue.c.scope == scopes.c.id).label("queued"),
-    exists().where(captures.c.scope == scopes.c.id).label("capturing"),
-    progress.c.undivided,
-    progress.c.answered,
-).select_from(scopes.outerjoin(progress, progress.c.scope == scopes.c.id)).where(scopes.c.key == bindparam("key"))
+FIND = (
+    select(
+        scopes,
+        exists().where(queue.c.scope == scopes.c.id).label("queued"),
+        exists().where(captures.c.scope == scopes.c.id).label("capturing"),
+        progress.c.undivided,
+        progress.c.answered,
+    )
+    .select_from(scopes.outerjoin(progress, progress.c.scope == scopes.c.id))
+    .where(scopes.c.key == bindparam("key"))
+)
 _NOTHING_UNDIVIDED = insert(progress).from_select(
     ["scope", "undivided"], select(scopes.c.id, scopes.c.docs).where(scopes.c.key == bindparam("key"))
 )
@@ -100,7 +104,7 @@ class ScopeTx:
     @classmethod
     def find(cls, tx: Tx, address: ScopeKey) -> Self:
         """Open a scope for reading. A scope that was never written has id 0, and no rows."""
-        return cls(tx, address, tx.execute(_FIND, {"key": address.key}).first())
+        return cls(tx, address, tx.execute(FIND, {"key": address.key}).first())
 
     @classmethod
     def lock(cls, tx: Tx, address: ScopeKey) -> Self:

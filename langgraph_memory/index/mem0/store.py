@@ -1,5 +1,6 @@
 """The vector store of a user's Mem0 client, as a `Store`."""
 
+import math
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ class Mem0Store(Store):
         self._client = client
         self._lock = _locks.setdefault(client, threading.Lock())
         self._name = ""
+        self._gives_cosines: bool | None = None
 
     def open(self, name: str, size: int) -> bool:
         self._name = name
@@ -42,9 +44,15 @@ class Mem0Store(Store):
             _delete(store, ids)
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
+        """Give the nearest rows, best first. Their scores are NaN, unless the store is known to give cosines."""
         with self._using() as store:
-            rows = store.search(query="", vectors=vector, top_k=limit, filters={"user_id": scope})
-        return [read(row.id, row.payload, row.score or 0.0) for row in rows]
+            if self._gives_cosines is None:
+                self._gives_cosines = _gives_cosines(store)
+            # FAISS filters only the rows that are nearest among all users', so it has to rank them all.
+            everything = getattr(getattr(store, "index", None), "ntotal", None)
+            depth = max(limit, everything) if isinstance(everything, int) else limit
+            rows = store.search(query="", vectors=vector, top_k=depth, filters={"user_id": scope})[:limit]
+        return [read(row.id, row.payload, (row.score or 0.0) if self._gives_cosines else math.nan) for row in rows]
 
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         with self._using() as store:
@@ -77,6 +85,11 @@ class Mem0Store(Store):
 
 def _is_qdrant(store: Any) -> bool:
     return hasattr(getattr(store, "client", None), "query_points")
+
+
+def _gives_cosines(store: Any) -> bool:
+    vectors = store.client.get_collection(store.collection_name).config.params.vectors if _is_qdrant(store) else None
+    return getattr(vectors, "distance", None) == "Cosine"
 
 
 def _delete(store: Any, ids: Sequence[str]) -> None:
