@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from langgraph_memory.context.history import search
 from langgraph_memory.context.messages import OUR_TOOLS, Item, text_of
@@ -20,6 +21,11 @@ _HEADINGS = {
     "history": "Excerpts of earlier messages.",
 }
 PROFILE_WRAPPING, FACTS_WRAPPING, HISTORY_WRAPPING = (tagged(name, heading) for name, heading in _HEADINGS.items())
+
+
+def fact_line(fact: Any) -> str:
+    """Give the line for a whole fact in the result of a tool."""
+    return f"- [{fact.valid_from:%Y-%m-%d}] {one_line(fact.text)}"
 
 
 def line(ref: FactRef, text: str, speaker: str | None) -> str:
