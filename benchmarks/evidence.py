@@ -69,7 +69,9 @@ def converse(memory: AgentMemory, user: str, sessions: list[list[dict]]) -> None
         checkpointer=memory.checkpointer,
     )
     for number, text, _ in pairs:
-        agent.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": f"{user}-{number}", "user_id": user}})
+        agent.invoke(
+            {"messages": [("user", text)]}, {"configurable": {"thread_id": f"{user}-{number}", "user_id": user}}
+        )
 
 
 def ours(memory: AgentMemory, user: str) -> Supplier:
@@ -79,7 +81,9 @@ def ours(memory: AgentMemory, user: str) -> Supplier:
     def supply(question: str) -> str:
         thread = f"{user}-question-{os.urandom(8).hex()}"
         agent.invoke({"messages": [("user", question)]}, {"configurable": {"thread_id": thread, "user_id": user}})
-        return "\n".join(message.text for message in model.prompts.pop() if message.type == "human").removesuffix(question)
+        return "\n".join(message.text for message in model.prompts.pop() if message.type == "human").removesuffix(
+            question
+        )
 
     return supply
 

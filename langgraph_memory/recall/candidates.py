@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, select, union
+from sqlalchemy import BindParameter, ColumnElement, Select, bindparam, select, union
 
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import STATED, spans
@@ -28,7 +28,7 @@ _POSTINGS = 250  # for each of the request's terms
 _S = spans.c
 _ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
 _USABLE = (facts.c.state.concat("") == "active", NOT_EXPIRED)  # `concat` keeps SQLite off the index on state
-_DOCS = bindparam("docs", expanding=True)
+_DOCS: BindParameter[Any] = bindparam("docs", expanding=True)
 _IS_USABLE = select(facts.c.id).where(*_ITS, *_USABLE, wordings.c.doc == _S.doc).exists()
 
 
@@ -100,7 +100,7 @@ class Candidate:
 
 
 class Probe(NamedTuple):
-    """The request, as the indexes are asked for it. `vector` is None if there is no embedder, or nothing to look for."""
+    """The request, as the indexes are asked for it. `vector` is None if it was not embedded."""
 
     text: str
     terms: list[int]
@@ -125,7 +125,7 @@ class Pool:
     def read(self, scope: ScopeTx, dense: dict[int, float], in_view: Collection[str], *, shared: bool) -> None:
         """Add a scope's pinned facts, its matches and, if it is the user's own, its lasting and newest statements.
 
-        `dense` has the cosines from the vector index. The facts with ids `in_view` are read too, and take no match's place.
+        `dense` has the cosines from the vector index. The facts with ids `in_view` are read besides the matches.
         """
         at = {"here": scope.id, "at": scope.now}
         # These are submitted before any is read, so that on Postgres they share a round trip.

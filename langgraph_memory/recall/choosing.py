@@ -122,13 +122,13 @@ def _catch_up(source: Receipts, scope: ScopeTx, *, with_replies: bool) -> None:
         while not services.closing and services.write(address, divide_some, create=False)[0]:
             pass
         while with_replies and not services.closing and services.read(address, replies.is_behind):
-            replies.index_replies(source)
+            replies.catch_up(source)
         services.index_later(address)
 
     if scope.undivided:
         services.write(address, divide_some, create=False)
     if with_replies and replies.is_behind(scope):
-        replies.index_replies(source)
+        replies.catch_up(source)
     if scope.undivided or (with_replies and scope.row and scope.docs - (scope.row.answered or 0) > replies.BATCH):
         services.background.submit(f"recall:{address.key}", "index", finish, unless_busy=True)
     elif scope.queued:
@@ -156,7 +156,8 @@ def _quote(
     found = [each for each, is_gone in zip(found, session.validity.withdrawn(quotes), strict=True) if not is_gone]
     found.sort(key=lambda each: bool(each.elsewhere) != request.asks_assistant)
     refs = [excerpts.reference(each, request, sources.redact) for each in found]
-    chosen, tokens = [], session.counter.text(lines.HISTORY_WRAPPING)
+    chosen: list[tuple[tuple[float, int], ExcerptRef]] = []
+    tokens = session.counter.text(lines.HISTORY_WRAPPING)
     for each, ref, line in zip(found, refs, lines.excerpt_lines(session, refs), strict=True):
         cost = session.counter.text(line or "") + 1
         if line and tokens + cost <= room and len(chosen) < session.settings.recall.passages:

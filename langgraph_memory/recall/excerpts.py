@@ -96,7 +96,7 @@ def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Requ
     # A reply repeats what the user said, so it goes when a fact from its turn is deleted, replaced or out of date.
     turns = [(each.elsewhere and each.elsewhere[0], each.item.turn) for each in found]
     rows = scope.run(_TURNS, names=[name for name, _ in turns], turns=[turn for _, turn in turns], at=scope.now)
-    outdated = {(name, turn) for name, turn, holds in rows if not holds}
+    outdated = {(row[0], row[1]) for row in rows if not row[2]}
     return [each for each, turn in zip(found, turns, strict=True) if turn not in outdated]
 
 

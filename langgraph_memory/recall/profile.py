@@ -33,7 +33,7 @@ def add_all(selection: Selection, room: int) -> bool:
 
 
 def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since: int = 0) -> None:
-    """Fill `room` with statements of at least that weight. Weight, nearness to the request and recency give the order."""
+    """Fill `room` with statements of at least that weight, preferring the weighty, the near and the recent."""
     own = (each for each in selection.pool.candidates if not each.shared and each.order[0] >= since)
     parts = [part for each in sorted(own, key=lambda each: each.order) for part in each.statements]
     parts = [part for part in parts if part.span.weight >= least and selection.is_new(part)]

@@ -1,7 +1,7 @@
 """Indexing the assistant's replies, so that the user's other threads can recall them.
 
-Only replies to captured turns are indexed. A capture indexes those of its own turns. Turns that were migrated or imported
-are found through the facts that cite them, a batch at a time.
+Only replies to captured turns are indexed. A capture indexes those of its own turns. Turns that were migrated or
+imported are found through the facts that cite them, a batch at a time.
 """
 
 from collections import defaultdict
@@ -9,17 +9,21 @@ from collections.abc import Collection
 
 from sqlalchemy import and_, bindparam, exists, select
 
+from langgraph_memory.background import report
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.messages import decode
+from langgraph_memory.context.session import Session
 from langgraph_memory.db import Tx, batches, keywords, replies, threads, upsert
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import progress
 from langgraph_memory.db.schema.recall import replies as indexed
+from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.sentences import cues
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
 from langgraph_memory.providers import speech
+from langgraph_memory.recall.values import Sources
 
 BATCH = 200
 _CHARS = 20_000  # of a reply; the rest is not indexed
@@ -46,7 +50,16 @@ def is_behind(scope: ScopeTx) -> bool:
     return scope.row is not None and (scope.row.answered or 0) < scope.docs
 
 
-def index_replies(own: Receipts, thread: str | None = None, turns: Collection[str] = ()) -> None:
+def index_replies(session: Session, sources: Sources, turns: Collection[str]) -> None:
+    """Index the replies to these turns of the session's thread, which were just captured. A failure is an event."""
+    try:
+        if sources.own:
+            catch_up(sources.own, session.branch.thread.name, turns)
+    except StorageError as error:
+        report("capture", error, "Other threads may not recall this reply.")
+
+
+def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = ()) -> None:
     """Index the replies to these captured turns of `thread`, and to a batch of any that facts cite and are new."""
 
     def work(tx: Tx) -> None:

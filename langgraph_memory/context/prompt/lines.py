@@ -23,11 +23,6 @@ _HEADINGS = {
 PROFILE_WRAPPING, FACTS_WRAPPING, HISTORY_WRAPPING = (tagged(name, heading) for name, heading in _HEADINGS.items())
 
 
-def fact_line(fact: Any) -> str:
-    """Give the line for a whole fact in the result of a tool."""
-    return f"- [{fact.valid_from:%Y-%m-%d}] {one_line(fact.text)}"
-
-
 def line(ref: FactRef, text: str, speaker: str | None) -> str:
     """Give the line for a fact whose text, after redaction, is `text`."""
     who = speaker or ref.get("by", "saved")
@@ -38,7 +33,7 @@ def line(ref: FactRef, text: str, speaker: str | None) -> str:
 def fact_lines(session: Session, refs: Sequence[FactRef]) -> list[str | None]:
     """Give a line for each reference, or None if its fact no longer holds. What is read is kept for the session."""
     return [
-        line(ref, text, fact.speaker) if fact and (text := mask(fact.text)) else None
+        line(_completed(ref, fact), text, fact.speaker) if fact and (text := mask(fact.text)) else None
         for ref, fact in zip(refs, session.validity.current(refs), strict=True)
     ]
 
@@ -74,6 +69,12 @@ def profile_block(session: Session, supply: Supply) -> str:
 def recalled_block(session: Session, supply: Supply) -> str:
     facts = _block("facts", fact_lines(session, supply.get("facts", ())))
     return "\n".join(filter(None, (facts, _block("history", excerpt_lines(session, supply.get("excerpts", ()))))))
+
+
+def _completed(ref: FactRef, fact: Any) -> FactRef:
+    """Give a bare receipt the time and the author that the fact itself suggests."""
+    by = "noted" if fact.inferred else "user" if fact.message_ids else "saved"
+    return {"at": int(fact.valid_from.timestamp()), "by": by, **ref}
 
 
 def _block(name: str, lines: Sequence[str | None]) -> str:

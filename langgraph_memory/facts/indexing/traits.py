@@ -1,4 +1,4 @@
-"""Telling lasting statements by their meaning: whether their vectors are nearer to lasting examples than to passing ones.
+"""Telling lasting statements by their meaning: by how near they are to lasting examples and to passing ones.
 
 The examples go through the user's own embedder, so this works in whichever languages that does.
 """

@@ -171,15 +171,17 @@ def nearest(
 ) -> Found:
     """Find the best `k` facts that may be shown. The index is asked for more rows until enough of them qualify.
 
-    `looked` is the scope as it was just read, which saves reading its row again.
+    `looked` is the scope as it was just read, which saves waiting for its row.
     """
     pool = max(_POOL, 2 * query.k)
     depth, caught_up = pool + pool // 4, False
     dense: dict[int, float] = {}
 
     def rank(tx: Tx) -> tuple[Found, bool]:
-        scope = ScopeTx(tx, address, looked.row) if looked and not looked.queued else ScopeTx.find(tx, address)
-        return _rank(scope, query, dense, pool)
+        again = tx.execute(FIND, {"key": address.key})
+        found, enough = _rank(ScopeTx(tx, address, looked.row if looked else again.first()), query, dense, pool)
+        found.complete = not ScopeTx(tx, address, again.first()).queued if looked else found.complete
+        return found, enough
 
     while True:
         dense, deeper = {}, False

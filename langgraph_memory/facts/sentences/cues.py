@@ -97,13 +97,15 @@ SAFETY = _any(
     r"""\w*allerg\w* \w*alerg\w* \w*intoleran\w* anaphyla\w* epipen co?eliac \w*diabet\w* asthma\w* epilep\w* pregnan\w*
     medications? diagnos(ed|is)_with disorder disability disabled wheelchair chronic surgery injur\w+ blood_pressure
     arthritis migraines? deaf blind dyslexi\w+ adhd autis\w+ sober \w*phobi\w+ vegan\w* veg[ae]tari\w+ halal kosher
-    gluten\w* la[ck]tos\w* schwanger enceinte embarazada gravida аллерг\w* диабет\w* 过敏 過敏 糖尿 素食 アレ 알레 حساسية"""
+    gluten\w* la[ck]tos\w* schwanger enceinte embarazada gravida аллерг\w* диабет\w*
+    过敏 過敏 糖尿 素食 アレ 알레 حساسية"""
 )
 IDENTITY = _any(
     r"""my_name i_m_called i_(live|work|study|teach|speak|own|grew_up|was_born) i_(m|am)_(an?|from|based|married|\d+)
     (i|we)_(ve_|have_|just_|recently_)*(moved|relocated) years_old my_(home_)?(address|birthday|job|pronouns|timezone)
     my_(wife|husband|partner|son|daughter|kids?|children|dog|cat)_(is|are|has|have|s) we_live me_llamo vivo_en trabajo
-    je_m_appelle j_habite je_travaille ich_(heisse|wohne|arbeite|lebe) mi_chiamo abito moro meu_nome зовут живу 我叫 我住"""
+    je_m_appelle j_habite je_travaille ich_(heisse|wohne|arbeite|lebe) mi_chiamo abito moro
+    meu_nome зовут живу 我叫 我住"""
 )
 ATTITUDE = _any(
     r"""prefer\w* favou?rite (dis)?likes? loves? hates? enjoys? detest loathe avoid refuse aversion averse fan_of rather
@@ -116,7 +118,8 @@ HABIT = _any(
 )
 STATE = re.compile(
     r"\b(?:i|we) (?:(?:\w+ly|also|still) )?(?!ll\b|d\b|will|would|was|were|had|just|think|guess|hope|ve been|\w+ed\b)"
-    r"(?:(?:m|am|re|are) (?!(?:\w+ )?\w+ing\b)|(?!m\b|am\b|re\b|are\b))\w|^(?:my|our) (?:\w+ ){1,3}(?:is|are|has|have)\b"
+    r"(?:(?:m|am|re|are) (?!(?:\w+ )?\w+ing\b)|(?!m\b|am\b|re\b|are\b))\w"
+    r"|^(?:my|our) (?:\w+ ){1,3}(?:is|are|has|have)\b"
 )
 PASSING = _any(
     r"""today tonight yesterday tomorrow right_now at_the_moment this_(morning|afternoon|evening|week|weekend|time)
@@ -124,7 +127,8 @@ PASSING = _any(
     maybe not_sure excited error hoy ayer manana heute gestern aujourd hier demain oggi hoje сегодня 今天 昨天 今日"""
 )
 CHANGE = _any(
-    r"""actually make_that my_mistake now no_longer any_?more instead moved relocated switch(ed|ing) changed? updated? correction i_meant
+    r"""actually make_that my_mistake now no_longer any_?more instead moved relocated switch(ed|ing)
+    changed? updated? correction i_meant
     turns_out used_to these_days new quit stopped gave_up left scratch_that ahora ya_no mude\w* maintenant demenage
     desormais jetzt nicht_mehr umgezogen inzwischen adesso agora теперь переехал\w* 现在 搬到 搬家 不再 引っ 이제"""
 )
@@ -141,15 +145,16 @@ SUBJECTS = [
 """Things of which a person has one at a time, and whose change is often told in quite other words."""
 
 LOOKS_BACK = _any(
-    r"""(did|have|had|was|were)_(i|we|you) (i|we|you)_(\w+_)?(asked|said|told|mentioned|discussed|talked|spoke|gave|wrote)
+    r"""(did|have|had|was|were)_(i|we|you)
+    (i|we|you)_(\w+_)?(asked|said|told|mentioned|discussed|talked|spoke|gave|wrote)
     (i|we|you)_(\w+_)?(recommended|suggested|provided|made|created|shared|listed) remind_me remember recall earlier
     previous\w* last_(time|week|month) the_other_day our_(\w+_)?(chat|conversation|discussion)s? so_far
     dijiste pregunte recuerdas gesagt gefragt erinner\w+ rappelle\w* 上次 之前 前回"""
 )
 ASKS_ASSISTANT = _any(
     r"""(did|have|had|were)_(you|we) you_(\w+_)?(\w+ed|said|told|gave|wrote|made) we_(\w+_)?(\w+ed|spoke) remind_me
-    your_(\w+_)?(advice|suggestion|recommendation|answer|list|plan|solution)s? our_(\w+_)?(chat|conversation|discussion)s?
-    last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
+    your_(\w+_)?(advice|suggestion|recommendation|answer|list|plan|solution)s?
+    our_(\w+_)?(chat|conversation|discussion)s? last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
 )
 LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
 CONTINUES = _any("and but or also what_about how_about y et und e а", "^")

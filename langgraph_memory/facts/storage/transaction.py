@@ -235,7 +235,7 @@ class ScopeTx:
         self.enqueue(docs)
 
     def unindex_all(self, docs: Collection[int]) -> None:
-        """Like `unindex`, but faster, when `docs` are all of the scope's indexed wordings and are about to be deleted."""
+        """A faster `unindex`, for when `docs` are all of the scope's indexed wordings and will be deleted."""
         keywords.FACTS.drop(self.tx, self.id)
         spans.remove(self.tx, self.id, docs)
         self.enqueue(docs)
