@@ -39,8 +39,9 @@ _PLACES = (
     .join(threads, threads.c.id == _R.thread)
     .where(_R.scope == HERE, _R.doc.in_(bindparam("docs", expanding=True)), _R.thread != bindparam("own"))
 )
+_HOLDS = and_(facts.c.state.in_(["active", "pending"]), facts.c.doc == _W.doc, NOT_EXPIRED)
 _TURNS = (
-    select(_W.source, _W.revision, and_(facts.c.state.in_(["active", "pending"]), facts.c.doc == _W.doc, NOT_EXPIRED))
+    select(_W.source, _W.revision, _HOLDS.label("holds"))
     .where(_W.scope == HERE, facts.c.scope == HERE, facts.c.id == _W.fact, _W.indexed | (facts.c.state == "deleted"))
     .where(_W.source.in_(bindparam("names", expanding=True)), _W.revision.in_(bindparam("turns", expanding=True)))
     .where(facts.c.reason.is_distinct_from("duplicate"))
@@ -96,7 +97,7 @@ def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Requ
     # A reply repeats what the user said, so it goes when a fact from its turn is deleted, replaced or out of date.
     turns = [(each.elsewhere and each.elsewhere[0], each.item.turn) for each in found]
     rows = scope.run(_TURNS, names=[name for name, _ in turns], turns=[turn for _, turn in turns], at=scope.now)
-    outdated = {(row[0], row[1]) for row in rows if not row[2]}
+    outdated = {(row.source, row.revision) for row in rows if not row.holds}
     return [each for each, turn in zip(found, turns, strict=True) if turn not in outdated]
 
 

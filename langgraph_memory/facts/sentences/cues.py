@@ -154,7 +154,8 @@ LOOKS_BACK = _any(
 ASKS_ASSISTANT = _any(
     r"""(did|have|had|were)_(you|we) you_(\w+_)?(\w+ed|said|told|gave|wrote|made) we_(\w+_)?(\w+ed|spoke) remind_me
     your_(\w+_)?(advice|suggestion|recommendation|answer|list|plan|solution)s?
-    our_(\w+_)?(chat|conversation|discussion)s? last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
+    our_(\w+_)?(chat|conversation|discussion)s?
+    last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
 )
 LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
 CONTINUES = _any("and but or also what_about how_about y et und e а", "^")
