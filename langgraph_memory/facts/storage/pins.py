@@ -13,7 +13,7 @@ from langgraph_memory.tokens import count_text
 
 ROOM = 800
 """The tokens of the default profile, which is 40% of recall's 2,000."""
-LABEL_TOKENS = 16
+LABEL_TOKENS = 18
 """What a line of the profile takes besides the fact's text, to say who said it and when."""
 
 _OTHERS = CURRENT.where(facts.c.pinned, facts.c.id != bindparam("id"))
