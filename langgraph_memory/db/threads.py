@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
 
-from langgraph_memory.db import keywords
+from langgraph_memory.db import keywords, replies
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import history
 from langgraph_memory.db.schema.core import markers, threads
@@ -250,6 +250,7 @@ def clear(tx: Tx, thread: Thread) -> None:
     for table in (*_HISTORY, borrowed, copies, activity):
         tx.execute(delete(table).where(table.c.thread == thread.id))
     keywords.HISTORY.drop(tx, thread.id)
+    replies.remove(tx, thread.id)
     change(tx, thread, indexed=0)
 
 

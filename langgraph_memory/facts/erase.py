@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Column, Row, Table, Text, delete, select, type_coerce, update
 
-from langgraph_memory.db import Tx, batches, keywords, threads
+from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema import facts as tables
@@ -238,8 +238,7 @@ class _Erasure:
         indexed = [wording.doc for wording in dropped if wording.indexed]
         erased.counts.update(facts=len(whole), wordings=len(docs), vectors=len(indexed))
         if self.everything:
-            keywords.FACTS.drop(scope.tx, scope.id)
-            scope.enqueue(indexed)
+            scope.unindex_all(indexed)
         else:
             scope.unindex(indexed)
         lifecycle.fall_back(scope, {wording.fact for wording in dropped} - whole, "erase", without=docs)

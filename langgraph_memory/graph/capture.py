@@ -14,6 +14,7 @@ from langgraph_memory.facts.remembering import Capture
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
+from langgraph_memory.recall import index_replies
 from langgraph_memory.redaction import ERASED
 
 _LONGEST_CATCH_UP = 10
@@ -52,6 +53,7 @@ def capture(turn: Turn) -> list[Fact]:
             report("capture", error, "It will be tried again after the thread's next turn.")
             return facts
         session.view.captured = spoken[batch[-1]].depth + 1
+        index_replies(session, turn.sources, [spoken[index].id for index in batch])
     session.view.captured = max(stop, first)
     return facts
 

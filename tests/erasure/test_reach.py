@@ -89,7 +89,8 @@ def test_a_process_that_holds_the_index_and_a_warm_cache_writes_nothing_back(fol
 @pytest.mark.parametrize("has_memory", [False, True])
 def test_what_a_sub_agent_said_goes_with_the_turn_that_called_it(folder, memory, has_memory):
     middleware = [JournalMiddleware(memory, window=8_000, capture=False, agent="sub")] * has_memory
-    inner = create_agent(ScriptedModel(lambda messages: f"Found {messages[-1].text}"), middleware=middleware)
+    model = ScriptedModel(lambda messages: f"Found {messages[-1].text.splitlines()[-1]}")
+    inner = create_agent(model, middleware=middleware)
 
     @tool
     def delegate(task: str) -> str:

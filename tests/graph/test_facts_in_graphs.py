@@ -45,9 +45,7 @@ def test_what_a_user_said_is_recalled_in_a_new_thread_after_reopening(location, 
     memory.close()
     agent = Agent(open_memory(), kind)
     agent.say("Any tips for Lisbon?", to=config("t2"))
-    assert re.search(
-        r"<memory_facts>\n- \[\d{4}-\d\d-\d\d\] I moved to Lisbon\n</memory_facts>", agent.prompts[-1][-1].text
-    )
+    assert re.search(r"\n- \[[-\d]{10} \d\d:\d\d\] user: I moved to Lisbon\n</memory_", agent.prompts[-1][-1].text)
     assert "Lisbon" not in json.dumps(agent.graph.get_state(config("t2")).values["memory_context"])
     agent.say("Any tips for Lisbon?", to=config("t3", "stranger"))
     assert "moved" not in agent.seen
@@ -55,7 +53,7 @@ def test_what_a_user_said_is_recalled_in_a_new_thread_after_reopening(location, 
 
 def test_recall_packs_whole_facts_and_skips_the_irrelevant_and_what_is_in_view(memory):
     memory.facts("u").add_many([f"Zebra fact {n}: {prose(40)}." for n in range(6)] + ["Unrelated trivia"])
-    agent = Agent(memory, recall=RecallPolicy(tokens=200))
+    agent = Agent(memory, recall=RecallPolicy(tokens=280, profile=0))
     agent.say("Own words on a zebra")
     agent.say("Zebra?")
     block = agent.prompts[-1][-1].text

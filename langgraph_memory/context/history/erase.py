@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from sqlalchemy import bindparam, select, update
 
 from langgraph_memory.context.messages import Refs, decode, digest_of, encode
-from langgraph_memory.db import Tx, keywords
+from langgraph_memory.db import Tx, keywords, replies
 from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.redaction import Redaction, marker
 
@@ -83,3 +83,4 @@ def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> 
     tx.execute_each(_REPLACE, changes)
     tx.execute_each(_RELINK, [{name: value for name, value in each.items() if name != "new_body"} for each in changes])
     keywords.HISTORY.remove(tx, thread, [row.seq for row in rows])
+    replies.remove(tx, thread, [row.seq for row in rows])

@@ -32,7 +32,7 @@ from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.indexing.indexer import Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage import lifecycle, operations, spans
 from langgraph_memory.facts.storage.operations import Result
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
@@ -249,7 +249,7 @@ class _Job:
 
         # The facts are committed before they are embedded, so that no later failure pays for the extraction again.
         known = len(self._result)
-        texts = [record.wording.embedded for index in range(len(rows)) for record in records(index)]
+        texts = [text for at in range(len(rows)) for record in records(at) for text in spans.to_embed(record.wording)]
         self._result, self._facts = self._step(store, reads_turns=True)
         self._turns = rest
         if texts:
