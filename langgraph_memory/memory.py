@@ -26,6 +26,7 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.ids import check_id
+from langgraph_memory.index.patience import Patience
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
 from langgraph_memory.twins import twin
@@ -45,6 +46,7 @@ class AgentMemory:
         qdrant_url: A Qdrant server for the vectors.
         extraction: How facts are extracted from the user's messages, and reviewed.
         reranker: A LangChain document compressor or cross-encoder, which reorders the candidates of a search.
+        embedding_timeout: The seconds to wait for the embedder: for a query and for a batch, or one number for both.
 
     Example:
         `create_agent(model, middleware=[JournalMiddleware(memory)], checkpointer=memory.checkpointer)`
@@ -62,6 +64,7 @@ class AgentMemory:
         qdrant_url: str | None = None,
         extraction: ExtractionPolicy | None = None,
         reranker: Any = None,
+        embedding_timeout: float | tuple[float, float] = (3, 60),
     ) -> None:
         db, background = Database(location), Background()
         ledger = Accounts(db, budgets)
@@ -77,6 +80,7 @@ class AgentMemory:
             extraction=extraction,
             reranker=reranker,
         )
+        journal.embedder.patience = Patience(embedding_timeout)
         self.checkpointer = JournalSaver(db, serde=serde)
         self.checkpointer.ledger = Ledger(ledger)
         self._parts = Parts(db, ledger, side, journal, background, Eraser(db, journal, self.checkpointer.serde))
