@@ -55,7 +55,9 @@ def test_it_agrees_with_the_store_in_memory_also_after_reopening(store, location
         st.fixed_dictionaries({}, optional={"n": numbers | comparison, "tag": words}),
     )
     depths = st.none() | st.integers(1, 3)
-    listings = st.builds(ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL))
+    listings = st.builds(
+        ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL), st.just(0)
+    )
 
     @settings(max_examples=20, phases=[Phase.generate])  # shrinking such scripts takes many minutes
     @given(scripts(values, filters, listings))
@@ -87,7 +89,9 @@ def test_it_agrees_with_the_postgres_store_on_mixed_types_and_missing_fields(pos
     order = st.dictionaries(st.sampled_from(OPERATORS), st.sampled_from([0, 1, 7, "1", "abc"]), min_size=1, max_size=1)
     filters = st.fixed_dictionaries({"tag": anything | equality}) | st.fixed_dictionaries({"n": order})
     depths = st.none() | st.integers(1, 3)
-    listings = st.builds(ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL))
+    listings = st.builds(
+        ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL), st.just(0)
+    )
     with (
         PostgresStore.from_conn_string(postgres_url) as theirs,
         JournalStore(postgres_url, embeddings=HashEmbeddings()) as store,
