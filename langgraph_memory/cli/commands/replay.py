@@ -65,7 +65,8 @@ def _measured(
             except InvalidInputError as error:
                 raise InvalidInputError(error.code, f"Conversation {name}: {error}") from None
             after = _settled_size(memory)
-            grown = None if after is None or before is None else after - before
+            # A folder can shrink, as when the index merges its files.
+            grown = None if after is None or before is None else max(after - before, 0)
             place = {"conversation": name, "thread_id": thread, "user": user or thread, "messages": len(messages)}
             yield place | _figures(result, window) | {"bytes_on_disk": grown}
             done, before = done + len(messages), after

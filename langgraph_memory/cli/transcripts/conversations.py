@@ -3,21 +3,25 @@
 import json
 import os
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.cli.transcripts.files import JsonFile, Trail
-from langgraph_memory.cli.transcripts.messages import Reader, fields_of, first, is_pair, lowered, time_of
+from langgraph_memory.cli.transcripts import formats, strangers
+from langgraph_memory.cli.transcripts.files import JsonFile
+from langgraph_memory.cli.transcripts.formats import claude_code, mem0
+from langgraph_memory.cli.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
+from langgraph_memory.cli.transcripts.nodes import Fault, Node, Recording, time_of
+from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
 
 EXPORT_FORMAT = 1
-_LISTS = ("messages", "conversations", "conversation", "history", "chatmessages", "threads", "data", "items")
+_LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")
 _IDS = ("conversationid", "threadid", "sessionid")
-Placed = tuple[Trail, Any]
+_NO_HEAD = Node(None, ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +36,31 @@ class Conversation:
     times: list[datetime | None]
 
 
-def read(path: str | os.PathLike[str]) -> list[Conversation]:
-    """Every conversation in a file, or an `InvalidInputError` that names the file, the line and the cause."""
+def load(path: str | os.PathLike[str]) -> tuple[list[Conversation], list[mem0.Memory]]:
+    """A file's conversations or else its memories, or an `InvalidInputError` that names the line and the cause."""
     file = JsonFile.open(path)
-    values = list(file.values())
-    if values and _is_export(values[0]):
+    values = Node(list(file.values()), ()).each()
+    if values and _is_export(values[0].value):
         raise file.error((0,), "this is an export of memory, not a transcript. Use the import command")
-    found = [each for each in _find(file, values, (), {}) if each.messages]
-    if not found:
-        raise file.error((), "it holds no messages. Give a JSON or JSON Lines file of chat messages")
-    return found
+    try:
+        if memories := mem0.memories(values):
+            return [], memories
+        found = [_conversation(each) for each in _latest(_find(Recording(_NO_HEAD, values)))]
+    except Fault as fault:
+        raise file.error(fault.trail, str(fault)) from None
+    if not (found := [each for each in found if each.messages]):
+        raise file.error((), f"it holds no messages. {strangers.FORMATS}")
+    return found, []
+
+
+def read(path: str | os.PathLike[str]) -> list[Conversation]:
+    """Every conversation in a file. As `load`, but a file of memories is refused."""
+    conversations, memories = load(path)
+    if memories:
+        raise InvalidInputError(
+            "invalid_file", f"{os.fspath(path)} holds Mem0's memories, and no conversation. Use the import command."
+        )
+    return conversations
 
 
 def read_export(path: str | os.PathLike[str]) -> list[dict[str, Any]] | None:
@@ -63,54 +82,107 @@ def _is_export(value: Any) -> bool:
     return isinstance(value, dict) and value.get("type") == "langgraph_memory_export"
 
 
-def _list_key(value: Any) -> str | None:
-    """The key under which a conversation keeps its messages, or a collection its conversations."""
-    if not isinstance(value, dict) or "role" in lowered(value):
+def _recording(node: Node) -> Recording | None:
+    """The conversation, or the collection of conversations, that a value holds. None if it may be a message."""
+    if found := next(filter(None, (find(node) for find in formats.RECORDINGS)), None):
+        return found
+    if isinstance(node.value, list):
+        return None if is_pair(node.value) else Recording(_NO_HEAD, node.each())
+    if "role" in node.fields:
         return None
-    keys = lowered({key: key for key, item in value.items() if isinstance(item, list)})
-    return next((keys[name] for name in _LISTS if name in keys), None)
+    lists = [name for name in _LISTS if isinstance(node.get(name), list)]
+    if name := next(filter(node.get, lists), lists[0] if lists else None):
+        return Recording(node, node[name].each())
+    return next(filter(None, (_recording(node[name]) for name in ("body", "request") if node[name].fields)), None)
 
 
-def _find(file: JsonFile, items: list[Any], trail: Trail, head: dict[str, Any]) -> Iterator[Conversation]:
-    loose: dict[str | None, list[Placed]] = {}
+def _find(outer: Recording) -> Iterator[Recording]:
+    """Each conversation in `outer`, whose records are either messages or further conversations."""
+    records = list(claude_code.messages(outer.records)) if claude_code.is_log(outer.records) else outer.records
+    loose: dict[str | None, list[Node]] = {}
     nested = False
-    for index, item in enumerate(items):
-        here = (*trail, index)
-        if key := _list_key(item):
+    for record in records:
+        if inner := _recording(record):
             nested = True
-            yield from _find(file, item[key], (*here, key), lowered(item))
-        elif isinstance(item, list) and not is_pair(item):
-            nested = True
-            yield from _find(file, item, here, {})
+            yield from _find(inner)
         else:
-            id_ = first(lowered(item), *_IDS) if isinstance(item, dict) else None
-            loose.setdefault(None if id_ is None else str(id_), []).append((here, item))
+            id_ = record.get(*_IDS)
+            loose.setdefault(None if id_ is None else str(id_).strip(), []).append(record)
         if nested and loose:
-            raise file.error(here, 'whole conversations are mixed with other values. Give each a "messages" list')
+            raise record.fault('whole conversations are mixed with other values. Give each a "messages" list')
     if None in loose and len(loose) > 1:
-        raise file.error(loose[None][0][0], "this message has no conversation id, though others do. Give it one")
-    for id_, records in loose.items():
-        yield _conversation(file, id_ or first(head, *_IDS, "id", "uuid"), head, trail, records)
+        raise loose[None][0].fault("this message has no conversation id, though others do. Give it one")
+    own = outer.id or outer.head.get(*_IDS, *(() if outer.is_snapshot else ("id", "uuid")))
+    for id_, said in loose.items():
+        yield replace(outer, records=said, id=id_ or own)
 
 
-def _conversation(file: JsonFile, id_: Any, head: dict[str, Any], trail: Trail, records: list[Placed]) -> Conversation:
-    found = Conversation(None if id_ is None else str(id_), [], [])
-    if isinstance(head.get("system"), str | list) and head["system"]:
-        records = [(trail[:-1], {"role": "system", "content": head["system"]}), *records]
-    reader, link, here = Reader(), digest(found.id), trail[:-1]
+def _latest(recordings: Iterable[Recording]) -> list[Recording]:
+    """A thread's history has a snapshot for each step. Keep only the latest, which is the first if none is dated."""
+    kept: dict[object, Recording] = {}
+    for position, each in enumerate(recordings):
+        key = str(each.id) if each.is_snapshot and each.id else position
+        earlier, later = (_began(one) for one in (kept.setdefault(key, each), each))
+        if earlier and later and later > earlier:
+            kept[key] = each
+    return list(kept.values())
+
+
+def _began(recording: Recording) -> datetime | None:
     try:
-        began = time_of(head)
-        for here, record in records:  # noqa: B007 (an error names the place that was reached)
-            fields = fields_of(record)
-            time = time_of(fields) or began
-            for message in reader.read(fields):
-                calls = [getattr(message, name, None) for name in ("tool_calls", "invalid_tool_calls", "tool_call_id")]
-                said = time and time.isoformat()
-                body = json.dumps([message.name, message.content, calls], ensure_ascii=False, sort_keys=True)
-                # The text is kept as written, but how its accents are encoded does not make it another message.
-                message.id = link = digest(link, message.type, unicodedata.normalize("NFC", body), said)
+        return time_of(recording.head.fields)
+    except ValueError as error:
+        raise recording.head.fault(str(error)) from None
+
+
+def _common_form(recording: Recording) -> list[Node]:
+    records: list[Node] = []
+    for record in recording.records:
+        adapted = (adapt(record) for adapt in formats.MESSAGES)
+        records += next((found for found in adapted if found is not None), [record])
+    if records and not any(map(_has_role, records)):
+        raise records[0].fault(strangers.refusal(strangers.of_value(records[0].value, records[0].fields)))
+    system = recording.head.get("system")
+    prompt = [Node({"role": "system", "content": system}, recording.head.trail)]
+    return prompt + records if system and isinstance(system, str | list) else records
+
+
+def _has_role(node: Node) -> bool:
+    return is_pair(node.value) or (bool(node.fields) and not fields_of(node.value).keys().isdisjoint(ROLE_KEYS))
+
+
+def _conversation(recording: Recording) -> Conversation:
+    found = Conversation(None if recording.id is None else str(recording.id).strip(), [], [])
+    reader, link, began = Reader(), digest(found.id), _began(recording)
+    for record in _common_form(recording):
+        try:
+            fields = fields_of(record.value)
+            own_time = time_of(fields)
+            messages = reader.read(fields)
+        except ValueError as error:
+            raise record.fault(str(error).partition("\n")[0]) from None
+        time = own_time or began
+        said = time.isoformat() if time and (own_time or not recording.is_snapshot) else None
+        for message in messages:
+            calls = [getattr(message, name, None) for name in ("tool_calls", "invalid_tool_calls", "tool_call_id")]
+            body = json.dumps([message.name, message.content, calls], ensure_ascii=False, sort_keys=True)
+            # The text is kept as written, but how its accents are encoded does not make it another message.
+            message.id = link = digest(link, message.type, unicodedata.normalize("NFC", body), said)
+            last = found.messages[-1] if found.messages else None
+            if fields.get("continues") and isinstance(last, AIMessage) and isinstance(message, AIMessage):
+                _extend(last, message)
+            else:
                 found.messages.append(message)
                 found.times.append(time)
-    except ValueError as error:
-        raise file.error(here, str(error).partition("\n")[0]) from None
     return found
+
+
+def _extend(reply: AIMessage, more: AIMessage) -> None:
+    contents = [each.content for each in (reply, more) if each.content]
+    if all(isinstance(each, str) for each in contents):
+        reply.content = "\n\n".join(map(str, contents))
+    else:
+        lists = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents)
+        reply.content = [block for blocks in lists for block in blocks]
+    reply.tool_calls += more.tool_calls
+    reply.invalid_tool_calls += more.invalid_tool_calls

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph_memory.cli.transcripts import strangers
 from langgraph_memory.errors import InvalidInputError
 
 MAX_BYTES = 256 * 2**20
@@ -53,14 +54,22 @@ class JsonFile:
             ) from None
         if large:
             raise InvalidInputError("file_too_large", f"{name} is over {MAX_BYTES // 2**20} MB. Split it.")
+        if kind := strangers.of_bytes(raw):
+            raise cls(name, "")._at(0, strangers.refusal(kind))
         encoding = json.detect_encoding(raw)
         try:
             return cls(name, re.sub(r"\r\n?", "\n", raw.decode(encoding)))
         except UnicodeDecodeError as error:
             before = codecs.decode(raw[: error.start], encoding, "replace")
+            cls(name, before)._check_start()
             raise cls(name, before)._at(len(before), "it is not UTF-8 or UTF-16 text. Save it as UTF-8") from None
 
+    def _check_start(self) -> None:
+        if kind := strangers.of_text(self.path, self.text):
+            raise self._at(0, strangers.refusal(kind))
+
     def values(self) -> Iterator[Any]:
+        self._check_start()
         at = 0
         while (start := _skip(_SPACE, self.text, at)) < len(self.text):
             try:

@@ -1,42 +1,35 @@
-"""From one recorded message, in any format, to LangChain messages. A ValueError says what is wrong with it."""
+"""From one recorded message to LangChain messages. A ValueError says what is wrong with it.
+
+This reads the common form, in which OpenAI, Anthropic and LangChain write messages. The readers in `formats` turn other
+forms into it, and may add three fields. `continues` says that a reply is part of the one just before, if there is one.
+`in_order` says that a result answers the oldest open call, and `answers_all` that it also answers the other open calls.
+"""
 
 import json
-from collections.abc import Mapping
-from datetime import datetime
+import re
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langgraph_memory.cli.transcripts.files import too_deep
-from langgraph_memory.cli.transcripts.times import moment
+from langgraph_memory.cli.transcripts.machine_text import own_words
+from langgraph_memory.cli.transcripts.nodes import first, is_set, lowered, plain, word
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model", "gpt", "bot"), "assistant"),
+    **dict.fromkeys(("assistant", "ai", "model", "gpt", "chatgpt", "bing", "bard", "bot"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function", "function_call_output"), "tool"),
     "function_call": "call",
 }
 _CALLS = ("tool_use", "tool_call", "function_call")
 _TEXTS = ("text", "input_text", "output_text")
-
-
-def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a record without its nulls, whose keys ignore case and separators."""
-    return {_plain(key): value for key, value in record.items() if value is not None}
-
-
-def _plain(key: str) -> str:
-    return key.strip().lower().replace("_", "").replace("-", "")
-
-
-def first(fields: Mapping[str, Any], *keys: str) -> Any:
-    return next((fields[key] for key in keys if fields.get(key, "") != ""), None)
-
-
-def time_of(fields: Mapping[str, Any]) -> datetime | None:
-    found = first(fields, "timestamp", "createdat", "createtime", "created", "datetime", "time", "date", "ts")
-    return None if found is None else moment(found)
+_BODIES = ("content", "text", "value")
+_OTHER_BODIES = ("parts", "message", "body", "msg", "utterance", "prompt", "query", "response", "answer", "contents")
+_MARKS = {"lcsource": "lc_source", "hidefromui": "hide_from_ui"}
+# Blocks that hold nothing which was said, by the words in their type.
+_UNSPOKEN = re.compile("image|audio|video|file|document|media|tool|_call|result|reason|think|thought|cache|text-plain")
+ROLE_KEYS = ("role", "type", "from", "sender")
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -50,10 +43,13 @@ def fields_of(record: Any) -> dict[str, Any]:
         fields["type"] = path[-1]
     for wrapper in ("kwargs", "data", "message"):
         if isinstance(fields.get(wrapper), dict) and "content" not in fields:
-            fields |= lowered(fields.pop(wrapper))
+            record = fields.pop(wrapper)
+            fields |= lowered(record)
+    if any(plain(key) in _BODIES for key in record):
+        fields.setdefault("content", "")  # a null says that there is no text, and a missing key does not
     extra = fields.get("additionalkwargs")
     return (
-        lowered(extra) | {key: value for key, value in fields.items() if value != []}
+        lowered(extra) | {key: value for key, value in fields.items() if value != [] or key == "content"}
         if isinstance(extra, dict)
         else fields
     )
@@ -71,10 +67,9 @@ class Reader:
         self._calls = 0
 
     def read(self, fields: dict[str, Any]) -> list[BaseMessage]:
-        given = first(fields, "role", "type", "from", "sender")
-        if given == "reasoning":  # opaque data that only the original run could use
-            return []
-        role = _ROLES.get(str(given).strip().lower().removesuffix("chunk").removesuffix("message"))
+        roles = [fields[key] for key in ROLE_KEYS if fields.get(key, "") != ""]
+        given = next((each for each in roles if each != "message"), None)
+        role = _ROLES.get(word(given).removesuffix("chunk").removesuffix("message"))
         if role is None:
             cause = "this message has no role" if given is None else f"the role {str(given)[:40]!r} is unknown"
             raise ValueError(f"{cause}. Use user, assistant, system or tool")
@@ -83,17 +78,17 @@ class Reader:
         if role == "call":
             return [self._reply([], [fields], None)]
         if role == "tool":
-            return [self._result(fields, first(fields, "content", "output"), name)]
-        blocks = _blocks(first(fields, "content", "text", "value"))
-        if not blocks and fields.keys() & {"parts", "message", "body"}:
-            raise ValueError('this message has no content. Put its text under "content"')
+            return self._results(fields, name)
+        blocks = _blocks(next((fields[key] for key in _BODIES if fields.get(key) not in (None, "", [])), None), role)
+        if not blocks:
+            _check_empty(fields)
         if role == "assistant":
             listed = fields.get("toolcalls") or ([fields["functioncall"]] if fields.get("functioncall") else [])
             invalid = fields.get("invalidtoolcalls") or []
             if not isinstance(listed, list) or not isinstance(invalid, list):
                 raise ValueError("tool_calls must be a list")
             calls = listed + invalid or [block for block in blocks if block["type"] in _CALLS]
-            said = [block for block in blocks if block["type"] not in _CALLS] or _blocks(fields.get("refusal"))
+            said = [block for block in blocks if block["type"] not in _CALLS] or _blocks(fields.get("refusal"), role)
             return [self._reply(said, calls, name)]
         results: list[BaseMessage] = [
             self._result(lowered(block), block.get("content"), None)
@@ -101,8 +96,20 @@ class Reader:
             if block["type"] == "tool_result"
         ]
         rest = [block for block in blocks if block["type"] != "tool_result"]
-        kind = SystemMessage if role == "system" else HumanMessage
-        return results if results and not rest else [*results, kind(_content(rest), name=name)]
+        if results and not rest:
+            return results
+        return [*results, SystemMessage(_content(rest), name=name) if role == "system" else _said(rest, fields, name)]
+
+    def _results(self, fields: dict[str, Any], name: str | None) -> list[BaseMessage]:
+        if not fields.keys() & {*_BODIES, "output"}:
+            raise ValueError('cannot find the text of this tool result. Put it under "content"')
+        found: list[BaseMessage] = []
+        if fields.get("inorder") and not any(name in (None, call["name"]) for call in self._open):
+            found.append(self._reply([], [{"name": name or "unknown", "id": fields.get("toolcallid")}], None))
+        found.append(self._result(fields, first(fields, "content", "output", "text", "value"), name))
+        while fields.get("answersall") and self._open:
+            found.append(self._result({"inorder": True}, "", None))
+        return found
 
     def _reply(self, blocks: list[dict[str, Any]], records: list[Any], name: str | None) -> AIMessage:
         calls = [self._call(record) for record in records]
@@ -139,7 +146,7 @@ class Reader:
             id_ = id_[0] if id_ else None
         if id_ is None:
             fitting = [call for call in self._open if name in (None, call["name"])]
-            if len(fitting) != 1:
+            if len(fitting) != 1 and not fields.get("inorder"):
                 raise ValueError("cannot tell which call this tool result answers. Give it a tool_call_id")
             id_ = fitting[0]["id"]
         at = next((at for at in reversed(range(len(self._open))) if self._open[at]["id"] == str(id_)), None)
@@ -148,8 +155,28 @@ class Reader:
             content = json.dumps(content, ensure_ascii=False)
         failed = fields.get("iserror") is True or fields.get("status") == "error"
         return ToolMessage(
-            _content(_blocks(content)), tool_call_id=str(id_), name=name, status="error" if failed else "success"
+            _content(_blocks(content, "tool")),
+            tool_call_id=str(id_),
+            name=name,
+            status="error" if failed else "success",
         )
+
+
+def _check_empty(fields: dict[str, Any]) -> None:
+    """Refuse a message in which no text was found, unless it plainly has none."""
+    elsewhere = next((key for key in _OTHER_BODIES if fields.get(key)), None)
+    if elsewhere or not fields.keys() & {"content", "toolcalls", "functioncall", "invalidtoolcalls", "refusal"}:
+        raise ValueError('cannot find the text of this message. Put it under "content"')
+
+
+def _said(blocks: list[dict[str, Any]], fields: dict[str, Any], name: str | None) -> HumanMessage:
+    """A message in the user's role. If a program wrote all of it, it is marked as LangChain's middleware marks one."""
+    marks = {mark: fields[key] for key, mark in _MARKS.items() if is_set(fields.get(key))}
+    own = [{**block, "text": own_words(block["text"])} if block["type"] == "text" else block for block in blocks]
+    own = [block for block in own if block["type"] != "text" or block["text"]]
+    if blocks and not own:
+        return HumanMessage(_content(blocks), name=name, additional_kwargs={"lc_source": "transcript", **marks})
+    return HumanMessage(_content(own), name=name, additional_kwargs=marks)
 
 
 def _are_blocks(content: Any) -> bool:
@@ -161,18 +188,25 @@ def _are_blocks(content: Any) -> bool:
     )
 
 
-def _blocks(content: Any) -> list[dict[str, Any]]:
+def _blocks(content: Any, role: str) -> list[dict[str, Any]]:
     blocks = []
     for block in content if isinstance(content, list) else [content]:
         if isinstance(block, dict):
             fields = lowered(block)
-            kind = str(fields.get("type", "text" if "text" in fields else "")).strip().lower()
+            kind = word(fields.get("type", "text" if "text" in fields else ""))
             if not kind:
                 raise ValueError("a content block has no type")
-            if kind not in _TEXTS:
+            said = first(fields, "transcript", "refusal")
+            if kind not in _TEXTS and said is None:
+                if not _UNSPOKEN.search(kind) and (role == "user" or first(fields, *_BODIES)):
+                    raise ValueError(f'cannot tell what a block of type {kind[:40]!r} says. Make its type "text"')
                 blocks.append({**block, "type": kind})
                 continue
-            block = fields.get("text")
+            if said is None and "text" not in fields and any(fields.get(key) for key in (*_BODIES, *_OTHER_BODIES)):
+                raise ValueError('cannot find the text of a text block. Put it under "text"')
+            block = said or fields.get("text")
+            if isinstance(block, dict):  # the Assistants API's form
+                block = block.get("value", block)
         if isinstance(block, dict | list):
             raise ValueError("content must be text, or a list of blocks")
         if block not in (None, ""):

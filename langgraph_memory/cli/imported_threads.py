@@ -1,0 +1,71 @@
+"""Keeping an imported conversation as a thread's history, so that its replies can be recalled and searched.
+
+A message's *origin* is the source that it was imported as, and its *turn* is the revision for its conversation.
+Revoking or erasing either then reaches these messages just as it reaches the facts that came from them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from langgraph_memory.cli.transcripts import Conversation
+from langgraph_memory.context.history import positions, store
+from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
+from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.facts import Fact, Source
+from langgraph_memory.ids import digest
+from langgraph_memory.providers import speech
+
+Scope = tuple[str, str, str | None]
+
+
+def keep(
+    db: Database,
+    scope: Scope,
+    conversation: Conversation,
+    source: Source,
+    turns: Mapping[str, Sequence[Fact]],
+    is_new: bool,
+) -> int:
+    """Append the words of these turns, which are facts by the id of the user's message, and count the new replies.
+
+    A message is stored once. A thread that was erased whole stays so, unless `is_new` says that facts were just stored.
+    """
+    user, project, agent = scope
+    items = list(_items(conversation, source, turns))
+    if not any(item.role == "assistant" for item in items):
+        return 0
+    opening = conversation.id or next(each.id for each in conversation.messages if role_of(each) == "user")
+
+    def work(tx: Tx) -> int:
+        opened = (threads.acquire(tx, f"import-{digest(*scope, opening, number)}") for number in count())
+        if (thread := next(each for each in opened if not (each.closed and is_new))).closed:
+            return 0
+        thread = threads.claim(tx, thread, user, project)
+        known, erased = store.known(tx, thread.id, [item.id for item in items]), threads.redaction(tx, thread)
+        new = [item for item in items if item.digest not in known and not (erased and item.id in erased.ids)]
+        position = positions.main(tx, thread.id) or positions.AgentPosition(thread.id, agent or "default", "")
+        head = store.append(tx, thread.id, position.head, new)
+        position.data |= {"head": head.plain(), "own_facts": agent is not None, "captures": True}
+        position.save(tx)
+        return sum(item.role == "assistant" for item in new)
+
+    return db.write(work)
+
+
+def _items(conversation: Conversation, source: Source, turns: Mapping[str, Sequence[Fact]]) -> Iterator[Item]:
+    """What the user and the assistant said. Tool calls, results, reasoning and files are left out."""
+    facts: Sequence[Fact] | None = None
+    for recorded, time in zip(conversation.messages, conversation.times, strict=True):
+        role, text, id_ = role_of(recorded), speech(recorded), str(recorded.id)
+        if role not in ("user", "assistant") or not text.strip():
+            continue
+        facts = turns.get(id_) if role == "user" else facts
+        if facts is None:
+            continue
+        message = (HumanMessage if role == "user" else AIMessage)(text, id=id_, name=recorded.name)
+        # A reply may repeat what the user said, so it is withdrawn with those facts.
+        refs = Refs(facts=[dict(fact.receipt) for fact in facts]) if facts and role == "assistant" else None
+        at = time.timestamp() if time else None
+        yield Item(0, message, id_, digest_of(message), role, source.revision, source.id, refs, at)

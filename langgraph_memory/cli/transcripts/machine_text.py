@@ -1,0 +1,18 @@
+"""Text that a coding agent's program adds to the user's messages, inside tags of its own."""
+
+import re
+
+_TAGS = (
+    "system-reminder|local-command-[a-z]+|command-(?:name|message|args|contents)|bash-(?:input|stdout|stderr|exit-code)"
+    "|ide_[a-z_]+|task-notification|user-prompt-submit-hook|(?:agent|teammate|cross-session)-message"
+    "|environment_context|user_instructions|turn_aborted"
+)
+# A tag that is never closed matches up to the end, so that many of them do not each cause a search of the whole text.
+_TAGGED = re.compile(rf"<({_TAGS})(?: [^<>]{{0,500}})?>.*?(</\1>|\Z)", re.DOTALL)
+_NOTICE = re.compile(r"\[Request interrupted by user[a-z ]*\]")
+
+
+def own_words(text: str) -> str:
+    """`text` without what a program wrote. If there is none of that, it is exactly `text`."""
+    rest = _NOTICE.sub("", _TAGGED.sub(lambda found: "" if found[2] else found[0], text))
+    return text if rest == text else rest.strip()
