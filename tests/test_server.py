@@ -97,6 +97,8 @@ class Server:
         self.prompts.append(flat(messages))
         if messages[-1].type == "human" and "Note that" in messages[-1].text:
             return calls(call("note_add", text="Wants the aisle seat"))
+        if messages[-1].type == "human" and "Keep this" in messages[-1].text:
+            return calls(call("save_document", title="list", text="Buy smoked paprika"))
         return "Very well then."
 
     def thread(self):
@@ -176,6 +178,17 @@ def test_notes_and_compaction_work_through_the_server(server):
     assert server.memory.usage(thread=thread).by_purpose["agent"].reserved.model_calls == 2
     drawn = server.client.assistants.get_graph("wired", xray=True)
     assert "compact:summarise" in [node["id"] for node in drawn["nodes"]]
+
+
+def test_the_store_serves_the_api_and_the_runs_and_is_erased_with_its_user(server):
+    thread, api = server.thread(), server.client.store
+    server.say("assistant", "di", thread, "Keep this list for me")
+    api.put_item(["likes", "di"], "food", {"text": "Sardines"}, ttl=60)
+    api.put_item(["likes", "ed"], "food", {"text": "Cod"})
+    assert api.search_items([], query="paprika")["items"][0]["namespace"] == ["documents", thread]
+    assert server.memory.store.get(("likes", "di"), "food").value == api.get_item(["likes", "di"], "food")["value"]
+    assert server.memory.erase("di", everything=True).counts["store_items"] == 2
+    assert api.list_namespaces()["namespaces"] == [["likes", "ed"]]
 
 
 def run_as(server, user, graph, text, claim, thread=None):

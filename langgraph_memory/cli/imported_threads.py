@@ -12,12 +12,15 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph_memory.cli.transcripts import Conversation
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
-from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db import Database, Tx, replies, threads
 from langgraph_memory.facts import Fact, Source
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
+from langgraph_memory.recall.replies import says_something
 
 Scope = tuple[str, str, str | None]
+_INDEXED_CHARS = 20_000
 
 
 def keep(
@@ -49,7 +52,12 @@ def keep(
         head = store.append(tx, thread.id, position.head, new)
         position.data |= {"head": head.plain(), "own_facts": agent is not None, "captures": True}
         position.save(tx)
-        return sum(item.role == "assistant" for item in new)
+        answers = [item for item in new if item.role == "assistant"]
+        seqs = store.known(tx, thread.id, [item.id for item in answers])
+        texts = {(thread.id, seqs[item.digest]): item.message.text[:_INDEXED_CHARS] for item in answers}
+        telling = {place: text for place, text in texts.items() if says_something(text)}
+        replies.add(tx, ScopeTx.acquire(tx, ScopeKey(*scope)).id, telling)
+        return len(answers)
 
     return db.write(work)
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from langgraph.store.base import get_text_at_path
 
+from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import batches, keywords
 from langgraph_memory.index import Embedder, Vector
+from langgraph_memory.index.embedder import RefusedTexts
 
 WHOLE = "$"
 KEYWORD_CHARS = 200_000  # of one item
@@ -75,6 +77,16 @@ def embed(embedder: Embedder, texts_by_item: Sequence[Sequence[str]], payer: Pay
     cut = [[text[:EMBEDDED_CHARS].strip() or "-" for text in texts[:EMBEDDED_TEXTS]] for texts in texts_by_item]
     made: dict[str, Embedded] = {}
     for batch in batches(dict.fromkeys(text for texts in cut for text in texts), _TEXTS_A_CALL):
-        for text, vector in zip(batch, embedder.embed(batch, payer), strict=True):
+        for text, vector in zip(batch, _vectors(embedder, batch, payer), strict=True):
             made[text] = Embedded(tag(embedder, vector), struct.pack(f"<{len(vector)}e", *unit(vector)))
     return [Embedded(made[texts[0]].embedder, b"".join(made[text].vectors for text in texts)) for texts in cut]
+
+
+def _vectors(embedder: Embedder, texts: list[str], payer: Payer) -> list[Vector]:
+    """A text that the embedder refuses gets a vector of zeros, so that it is not sent again at every search."""
+    try:
+        return embedder.embed(texts, payer)
+    except RefusedTexts as error:
+        report("store", error, "Those texts are found by keyword alone.")
+        sample = next(iter(error.vectors.values()), None) or embedder.embed(["Hello"], payer)[0]
+        return [error.vectors.get(text) or [0.0] * len(sample) for text in texts]

@@ -5,7 +5,6 @@ the prefixes that it has searched lately, and each search first checks them agai
 """
 
 import json
-import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from langgraph_memory.index import Embedder, Vector
 from langgraph_memory.store import indexing, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.items import Row
+from langgraph_memory.waiting import after_fork
 
 if TYPE_CHECKING:
     from langgraph_memory.store.ranking import Corpus
@@ -50,6 +50,11 @@ class Searcher:
         self._cached_bytes = 0
         self._lock = threading.Lock()
         self._paused_until = 0.0
+        after_fork(self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.Lock()
+        self.clear()
 
     def search(self, op: SearchOp, wanted: Filter, payer: Payer) -> list[tuple[Row, float]]:
         prefix, query = tuple(op.namespace_prefix), (op.query or "")[: indexing.EMBEDDED_CHARS]
@@ -84,8 +89,7 @@ class Searcher:
         if time.monotonic() < self._paused_until:
             return False
         try:
-            # At random, so that an item which the embedder refuses does not hold up the same others each time.
-            self._embed(random.sample(behind, min(len(behind), CATCH_UP)), payer)
+            self._embed(behind[:CATCH_UP], payer)
         except (ProviderError, BudgetExceededError, StorageError) as error:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             report("store", error, _BEHIND)

@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from tests.agents import Agent, config
+from tests.agents import Agent, config, flat
 
 MARCH = {
     "id": "march",
@@ -39,6 +39,58 @@ def test_what_was_revoked_does_not_come_back(cli, transcript):
     assert texts(cli) == []
 
 
+WINE = {
+    "id": "wine",
+    "created_at": "2024-03-01T09:00:00Z",
+    "messages": [
+        ["user", "Which wine goes with grilled sardines?"],
+        ["assistant", "A Quinta Soalheiro suits sardines."],
+    ],
+}
+
+
+def recalled(memory, thread, user="ana"):
+    agent = Agent(memory)
+    agent.say("Which wine did you recommend for sardines?", to=config(thread, user))
+    return [line for line in flat(agent.model.prompts[-1]).splitlines() if "Soalheiro" in line]
+
+
+def test_an_imported_reply_is_recalled_with_its_date_and_stored_once(cli, location, memory, transcript):
+    assert cli("import", transcript(WINE), "-u", "ana", "--json").json["replies"] == 1
+    grown = {**WINE, "messages": [*WINE["messages"], ["user", "And cod?"], ["assistant", "Try an Encruzado."]]}
+    assert cli("import", transcript(grown), "-u", "ana", "--json").json["replies"] == 1
+    assert cli("import", transcript(grown, name="copy.jsonl"), "-u", "ana", "--json").json["replies"] == 0
+    (line,) = recalled(memory, "new")
+    assert "2024-03-01" in line and "assistant" in line and not recalled(memory, "other", user="bo")
+
+
+@pytest.mark.parametrize(
+    "withdraw",
+    [
+        lambda memory: memory.facts("ana").revoke("chats.jsonl"),
+        lambda memory: memory.facts("ana").revoke("chats.jsonl", revision="wine"),
+        lambda memory: memory.facts("ana").delete((fact := memory.facts("ana").list()[0]).id, version=fact.version),
+        lambda memory: memory.erase("ana", source="chats.jsonl"),
+        lambda memory: memory.erase("ana", fact=memory.facts("ana").list()[0]),
+        lambda memory: memory.erase("ana", text="Soalheiro"),
+    ],
+    ids=["source", "revision", "deleted", "erased source", "erased fact", "erased text"],
+)
+def test_an_imported_reply_is_withdrawn_for_good(cli, memory, transcript, request, withdraw):
+    cli("import", transcript(WINE), "-u", "ana")
+    withdraw(memory)
+    cli("import", transcript(WINE, name="renamed.jsonl"), "-u", "ana")
+    assert not recalled(memory, "new")
+    assert ("Soalheiro" in "".join(memory.export("ana"))) != ("erased" in request.node.name)
+
+
+def test_a_file_can_be_imported_again_after_its_user_was_erased(cli, memory, transcript):
+    cli("import", transcript(WINE), "-u", "ana")
+    memory.erase("ana", everything=True)
+    cli("import", transcript(WINE), "-u", "ana")
+    assert recalled(memory, "new")
+
+
 def test_a_side_model_extracts_and_the_later_date_wins(cli, transcript, openai):
     cli("import", transcript(MAY, MARCH), "-u", "ana", "--model", "openai:mock")
     assert texts(cli) == ["Lives in Berlin"]
@@ -48,7 +100,7 @@ def test_a_side_model_extracts_and_the_later_date_wins(cli, transcript, openai):
     ("last", "cause"),
     [
         ([{"role": "narrator", "content": "x"}], "line 2"),
-        ([{"role": "user", "content": "x", "name": "n" * 300}], "conversation 2, message 1"),
+        ([{"role": "user", "content": "x" * 4_000_001}], "conversation 2, message 1"),
     ],
 )
 def test_a_fault_at_the_end_of_the_file_stores_nothing(cli, transcript, tmp_path, last, cause):

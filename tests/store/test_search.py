@@ -10,13 +10,15 @@ NS = ("notes",)
 
 
 class Synonyms(HashEmbeddings):
-    """Knows that a hound is a dog, and nothing of numbers. It fails while it is `down`."""
+    """Knows that a hound is a dog, and nothing of numbers. It refuses one word, and fails while it is `down`."""
 
     down = False
 
     def embed_query(self, text):
         if self.down:
             raise TimeoutError
+        if "forbidden" in text:
+            raise ValueError
         return super().embed_query("".join(each for each in text.replace("hound", "dog") if not each.isdigit()))
 
 
@@ -78,6 +80,12 @@ def test_a_put_outlasts_a_failed_embedder_and_is_embedded_later(store, embedding
     embeddings.down = False
     first, *_ = store.search(NS, query="hound")
     assert first.key == "dog" and first.score > 0 and len(fallbacks) == 3
+
+
+def test_a_text_that_the_embedder_refuses_holds_up_no_other(store, fallbacks):
+    store.batch(PutOp(NS, key, {"text": key}, ["text"]) for key in ("forbidden tea", "dog"))
+    assert [keys(store.search(NS, query=query))[0] for query in ("hound", "tea")] == ["dog", "forbidden tea"]
+    assert len(fallbacks) == 1 and store.reindex() == 2
 
 
 def test_a_new_embedder_catches_up_as_it_searches_or_at_once_with_reindex(store, location, fallbacks, monkeypatch):
