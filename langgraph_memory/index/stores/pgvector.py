@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from sqlalchemy import text
 
@@ -13,6 +14,12 @@ from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector
 _EXTENSION = text("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")
 # The vectors go in the schema of the journal's tables. A table further along the search path is another journal's.
 _HOME = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'lgm_scopes'::regclass")
+_statement = lru_cache(64)(text)
+
+
+def _literal(vector: Vector) -> str:
+    # Nine digits keep a 32-bit float exactly, and are much quicker to write than `repr`'s seventeen.
+    return f"[{','.join(['%.9g'] * len(vector)) % tuple(vector)}]"
 
 
 class PgvectorStore(Store):
@@ -65,31 +72,36 @@ class PgvectorStore(Store):
         return created
 
     def put(self, points: Sequence[Point]) -> None:
-        statement = text(
+        statement = _statement(
             f"INSERT INTO {self._table} VALUES (CAST(:id AS uuid), :scope, CAST(:payload AS jsonb), "
             f"CAST(:vector AS {self._schema}.vector)) ON CONFLICT (id) DO UPDATE "
             "SET scope = excluded.scope, payload = excluded.payload, vector = excluded.vector"
         )
         values = [
-            {"id": point.id, "scope": point.scope, "payload": json.dumps(point.payload), "vector": str(point.vector)}
+            {
+                "id": point.id,
+                "scope": point.scope,
+                "payload": json.dumps(point.payload),
+                "vector": _literal(point.vector),
+            }
             for point in points
         ]
-        self._db.write(lambda tx: tx.execute_each(statement, values))
+        self._db.write(lambda tx: tx.run(statement, *values))
 
     def drop(self, ids: Sequence[str]) -> None:
         statement = text(f"DELETE FROM {self._table} WHERE id = ANY(CAST(:ids AS uuid[]))")
         self._db.write(lambda tx: tx.execute(statement, {"ids": list(ids)}))
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
-        statement = text(
+        statement = _statement(
             "SELECT id::text, payload, "
             f"vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
             f"FROM {self._table} WHERE scope = :scope AND {self._schema}.vector_dims(vector) = :size "
             "ORDER BY d, id LIMIT :limit"
         )
-        params = {"scope": scope, "vector": str(vector), "size": len(vector), "limit": limit}
-        rows = self._db.read(lambda tx: tx.execute(statement, params).all())
-        return [read(row.id, row.payload, 0.0 if math.isnan(row.d) else 1 - row.d) for row in rows]
+        params = {"scope": scope, "vector": _literal(vector), "size": len(vector), "limit": limit}
+        rows = self._db.read(lambda tx: tx.rows(statement, params))
+        return [read(id_, payload, 0.0 if math.isnan(distance) else 1 - distance) for id_, payload, distance in rows]
 
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         statement = text(
