@@ -116,8 +116,7 @@ class Embedder:
             raise
         except Exception as error:
             self._failures += 1
-            outage = isinstance(error, OSError) and not hasattr(error, "response")
-            kind = ProviderError if outage or getattr(error, "status_code", None) in _NOT_THE_INPUT else _Rejected
+            kind = ProviderError if getattr(error, "status_code", None) in _NOT_THE_INPUT else _Rejected
             raise kind("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
         self.answering = True
         return _checked(vectors, len(texts))

@@ -30,12 +30,15 @@ def test_a_hung_embedder_leaves_keywords_and_is_soon_not_waited_for(open_memory,
     embedder = Embedder()
     memory = open_memory(embeddings=embedder, embedding_timeout=(0.05, 600))
     memory.facts("u").add("Keeps bees")
-    agent, before = Agent(memory), len(embedder.calls)
+    agent = Agent(memory)
     embedder.hook = lambda sent: release.wait() and None
     for number in range(5):
         agent.say(f"How are my bees on day {number}?")
     assert "Keeps bees" in agent.seen and any("did not answer within" in event.detail for event in agent.events)
-    assert len(embedder.calls) - before == 4  # three that timed out, and one trial
+    memory.drain()
+    called = len(embedder.calls)
+    agent.say("And my bees today?")
+    assert len(embedder.calls) == called and any("was not called" in event.detail for event in agent.events)
     release.set()
     assert any(not memory.facts("u").search("bees").degraded for _ in range(200) if memory.drain())
 
