@@ -191,7 +191,7 @@ def _jobs(tx: Tx) -> dict[str, _Job]:
 
 
 def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) -> None:
-    """Nothing says which fact or turn an item came from, so `fact=` and `source=` take none. Nor does an idle thread."""
+    """An item records no fact or turn, so `fact=` and `source=` take none. It outlives an idle thread, too."""
     if selector.everything:
         outcome.counts += ownership.erase_user(tx, user)
     elif selector.text is not None:
