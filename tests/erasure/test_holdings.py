@@ -68,7 +68,7 @@ def test_a_shared_fact_goes_from_other_users_results_and_their_own_words_stay(fo
     heir = agent.controls.handoff(agent.graph, config())
     agent.say(f"I was told {SECRET}", f"Yes, {SECRET}", to=config("theirs", "v"))
     chosen = {"fact": fact, "source": "handbook", "thread": "handbook", "text": SECRET, "everything": True}
-    assert SECRET in flat(memory.history("t"))
+    assert SECRET in memory.history("t")[2].text
     report = memory.erase("acme", **{how: chosen[how]})
     records = [*map(json.loads, memory.export("u"))]
     holding = {record["role"] for record in records if "role" in record and SECRET in json.dumps(record)}

@@ -80,7 +80,7 @@ def test_a_pinned_fact_keeps_its_text_until_it_is_unpinned(folder, memory, purge
     facts.pin(fact.id, version=fact.version)
     assert purge_to(memory, time.time()).counts["threads"] == 1 and places(folder) == set()
     assert [each.text for each in facts.profile()] == [fact.text] and purge_to(memory, time.time()).counts == {}
-    Agent(memory, capture=False).say("Hello", lambda prompt: flat(prompt), to=config("later"))
+    Agent(memory, capture=False).say("What am I allergic to?", flat, to=config("later"))
     assert OTHERS in memory.history("later")[-1].text
     facts.pin(fact.id, False, version=facts.get(fact.id).version)
     assert purge_to(memory, time.time()).counts["facts"] == 1 and places(folder, OTHERS) == set()
@@ -166,7 +166,7 @@ def test_a_handoff_that_is_in_use_keeps_what_it_inherited_and_a_quotation_goes(o
     assert purge_to(memory, moment).counts["threads"] == 2
     agent.say("And now?", to=heir)
     assert "Monday it is" in agent.seen and SECRET not in agent.seen + "".join(memory.export("u"))
-    assert memory.history(heir["configurable"]["thread_id"])[0].text == "Ship on Monday"
+    assert "Ship on Monday" in agent.use("history_read", heir, id="m").text
 
 
 def test_an_interrupted_purge_is_cleaned_up_on_opening_and_finished_by_the_next(folder, open_memory, purge_to):
@@ -184,6 +184,7 @@ def test_an_interrupted_purge_is_cleaned_up_on_opening_and_finished_by_the_next(
     assert purge_to(again, time.time()).complete and places(folder, OTHERS) == set()
 
 
+@pytest.mark.filterwarnings("ignore:This serde encrypts")
 def test_a_thread_whose_checkpoints_cannot_be_read_is_kept_and_reported(open_memory):
     encrypted = open_memory(serde=EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16))
     checkpoint(encrypted, "t", "u")
