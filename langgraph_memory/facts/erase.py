@@ -17,7 +17,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.indexing.vectors import set_setting
 from langgraph_memory.facts.reconcile import PURGE, PurgeMark, purge_mark
-from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage import context, lifecycle, operations
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Receipt, Source
@@ -143,6 +143,7 @@ class _Erasure:
         whole, dropped = self._select_stale(records, held, self.stale) if self.stale else self._select(records, held)
         changed = {wording.fact for wording in dropped}
         links = self._delete_links(whole, dropped)
+        context.drop(scope)
         self._close_operations(changed | links)
         if dropped:
             self._delete_facts(records, whole, dropped)

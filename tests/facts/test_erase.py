@@ -12,6 +12,7 @@ from langgraph_memory.facts.erase import Origin, erase
 from langgraph_memory.facts.export import export, restore
 from langgraph_memory.facts.indexing import indexer
 from langgraph_memory.memory import parts_of
+from tests.agents import Agent, config
 from tests.facts.kit import code, day, fail, receipts_of, side_model, store_of, texts
 
 MARK = "zq7marker"
@@ -133,6 +134,20 @@ def test_everything_leaves_no_name_and_stops_a_capture_in_flight(location, open_
     assert code(facts.add, "late", source=Source(MARK, MARK)) == "source_revoked"
     facts.add("a new start")
     assert texts(facts.search("start")) == ["a new start"]
+
+
+@pytest.mark.parametrize("selector", ["fact", "text"])
+def test_an_erased_turn_leaves_the_context_of_a_capture_that_waits(location, open_at, selector):
+    outage = []
+    memory = open_at(location, model=side_model(lambda _: outage and fail()))
+    agent = Agent(memory)
+    agent.say(f"has {MARK}", to=config(user="ana"))
+    outage.append(1)
+    agent.say("likes tea", to=config(user="ana"))
+    memory.erase("ana", **{selector: MARK if selector == "text" else memory.facts("ana").list()[0]})
+    assert MARK not in all_rows(memory)
+    outage.clear()
+    assert memory.reconcile().ok and texts(memory.facts("ana").list()) == ["likes tea"]
 
 
 def test_a_rollback_leaves_all_as_it_was(memory, facts):
