@@ -46,9 +46,11 @@ CONTENT = {
 
 PACKED = """
     messages.body messages.shown checkpoints.data writes.data blobs.data
+    spans.vector replies.terms
     store_items.namespace store_items.key store_items.fields store_items.value store_items.terms store_items.vectors
 """
-"""Columns that only the code which erases from them can search, since SQL cannot read them or tell whose they are."""
+"""Columns that SQL cannot read, or whose owner it cannot tell. The code that erases from them decodes them, except for
+vectors and hashed terms, which go with the text that they were made from."""
 
 OURS = """
     settings.name settings.value threads.owner revocations.space borrowed.scope

@@ -13,6 +13,8 @@ from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.redaction import Redaction, marker
 
 _M, _E = messages.c, entries.c
+_PLACES = select(_E.seq, _E.depth).where(_E.thread == bindparam("of"))
+_HELD = select(messages).where(_M.thread == bindparam("of")).order_by(_M.seq)
 _REPLACE = (
     update(messages)
     .where(_M.thread == bindparam("of"), _M.seq == bindparam("number"))
@@ -52,9 +54,9 @@ class Held:
 
 def held(tx: Tx, thread: int) -> list[Held]:
     depths: dict[int, list[int]] = {}
-    for row in tx.execute(select(_E.seq, _E.depth).where(_E.thread == thread)).all():
+    places, rows = tx.execute(_PLACES, {"of": thread}), tx.execute(_HELD, {"of": thread})
+    for row in places.all():
         depths.setdefault(row.seq, []).append(row.depth)
-    rows = tx.execute(select(messages).where(_M.thread == thread).order_by(_M.seq)).all()
     return [
         Held(
             row.seq,
@@ -68,7 +70,7 @@ def held(tx: Tx, thread: int) -> list[Held]:
             row.body,
             row.shown,
         )
-        for row in rows
+        for row in rows.all()
     ]
 
 
