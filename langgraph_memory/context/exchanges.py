@@ -23,13 +23,13 @@ def exchanges(items: Iterable[Item]) -> list[Exchange]:
     found: list[Exchange] = []
     waiting: dict[str, list[tuple[Exchange, int]]] = {}
     for item in items:
-        if isinstance(item.message, ToolMessage):
+        if item.role in ("tool", "memory") and isinstance(item.message, ToolMessage):
             if places := waiting.get(item.message.tool_call_id):
                 exchange, position = places.pop()
                 exchange.results[position] = item
             continue
         calls = calls_of(item.message)
         found.append(exchange := Exchange(item, calls, [None] * len(calls)))
-        for position in reversed(range(len(calls))):
+        for position in reversed(range(len(calls))) if calls else ():
             waiting.setdefault(calls[position]["id"], []).append((exchange, position))
     return found

@@ -45,7 +45,7 @@ class Refs(TypedDict, total=False):
     within: list[str]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True)  # never changed, but not frozen: that makes each of thousands slow to build
 class Item:
     """A message at its place in a chain. `turn` is the id of the user's message that began its turn."""
 
@@ -113,7 +113,9 @@ def merge_refs(*all_refs: Refs | None) -> Refs:
 
 def calls_of(message: BaseMessage) -> list[Any]:
     """Tool calls, with the malformed ones, which providers also want answered."""
-    return [*message.tool_calls, *message.invalid_tool_calls] if isinstance(message, AIMessage) else []
+    fields = message.__dict__
+    has_any = (fields.get("tool_calls") or fields.get("invalid_tool_calls")) and isinstance(message, AIMessage)
+    return [*fields["tool_calls"], *fields["invalid_tool_calls"]] if has_any else []
 
 
 def dumps(value: object, *, compact: bool = False) -> str:
@@ -129,16 +131,18 @@ def _plain(value: object) -> object:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def digest_of(message: BaseMessage) -> int:
-    """Stands for all that a model would be sent of this message, and its id."""
-    content = message.content if isinstance(message.content, str) else dumps(message.content)
-    if isinstance(message, ToolMessage):
+def digest_of(message: BaseMessage, role: str | None = None) -> int:
+    """Stands for all that a model would be sent of this message, and its id. Give its `role`, if that is known."""
+    fields = message.__dict__  # this runs for every message at every step, and pydantic's attributes are slow
+    role = _sent_role(message) if role in (None, "application") else role
+    content = fields["content"] if isinstance(fields["content"], str) else dumps(fields["content"])
+    if role in ("tool", "memory") and isinstance(message, ToolMessage):
         more = message.tool_call_id
+    elif (fields.get("tool_calls") or fields.get("invalid_tool_calls")) and (calls := calls_of(message)):
+        more = dumps([(call["id"], call["name"], call["args"]) for call in calls])
     else:
-        calls = calls_of(message)
-        more = dumps([(call["id"], call["name"], call["args"]) for call in calls]) if calls else ""
-    parts = f"{_sent_role(message)}\0{message.id}\0{message.name}\0{more}\0{content}"
-    return digest64(parts.encode(errors="surrogatepass"))
+        more = ""
+    return digest64(f"{role}\0{fields['id']}\0{fields['name']}\0{more}\0{content}".encode(errors="surrogatepass"))
 
 
 def identified(message: BaseMessage, depth: int) -> BaseMessage:

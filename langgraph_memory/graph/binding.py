@@ -58,7 +58,7 @@ class Binding:
             first = next((digest_of(message) for message in messages if role_of(message) != "system"), 0)
             name = "run-" + digest(scope.user, scope.project, first)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
-        captures = self.options.facts and self.options.capture is not False
+        captures = self.options.facts and self.options.capture is not False and not compat.is_sub_agent(config)
         return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless, captures)
 
     @property

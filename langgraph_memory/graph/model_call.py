@@ -88,7 +88,12 @@ class ModelCall:
             input_tokens=self.turn.session.branch.calibration.real(layout.tokens),
             output_tokens=chosen_cap(self._request.model, self._request.model_settings) or ASSUMED_OUTPUT,
             model_calls=1,
-            input_chars=sum(len(text_of(message)) for message in (*system, *layout.messages))
+            input_chars=sum(_chars(message) for message in (*system, *layout.messages))
             + sum(self._binding.sizes.of(schema).chars for schema in self._schemas),
         )
         return cost, least_output(self._request.model, self._request.model_settings)
+
+
+def _chars(message: BaseMessage) -> int:
+    content = message.content
+    return len(content if isinstance(content, str) and not calls_of(message) else text_of(message))

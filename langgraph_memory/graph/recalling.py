@@ -2,7 +2,8 @@
 
 from langgraph_memory.context.notes.editor import is_active
 from langgraph_memory.context.prompt import supplies
-from langgraph_memory.context.prompt.layout import lay_out, visible_in
+from langgraph_memory.context.prompt.layout import lay_out
+from langgraph_memory.context.prompt.live import visible_in
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
 from langgraph_memory.providers import speech
@@ -16,8 +17,8 @@ def for_request(session: Session, sources: Sources) -> None:
     """Choose what comes with the user's latest message, in place of anything that was chosen for it before."""
     supplies.drop_recalled(session)
     request, goals = session.branch.request, _goals(session)
-    shown = [session.as_shown(item) for item in session.transcript.live() if request and item.depth == request.depth]
-    text = "".join(speech(item.message) for item in shown).strip()
+    latest = session.transcript.span(request.depth, request.depth + 1) if request else []
+    text = "".join(speech(session.as_shown(item).message) for item in latest).strip()
     session.view.recalled, session.view.goals = True, list(goals)
     supplies.add(session, _chosen(session, sources, text, list(goals.values())), within_turn=False)
 

@@ -1,7 +1,8 @@
 """Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
 
+from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from langchain_core.messages import BaseMessage
 
@@ -13,6 +14,7 @@ from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.threads import Thread
+from langgraph_memory.ids import digest64
 from langgraph_memory.redaction import ERASED, Redaction, marker
 from langgraph_memory.run_scope import RunScope
 
@@ -63,6 +65,7 @@ class Branch:
 
         def work(tx: Tx) -> "Branch":
             thread = threads.acquire(tx, place.thread)
+            is_heir = store.has_foreign(tx, thread.id)
             others = positions.of_thread(tx, thread.id)
             position = positions.pick(others, place.agent, place.path) or AgentPosition(
                 thread.id, place.agent, place.path
@@ -77,7 +80,7 @@ class Branch:
             position.data |= {"own_facts": place.scope.agent is not None, "captures": place.captures}
             branch._store(tx, place, messages)
             branch.stopped = positions.is_stopped(others, place.path, branch.view.turn)
-            branch.is_heir = store.has_foreign(tx, thread.id)
+            branch.is_heir = is_heir()
             if running is not None and not branch.thread.closed:
                 branch._advance(tx, running)
             return branch
@@ -147,10 +150,12 @@ class Branch:
         head = Chain.of(self.view.head)
         self._find_base(tx, head, messages[count : count + 1])
         base = self.view.base
-        named = [identified(message, base + at - count if at >= count else at) for at, message in enumerate(messages)]
+        named = list(messages)
+        for at in (unnamed := [at for at, message in enumerate(messages) if not message.id]):
+            named[at] = identified(messages[at], base + at - count if at >= count else at)
         if place.stateless or self.position.data.get("unnamed"):
             named[count:] = self._under_stored_ids(tx, named[count:], place.stateless)
-        if not all(message.id for message in messages):
+        if unnamed:
             self.position.data["unnamed"] = True
         named = self._redact(tx, named)
         self.lead, self.items = self._items(named[:count], -count, None), self._items(named[count:], base, None)
@@ -160,7 +165,14 @@ class Branch:
             scope = place.scope.on(self.thread)
             if scope.user or place.needs_user:
                 self.thread = threads.claim(tx, self.thread, *scope.facts[:2], shared=scope.shared)
-            self.chain = store.follow(tx, self.thread.id, head.prefix(base), self.items, self.position.head)
+            hint = self.position.head
+            # Nearly always the state goes on from the latest step's, and then history need not be read to know that.
+            is_same = hint.common(head) >= base and self.position.data.get("checksum") == self._checksum(hint)
+            self.chain = (
+                store.append(tx, self.thread.id, hint, self.items[hint.depth - base :])
+                if is_same
+                else store.follow(tx, self.thread.id, head.prefix(base), self.items, hint)
+            )
         head = self._take_up_latest_view(head)
         self.view.keep_only(self.chain.common(head))
         self.view.head = self.chain.plain()
@@ -235,18 +247,26 @@ class Branch:
 
     def _items(self, messages: Sequence[BaseMessage], start: int, turn: str | None) -> list[Item]:
         sent = self.position.data.get("sent")
+        replied = sent["depth"] if sent else None
         items = []
         for depth, message in enumerate(messages, start):
-            message = identified(message, depth)
             id_, role = str(message.id), role_of(message)
             turn = id_ if role == "user" else turn
-            item = Item(depth, message, id_, digest_of(message), role, turn, refs=refs_of(message))
-            if role == "user" and self._within:
-                item = replace(item, refs=self._within)
-            elif role == "assistant" and sent and depth == sent["depth"]:
-                item = replace(item, refs=Refs(facts=sent["facts"]), prefix=sent.get("prefix"))
-            items.append(item)
+            items.append(item := Item(depth, message, id_, digest_of(message, role), role, turn))
+            if role == "user":
+                item.refs = self._within
+            elif role == "memory":
+                item.refs = refs_of(message)
+            elif role == "assistant" and depth == replied and sent:
+                item.refs, item.prefix = Refs(facts=sent["facts"]), sent.get("prefix")
         return items
+
+    def _checksum(self, head: Chain) -> int:
+        """Stands for the state's messages up to the end of `head`, and for where they are stored."""
+        place = repr((self.thread.generation, self.view.base, head.runs)).encode()
+        return digest64(
+            place + array("q", [item.digest for item in self.items[: head.depth - self.view.base]]).tobytes()
+        )
 
     def _advance(self, tx: Tx, running: bool) -> None:
         """Move the position here: its head, its calibration, and whether its turn was asked to stop."""
@@ -260,6 +280,7 @@ class Branch:
             positions.clear_stop(tx, self.thread.id, turn)
             self.stopped = self.asked_to_stop()
         data: PositionData = {**position.data, "head": self.chain.plain(), "calibration": self._calibrated().plain()}
+        data["checksum"] = self._checksum(self.chain)
         if (lead := [item.digest for item in self.lead]) != data.get("lead_digests", []):
             data |= {"lead_digests": lead, "lead": store.keep(tx, self.thread.id, self.lead)}
         if (data, turn if running else None) != (position.data, position.turn):

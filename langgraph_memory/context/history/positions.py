@@ -28,6 +28,7 @@ class PositionData(TypedDict, total=False):
 
     Attributes:
         head: The branch that the agent is on, as `Chain.plain`.
+        checksum: A hash of the state's messages on that branch.
         view: A copy of its view, for a graph whose state does not keep that.
         own_facts: The agent has facts of its own, apart from the project's.
         captures: What was said in the thread may be recalled in the user's other threads.
@@ -45,6 +46,7 @@ class PositionData(TypedDict, total=False):
     """
 
     head: list[list[int]]
+    checksum: int
     view: dict[str, Any]
     own_facts: bool
     captures: bool

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -11,6 +11,7 @@ from sqlalchemy import BindParameter, and_, bindparam, func, select, update
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, decode, encode
 from langgraph_memory.db import Tx, batches, upsert
+from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema.history import entries, messages
 
 _E, _M = entries.c, messages.c
@@ -43,7 +44,12 @@ _ADD_MESSAGE, _ADD_ENTRY = upsert(messages, omit=["shown"]), upsert(entries)
 
 
 def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
-    return [row[0] for row in _over(tx, _DIGESTS, thread, chain, start, stop)]
+    return [row[0] for reply in _ask_digests(tx, thread, chain, start, stop) for row in reply.rows]
+
+
+def _ask_digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[Reply]:
+    spans = chain.spans(start, stop)
+    return [tx.ask(_DIGESTS, {"thread": thread, "branch": run, "start": at, "stop": end}) for run, at, end in spans]
 
 
 def identities(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[tuple[str, int]]:
@@ -117,20 +123,26 @@ def keep_shown(tx: Tx, thread: int, shown: Sequence[Item]) -> None:
     tx.execute_each(_SHOW, rows)
 
 
-def has_foreign(tx: Tx, thread: int) -> bool:
-    return bool(tx.rows(_FOREIGN, {"thread": thread})[0][0])
+def has_foreign(tx: Tx, thread: int) -> Callable[[], bool]:
+    """Ask whether any of the thread's messages was said in another. The answer comes with the next one that is read."""
+    reply = tx.ask(_FOREIGN, {"thread": thread})
+    return lambda: bool(reply.rows[0][0])
 
 
 def last_seq(tx: Tx, thread: int) -> int:
     return tx.execute(_LAST, {"thread": thread}).scalar() or 0
 
 
-def keep(tx: Tx, thread: int, items: Sequence[Item], seqs: dict[int, int] | None = None) -> list[int]:
+def keep(tx: Tx, thread: int, items: Sequence[Item]) -> list[int]:
     """Store the messages that are not stored yet, and give each one's seq."""
-    seqs = known(tx, thread, [item.id for item in items]) if seqs is None else seqs
+    last = tx.ask(_LAST, {"thread": thread})
+    return _keep(tx, thread, items, known(tx, thread, [item.id for item in items]), last)
+
+
+def _keep(tx: Tx, thread: int, items: Sequence[Item], seqs: dict[int, int], last: Reply) -> list[int]:
     if new := {item.digest: item for item in items if item.digest not in seqs}:
         now = time.time()
-        seqs = seqs | {digest: seq for seq, digest in enumerate(new, last_seq(tx, thread) + 1)}
+        seqs = seqs | {digest: seq for seq, digest in enumerate(new, (last.rows[0][0] or 0) + 1)}
         rows = [
             {
                 "thread": thread,
@@ -161,6 +173,10 @@ def follow(tx: Tx, thread: int, chain: Chain, items: Sequence[Item], hint: Chain
 
 def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
     """Continue `chain`, along entries that exist (a retry, a replay) and then with new ones."""
+    if not items:
+        return chain
+    given, last = chain, tx.ask(_LAST, {"thread": thread})
+    following = _ask_following(tx, thread, chain)
     seqs = known(tx, thread, [item.id for item in items])
     while items and (seq := seqs.get(items[0].digest)):
         places = tx.execute(_PLACES, {"thread": thread, "seqs": [seq]}).all()
@@ -172,9 +188,8 @@ def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
         chain, items = ahead.prefix(chain.depth + count), items[count:]
     if not items:
         return chain
-    is_tip = chain.depth and not digests(
-        tx, thread, chain.extend(chain.branch, chain.depth + 1), chain.depth, chain.depth + 1
-    )
+    following = following if chain is given else _ask_following(tx, thread, chain)
+    is_tip = chain.depth and not following[0].rows
     branch = chain.branch if is_tip else secrets.randbits(48) + 1
     rows = [
         {
@@ -185,10 +200,15 @@ def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
             "seq": seq,
             "digest": item.digest,
         }
-        for depth, (item, seq) in enumerate(zip(items, keep(tx, thread, items, seqs), strict=True), chain.depth)
+        for depth, (item, seq) in enumerate(zip(items, _keep(tx, thread, items, seqs, last), strict=True), chain.depth)
     ]
     tx.run(_ADD_ENTRY, *rows)
     return chain.extend(branch, chain.depth + len(items))
+
+
+def _ask_following(tx: Tx, thread: int, chain: Chain) -> list[Reply]:
+    """Ask for the entry that follows `chain` on its last branch. If there is one, new messages need a new branch."""
+    return _ask_digests(tx, thread, chain.extend(chain.branch, chain.depth + 1), chain.depth, chain.depth + 1)
 
 
 def _matching(stored: list[int], items: Sequence[Item]) -> int:

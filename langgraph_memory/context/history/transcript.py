@@ -46,7 +46,9 @@ class Transcript:
         verdicts = self.validity.withdrawn([item.refs or {} for item in ours], or_outdated=True)
         texts = {item.depth: _OUTDATED for item, is_gone in zip(ours, verdicts, strict=True) if is_gone}
         texts |= dict.fromkeys(self.validity.masked, WITHDRAWN)
-        return [_as_marker(item, texts[item.depth]) if item.depth in texts else item for item in items]
+        return (
+            [_as_marker(item, texts[item.depth]) if item.depth in texts else item for item in items] if texts else items
+        )
 
     def find(self, ids: Collection[str]) -> dict[str, Item]:
         """Messages of this branch by id, redacted for quoting, without those that were withdrawn."""

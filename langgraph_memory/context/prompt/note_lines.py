@@ -5,6 +5,7 @@ from typing import cast
 
 from langgraph_memory.context.messages import OUR_TOOLS, Item, text_of
 from langgraph_memory.context.notes.editor import Stored, is_active, is_kept, note_line
+from langgraph_memory.context.prompt.live import live_messages, visible_in
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
 from langgraph_memory.context.text import escape, one_line, tagged
@@ -32,7 +33,7 @@ def cited(session: Session) -> list[str]:
     return list(dict.fromkeys([*(id_ for goal in goals for id_ in goal.get("sources", ())), *session.view.pins[::-1]]))
 
 
-def not_yet_shown(session: Session, visible: Mapping[str, Item], *, within_turn: bool) -> Supply:
+def not_yet_shown(session: Session, *, within_turn: bool) -> Supply:
     """What the prompt lacks of the notes as they are now.
 
     Within a turn, the agent's own edits are left out, since its tool calls show them.
@@ -41,6 +42,7 @@ def not_yet_shown(session: Session, visible: Mapping[str, Item], *, within_turn:
     shown = {note["number"]: note for supply in supplies for note in supply.get("notes", ())}
     if not (notes or shown or session.view.pins):
         return {}
+    visible = visible_in(live_messages(session))
     wanted, quotes, hidden = _within_share(session, notes, visible)
     changed = [
         note

@@ -9,7 +9,7 @@ any cause is handled alike, be it ours or the application's.
 from dataclasses import replace
 from hashlib import blake2b
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_memory.context.history import store
 from langgraph_memory.context.prompt.layout import Layout
@@ -20,8 +20,8 @@ from langgraph_memory.providers import can_be_chained, is_bound, unbound
 def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
     """The layout without what a rewrite has spoiled, and the digest to record with its reply."""
     branch, counter, sent, parts = session.branch, session.counter, list(layout.sent), dict(layout.parts)
-    bound = {shown.message.id for shown in sent if isinstance(shown.message, AIMessage) and is_bound(shown.message)}
-    ids = [id_ for id_ in bound if id_]
+    bound = {at: shown.message for at, shown in enumerate(sent) if _is_bound(shown.message)}
+    ids = [reply.id for reply in bound.values() if reply.id]
     recorded = branch.db.read(lambda tx: store.prefixes(tx, branch.thread.id, ids)) if ids else {}
     lead = [counter.fingerprint(item.message, item.digest) for item in branch.lead]
     running = blake2b(repr([session.frame.digest, lead]).encode(), digest_size=8)
@@ -36,9 +36,14 @@ def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
 
     for at, shown in enumerate(sent):
         reply = shown.message
-        if reply.id in bound and isinstance(reply, AIMessage) and is_spoiled(reply, shown.digest):
+        if at in bound and isinstance(reply, AIMessage) and is_spoiled(reply, shown.digest):
             reply = unbound(reply)
             sent[at] = replace(shown, message=reply, tokens=counter.message(reply), digest=None)
             parts["messages"] += sent[at].tokens - shown.tokens
         running.update(counter.fingerprint(reply, sent[at].digest).to_bytes(8, signed=True))
     return Layout(sent, layout.live, parts), so_far()
+
+
+def _is_bound(message: BaseMessage) -> bool:
+    is_bare = isinstance(message.content, str) and not (message.response_metadata or message.additional_kwargs)
+    return not is_bare and isinstance(message, AIMessage) and is_bound(message)

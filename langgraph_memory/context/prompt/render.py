@@ -16,7 +16,7 @@ from langgraph_memory.providers import speech, stays_system, with_calls
 NO_RESULT = "[No result: this call did not finish.]"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Shown:
     """A message as it is sent.
 
@@ -48,6 +48,9 @@ class Renderer:
         for exchange in exchanges(items):
             item = exchange.item
             hidden = item.depth < self.view.hidden and item.role == "assistant"
+            if not (hidden or said or exchange.calls):
+                shown.append(self._plain(item))
+                continue
             is_kept = any(call["name"] in self.policy.keep_tools for call in exchange.calls)
             if hidden and not is_kept and (exchange.calls or said):
                 said += [(item, text)] if (text := self._said(exchange)) else []
@@ -84,7 +87,7 @@ class Renderer:
             return Shown(item.depth, item.message, self.counter.message(item.message, item.digest), item, item.digest)
         if item.role == "system":  # most providers allow one only at the start
             return self._fit(item, HumanMessage(tagged("system_message", speech(item.message)), id=item.id))
-        if not item.message.content or (isinstance(item.message.content, str) and item.message.content.isspace()):
+        if not (content := item.message.content) or (isinstance(content, str) and content.isspace()):
             return self._fit(item, item.message.model_copy(update={"content": "[empty]"}))
         return self._fit(item, item.message)
 
@@ -112,13 +115,14 @@ class Renderer:
             yield self._fit(result, answer, item.depth)
 
     def _fit(self, item: Item, message: BaseMessage, depth: int | None = None) -> Shown:
-        tokens = self.counter.message(message, item.digest if message is item.message else None)
-        whole = item.role in ("assistant", "system") or message.content is item.message.content
-        limit = next((limit for start, limit in reversed(self.view.clips) if start <= item.depth), self.limit)
+        digest = item.digest if message is item.message else None
+        tokens, limit = self.counter.message(message, digest), self.limit
+        whole = digest is not None or item.role in ("assistant", "system") or message.content is item.message.content
+        for start, kept in self.view.clips:
+            limit = kept if start <= item.depth else limit
         if tokens > limit:
             message, whole = shrink.clip(message, self._pointer(item), limit, self.counter), False
-            tokens = self.counter.message(message)
-        digest = item.digest if message is item.message else None
+            tokens, digest = self.counter.message(message), None
         return Shown(item.depth if depth is None else depth, message, tokens, item if whole else None, digest)
 
 

@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 from langgraph_memory.context.prompt import lines, note_lines
-from langgraph_memory.context.prompt.layout import Layout, live_messages, visible_in
+from langgraph_memory.context.prompt.layout import Layout
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply, fact_refs
 
@@ -13,8 +13,7 @@ def refresh(session: Session, *, renewing: bool = False) -> None:
     within_turn = is_within_turn(session) and not renewing
     _keep_clips(session)
     _prune(session, within_turn)
-    missing = note_lines.not_yet_shown(session, visible_in(live_messages(session)), within_turn=within_turn)
-    add(session, missing, within_turn=within_turn)
+    add(session, note_lines.not_yet_shown(session, within_turn=within_turn), within_turn=within_turn)
 
 
 def is_within_turn(session: Session) -> bool:
