@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from langgraph_memory.graph.retriever import MemoryRetriever as MemoryRetriever
     from langgraph_memory.graph.state import MemoryState as MemoryState
     from langgraph_memory.graph.state import MemoryStateModel as MemoryStateModel
+    from langgraph_memory.insight.explanation import Explanation as Explanation
     from langgraph_memory.memory import AgentMemory as AgentMemory
     from langgraph_memory.notes import Note as Note
     from langgraph_memory.store import JournalStore as JournalStore
@@ -55,6 +56,7 @@ _MODULES = {
     "graph.nodes": "MemoryNodes",
     "graph.retriever": "MemoryRetriever",
     "graph.state": "MemoryState MemoryStateModel",
+    "insight.explanation": "Explanation",
     "memory": "AgentMemory",
     "notes": "Note",
     "store": "JournalStore",

@@ -27,6 +27,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.index.patience import Patience
+from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
 from langgraph_memory.twins import twin
@@ -112,6 +113,10 @@ class AgentMemory:
         """The sizes, notes, summaries and budgets of a thread, as of its latest prompt."""
         return status_of(self._parts.db, self._parts.ledger, check_id(thread_id, "thread id"), agent)
 
+    def explain(self, thread_id: str, message_id: str | None = None, *, agent: str | None = None) -> Explanation:
+        """What memory supplied for a reply, or for the thread's latest, and the best candidates that it left out."""
+        return explain(self._parts.db, self._parts.journal, check_id(thread_id, "thread id"), message_id, agent)
+
     def request_stop(self, thread_id: str) -> bool:
         """Stop the thread's running turn before its next tool or model call, from any process. False if none runs."""
         name = check_id(thread_id, "thread id")
@@ -192,6 +197,7 @@ class AgentMemory:
         self.store.close()
         self._parts.db.close()
 
+    aexplain = twin(explain)
     astatus = twin(status)
     arequest_stop = twin(request_stop)
     aerase = twin(erase)

@@ -58,7 +58,7 @@ class Item:
     origin: str | None = None
     refs: Refs | None = None
     at: float | None = None
-    prefix: int | None = None  # for a new reply, a digest of the prompt that it answered
+    prefix: int | None = None  # for a reply, a digest of the prompt that it answered
 
 
 _PLAIN_ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant"}

@@ -63,6 +63,7 @@ class View:
     fixed_at: int = 0  # where the turn began or was last compacted, which renews the reading allowance
     recalled: bool = False
     goals: list[str] = field(default_factory=list)  # uids of the goals that recall has searched for
+    left_out: list[Any] = field(default_factory=list)  # references to the best candidates that recall did not show
     rounds: int = 0
     weak_rounds: int = 0
     broken: bool = False
@@ -100,7 +101,7 @@ class View:
 
     def begin_turn(self, turn: str, depth: int) -> None:
         self.turn, self.fixed_at, self.recalled, self.goals = turn, depth, False, []
-        self.rounds, self.weak_rounds, self.broken, self.cap = 0, 0, False, None
+        self.left_out, self.rounds, self.weak_rounds, self.broken, self.cap = [], 0, 0, False, None
 
     def keep_only(self, depth: int) -> None:
         """Forget what was decided about messages from `depth` on, which are no longer the same."""

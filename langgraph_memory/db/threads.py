@@ -23,7 +23,7 @@ _BORROW = upsert(borrowed)
 _COPIED = upsert(copies, replace=["family"])
 _TOUCH = upsert(activity, replace=["at"])
 _DERIVED_ID = re.compile("m[0-9a-f]{12}")
-_HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.lanes)
+_HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.supplied, history.lanes)
 
 
 class Guard(TypedDict, total=False):

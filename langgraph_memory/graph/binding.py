@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
 from langgraph_memory.context.history.branch import Branch, Place
+from langgraph_memory.context.history.positions import PositionData
 from langgraph_memory.context.messages import digest_of, role_of
 from langgraph_memory.context.session import Frame, Settings
 from langgraph_memory.context.view import CONTEXT_KEY, View
@@ -22,6 +23,7 @@ from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.providers import window_of
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
+from langgraph_memory.store import JournalStore
 
 _NOMINAL_WINDOW = 200_000  # for steps that build no prompt, in a graph that never names a window
 
@@ -50,7 +52,9 @@ class Binding:
     def facts(self, config: RunnableConfig) -> Facts:
         return self.parts.facts(self.scope(config))
 
-    def place(self, config: RunnableConfig, messages: Sequence[BaseMessage], view: View | None) -> Place:
+    def place(
+        self, config: RunnableConfig, values: Mapping[str, Any], messages: Sequence[BaseMessage], view: View | None
+    ) -> Place:
         """Where this run's messages are stored. A run with no thread id is a thread known by its first message."""
         scope = self.rule.apply(config)
         name = scope.thread or (view and view.thread)
@@ -59,7 +63,12 @@ class Binding:
             name = "run-" + digest(scope.user, scope.project, first)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
         captures = self.options.facts and self.options.capture is not False and not compat.is_sub_agent(config)
-        return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless, captures)
+        known = PositionData(own_facts=scope.agent is not None, captures=captures)
+        if book := (values.get(NOTES_KEY) or {}).get(self.options.agent):
+            known["note_uids"] = [note["uid"] for note in book.get("notes", ())]
+        if (runtime := compat.runtime_of(config)) and runtime.store and not isinstance(runtime.store, JournalStore):
+            known["foreign_store"] = True
+        return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless, known)
 
     @property
     def system(self) -> list[BaseMessage]:

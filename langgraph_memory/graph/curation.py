@@ -10,7 +10,7 @@ from langgraph.types import interrupt
 
 from langgraph_memory import compat
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.events import MemoryEvent, emit, span
 from langgraph_memory.facts import Facts, Review
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.capture import capture
@@ -32,7 +32,9 @@ def remember_turn(turn: Turn, *, ends: bool) -> Update:
     """Capture the user's messages and, if the turn `ends` here, start the work that follows it."""
     binding = turn.binding
     with turn.reporting():
-        made = capture(turn)
+        with span("capture") as add:
+            made = capture(turn)
+            add(facts=len(made))
         pending = [fact.id for fact in made if fact.state == "pending"]
         if turn.facts and pending and binding.options.review == "ask" and _can_ask(turn.config):
             pending = _ask_until_answered(turn, turn.facts, pending)

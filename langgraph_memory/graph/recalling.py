@@ -1,34 +1,41 @@
 """Asking recall for what a turn needs, within the room that the prompt has for it."""
 
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import get_callback_manager_for_config
+
 from langgraph_memory.context.notes.editor import is_active
-from langgraph_memory.context.prompt import supplies
+from langgraph_memory.context.prompt import lines, supplies
 from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.context.prompt.live import visible_in
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
+from langgraph_memory.events import MemoryEvent, emit, span
+from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 from langgraph_memory.recall import Need, Sources, choose
 from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
+_MOST_LEFT_OUT = 5
 
 
-def for_request(session: Session, sources: Sources) -> None:
+def for_request(session: Session, sources: Sources, config: RunnableConfig) -> None:
     """Choose what comes with the user's latest message, in place of anything that was chosen for it before."""
     supplies.drop_recalled(session)
     request, goals = session.branch.request, _goals(session)
     latest = session.transcript.span(request.depth, request.depth + 1) if request else []
     text = "".join(speech(session.as_shown(item).message) for item in latest).strip()
     session.view.recalled, session.view.goals = True, list(goals)
-    supplies.add(session, _chosen(session, sources, text, list(goals.values())), within_turn=False)
+    supplies.add(session, _chosen(session, sources, config, text, list(goals.values())), within_turn=False)
 
 
-def for_new_goals(session: Session, sources: Sources) -> None:
+def for_new_goals(session: Session, sources: Sources, config: RunnableConfig) -> None:
     """Within a turn, add what bears on goals that the agent has set since the last recall."""
     new = {uid: text for uid, text in _goals(session).items() if uid not in session.view.goals}
     if new:
         session.view.goals = [*session.view.goals, *new]
-        found = _chosen(session, sources, "\n".join(new.values()), [])
+        found = _chosen(session, sources, config, "\n".join(new.values()), [])
         supplies.add(session, found, within_turn=supplies.is_within_turn(session))
 
 
@@ -37,7 +44,7 @@ def _goals(session: Session) -> dict[str, str]:
     return {note["uid"]: note["text"] for note in notes if note.get("kind") == "goal" and is_active(note)}
 
 
-def _chosen(session: Session, sources: Sources, request: str, goals: list[str]) -> Supply:
+def _chosen(session: Session, sources: Sources, config: RunnableConfig, request: str, goals: list[str]) -> Supply:
     view, policy, limits = session.view, session.settings.recall, session.limits
     if not (sources.own or sources.shared or view.cut or view.stubbed or view.progress):
         return {}
@@ -61,5 +68,25 @@ def _chosen(session: Session, sources: Sources, request: str, goals: list[str]) 
         shown=view.supplies,
         read=read,
     )
-    found = choose(session, sources, need)
+    return _traced(session, sources, need, config)
+
+
+def _traced(session: Session, sources: Sources, need: Need, config: RunnableConfig) -> Supply:
+    """Recall, as an event, a span, and a retriever run for LangChain's callbacks. Only the last holds any text."""
+    run = get_callback_manager_for_config(config).on_retriever_start({}, mask(need.request), name="memory_recall")
+    try:
+        with span("recall", budget=need.tokens) as add:
+            found = choose(session, sources, need)
+            add(profile=len(found.profile), facts=len(found.facts), excerpts=len(found.excerpts))
+    except Exception as error:
+        run.on_retriever_error(error)
+        raise
+    session.view.left_out = found.left_out[:_MOST_LEFT_OUT]
+    refs = [*found.profile, *found.facts, *found.excerpts]
+    texts = [*lines.fact_lines(session, found.profile + found.facts), *lines.excerpt_lines(session, found.excerpts)]
+    run.on_retriever_end(
+        [Document(text, id=ref["id"], metadata=dict(ref)) for ref, text in zip(refs, texts, strict=True) if text]
+    )
+    counts = f"{len(found.profile)} profile line(s), {len(found.facts)} fact(s) and {len(found.excerpts)} excerpt(s)"
+    emit(MemoryEvent("recalled", "recall", detail=f"{counts} were added"))
     return {"profile": found.profile, "facts": found.facts, "excerpts": found.excerpts}

@@ -86,7 +86,7 @@ class Turn:
     def _open(self) -> None:
         options, journal = self.options, self.parts.journal
         view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
-        place = self.binding.place(self.config, self.messages, view)
+        place = self.binding.place(self.config, self.values, self.messages, view)
         branch = Branch.open(self.parts.db, place, self.messages, view, self._running)
         branch.view.key = options.messages_key
         branch.view.thread = "" if place.scope.thread else place.thread
@@ -100,12 +100,6 @@ class Turn:
         shared = [each for each in self.binding.shared if receipts is None or each.address.key != receipts.address.key]
         self.sources = Sources(receipts if options.facts else None, shared, mask)
         self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
-        if (
-            (runtime := compat.runtime_of(self.config))
-            and runtime.store
-            and not type(runtime.store).__module__.startswith("langgraph_memory.")
-        ):
-            branch.position.data["foreign_store"] = True
         self.payer = Payer(thread.user_id, thread.name)
         if self._requested is not None:
             self.session.overlay = overlay_of(branch, self.messages, self._requested)
@@ -123,7 +117,7 @@ class Turn:
             background_notes.apply(self.session)
         supplies.refresh(self.session)
         if self.session.view.recalled:
-            recalling.for_new_goals(self.session, self.sources)
+            recalling.for_new_goals(self.session, self.sources, self.config)
         else:
             self._recall()
 
@@ -135,7 +129,7 @@ class Turn:
             self._recall()
 
     def _recall(self) -> None:
-        recalling.for_request(self.session, self.sources)
+        recalling.for_request(self.session, self.sources, self.config)
 
     def needs_compaction(self) -> bool:
         with self.reporting():
@@ -147,7 +141,9 @@ class Turn:
         self.parts.background.finish(self._job("summarise"))
         supplies.refresh(self.session)
         run = Compaction(self.session, self._summariser(), upto=upto, recall=self._recall)
-        subgraph.run(run, self.config)
+        with events.span("compaction", tokens_before=run.before) as add:
+            subgraph.run(run, self.config)
+            add(tokens_after=run.layout.tokens)
         return run.layout
 
     def prepare(self, system: Sequence[BaseMessage], *, whole: bool, price: Pricing | None = None) -> Prompt | None:
@@ -179,7 +175,7 @@ class Turn:
         session = self.session
         supplies.refresh(session)
         if session.view.recalled:
-            recalling.for_new_goals(session, self.sources)
+            recalling.for_new_goals(session, self.sources, self.config)
         layout = lay_out(session)
         if supplies.over_share(session, layout):
             self.renew()

@@ -29,7 +29,7 @@ class Place:
     scope: RunScope
     needs_user: bool
     stateless: bool
-    captures: bool
+    known: PositionData  # what else the position is to record about this step
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Branch:
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
-            position.data |= {"own_facts": place.scope.agent is not None, "captures": place.captures}
+            position.data |= place.known
             branch._store(tx, place, messages)
             branch.stopped = positions.is_stopped(others, place.path, branch.view.turn)
             branch.is_heir = is_heir()

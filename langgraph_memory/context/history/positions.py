@@ -20,6 +20,7 @@ class Sent(TypedDict):
     depth: int
     tokens: int
     prefix: NotRequired[int]
+    supplies: NotRequired[list[int]]
     facts: list[dict[str, Any]]
 
 
@@ -39,6 +40,7 @@ class PositionData(TypedDict, total=False):
         compaction: The time and sizes of the latest compaction, and how many there have been.
         lead: Where history keeps the system messages that open the state; `lead_digests` are their digests.
         unnamed: The state has held messages without ids.
+        note_uids: The versions of the agent's notes, as of its latest step.
         reworded: History holds the `shown` form of some message.
         borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
@@ -59,6 +61,7 @@ class PositionData(TypedDict, total=False):
     lead: list[int]
     lead_digests: list[int]
     unnamed: bool
+    note_uids: list[str]
     reworded: bool
     borrowed: list[str]
     notebook: dict[str, Any]

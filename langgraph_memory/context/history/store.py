@@ -69,7 +69,7 @@ def _over(tx: Tx, statement: Any, thread: int, chain: Chain, start: int, stop: i
 
 def _item(depth: int, row: Any, original: bool = False) -> Item:
     message = decode(row.body if original else row.shown or row.body)
-    return Item(depth, message, row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
+    return Item(depth, message, row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at, row.prefix)
 
 
 def depths(tx: Tx, thread: int, chain: Chain, seqs: Collection[int]) -> dict[int, int]:

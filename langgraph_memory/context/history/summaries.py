@@ -85,6 +85,10 @@ def by_id(tx: Tx, thread: int, ids: Collection[str]) -> dict[str, Summary]:
     return {row.id: Summary(**row._mapping) for row in rows}
 
 
+def written_at(tx: Tx, thread: int, id_: str) -> float | None:
+    return tx.execute(select(_S.at).where(_S.thread == thread, _S.id == id_)).scalar()
+
+
 def within(tx: Tx, thread: int, purpose: str, start: int, stop: int) -> list[Summary]:
     rows = tx.execute(_WITHIN, {"thread": thread, "first": start, "last": stop, "use": purpose}).all()
     return [Summary(**row._mapping) for row in rows]

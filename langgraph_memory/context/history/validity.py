@@ -76,11 +76,12 @@ class Validity:
 
     def holds(self, summary: Summary) -> bool:
         """Whether all that a summary's writer saw still stands on this branch."""
-        return (
-            self.chain.holds(summary.seen_branch, summary.seen_stop - 1)
-            and summary.basis.get("masked", 0) == self.masked_in(summary.seen_start, summary.seen_stop)
-            and not self.withdrawn([summary.basis.get("refs", {})])[0]
-        )
+        return self.chain.holds(summary.seen_branch, summary.seen_stop - 1) and self.rests_on_what_stands(summary)
+
+    def rests_on_what_stands(self, summary: Summary) -> bool:
+        """Whether nothing that a summary's writer saw has been revoked since, whichever branch it is of."""
+        is_unchanged = summary.basis.get("masked", 0) == self.masked_in(summary.seen_start, summary.seen_stop)
+        return is_unchanged and not self.withdrawn([summary.basis.get("refs", {})])[0]
 
     def quote(self, thread: str, item: Item) -> Refs:
         """What a quotation of `item`, as thread `thread` holds it, rests on."""

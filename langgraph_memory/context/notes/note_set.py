@@ -40,18 +40,20 @@ class NoteSet:
 
     def restored(self, versions: Sequence[Stored]) -> list[Stored | None]:
         """Versions that earlier turns showed, with their text and key. None for one that must leave the prompt."""
-        now = {note["number"]: note for note in self.standing()}
-        self._texts |= {note["uid"]: (note["text"], note.get("key")) for note in now.values()}
+        now = self.standing()
+        self._texts |= {note["uid"]: (note["text"], note.get("key")) for note in now}
+        numbers = {*(note["number"] for note in now), *self.book.get("retired", ())}
+        return [note if note and note["number"] in numbers else None for note in self.rebuilt(versions)]
+
+    def rebuilt(self, versions: Sequence[Stored]) -> list[Stored | None]:
+        """These versions with their text and key. None for one that was erased, or whose sources were all revoked."""
         if missing := {version["uid"] for version in versions} - self._texts.keys():
             found = self.branch.db.read(lambda tx: store.copies(tx, self.branch.thread.id, missing))
             self._texts |= dict.fromkeys(missing) | {uid: (copy.text, copy.name) for uid, copy in found.items()}
         self._judge(versions)
-        numbers = {*now, *self.book.get("retired", ())}
         return [
             version | {"text": held[0], "key": held[1]}
-            if (held := self._texts[version["uid"]])
-            and version["number"] in numbers
-            and self._verdicts[version["uid"]] != "gone"
+            if (held := self._texts[version["uid"]]) and self._verdicts[version["uid"]] != "gone"
             else None
             for version in versions
         ]

@@ -21,7 +21,7 @@ def block(session: Session, supply: Supply) -> str:
     lines = [
         *map(note_line, notes),
         *(f"#{number} was deleted." for number in supply.get("deleted", ())),
-        *(_quote(found[id_], chars) for id_, chars in supply.get("quotes", ()) if id_ in found),
+        *(quote(found[id_], chars) for id_, chars in supply.get("quotes", ()) if id_ in found),
         *filter(None, [_hidden(session, supply.get("hidden", 0))]),
     ]
     return tagged("notes", "\n".join(lines)) if lines else ""
@@ -57,7 +57,7 @@ def not_yet_shown(session: Session, *, within_turn: bool) -> Supply:
     return {
         "notes": [*map(_reference, changed)],
         "deleted": sorted(shown.keys() - known),
-        "quotes": [quote for quote in quotes if quote[0] not in quoted],
+        "quotes": [each for each in quotes if each[0] not in quoted],
         "hidden": 0 if shown else hidden,
     }
 
@@ -90,9 +90,9 @@ def _within_share(
     quotes: list[list[str | int]] = []
     for at, item in enumerate(items):
         share = min(_QUOTE_TOKENS, max(left // (len(items) - at + bool(optional)), 50), left)
-        if (tokens := share - counter.text(_quote(item, 0)) - 1) >= 8:
+        if (tokens := share - counter.text(quote(item, 0)) - 1) >= 8:
             quotes.append([item.id, length := counter.chars_within(_quotable(item), tokens)])
-            left -= counter.text(_quote(item, length)) + 1
+            left -= counter.text(quote(item, length)) + 1
     while optional:
         left, chars = left - counter.text(note_line(optional[-1])) - 1, chars - len(optional[-1]["text"])
         if left < 0 or chars < 0:
@@ -105,7 +105,7 @@ def _quotable(item: Item) -> str:
     return one_line(text_of(item.message, without=OUR_TOOLS)[:_QUOTE_CHARS])
 
 
-def _quote(item: Item, chars: int) -> str:
+def quote(item: Item, chars: int) -> str:
     text = _quotable(item)
     return f"{item.role} id={item.id}: {text[:chars]}{'…' * (chars < len(text))}"
 

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from langgraph_memory import display
 from langgraph_memory.budgets import Accounts, Payer
-from langgraph_memory.context.history import positions
+from langgraph_memory.context.history import positions, supplied
 from langgraph_memory.context.messages import READING_TOOLS, calls_of, dumps
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.notes.editor import is_kept
@@ -101,7 +101,17 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     """The write that records this prompt as sent."""
     branch, status = session.branch, figures(session, layout)
     place = {"branch": branch.chain.branch, "depth": branch.chain.depth}
+    supplies = {supplied.id_of(supply): supply for supply in session.view.supplies}
+    stored = branch.position.data["sent"].get("supplies", []) if "sent" in branch.position.data else []
+    record = supplied.PromptRecord(
+        agent=branch.position.agent,
+        supplies=list(supplies),
+        summaries=[each["id"] for each in status["summaries"]],
+        left_out=session.view.left_out,
+        parts=status["parts"],
+    )
     sent: positions.Sent = {
+        "supplies": list(supplies),
         "branch": branch.chain.branch,
         "depth": branch.chain.depth,
         "tokens": layout.tokens,
@@ -120,6 +130,8 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     def work(tx: Tx) -> None:
         threads.borrow(tx, branch.thread, borrowed)
         branch.save_view(tx)
+        new = {id_: supply for id_, supply in supplies.items() if id_ not in stored}
+        supplied.keep(tx, branch.thread.id, {**new, prefix: record})
         tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.position.agent, **place, "data": call})
 
     return work

@@ -86,3 +86,12 @@ prompts = Table(
     Column("data", Json, nullable=False),
     sqlite_with_rowid=False,
 )
+
+supplied = Table(
+    "lgm_supplied",  # what memory put in each prompt, as ids, for `explain`; no message text
+    metadata,
+    Column("thread", BigInteger, primary_key=True),
+    Column("id", BigInteger, primary_key=True),  # a prompt's digest, or that of a supply which prompts list
+    Column("data", Json, nullable=False),
+    sqlite_with_rowid=False,
+)

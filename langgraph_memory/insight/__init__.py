@@ -1,0 +1,1 @@
+"""Looking into a memory from outside a run: why the agent said something, and who and what it holds."""
