@@ -24,9 +24,11 @@ from langgraph_memory.erasure.export import export_user
 from langgraph_memory.erasure.report import ErasureReport
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Source
+from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Page, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.index.patience import Patience
+from langgraph_memory.insight import directory
+from langgraph_memory.insight.directory import PendingFact
 from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
@@ -104,6 +106,18 @@ class AgentMemory:
     def current_facts(self) -> Facts:
         """Inside a node or a tool, the facts that the graph's memory nodes or middleware use for this run."""
         return self._parts.facts(self._parts.current_scope(ensure_config()))
+
+    def users(self, *, limit: int = 100, after: str | None = None) -> Page[str]:
+        """The ids of the users who have facts or threads, in order. Pass a page's `next` as `after` for more."""
+        return directory.users(self._parts.db, limit, after)
+
+    def threads(self, user: str, *, limit: int = 100, after: str | None = None) -> Page[str]:
+        """The ids of a user's threads, oldest first."""
+        return directory.threads_of(self._parts.db, check_id(user, "user id"), limit, after)
+
+    def pending(self, *, limit: int = 100, after: str | None = None) -> Page[PendingFact]:
+        """The review queue across users: each pending fact, with its `user`, `project` and `agent`."""
+        return directory.pending(self._parts.db, limit, after)
 
     def history(self, thread_id: str, agent: str | None = None) -> History:
         """Every message of a thread, to list, search and read. `agent` picks a sub-agent's."""
@@ -198,6 +212,9 @@ class AgentMemory:
         self._parts.db.close()
 
     aexplain = twin(explain)
+    ausers = twin(users)
+    athreads = twin(threads)
+    apending = twin(pending)
     astatus = twin(status)
     arequest_stop = twin(request_stop)
     aerase = twin(erase)

@@ -18,6 +18,7 @@ from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Journal
+from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.tokens import count_text
 
 _LOOK_BACK = 200  # messages, among which the latest reply is sought
@@ -90,7 +91,7 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
         )
         receipts = journal.receipts(thread.user_id or "", thread.project or "", position.facts_agent)
         settings = Settings(CompactionPolicy(), NotesPolicy(), RecallPolicy())
-        rebuild = _Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), journal)
+        rebuild = _Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), receipts)
         supplies = supplied.load(tx, thread.id, record["supplies"])
         shown = [
             *map(rebuild.summary, record["summaries"]),
@@ -131,7 +132,7 @@ class _Rebuilding:
 
     tx: Tx
     session: Session
-    journal: Journal
+    receipts: Receipts
 
     def supply(self, supply: Supply) -> Iterator[Line]:
         yield from (self.fact("profile", ref) for ref in supply.get("profile", ()))
@@ -139,7 +140,7 @@ class _Rebuilding:
         for id_, chars in supply.get("quotes", ()):
             item = self.session.transcript.find([id_]).get(id_)
             yield self._of_message(
-                id_, item and note_lines.quote(item, chars), item, None, "cited by a goal, or pinned"
+                id_, note_lines.quote(item, chars) if item else None, item, None, "cited by a goal, or pinned"
             )
         yield from (self.fact("fact", ref) for ref in supply.get("facts", ()))
         yield from map(self.excerpt, supply.get("excerpts", ()))
@@ -153,14 +154,12 @@ class _Rebuilding:
         return _line("summary", id_, found.text, thread.name, at, why)
 
     def fact(self, part: str, ref: FactRef) -> Line:
-        thread = self.session.branch.thread
-        receipts = self.journal.receipts(
-            thread.user_id or "", thread.project or "", self.session.branch.position.facts_agent
+        wording = self.receipts.wording(ref)
+        text = lines.line(ref, wording.text, wording.speaker) if wording else None
+        line = _line(
+            part, ref["id"], text, wording.source if wording else None, ref.get("at"), ref.get("why", "matched")
         )
-        (fact,), wording = receipts.current([ref]), receipts.wording(ref)
-        text = wording and lines.line(ref, wording.text, wording.speaker)
-        line = _line(part, ref["id"], text, wording and wording.source, ref.get("at"), ref.get("why", "matched"))
-        return replace(line, holds=fact is not None)
+        return replace(line, holds=self.receipts.current([ref])[0] is not None)
 
     def note(self, version: Any) -> Line:
         thread, why = self.session.branch.thread, "pinned" if is_kept(version) else "an open note"
@@ -169,7 +168,12 @@ class _Rebuilding:
             self.tx, thread.id, dict.fromkeys(store.known(self.tx, thread.id, [version["uid"]]).values(), -1)
         )
         line = _line(
-            "note", str(version["number"]), note and note_line(note), thread.name, copies[0].at if copies else None, why
+            "note",
+            str(version["number"]),
+            note_line(note) if note else None,
+            thread.name,
+            copies[0].at if copies else None,
+            why,
         )
         latest = self.session.branch.position.data.get("note_uids", ())
         return replace(line, holds=line.holds and version["uid"] in latest)
@@ -182,8 +186,8 @@ class _Rebuilding:
         return self._of_message(ref["id"], text, next(iter(found), None), ref.get("thread"), ref.get("why", "matched"))
 
     def _of_message(self, id_: str, text: str | None, item: Item | None, thread: str | None, why: str) -> Line:
-        source = (item and item.origin) or thread or self.session.branch.thread.name
-        return _line("excerpt", id_, text, source, item and item.at, why)
+        source = (item.origin if item else None) or thread or self.session.branch.thread.name
+        return _line("excerpt", id_, text, source, item.at if item else None, why)
 
 
 def _line(part: str, id_: str, text: str | None, source: str | None, at: float | None, why: str) -> Line:

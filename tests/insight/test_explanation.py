@@ -1,0 +1,102 @@
+"""Seeing what the model was shown: explanations, events, spans and retriever runs."""
+
+import json
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from langgraph_memory import AgentMemoryError, RecallPolicy
+from tests.agents import Agent, call, calls, config, flat
+
+
+def test_an_explanation_has_each_line_that_the_reply_was_shown(location, memory, kind):
+    memory.facts("u").add("Is allergic to peanuts", pinned=True, source="form")
+    agent = Agent(memory, kind, capture=False)
+    agent.say("The locker code is 4711", calls(call("note_add", text="Be brief")))
+    agent.chat(10)
+    memory.facts("u").add("Rents locker nine", source="crm", valid_from="2024-03-01")
+    agent.say("What is the locker code?", AIMessage("4711", id="answer"))
+    prompt = flat(agent.prompts[-1])
+    agent.say("Thanks")
+    found = memory.explain("t", "answer")
+    assert {line.part for line in found.lines} >= {"summary", "profile", "note", "excerpt"} and found.reply == "4711"
+    assert all(line.holds and line.text in prompt and line.tokens and line.at and line.why for line in found.lines)
+    assert {line.source for line in found.lines} == {"t", "form", "crm"}
+    assert sum(line.startswith(("- ", "#")) for line in prompt.splitlines()) == sum(
+        line.part != "summary" for line in found.lines
+    )
+    assert memory.explain("t").reply == "OK" and json.dumps(found.to_dict())
+
+
+def test_it_says_what_no_longer_holds_and_shows_nothing_that_was_withdrawn(memory):
+    facts = memory.facts("u")
+    made = [facts.add(f"Zebra {word}", pinned=True, source=word) for word in ("kept", "outdated", "revoked", "erased")]
+    agent = Agent(memory, capture=False)
+    agent.controls.notebook(agent.graph, config()).add("A hidden agenda")
+    agent.say("Hi")
+    facts.update(made[1].id, "Zebra corrected", version=1)
+    facts.revoke("revoked")
+    memory.erase("u", fact=made[3])
+    memory.erase("u", text="hidden agenda")
+    found = memory.explain("t")
+    assert [(line.text and line.text.split()[-1], line.holds) for line in found.lines] == [
+        ("kept", True),
+        ("outdated", False),
+        *[(None, False)] * 3,
+    ]
+    assert not {"revoked", "erased"} & {line.source for line in found.lines}
+
+
+def test_the_best_candidates_that_were_left_out_have_a_reason(memory):
+    memory.facts("u").add_many([f"Zebra number {n} lives in pen {n}" for n in range(5)])
+    Agent(memory, capture=False, recall=RecallPolicy(k=2, profile=0)).say("Where does each zebra live?")
+    found = memory.explain("t")
+    assert len(found.lines) == 2 and len(found.left_out) == 3
+    assert all("Zebra" in line.text and line.why not in {each.why for each in found.lines} for line in found.left_out)
+
+
+def test_each_fork_has_its_own_explanation(memory):
+    agent = Agent(memory, capture=False)
+    agent.say("Hi", AIMessage("One", id="one"))
+    start = next(each.config for each in agent.graph.get_state_history(config()) if each.next == ("model",))
+    memory.facts("u").add("Keeps bees", pinned=True)
+    agent.graph.invoke(None, start)
+    assert not memory.explain("t", "one").lines and "Keeps bees" in memory.explain("t").lines[0].text
+
+
+@pytest.mark.parametrize(("asked", "code"), [(("nowhere",), "unknown_thread"), (("t", "nothing"), "unknown_id")])
+def test_an_unknown_thread_or_reply_is_a_clear_error(memory, asked, code):
+    Agent(memory).say("Hi")
+    with pytest.raises(AgentMemoryError) as raised:
+        memory.explain(*asked)
+    assert raised.value.code == code
+
+
+def test_recall_is_an_event_and_a_retriever_run(memory, kind):
+    class Tracer(BaseCallbackHandler):
+        def on_retriever_start(self, serialized, query, **more):
+            runs.append((more["name"], query, more["parent_run_id"] is not None))
+
+        def on_retriever_end(self, documents, **more):
+            runs.extend(each.id for each in documents)
+
+    runs, fact, agent = [], memory.facts("u").add("Keeps a zebra"), Agent(memory, kind)
+    agent.say("My zebra?", calls(call("fetch")), to=config() | {"callbacks": [Tracer()]})
+    assert runs == [("memory_recall", "My zebra?", True), fact.id]
+    assert agent.count("recalled") == 1 and "zebra" not in repr(agent.events)
+
+
+def test_spans_cover_recall_capture_compaction_and_erasure_and_hold_no_text(memory, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    Agent(memory).chat(10)
+    memory.erase("u", text="MARK2X")
+    spans = exporter.get_finished_spans()
+    assert {each.name for each in spans} == {f"memory.{name}" for name in ("recall", "capture", "compaction", "erase")}
+    assert "MARK" not in "".join(each.to_json() for each in spans)
