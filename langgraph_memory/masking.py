@@ -1,9 +1,10 @@
 """The `redact=` option: masking text before memory shows it to a model, sends it to a provider, or captures it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -54,6 +55,21 @@ def masking(redact: Redact | None) -> Iterator[None]:
         yield
     finally:
         _running.reset(token)
+
+
+class Redactors:
+    """The `redact=` functions of the agents on one memory, for work that no run of theirs is doing."""
+
+    def __init__(self) -> None:
+        self._functions: WeakSet[Redact] = WeakSet()
+
+    def add(self, redact: Redact | None) -> None:
+        self._functions.update(filter(None, [redact]))
+
+    def applying(self) -> AbstractContextManager[None]:
+        """In a run, that agent's own function goes on applying. In a retry, a reindex or a direct call, all apply."""
+        functions = [] if _running.get() else list(self._functions)
+        return masking(redactor(functions)) if functions else nullcontext()
 
 
 def is_masking() -> bool:

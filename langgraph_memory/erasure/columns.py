@@ -27,7 +27,7 @@ NAMES = {
     "the ids of revoked threads and messages": "revocations.source revocations.revision",
     "the names of graph nodes": "lanes.path checkpoints.ns writes.ns",
     "checkpoint and task ids": "checkpoints.id checkpoints.parent writes.checkpoint writes.task",
-    "ids and names in an agent's position": "lanes.data lanes.failure lanes.handoff prompts.data",
+    "ids and names in an agent's position": "lanes.data lanes.failure lanes.handoff prompts.data supplied.data",
     "the ids of imported facts": "facts.id facts.successors wordings.fact wordings.origin changes.fact reviews.fact "
     "reviews.data links.id links.from_id links.to_id operations.result",
     "the names of budgets": "budgets.name grants.budget budget_questions.question",

@@ -21,7 +21,7 @@ from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import StorageError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.events import MemoryEvent, emit, span
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
 from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker
@@ -65,8 +65,10 @@ class Eraser:
     serde: SerializerProtocol
 
     def erase(self, user: str, selector: Selector, *, dry_run: bool) -> ErasureReport:
-        outcome = self.commit(lambda tx: self.remove(tx, user, selector), dry_run=dry_run)
-        return self.conclude(outcome, selector, dry_run=dry_run)
+        with span("erase", dry_run=dry_run) as add:
+            outcome = self.commit(lambda tx: self.remove(tx, user, selector), dry_run=dry_run)
+            add(**outcome.counts)
+            return self.conclude(outcome, selector, dry_run=dry_run)
 
     def commit(self, work: Callable[[Tx], Outcome], *, dry_run: bool) -> Outcome:
         """Run `work` in one transaction, which a dry run rolls back."""

@@ -172,11 +172,9 @@ class Facts:
 
     def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
         """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
-        if not isinstance(query, str):
-            raise InvalidInputError("invalid_text", f"The query must be a string; got {type(query).__name__}.")
-        options = checks.count(k, "k"), checks.filters(filters), checks.moment(as_of, "as_of")
+        asked = checked_query(query, k, filters, as_of)
         scope, spec = self._services.look(self._address)
-        hits = search(self._services, scope, spec, Query(query[:MAX_QUERY], *options))
+        hits = search(self._services, scope, spec, asked)
         recover(self._services, scope)
         return hits
 
@@ -394,3 +392,13 @@ def _capture(
     expiry = checks.expiry(checks.moment(expires_at, "expires_at"), said, "`said_at`")
     given = checks.source(source), said, checks.metadata(metadata), expiry
     return remembering.Capture(checks.key(key), turns.conversation(messages), *given)
+
+
+def services_of(facts: Facts) -> Services:
+    return facts._services
+
+
+def checked_query(query: str, k: int, filters: Mapping[str, Any] | None, as_of: When) -> Query:
+    if not isinstance(query, str):
+        raise InvalidInputError("invalid_text", f"The query must be a string; got {type(query).__name__}.")
+    return Query(query[:MAX_QUERY], checks.count(k, "k"), checks.filters(filters), checks.moment(as_of, "as_of"))

@@ -10,16 +10,17 @@ from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, remembering, saving
-from langgraph_memory.facts.api import Facts, address_of
+from langgraph_memory.facts.api import Facts, address_of, services_of
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.reconcile import purge, reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
+from langgraph_memory.facts.search.query import Query, search_scopes
 from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.facts.values import Fact, IndexReport, Source
+from langgraph_memory.facts.values import Fact, Hits, IndexReport, Source
 from langgraph_memory.ids import check_id
 from langgraph_memory.index import choose_backends
 
@@ -41,7 +42,6 @@ class Journal:
         background: Background | None = None,
         extraction: ExtractionPolicy | None = None,
         reranker: Any = None,
-        redact: Callable[[str], str] | None = None,
     ) -> None:
         if not isinstance(extraction, ExtractionPolicy | None):
             kind = type(extraction).__name__
@@ -51,7 +51,7 @@ class Journal:
         self.embedder = backends.embedder
         vectors = Vectors(db, backends.store, backends.embedder)
         self._services = Services(
-            db, ledger, backends, vectors, Indexer(vectors), background or Background(), policy, reranker, redact
+            db, ledger, backends, vectors, Indexer(vectors), background or Background(), policy, reranker
         )
 
     def facts(
@@ -107,9 +107,13 @@ class Journal:
 
     def receipts_of(self, facts: Facts) -> Receipts:
         """The same for a scope that the application has handed in, which must be of this memory."""
-        if facts._services.db.backend.label != self._services.db.backend.label:
+        if services_of(facts).db.backend.label != self._services.db.backend.label:
             raise InvalidInputError("invalid_option", "A shared scope must be of the same memory as the agent's own.")
-        return Receipts(self._services, facts._address)
+        return Receipts(self._services, address_of(facts))
+
+    def search(self, own: ScopeKey | None, shared: Sequence[Receipts], query: Query) -> Hits:
+        """Search a user's facts and shared ones as one. A shared fact's receipt also has its `scope`."""
+        return search_scopes(self._services, own, [each.address for each in shared], query)
 
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from langgraph_memory.db import Tx
-from langgraph_memory.db.schema.facts import scopes
+from langgraph_memory.db.schema.facts import scopes, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import reading
-from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Fact
 
@@ -33,6 +33,21 @@ class Receipts:
         """For each receipt, whether that text was revoked, deleted or erased, and not merely replaced or expired."""
         return [withdrawn for _, withdrawn in self._check(receipts)]
 
+    def wording(self, receipt: Mapping[str, Any]) -> Wording | None:
+        """The text that a receipt names, even if it was since replaced. None if it was withdrawn."""
+
+        def work(tx: Tx) -> Wording | None:
+            address = self._address(tx, receipt.get("scope"))
+            if address is None or self.withdrawn([receipt])[0]:
+                return None
+            its = wordings.c.fact == receipt["id"], wordings.c.version == receipt["version"]
+            return next(iter(ScopeTx.find(tx, address).wordings(*its)), None)
+
+        return self.services.db.read(work)
+
+    def _address(self, tx: Tx, key: str | None) -> ScopeKey | None:
+        return self.address if key is None else addresses(tx, scopes.c.key == key).get(key)
+
     def _check(self, receipts: Iterable[Any]) -> list[tuple[FactRow | None, bool]]:
         """A receipt with a `scope` is that of a shared fact, and is checked in the scope that has this key."""
         given = (
@@ -44,7 +59,7 @@ class Receipts:
         def work(tx: Tx) -> list[tuple[FactRow | None, bool]]:
             found: dict[tuple[str, int], tuple[FactRow | None, bool]] = {}
             for key in set(keys):
-                if address := self.address if key is None else addresses(tx, scopes.c.key == key).get(key):
+                if address := self._address(tx, key):
                     its = [pair for pair, each in zip(pairs, keys, strict=True) if each == key]
                     found.update(zip(its, reading.check(ScopeTx.find(tx, address), its), strict=True))
             return [found.get(pair, (None, True)) for pair in pairs]

@@ -1,6 +1,7 @@
 """What every operation on facts works with: transactions on a scope, the index, the models and the background pool."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -27,7 +28,6 @@ class Services:
 
     Attributes:
         reranker: The user's document compressor or cross-encoder, which reorders the candidates of a search.
-        redact: Applied to a user's text before it is stored or sent to a model.
         choosers: The `review=` function of each unfinished capture, by operation id. A function cannot be stored.
         alone: The captures that could not be extracted together with others, and so get a call each.
         next_sweep: When, on the monotonic clock, all scopes are next searched for unfinished work.
@@ -42,7 +42,6 @@ class Services:
     background: Background
     extraction: ExtractionPolicy = field(default_factory=ExtractionPolicy)
     reranker: Any = None
-    redact: Callable[[str], str] | None = None
     choosers: dict[str, Chooser] = field(default_factory=dict)
     alone: set[str] = field(default_factory=set)
     next_sweep: float = 0.0
@@ -52,6 +51,10 @@ class Services:
     def extracts(self) -> bool:
         """Whether a model or a function extracts facts. Otherwise the user's words are stored as they are."""
         return self.backends.extraction_model is not None or callable(self.extraction.extractor)
+
+    def redacting(self) -> AbstractContextManager[None]:
+        """Within this, `masking.mask` applies the `redact=` option, in or outside a run."""
+        return self.backends.embedder.redactors.applying()
 
     def read(self, address: ScopeKey, work: Callable[[ScopeTx], T]) -> T:
         return self.db.read(lambda tx: work(ScopeTx.find(tx, address)))

@@ -39,6 +39,7 @@ class Binding:
         self.parts, self.options = parts_of(memory), options
         self.settings = Settings(options.compaction, options.notes, options.recall, options.offered)
         self.redact = redactor(options.redact)
+        self.parts.journal.embedder.redactors.add(self.redact)
         self.shared = [self.parts.journal.receipts_of(each) for each in options.shared]
         self.sizes = SchemaSizes(self.settings.counter)
         self.offered: Sequence[Any] = ()

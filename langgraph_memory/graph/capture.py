@@ -4,15 +4,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from langgraph_memory import compat
 from langgraph_memory.background import report
 from langgraph_memory.context.history import store
-from langgraph_memory.context.messages import Item, digest_of
+from langgraph_memory.context.messages import NOT_SENT, Item, digest_of
 from langgraph_memory.db import batches
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import Fact, Source, turns
 from langgraph_memory.facts.remembering import Capture
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
+from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall import index_replies
 from langgraph_memory.redaction import ERASED
@@ -26,14 +28,12 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def capture(turn: Turn) -> list[Fact]:
     """Remember each user message that has not been, including those of turns that ended without a capture."""
     session, options, journal = turn.session, turn.options, turn.parts.journal
-    # deepagents hands its middleware down to some sub-agents, whose "user" is the main agent.
-    is_sub_agent = turn.config["configurable"].get("ls_agent_type") == "subagent"
-    if turn.facts is None or not options.capture or is_sub_agent:
+    if turn.facts is None or not options.capture or compat.is_sub_agent(turn.config):
         return []
     first, stop = session.view.captured, session.branch.chain.depth
     start = max(first - _LOOK_BACK, 0) if journal.extracts else first
     roles = ("user", "assistant") if journal.extracts else ("user",)
-    spoken = [item for item in session.transcript.span(start, stop) if item.role in roles and _is_speech(turn, item)]
+    spoken = _wanted(turn, [item for item in session.quotable(start, stop) if item.role in roles])
     new = [index for index, item in enumerate(spoken) if item.role == "user" and item.depth >= first]
     stored = _stored(turn, start, stop) if new and (journal.extracts or session.branch.is_heir) else {}
     # The model calls for an imported thread would hold up this reply for minutes.
@@ -53,16 +53,28 @@ def capture(turn: Turn) -> list[Fact]:
             report("capture", error, "It will be tried again after the thread's next turn.")
             return facts
         session.view.captured = spoken[batch[-1]].depth + 1
-        index_replies(session, turn.sources, [spoken[index].id for index in batch])
+        index_replies(session, turn.sources, ids := [spoken[index].id for index in batch])
+        turn.captured += ids
     session.view.captured = max(stop, first)
     return facts
+
+
+def _wanted(turn: Turn, items: list[Item]) -> list[Item]:
+    """The messages that may be captured, or serve as context. A turn whose message is passed over is left out whole."""
+    kept, is_wanted = [], True
+    for item in items:
+        if item.role == "user":
+            is_wanted = speech(item.message) != NOT_SENT and turn.options.captures(item.message)
+        if is_wanted and _is_speech(turn, item):
+            kept.append(item)
+    return kept
 
 
 def _is_speech(turn: Turn, item: Item) -> bool:
     """Say whether a message has words, and they have been neither erased nor revoked."""
     session = turn.session
     is_gone = item.id in session.branch.erased or item.depth in session.validity.masked
-    return not is_gone and speech(item.message).strip() not in ("", ERASED)
+    return not is_gone and speech(item.message).strip() not in ("", ERASED, NOT_SENT, LEFT_OUT)
 
 
 def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:

@@ -1,6 +1,6 @@
 """The end of a run under the middleware: storing the last reply as the application finally accepted it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -15,23 +15,36 @@ from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.outer import refused
 from langgraph_memory.graph.state import FACTS_KEY
 from langgraph_memory.graph.turn import Turn
+from langgraph_memory.recall import index_replies
 
 
-def store_at_end(binding: Binding, config: RunnableConfig) -> bool:
+def store_at_end(binding: Binding, config: RunnableConfig, captured: Sequence[str] = ()) -> bool:
     """Have the run's final state stored once its last node has run. False if there is no run to wait for."""
     if run := compat.Run.of(config):
-        run.at_end(binding, lambda values: store(binding, values, config))
+        run.at_end(binding, lambda values: store(binding, values, config, captured=captured))
     return run is not None
 
 
-def store(binding: Binding, values: Mapping[str, Any], config: RunnableConfig, *, running: bool = False) -> None:
-    """Store a state's messages and, unless the turn is still running, end it. A failure is an event."""
+def store(
+    binding: Binding,
+    values: Mapping[str, Any],
+    config: RunnableConfig,
+    *,
+    running: bool = False,
+    captured: Sequence[str] = (),
+) -> None:
+    """Store a state's messages and, unless the turn is still running, end it. A failure is an event.
+
+    `captured` are the ids of messages that were captured before their replies were stored.
+    """
     with events.listening(*filter(None, [binding.options.on_event])):
         try:
             turn = Turn(binding, values, config, running=running)
             if not running:
                 with turn.reporting(stream=False):
                     turn.end()
+                    if captured:
+                        index_replies(turn.session, turn.sources, captured)
         except AgentMemoryError as error:
             emit(MemoryEvent("fallback", "history", detail=f"{describe(error)}: the next step stores the reply"))
 
@@ -48,7 +61,7 @@ def after_agent(binding: Binding, state: Mapping[str, Any]) -> dict[str, Any]:
     turn.session.branch.keep_shown(unsent := refused(turn.session.branch))
     update = turn.update() if unsent else curation.remember_turn(turn, ends=not waits)
     if waits:
-        store_at_end(binding, config)
+        store_at_end(binding, config, turn.captured[-1:])
     elif run:
         run.at_end(binding, None)
     return {name: value for name, value in update.items() if name != FACTS_KEY}

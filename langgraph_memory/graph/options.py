@@ -9,6 +9,7 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from langgraph_memory.background import report
 from langgraph_memory.context.messages import OUR_TOOLS, SAVING_TOOLS
 from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
 from langgraph_memory.events import Listener
@@ -112,6 +113,14 @@ class Options:
         object.__setattr__(self, "agent", check_id(self.agent or DEFAULT_AGENT, "agent name"))
         if self.window is not None:
             reserve(self.window, self.compaction)
+
+    def captures(self, message: BaseMessage) -> bool:
+        """Whether a `capture` function lets this message of the user's be remembered. If it raises, it does not."""
+        try:
+            return not callable(self.capture) or bool(self.capture(message))
+        except Exception as error:
+            report("capture", error, "The capture function failed, so this message is not remembered.")
+            return False
 
     @property
     def offered(self) -> tuple[str, ...]:

@@ -5,10 +5,12 @@ from typing import Any
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables.config import run_in_executor
+from pydantic import Field, InstanceOf
 
-from langgraph_memory.facts import Hit
-from langgraph_memory.memory import AgentMemory
+from langgraph_memory.facts import Facts, Hit
+from langgraph_memory.facts.api import address_of, checked_query
+from langgraph_memory.memory import AgentMemory, parts_of
+from langgraph_memory.waiting import off_loop
 
 
 class MemoryRetriever(BaseRetriever):
@@ -17,6 +19,8 @@ class MemoryRetriever(BaseRetriever):
     A document's metadata has the fact's own, and `id`, `source`, `revision`, `score`, `relevant`, `receipt`,
     `valid_from` and `degraded`. If the fact's own has one of those keys, it keeps its value, and ours is given with
     `memory_` in front, as in `memory_source`. `invoke` also takes `k`, `filters` and `as_of`.
+
+    The facts of `shared` scopes are ranked together with the user's own, and have `shared` set to True.
     """
 
     memory: AgentMemory
@@ -24,6 +28,7 @@ class MemoryRetriever(BaseRetriever):
     project: str = "default"
     agent: str | None = None
     k: int = 4
+    shared: list[InstanceOf[Facts]] = Field(default_factory=list)
     filters: dict[str, Any] | None = None
 
     def _get_relevant_documents(
@@ -33,15 +38,15 @@ class MemoryRetriever(BaseRetriever):
             self.memory.current_facts() if self.user is None else self.memory.facts(self.user, self.project, self.agent)
         )
         filters = {**options.get("filters", {}), **(self.filters or {})}
-        hits = facts.search(query, k=options.get("k", self.k), filters=filters or None, as_of=options.get("as_of"))
+        journal = parts_of(self.memory).journal
+        asked = checked_query(query, options.get("k", self.k), filters or None, options.get("as_of"))
+        hits = journal.search(address_of(facts), [*map(journal.receipts_of, self.shared)], asked)
         return [_document(hit, hits.degraded) for hit in hits]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
-        return await run_in_executor(
-            None, self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
-        )
+        return await off_loop(self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options)
 
 
 def _document(hit: Hit, degraded: bool) -> Document:
@@ -55,6 +60,7 @@ def _document(hit: Hit, degraded: bool) -> Document:
         "receipt": hit.receipt,
         "valid_from": fact.valid_from.isoformat(),
         "degraded": degraded,
+        **({"shared": True} if "scope" in hit.receipt else {}),
     }
     metadata: dict[str, Any] = dict(fact.metadata)
     for name, value in ours.items():

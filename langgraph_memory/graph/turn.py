@@ -80,6 +80,7 @@ class Turn:
         self.messages: list[BaseMessage] = self.values[self.options.messages_key]
         if not all(isinstance(message, BaseMessage) for message in self.messages):
             self.messages = convert_to_messages(self.messages)
+        self.captured: list[str] = []  # ids of the user's messages that this step has captured
         self._running, self._frame, self._requested = running, frame, requested
         self._open()
 

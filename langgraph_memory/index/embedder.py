@@ -14,7 +14,10 @@ from langgraph_memory.ids import digest
 from langgraph_memory.index import minilm
 from langgraph_memory.index.patience import Patience
 from langgraph_memory.index.stores.base import Vector
+from langgraph_memory.masking import Redactors, mask_value
 
+# Two unrelated sentences. Their vectors identify an embedder, and their cosine is what it gives for no relation.
+PROBES = ["Glaciers carve deep valleys over millennia.", "Please resend invoice 4471 before Thursday!"]
 _LARGEST = 1e18  # its square must fit a 32-bit float
 _SHORT = 200  # characters that any embedder takes
 _SMALLEST_LIMIT = 8  # A batch smaller than this is not taken to have failed for its size.
@@ -44,6 +47,7 @@ class Embedder:
     def __init__(self, db: Database, ledger: Accounts, embeddings: Embeddings, *, identity: object = None) -> None:
         self.answering = False  # whether the last call succeeded
         self.patience = Patience()
+        self.redactors = Redactors()
         self._most_texts = sys.maxsize  # in one call, as far as failures have shown
         self._failures = 0
         self._ledger = ledger
@@ -64,8 +68,10 @@ class Embedder:
             RefusedTexts: The embedder takes some of the texts in no form.
         """
         self.load()
+        with self.redactors.applying():
+            sent = [text if text in PROBES else mask_value(text) for text in texts]
         found: list[Vector | None] = []
-        for batch in batches(texts, self._most_texts):
+        for batch in batches(sent, self._most_texts):
             try:
                 found += self._call(batch, payer, query)
             except _Rejected:

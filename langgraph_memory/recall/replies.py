@@ -36,7 +36,7 @@ _CITED = (
     .order_by(_W.doc)
     .limit(BATCH)
 )
-_NEW = select(_M.seq, _M.body).where(
+_NEW = select(_M.seq, _M.body, _M.shown).where(
     _M.thread == bindparam("thread"),
     _M.origin.is_(None),
     _M.turn.in_(bindparam("turns", expanding=True)),
@@ -91,5 +91,5 @@ def _unindexed(tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturi
     if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
         return {}
     rows = [row for batch in batches(turns) for row in tx.execute(_NEW, {"thread": thread.id, "turns": batch}).all()]
-    texts = {(thread.id, row.seq): speech(decode(row.body))[:_CHARS] for row in rows}
+    texts = {(thread.id, row.seq): speech(decode(row.shown or row.body))[:_CHARS] for row in rows}
     return {place: text for place, text in texts.items() if says_something(text)}

@@ -16,6 +16,7 @@ from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.policy import ExtractorFunction
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
+from langgraph_memory.masking import mask_value
 from langgraph_memory.tokens import count_text
 
 MEM0_TOKENS = 10_600
@@ -42,6 +43,7 @@ class Extraction:
     """The extractor that a journal's policy and side model call for, and how much one call to it can take."""
 
     def __init__(self, services: Services) -> None:
+        self._redacting = services.redacting
         self._backends, self._policy = services.backends, services.extraction
         self._model = None if callable(self._policy.extractor) else services.backends.extraction_model
 
@@ -99,6 +101,8 @@ class Extraction:
 
     def run(self, parts: Sequence[Part], said_on: date, payer: Payer) -> list[Found]:
         """Extract the facts of these captures. Raises `ProviderError` if a fact could be from more than one of them."""
+        with self._redacting():  # A capture may have been journaled before `redact=` was set.
+            parts = [(source, [each | {"text": mask_value(each["text"])} for each in some]) for source, some in parts]
         if callable(self._policy.extractor):
             return self._call_function(self._policy.extractor, parts[0][1])
         transcript, found = Transcript.of(parts), []

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from langgraph_memory.errors import InvalidInputError, ProviderError
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.values import Decision, Label, from_micros
+from langgraph_memory.masking import mask_value
 from langgraph_memory.providers import valid_unicode
 from langgraph_memory.tokens import count_json
 
@@ -94,7 +95,7 @@ def _request(pairs: Sequence[tuple[str, str]], shown: Mapping[str, object]) -> t
 
 
 def _shown(record: FactRow, most: float) -> dict[str, str]:
-    whole = record.wording.embedded
+    whole = mask_value(record.wording.embedded)
     text = whole[:_SHOWN_CHARS]
     while count_json(text) > most:
         text = text[: len(text) * 3 // 4]

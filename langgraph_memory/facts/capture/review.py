@@ -255,7 +255,9 @@ def _label(
         return labels
     system = "\n\n".join(filter(None, (judging.REVIEW_PROMPT, policy.review_instructions)))
     room = judging.enough(judging.room(model.window, count_text(system)), "review")
-    for request, names in judging.review_requests(pairs, room):
+    with services.redacting():
+        requests = judging.review_requests(pairs, room)
+    for request, names in requests:
         if labels:
             between_calls()
         found = judging.read_labels(model.ask("review", system, request, payer, policy.timeout), names)

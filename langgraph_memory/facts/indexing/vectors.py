@@ -17,12 +17,11 @@ from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.facts.storage.transaction import Place, enqueue
 from langgraph_memory.ids import digest
 from langgraph_memory.index import Embedder, Store, Vector
+from langgraph_memory.index.embedder import PROBES
 
 FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
 """The codes of errors in the set-up. They are raised, whereas an outage only makes search fall back to keywords."""
 
-# Two unrelated sentences. Their vectors identify an embedder, and their cosine is what it gives for no relation.
-_PROBES = ["Glaciers carve deep valleys over millennia.", "Please resend invoice 4471 before Thursday!"]
 _ABOVE_UNRELATED = 0.25
 SPEC, _PROBE = "facts_index", "facts_probe"
 _GET = select(settings.c.value).where(settings.c.name == bindparam("name"))
@@ -117,7 +116,7 @@ class Vectors:
         """Embed texts, checking that the vectors fit the index. If there is no index yet, this defines its spec."""
         self.reach(spec)
         if spec is None:
-            *vectors, first, second = self.embedder.embed([*texts, *_PROBES], payer)
+            *vectors, first, second = self.embedder.embed([*texts, *PROBES], payer)
             spec = self.db.write(lambda tx: self.define(tx, [first, second], anew=False))
             self._verify(spec, payer, first)
             return spec, vectors
@@ -128,7 +127,7 @@ class Vectors:
         return spec, vectors
 
     def probe(self) -> list[Vector]:
-        return self.embedder.embed(_PROBES, upkeep())
+        return self.embedder.embed(PROBES, upkeep())
 
     def define(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
         """Record the spec for this store and embedder. An existing spec is kept, unless `anew` is set."""
@@ -154,7 +153,7 @@ class Vectors:
     def _verify(self, spec: IndexSpec, payer: Payer, probe: Vector | None = None) -> None:
         if spec.signature == self.embedder.signature or spec.build == self._verified:
             return
-        probe = probe or self.embedder.embed(_PROBES[:1], payer)[0]
+        probe = probe or self.embedder.embed(PROBES[:1], payer)[0]
         stored = self.db.read(lambda tx: setting(tx, _PROBE))
         if len(probe) != len(stored) or (probe != stored and cosine(probe, stored) < 0.98):
             raise _mismatch()

@@ -1,6 +1,7 @@
 """What the agent's tools for facts do: search, save and forget."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from langgraph_memory import compat
 from langgraph_memory.background import report
@@ -12,6 +13,7 @@ from langgraph_memory.db import keywords, threads
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
+from langgraph_memory.facts.search.query import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.tools import quoting
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
@@ -44,17 +46,15 @@ def memory_search(call: Call) -> Outcome:
 
 
 def _found(call: Call, query: str, most: int) -> list[FactRef]:
-    return [_ref(hit.fact) for hit in call.turn.facts.search(query, k=most)] if call.turn.facts else []
+    own, shared = call.turn.sources.own, call.turn.sources.shared
+    hits = call.turn.parts.journal.search(own.address if own else None, shared, Query(query, most))
+    return [cast(FactRef, hit.receipt) for hit in hits]
 
 
 def _listed(facts: Facts | None, most: int) -> list[FactRef]:
-    """The profile first, and then the other facts, oldest first."""
+    """What is remembered of the user: the profile first, and then the other facts, oldest first."""
     found = [*facts.profile(), *facts.list(limit=most)] if facts else []
-    return [*map(_ref, {fact.id: fact for fact in found}.values())][:most]
-
-
-def _ref(fact: Fact) -> FactRef:
-    return {"id": fact.id, "version": fact.text_version}
+    return [cast(FactRef, fact.receipt) for fact in {fact.id: fact for fact in found}.values()][:most]
 
 
 def memory_save(call: Call) -> Outcome:

@@ -39,9 +39,8 @@ def quoted_message(call: Call, quote: str) -> Item | None:
 
 def _is_users(call: Call, item: Item) -> bool:
     """The "user" of an agent that another agent has called is that agent."""
-    within, capture = (item.refs or {}).get("within"), call.turn.options.capture
-    is_own = item.role == "user" and (not within or item.id in within)
-    return is_own and (not callable(capture) or bool(capture(item.message)))
+    within = (item.refs or {}).get("within")
+    return item.role == "user" and (not within or item.id in within) and call.turn.options.captures(item.message)
 
 
 def is_supported(call: Call, text: str, said: Item) -> bool:
