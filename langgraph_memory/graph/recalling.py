@@ -49,10 +49,7 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
     if not (sources.own or sources.shared or view.cut or view.stubbed or view.progress):
         return {}
     layout = lay_out(session)
-    whole = min(policy.tokens, limits.recalled)
-    # Going over the share drops the earlier blocks, which is a rewrite. While half a budget is left, make do with it.
-    left = limits.recalled - layout.parts["profile"] - layout.parts["recalled"]
-    tokens = min(whole, left) if left >= whole // 2 or view.rounds else whole
+    tokens = whole = min(policy.tokens, limits.recalled)
     if view.rounds:  # do not undo the compaction that has just run
         tokens = min(tokens, limits.trigger - layout.tokens)
     visible, start = visible_in(layout.live), session.branch.turn_start

@@ -33,10 +33,8 @@ def signatures(prompt):
     return [block["signature"] for block in blocks if "signature" in block]
 
 
-def stock(memory, words=3):
-    return memory.facts("u").add_many(
-        {"text": f"{name} code{name} {'la ' * words}", "source": name} for name in ANIMALS
-    )
+def stock(memory, words=0):
+    memory.facts("u").add_many({"text": f"{name} code{name}{f' {name}' * words}", "source": name} for name in ANIMALS)
 
 
 @pytest.mark.parametrize("checkpointer", ["ours", "other"])
@@ -83,7 +81,7 @@ def test_a_note_that_the_agent_deletes_stays_and_one_that_the_application_delete
 
 
 def test_recalled_text_stays_within_its_share_by_dropping_old_blocks_alone(memory, kind):
-    stock(memory, words=120)
+    stock(memory, words=60)
     agent = Agent(memory, kind, recall=ON_REQUEST, capture=False)
     for name in ANIMALS:
         agent.say(f"{name}?")

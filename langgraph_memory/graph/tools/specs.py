@@ -27,13 +27,13 @@ _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
         "if saving fails, say so. A known key updates its note. sources are message ids; parent is a goal's number.",
     ),
     "note_update": (handlers.edit_note, "Change or resolve an outdated note."),
-    "note_delete": (handlers.edit_note, "Delete a note you no longer need."),
-    "note_list": (handlers.note_list, "List notes when some are hidden."),
+    "note_delete": (handlers.edit_note, "Delete a note that is not needed."),
+    "note_list": (handlers.note_list, "List notes if some are hidden."),
     "history_search": (
         handlers.history_search,
         "Search messages no longer in view. Set scope to threads for the user's other conversations.",
     ),
-    "history_read": (handlers.history_read, "Read a message by id when its text was cut."),
+    "history_read": (handlers.history_read, "Read a message by id if it was cut."),
     "memory_search": (
         facts.memory_search,
         "Search for facts about the user that are not in view. Omit query to list all.",
