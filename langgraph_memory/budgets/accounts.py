@@ -170,13 +170,14 @@ def _admit(tx: Tx, who: Subjects, purpose: str, least: Cost) -> tuple[float, lis
     """Lock the totals, and give the time and where each limit stands. Raises if `least` does not fit."""
     binding = _binding(tx, who, purpose, least)
     pers = {budget.per for budget, _ in binding}
+    early = tx.now()  # Reading the clock after a lock costs a round trip, which only a limit needs.
     # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
     if "all" in pers:
         tx.lock("ledger:all")
     tx.lock(f"ledger:{who.shard}")
     if "thread" in pers:
         tx.lock(f"ledger:thread:{who.thread}")
-    now = tx.now()
+    now = tx.now() if binding else early
     allowances = [each for pair in binding for each in totals.allowances(tx, *pair, now)]
     if refusing := [each for each in allowances if getattr(least, each.measure) > each.left]:
         # Name the limit that lasts longest, since waiting for another would not help.

@@ -14,6 +14,8 @@ from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import ConflictError
 
 _TABLES = (checkpoints, writes, blobs, vaults)
+_CLEARS = [delete(table).where(table.c.thread == bindparam("of")) for table in _TABLES]
+_COUNTS = [select(func.count()).where(table.c.thread == bindparam("of")) for table in (checkpoints, writes, blobs)]
 _DELETES = [
     delete(table).where(table.c.thread == bindparam("thread"), table.c.ns == bindparam("ns"), id_ == bindparam("id"))
     for table, id_ in ((checkpoints, checkpoints.c.id), (writes, writes.c.checkpoint))
@@ -22,13 +24,13 @@ _DELETES = [
 
 def clear(tx: Tx, thread: Thread) -> int:
     """Delete a thread's checkpoints and writes, but not its history. Return the number of checkpoints deleted."""
-    counts = [tx.execute(delete(table).where(table.c.thread == thread.id)).rowcount for table in _TABLES]
-    return counts[0]
+    results = [tx.execute(statement, {"of": thread.id}) for statement in _CLEARS]
+    return results[0].rowcount
 
 
 def count_rows(tx: Tx, thread: Thread) -> int:
-    queries = (select(func.count()).where(table.c.thread == thread.id) for table in (checkpoints, writes, blobs))
-    return sum(tx.execute(query).scalar_one() for query in queries)
+    replies = [tx.ask(query, {"of": thread.id}) for query in _COUNTS]
+    return sum(reply.rows[0][0] for reply in replies)
 
 
 def superseded(stored: Collection[CheckpointRow]) -> set[Key]:

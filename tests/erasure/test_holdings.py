@@ -1,5 +1,6 @@
 """Which threads an erasure opens: those concerned, whoever owns them, and no others."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,8 +11,8 @@ from sqlalchemy import text
 from langgraph_memory.db import mentions
 from langgraph_memory.erasure import eraser, holdings
 from langgraph_memory.memory import parts_of
-from tests.agents import Agent, config, flat, side_model
-from tests.erasure.test_erase import SECRET, places, plant, selector
+from tests.agents import Agent, call, calls, config, flat, side_model
+from tests.erasure.test_erase import SECRET, SELECTORS, places, plant, selector
 from tests.erasure.test_purge import checkpoint
 
 ON_POSTGRES = pytest.mark.parametrize(
@@ -52,6 +53,32 @@ def test_copies_are_found_in_a_graph_that_uses_only_the_checkpointer(location, m
     memory.checkpointer.delete_thread("child")
     memory.erase("u", thread="t")
     assert opened == ["t", "grandchild"] and places(location) == set()
+
+
+@pytest.mark.parametrize("how", SELECTORS)
+def test_a_shared_fact_goes_from_other_users_results_and_their_own_words_stay(folder, memory, monkeypatch, how):
+    monkeypatch.setattr(holdings, "FEW", 50 * (how in ("fact", "text")))
+    shared = memory.facts("acme")
+    fact = shared.add(f"The door code is {SECRET}", source="handbook")
+    agent = Agent(memory, shared=[shared])
+    agent.say(
+        "Which door code?", calls(call("memory_search", query="door code")), calls(call("note_add", text=fact.text))
+    )
+    memory.checkpointer.copy_thread("t", "copy")
+    heir = agent.controls.handoff(agent.graph, config())
+    agent.say(f"I was told {SECRET}", f"Yes, {SECRET}", to=config("theirs", "v"))
+    chosen = {"fact": fact, "source": "handbook", "thread": "handbook", "text": SECRET, "everything": True}
+    assert SECRET in memory.history("t")[2].text
+    report = memory.erase("acme", **{how: chosen[how]})
+    records = [*map(json.loads, memory.export("u"))]
+    holding = {record["role"] for record in records if "role" in record and SECRET in json.dumps(record)}
+    assert holding == {"assistant"}  # the model's own call of note_add, which the report lists
+    assert {thread for thread, _ in report.later_replies} >= {"t", "copy", heir["configurable"]["thread_id"]}
+    for each in (config(), config("copy")):
+        messages = agent.graph.get_state(each).values["messages"]
+        assert [message.text for message in messages[:3]] == ["Which door code?", "", "[erased]"]
+        assert SECRET not in str(agent.controls.notebook(agent.graph, each).list())
+    assert flat(memory.history("theirs")) == f"I was told {SECRET}\nYes, {SECRET}"
 
 
 @ON_POSTGRES

@@ -78,7 +78,6 @@ def test_embedding_is_metered_and_a_spent_budget_only_degrades(location, open_at
 def test_a_text_that_the_embedder_refuses_does_not_hold_up_the_rest(memory, facts, embedder):
     embedder.hook = lambda sent: "poison" in sent and fail()
     facts.add_many(["poison", "first", "second"])
-    for _ in range(12):
-        facts.search("anything")
+    assert memory.drain()
     assert texts(facts.search("anything")) == ["second", "first"]
     assert memory.reconcile(repair=False).queued == 1

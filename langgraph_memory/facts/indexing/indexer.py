@@ -12,6 +12,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, delete, select, update
 
+from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
@@ -25,12 +26,14 @@ from langgraph_memory.facts.sentences import Kind
 from langgraph_memory.facts.storage.transaction import HERE, enqueue
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.index import Point, Vector
+from langgraph_memory.index.embedder import RefusedTexts
 
 LEASE_SECONDS = 30.0
 WAIT_SECONDS = 2.0
 BATCH = 256
 _BATCH_CHARS = 400_000
 _GIVE_UP = 10  # failures; by then a text has been tried alone, and only `reconcile` tries it again
+_REFUSAL = 4  # the failures that it counts for if the embedder refuses a text and takes others
 
 _SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
 _LEASE = update(scopes).where(scopes.c.id == HERE)
@@ -52,6 +55,7 @@ _EMBEDDED = update(spans).where(
     spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at")
 )
 _FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
+_REFUSED = update(queue).where(*_ROW).values(failures=queue.c.failures + _REFUSAL)
 
 
 @dataclass(slots=True)
@@ -70,6 +74,7 @@ class _Claim:
     Attributes:
         spans: The spans of those rows' wordings.
         embedded: The changes to those spans, once they have their vectors.
+        refused: The wordings that the embedder refused. They stay queued.
     """
 
     scope: Row[Any]
@@ -77,6 +82,7 @@ class _Claim:
     rows: Sequence[Row[Any]]
     spans: Sequence[Row[Any]]
     embedded: list[dict[str, Any]] = field(default_factory=list)
+    refused: set[int] = field(default_factory=set)
 
 
 class Indexer:
@@ -95,6 +101,8 @@ class Indexer:
                 spec, found = self._vectors.embed(spec, batch, payer)
                 prepared.vectors.update(zip(batch, found, strict=True))
                 prepared.build = spec.build
+        except RefusedTexts:
+            pass  # `flush` indexes the other texts, and reports these.
         except AgentMemoryError as error:
             if error.code in FATAL:
                 raise
@@ -175,12 +183,21 @@ class Indexer:
         ready = [each.vectors for each in list(self._prepared.values()) if spec and each.build == spec.build]
         known = {text: vectors[text] for vectors in ready for text in wanted if text in vectors}
         for batch in _within_limits([text for text in wanted if text not in known]):
-            spec, found = self._vectors.embed(spec, batch, payer)
-            known.update(zip(batch, found, strict=True))
+            try:
+                spec, found = self._vectors.embed(spec, batch, payer)
+                known.update(zip(batch, found, strict=True))
+            except RefusedTexts as error:
+                report("index", error, "Those facts are found by keyword. The others are indexed.")
+                spec = spec or self._vectors.embed(None, [], payer)[0]
+                known |= error.vectors
             if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
                 return
         if spec is None:  # nothing was ever indexed, so there is nothing to drop
             return
+        claim.refused.update(doc for doc, text in texts.items() if text not in known)
+        claim.refused.update(span.doc for span, text in parts.items() if text not in known)
+        texts = {doc: text for doc, text in texts.items() if text in known}
+        parts = {span: text for span, text in parts.items() if text in known}
         spoken = {row.doc for row in claim.rows if row.spoken}
         said = [span for span in parts if span.kind == Kind.STATES and span.doc in spoken]
         points = dict(zip(said, self._traits.points(spec, [known[parts[span]] for span in said]), strict=True))
@@ -202,7 +219,9 @@ class Indexer:
             if scope.holder != me:
                 self._queue_again(tx, claim)
                 return None
-            tx.execute(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in claim.rows])
+            done = [row for row in claim.rows if row.doc not in claim.refused]
+            tx.execute_each(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in done])
+            tx.execute_each(_REFUSED, [{"here": scope.id, "number": doc} for doc in claim.refused])
             tx.execute_each(_EMBEDDED, claim.embedded)
             following = self._claim(tx, scope, me, drops_only, tx.now())
             if go_on or not following.rows:
