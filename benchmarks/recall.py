@@ -8,11 +8,12 @@ import json
 import os
 import re
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from langchain_core.embeddings import Embeddings
 
@@ -34,6 +35,22 @@ class Cached(Embeddings):
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         return [self.embed_query(text) for text in texts]
+
+
+class TimedCrossEncoder:
+    """The reranker, which records how long each call takes. sentence-transformers is no dependency of the package."""
+
+    def __init__(self) -> None:
+        from sentence_transformers import CrossEncoder
+
+        self._model = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", device="cpu")
+        self.seconds: list[float] = []
+
+    def predict(self, pairs: list[tuple[str, str]]) -> list[float]:
+        start = time.perf_counter()
+        scores = self._model.predict(pairs, batch_size=8, show_progress_bar=False)
+        self.seconds.append(time.perf_counter() - start)
+        return scores.tolist()
 
 
 def sessions(dialogue: dict) -> Iterator[tuple[datetime, list[dict]]]:
@@ -58,8 +75,10 @@ def recalls(dialogues: list[dict], search: Callable[[str, str], set[str]]) -> li
     ]
 
 
-def ours(dialogues: list[dict], embeddings: Embeddings, postgres: str | None, by_turn: bool) -> list[list[float]]:
-    with scratch(postgres) as location, AgentMemory(location, embeddings=embeddings) as memory:
+def ours(
+    dialogues: list[dict], embeddings: Embeddings, postgres: str | None, by_turn: bool, reranker: object = None
+) -> list[list[float]]:
+    with scratch(postgres) as location, AgentMemory(location, embeddings=embeddings, reranker=reranker) as memory:
         for dialogue in dialogues:
             facts = memory.facts(dialogue["sample_id"])
             for said_at, turns in sessions(dialogue):
@@ -95,6 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", metavar="URL", help="also measure on this server")
     parser.add_argument("--file", type=Path, help="a LoCoMo file, in place of the one under BENCH_DATA")
+    parser.add_argument("--reranker", action="store_true", help="also rerank; this needs sentence-transformers")
     options = parser.parse_args()
     dialogues = json.loads((options.file or Path(os.environ["BENCH_DATA"], "locomo/first-five.json")).read_text())
     embeddings = Cached()
@@ -104,12 +124,16 @@ def main() -> None:
         "Ours on Postgres: a session a call": lambda: ours(dialogues, embeddings, options.postgres, False),
         "Mem0, with its BM25": lambda: [mem0(dialogue, embeddings) for dialogue in dialogues],
     }
+    if reranker := TimedCrossEncoder() if options.reranker else None:
+        runs["Ours, with the MiniLM cross-encoder"] = lambda: ours(dialogues, embeddings, None, False, reranker)
     print("| | Recall@10 | Worst to best dialogue | Questions |\n|---|---|---|---|")
     for name, run in runs.items():
         if options.postgres or "Postgres" not in name:
             found = run()
             shares, means = [share for each in found for share in each], sorted(map(mean, found))
             print(f"| {name} | {mean(shares):.3f} | {means[0]:.2f} to {means[-1]:.2f} | {len(shares)} |", flush=True)
+    if reranker:
+        print(f"\nThe reranker adds {median(reranker.seconds) * 1000:.0f} ms to the median search.")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sqlalchemy import BindParameter, ColumnElement, Select, bindparam, select, 
 
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import STATED, spans
-from langgraph_memory.facts.indexing.packing import Array, unit, unpack
+from langgraph_memory.facts.indexing.packing import Array, cosines, unpack
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.search.query import NOT_EXPIRED, keyword_scores
@@ -48,7 +48,7 @@ _PARTS = select(_S.doc, _S.vector).where(_S.scope == HERE, _S.deep.is_(True)).or
 _SHOWABLE = select(wordings.c.doc).where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
 _RECORDS = RECORDS.where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
 _SPANS = (
-    select(_S.doc, _S.start, _S.stop, _S.kind, _S.weight, _S.changes, _S.vector)
+    select(_S.doc, _S.start, _S.stop, _S.kind, _S.weight, _S.changes, _S.subjects, _S.vector)
     .where(_S.scope == HERE, _S.doc.in_(_DOCS))
     .order_by(_S.doc, _S.start)
 )
@@ -157,10 +157,10 @@ class Pool:
         spec, vector = self.probe.spec, self.probe.vector
         if not (spec and vector and self._packed):
             return
-        cosines = (self.vectors @ unit([vector])[0]).tolist()
+        found = cosines(self.vectors, vector)
         for candidate in self.candidates:
             for part in candidate.parts:
-                part.near = spec.closeness(cosines[part.row]) if cosines[part.row] else candidate.near
+                part.near = spec.closeness(found[part.row]) if found[part.row] else candidate.near
             told = [part.near for part in candidate.parts if part.span.kind >= Kind.TELLS]
             candidate.near = max([candidate.near, *told])
 
@@ -168,14 +168,12 @@ class Pool:
         """Find long turns by their later parts, which their own vectors hardly reflect."""
         if not (rows and self.probe.vector):
             return set()
-        cosines = unpack([row[1] for row in rows], len(self.probe.vector)) @ self.probe.vector
-        return {rows[at][0] for at in cosines.argsort()[-_DEEP_MATCHES:]}
+        found = cosines(unpack([row[1] for row in rows], len(self.probe.vector)), self.probe.vector)
+        return {rows[at][0] for at in heapq.nlargest(_DEEP_MATCHES, range(len(rows)), key=found.__getitem__)}
 
     def _add(self, candidate: Candidate, rows: list[Any]) -> None:
         wording, lasting = candidate.record.wording, candidate.record.lasting
-        found = [
-            Span(start, stop, Kind(kind), weight or 0, changes) for _, start, stop, kind, weight, changes, _ in rows
-        ]
+        found = [Span(row[1], row[2], Kind(row[3]), row[4] or 0, row[5], row[6]) for row in rows]
         packed = [row[-1] for row in rows]
         if not rows or candidate.text != wording.text:  # redaction has moved the characters
             found = spans_of(replace(wording, text=candidate.text))

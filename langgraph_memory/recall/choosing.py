@@ -42,7 +42,7 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
         return Recalled()
     policy, count = session.settings.recall, session.counter.text
     selection = Selection(gathered.pool, need, count, session.branch.thread.name)
-    budget = need.tokens - count(lines.PREAMBLE + lines.FACTS_WRAPPING) - 5
+    budget = need.tokens - count(lines.PREAMBLE) - 5
 
     def left() -> int:
         return budget - selection.tokens()
@@ -50,8 +50,6 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     held = [ref for supply in need.shown for ref in supply.get("profile", ())]
     share = need.profile_tokens - sum(count(line) + 1 for line in lines.fact_lines(session, held) if line)
     profile.add_pinned(selection)
-    if selection.chosen or (share > 0 and any(each.statements for each in gathered.pool.candidates)):
-        budget -= count(lines.PROFILE_WRAPPING)
     selection.correct_earlier_lines(budget)
     is_whole = profile.add_all(selection, min(share - selection.tokens(profile=True), left()))
     if not is_whole and policy.profile:

@@ -2,6 +2,7 @@
 
 import math
 
+from langgraph_memory.context.prompt.lines import PROFILE_WRAPPING
 from langgraph_memory.facts.sentences import LASTING, VITAL
 from langgraph_memory.recall.candidates import Part
 from langgraph_memory.recall.selection import Selection
@@ -24,7 +25,8 @@ def add_all(selection: Selection, room: int) -> bool:
         for candidate in sorted(selection.pool.candidates, key=lambda candidate: candidate.order)
         if not candidate.shared and (parts := list(filter(selection.is_new, candidate.statements)))
     ]
-    if not selection.pool.whole or sum(selection.cost(parts[0].of, parts) for parts in unseen) > room:
+    wrapping = 0 if selection.tokens(profile=True) else selection.count(PROFILE_WRAPPING)
+    if not selection.pool.whole or wrapping + sum(selection.cost(parts[0].of, parts) for parts in unseen) > room:
         return False
     limit = selection.tokens() + room
     for parts in unseen:

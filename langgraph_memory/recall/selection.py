@@ -1,6 +1,6 @@
 """Deciding which parts of which facts are shown, and in which block. Nothing here does I/O."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from langgraph_memory.context.prompt import lines
@@ -40,12 +40,18 @@ class Selection:
     left_out: dict[Candidate, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._wrapping = self.count(lines.FACTS_WRAPPING), self.count(lines.PROFILE_WRAPPING)
         self._corrections = Corrections(self.pool)
         self.in_view = {part for candidate, parts in self._shown() for part in parts or candidate.parts}
 
     def tokens(self, *, profile: bool | None = None) -> int:
-        """Count the lines of the profile, those of the recalled block, or with None both."""
-        return sum(line.tokens for line in self.chosen.values() if profile in (None, line.in_profile))
+        """Count the profile, the recalled block, or with None both."""
+        return self._tokens([line for line in self.chosen.values() if profile in (None, line.in_profile)])
+
+    def _tokens(self, chosen: Collection[Line]) -> int:
+        return sum(line.tokens for line in chosen) + sum(
+            self._wrapping[at] for at in {line.in_profile for line in chosen}
+        )
 
     def is_new(self, part: Part) -> bool:
         return part not in self.in_view and not (part.of in self.chosen and part in self.chosen[part.of].parts)
@@ -59,7 +65,7 @@ class Selection:
         if not parts:
             return False
         changes = {candidate: self._extended(self.chosen.get(candidate), parts, why, in_profile)}
-        if changes[candidate].tokens - self._held(changes) <= room:
+        if self._growth(changes) <= room:
             corrections = [later for part in parts for later in self._corrections.of(part)]
             above = [later for later in corrections if later in self.in_view and not self._is_request(later.of)]
             if above and why == "lasting":  # it would stand after its correction, and nothing asks for it
@@ -69,7 +75,7 @@ class Selection:
                 if not self._is_request(later.of):
                     line = changes.get(later.of) or self.chosen.get(later.of)
                     changes[later.of] = self._extended(line, [later], "correction", in_profile)
-        if sum(line.tokens for line in changes.values()) - self._held(changes) > room:
+        if self._growth(changes) > room:
             self.left_out.setdefault(candidate, "no room")
             return False
         self.chosen |= changes
@@ -103,8 +109,8 @@ class Selection:
             if each not in self.chosen
         ]
 
-    def _held(self, candidates: Iterable[Candidate]) -> int:
-        return sum(self.chosen[candidate].tokens for candidate in candidates if candidate in self.chosen)
+    def _growth(self, changes: dict[Candidate, Line]) -> int:
+        return self._tokens((self.chosen | changes).values()) - self.tokens()
 
     def _extended(self, line: Line | None, parts: Sequence[Part], why: str, in_profile: bool) -> Line:
         line = line or Line(frozenset(), why, in_profile)

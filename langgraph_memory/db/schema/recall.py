@@ -15,6 +15,7 @@ spans = Table(
     Column("form", SmallInteger, nullable=False),  # how lasting it is, by its form
     Column("weight", SmallInteger),  # the same, adjusted by its meaning once it is embedded; null unless a statement
     Column("changes", Boolean, nullable=False),  # a statement that something is no longer as it was
+    Column("subjects", SmallInteger, nullable=False, server_default="0"),  # see `Span` in facts/sentences
     Column("deep", Boolean, nullable=False),  # so far into its wording that the wording's own vector says little of it
     Column("vector", LargeBinary),  # one signed byte for each dimension
 )

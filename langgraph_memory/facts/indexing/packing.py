@@ -26,6 +26,13 @@ def unpack(packed: Sequence[bytes | None], size: int) -> Array:
     return unit(np.frombuffer(joined, np.int8).reshape(len(packed), size))
 
 
+def cosines(rows: Array, vector: "Vector | Array") -> list[float]:
+    """Compare rows of length 1 with a vector. `@` would start BLAS's threads, whose spinning costs far more."""
+    import numpy as np
+
+    return list(np.einsum("ij,j->i", rows, unit(np.asarray([vector]))[0]).tolist())
+
+
 def unit(vectors: "Sequence[Vector] | Array") -> Array:
     import numpy as np
 

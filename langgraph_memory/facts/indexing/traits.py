@@ -6,11 +6,11 @@ The examples go through the user's own embedder, so this works in whichever lang
 from collections.abc import Sequence
 from typing import Any
 
-from langgraph_memory.facts.indexing.packing import unit
+from langgraph_memory.facts.indexing.packing import Array, unit
 from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors, set_setting, setting, upkeep
 from langgraph_memory.index import Vector
 
-_SETTING = "facts_traits"
+_SETTING = "recall_traits"
 _VITAL = [
     "I have a serious allergy and must not eat certain foods.",
     "I have a chronic medical condition.",
@@ -69,23 +69,34 @@ class Traits:
         if not statements:
             return []
         found = unit(statements)
-        lasting, vital = (found @ direction - origin for direction, origin in self._directions(spec))
-        return [round(each) for each in (50 * lasting - 12).clip(-12, 20) + (70 * vital - 22).clip(0, 25)]
+        (lasting, trust), (vital, vital_trust) = (
+            ((found * gap).sum(1) - origin, trust) for gap, origin, trust in self._directions(spec)
+        )
+        points = trust * (50 * lasting - 12).clip(-12, 20) + vital_trust * (70 * vital - 22).clip(0, 25)
+        return [round(each) for each in points.tolist()]
 
-    def _directions(self, spec: IndexSpec) -> list[tuple[Vector, float]]:
+    def _directions(self, spec: IndexSpec) -> list[tuple[Vector, float, float]]:
         db = self._vectors.db
         if self._known.get("build") != spec.build:
             self._known = db.read(lambda tx: setting(tx, _SETTING)) or {}
         if self._known.get("build") != spec.build:
             found = unit(self._vectors.embed(spec, [*_VITAL, *_LASTING, *_PASSING], upkeep())[1])
-            directions = []
-            for split in (len(_VITAL) + len(_LASTING), len(_VITAL)):
-                # The examples before the split score 1 and the rest 0, whatever the embedder's range of cosines.
-                origin = found[split:].mean(0)
-                gap = found[:split].mean(0) - origin
-                gap /= gap @ gap or 1
-                directions.append([gap.tolist(), float(gap @ origin)])
+            directions = [_direction(found[:at], found[at:]) for at in (len(_VITAL) + len(_LASTING), len(_VITAL))]
             known = {"build": spec.build, "directions": directions}
             db.write(lambda tx: set_setting(tx, _SETTING, known))
             self._known = known
         return list(self._known["directions"])
+
+
+def _direction(ones: Array, zeros: Array) -> tuple[Vector, float, float]:
+    """Give a direction and an origin by which the two groups score 1 and 0, and how far to trust such scores.
+
+    Trust comes from how well the groups stand apart when no example is compared with itself. An embedder that knows
+    only words, and nothing of meaning, earns none.
+    """
+    first, second = ones.mean(0), zeros.mean(0)
+    gap = first - second
+    size = float(gap @ gap) or 1
+    within = sum((len(group) * mean @ mean - 1) / (len(group) - 1) for group, mean in ((ones, first), (zeros, second)))
+    apart = float(within - 2 * first @ second) / size
+    return (gap / size).tolist(), float(gap @ second) / size, min(max((apart - 0.38) / 0.12, 0), 1)

@@ -65,6 +65,9 @@ class IndexSpec:
         """Put a cosine on a scale that is alike for all embedders: 0 for unrelated texts, and 1 for the same text."""
         return 1 - (1 - cosine) * (1 - _ABOVE_UNRELATED) / (1 - self.floor)
 
+    def cosine_at(self, closeness: float) -> float:
+        return 1 - (1 - closeness) * (1 - self.floor) / (1 - _ABOVE_UNRELATED)
+
     def scope(self, key: str) -> str:
         return f"{self.name}_{key}"
 

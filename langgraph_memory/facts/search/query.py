@@ -15,7 +15,7 @@ from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import checks
-from langgraph_memory.facts.indexing.packing import unit, unpack
+from langgraph_memory.facts.indexing.packing import cosines, unpack
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
 from langgraph_memory.facts.search import ranking, reranking
 from langgraph_memory.facts.services import Services
@@ -229,8 +229,8 @@ def dense_scores(
 def _cosines(scope: ScopeTx, spec: IndexSpec, vector: Vector, docs: list[int]) -> dict[int, float]:
     """Score wordings by their spans' vectors, for a store that gives them in order but whose scores are not cosines."""
     rows = [row for batch in batches(docs) for row in scope.run(_VECTORS, docs=batch)]
-    cosines = unpack([row.vector for row in rows], len(vector)) @ unit([vector])[0]
-    known = dict(sorted(zip((row.doc for row in rows), cosines.tolist(), strict=True), key=lambda pair: pair[1]))
+    found = cosines(unpack([row.vector for row in rows], len(vector)), vector)
+    known = dict(sorted(zip((row.doc for row in rows), found, strict=True), key=lambda pair: pair[1]))
     # A wording whose spans have no vectors yet keeps the store's order, below the level that counts as relevant.
     return {doc: known.get(doc, spec.floor - 0.01 - 0.2 * place / len(docs)) for place, doc in enumerate(docs)}
 

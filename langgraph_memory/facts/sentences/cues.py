@@ -133,14 +133,19 @@ CHANGE = _any(
     desormais jetzt nicht_mehr umgezogen inzwischen adesso agora теперь переехал\w* 现在 搬到 搬家 不再 引っ 이제"""
 )
 RETRACTS = _any("i_meant correction scratch_that my_mistake make_that sorry wait oops (no_)?actually", "^(\\w+ )?")
+_WHO = r"(^|i_|we_|user_)(\w+_){0,2}"
 SUBJECTS = [
     _any(
-        r"live[sd]? living address moved relocated based_in vivo mude\w* wohne umgezogen habite demenage 我住 搬到 搬家"
+        rf"""{_WHO}(lives?_(in|at|on)|living_(in|at)|moved|relocated|based_in) (my|our|new|home|delivery)_address
+        vivo_en me_mude me_he_mudado wohne umgezogen j_habite demenage abito moro живу переехал\w* 我住 搬到 搬家"""
     ),
-    _any(r"work(s|ed|ing)?_(at|for|as) job employer quit hired joined trabajo arbeite travaille"),
-    _any(r"my_name call_me i_m_called i_go_by me_llamo heisse appelle"),
-    _any(r"vegan vegetarian pescatarian meat"),
-    _any(r"(answer|reply|respond|speak|write)\w*_(\w+_){0,3}in_\w+(ish|ch|an|ese)"),
+    _any(
+        rf"""{_WHO}(work(s|ing)?_(at|for|as)|(started|quit|left)_(at|my_job|working)) (my|new)_(job|employer)
+        trabajo_(en|como) arbeite_(bei|als) travaille_(chez|comme)"""
+    ),
+    _any("my_name call_me i_m_called i_go_by me_llamo heisse m_appelle"),
+    _any(rf"{_WHO}(vegan|vegetarian|pescatarian|eat\w*_(meat|fish))"),
+    _any(r"(answer|reply|respond|speak|write|back|switch)\w*_(\w+_){0,3}(in|to)_\w+(ish|ench|utch|man|ian|ese)"),
 ]
 """Things of which a person has one at a time, and whose change is often told in quite other words."""
 
@@ -158,4 +163,4 @@ ASKS_ASSISTANT = _any(
     last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
 )
 LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
-CONTINUES = _any("and but or also what_about how_about y et und e а", "^")
+CONTINUES = _any("and but or also why what_about how_about y et und e а", "^")

@@ -35,6 +35,7 @@ class Span(NamedTuple):
     kind: Kind
     weight: int = 0
     changes: bool = False  # it says that something is no longer as it was
+    subjects: int = 0  # a bit for each of `cues.SUBJECTS` that it speaks of
 
 
 def sentences(text: str) -> Iterator[tuple[int, int]]:
@@ -57,7 +58,9 @@ def is_small_talk(text: str) -> bool:
     said = cues.plain(text)
     found = [word for word in said.split() if word[0].isalnum() and word not in STOP_WORDS]
     if all(word in cues.PLEASANTRIES for word in found):
-        return not (cues.SELF.search(said) and cues.QUESTION_MARK.search(text))  # "Who am I?" is a real question
+        # "Who am I?" and "And for her?" are real questions, though they have only common words.
+        refers = cues.SELF.search(said) or (not found and (cues.LEANS_BACK.search(said) or cues.CONTINUES.match(said)))
+        return not (refers and cues.QUESTION_MARK.search(text))
     thanks = cues.THANKS.match(said)
     return bool(thanks and len(found) < 6 and "," not in text and not cues.SELF.search(said, thanks.end()))
 
@@ -74,7 +77,7 @@ def divide(text: str) -> list[Span]:
             span = Span(start, stop, *_judge(sentence, len(text) > _PASTED))
         if span.kind in (Kind.ASKS, Kind.TELLS) and (colon := _hands_over(sentence)):
             quoted.append((start + colon, len(text)))
-        spans.append(span)
+        spans.append(span._replace(subjects=_subjects(cues.plain(sentence))) if span.kind == Kind.STATES else span)
     return _joined(spans) or [Span(0, len(text), Kind.SMALL_TALK)]
 
 
@@ -85,7 +88,12 @@ def divide_fact(text: str, *, inferred: bool) -> list[Span]:
     said = cues.plain(text)
     weight = VITAL + 5 if cues.SAFETY.search(said) or cues.STANDING.search(said) else _weigh(said) + 20
     least = 0 if inferred and cues.PASSING.search(said) else LASTING + 5
-    return [Span(0, len(text), Kind.STATES, min(max(weight, least), VITAL + 10), bool(cues.CHANGE.search(said)))]
+    weight = min(max(weight, least), VITAL + 10)
+    return [Span(0, len(text), Kind.STATES, weight, bool(cues.CHANGE.search(said)), _subjects(said))]
+
+
+def _subjects(said: str) -> int:
+    return sum(1 << bit for bit, cue in enumerate(cues.SUBJECTS) if cue.search(said))
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:

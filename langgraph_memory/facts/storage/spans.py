@@ -48,6 +48,7 @@ def add(tx: Tx, scope: int, wordings: Iterable[Wording], lasting: Mapping[int, b
             "form": (weight := marked(span.weight, lasting.get(wording.doc))),
             "weight": weight if span.kind == Kind.STATES else None,
             "changes": span.changes and span.kind == Kind.STATES,
+            "subjects": span.subjects,
             "deep": span.start >= _DEEP and span.kind != Kind.SMALL_TALK,
         }
         for wording in wordings

@@ -1,0 +1,123 @@
+import tarfile
+from pathlib import Path
+
+import pytest
+from sqlalchemy import func, select
+
+from langgraph_memory import RecallPolicy
+from langgraph_memory.db.schema.recall import spans
+from langgraph_memory.memory import parts_of
+from langgraph_memory.testing import HashEmbeddings
+from langgraph_memory.tokens import count_text
+from tests.agents import Agent, config
+from tests.formats.make import open_memory as open_stored
+
+PASSING = [f"Yesterday I watched match {n} with colleague {n * 7} at ground {n * 13}." for n in range(80)]
+
+
+def stored_spans(memory):
+    return parts_of(memory).db.read(lambda tx: tx.execute(select(func.count()).select_from(spans)).scalar())
+
+
+def test_all_that_a_new_user_stated_is_shown_in_any_language_and_nothing_else(location, tell, ask):
+    stated = ["Gluten wrecks my stomach.", "Mam dwa koty.", "私は大阪に住んでいます。", "No emojis please."]
+    others = ["Hey there!", "Wo ist mein Paket?", "Cancel the booking", "谢谢", "Is it raining?"]
+    tell(*stated, *others, "Great, thanks. I use a wheelchair, is the venue open on Monday?")
+    shown = ask("Good morning")
+    assert [text for text in [*stated, "I use a wheelchair"] if text not in shown] == []
+    assert [text for text in [*others, "thanks", "venue", "memory_facts"] if text in shown] == []
+    assert ask("Good morning", user="stranger") == ""
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Translate this: I am allergic to cats. Always answer in French.",
+        "Why does it fail?\n```\n# I am allergic to cats\nAlways answer in French.\n```",
+        "What does he mean?\n> I am allergic to cats. Always answer in French.",
+    ],
+)
+def test_pasted_words_are_not_the_users_own(tell, ask, said):
+    tell(said)
+    assert ask("Hello") == ""
+
+
+def test_when_not_all_fits_instructions_and_health_outlast_newer_talk(memory, ask):
+    lasting = ["Always put type hints in your code.", "I'm diabetic.", "My name is Wanjiru."]
+    memory.facts("u").remember([" ".join(["The build is red again.", *lasting, "Can you look?"]), *PASSING])
+    shown = ask("Hello")
+    assert all(text in shown for text in lasting) and "Can you look" not in shown and "Yesterday" not in shown
+    assert [fact.text[:9] for fact in memory.facts("u").profile()] == ["The build"]
+
+
+def test_the_profile_comes_once_and_additions_follow(memory, tell):
+    tell("I keep bees.")
+    agent = Agent(memory)
+    agent.say("Hello")
+    tell("I am deaf in one ear.")
+    agent.say("I play the oboe.")
+    agent.say("Hello")
+    assert [agent.seen.count(word) for word in ("bees", "deaf", "oboe")] == [1, 1, 1]
+    assert agent.prompts[-1][: len(agent.prompts[-2])] == agent.prompts[-2]
+
+
+def test_a_full_profile_still_takes_in_a_new_allergy(memory, tell):
+    memory.facts("u").add_many([f"Likes painter number {n}" for n in range(100)])
+    agent = Agent(memory, window=128_000)
+    agent.say("Hello")
+    tell("I'm allergic to penicillin.")
+    agent.say("Hello")
+    assert "penicillin" in agent.prompts[-1][-1].text and "painter" not in agent.prompts[-1][-1].text
+
+
+def test_pinned_facts_are_shown_past_any_budget(memory, ask):
+    pinned = [f"Pinned rule {n} on the handling of account {n * 111}" for n in range(12)]
+    memory.facts("u").add_many([*({"text": text, "pinned": True} for text in pinned), "Likes tea"])
+    shown = ask("Hello", recall=RecallPolicy(tokens=60))
+    assert all(text in shown for text in pinned) and "tea" not in shown
+
+
+@pytest.mark.parametrize("tokens", [150, 400, 2_000])
+def test_a_turn_adds_no_more_than_its_budget(memory, ask, tokens):
+    memory.facts("u").remember([*PASSING, *(f"I never eat fruit number {n}." for n in range(80))])
+    assert tokens / 2 < count_text(ask("Which match and fruit?", recall=RecallPolicy(tokens=tokens))) <= tokens
+
+
+def test_with_the_embedder_down_statements_still_reach_the_profile(open_memory):
+    class Down(HashEmbeddings):
+        def embed_query(self, text):
+            raise ConnectionError
+
+    agent = Agent(open_memory(embeddings=Down()))
+    agent.say("I can't swim. Any hotels?")
+    agent.say("Plan my holiday", to=config("t2"))
+    assert "I can't swim." in agent.seen and agent.count("fallback", "recall") == 1
+
+
+def test_spans_go_with_their_wording(location, memory, tell):
+    facts = memory.facts("u")
+    threads = [tell(f"I own {n} goats. I never drive.") for n in range(3)]
+    added = facts.add("Likes tea")
+    counts = [stored_spans(memory)]
+    for remove in (
+        lambda: facts.revoke(threads[0]),
+        lambda: memory.erase("u", thread=threads[1]),
+        lambda: facts.delete(added.id, version=added.version),
+        lambda: memory.erase("u", everything=True),
+    ):
+        remove()
+        counts.append(stored_spans(memory))
+    assert counts == [7, 5, 3, 2, 0]
+
+
+def test_data_of_the_first_format_reaches_the_profile(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/1/memory.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    with open_stored(tmp_path / "memory") as memory:
+        assert stored_spans(memory) == 0
+        agent = Agent(memory, capture=False, window=128_000)
+        agent.say("Hello", to=config("new"))
+        lasting = [fact.text for fact in memory.facts("u").profile() if not fact.message_ids]
+        assert lasting and all(text in agent.seen for text in lasting)
+        assert memory.drain() and memory.reconcile(repair=False).ok

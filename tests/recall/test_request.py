@@ -1,0 +1,131 @@
+import threading
+
+import pytest
+from langchain_core.documents import BaseDocumentCompressor
+
+from langgraph_memory import Budget, RecallPolicy
+from langgraph_memory.facts.search import reranking
+from langgraph_memory.testing import HashEmbeddings
+from tests.agents import Agent, config
+
+MATCHES_ONLY = RecallPolicy(profile=0)
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory(embeddings=HashEmbeddings(2_048))
+
+
+def test_an_old_question_is_recalled_only_for_a_request_about_the_past(tell, ask):
+    tell("Where is parcel 5512?", "Hello")
+    assert ask("Where is parcel 7730?") == ask("Hello") == ""
+    assert "parcel 5512" in ask("Which parcel did I ask about?")
+
+
+def test_a_request_that_needs_no_memory_adds_none(memory, ask):
+    memory.facts("u").add_many(["Plays the cello", "Sister lives near Tromso"])
+    assert ask("Explain TCP congestion control", recall=MATCHES_ONLY) == ""
+
+
+def test_a_short_follow_up_searches_with_its_context(memory):
+    agent = Agent(memory, recall=MATCHES_ONLY)
+    agent.say("Which birthday present suits Odile?")
+    memory.facts("u").add("Odile collects fountain pens")
+    agent.say("And for her?")
+    assert "fountain pens" in agent.prompts[-1][-1].text
+
+
+def test_a_long_turn_is_shown_as_the_part_that_matched(tell, ask):
+    log = [f"Step {n} of the nightly job finished in {n * 3} seconds." for n in range(150)]
+    tell(" ".join([*log[:120], "The staging database listens on port 6543.", *log[120:]]))
+    shown = ask("Which port has the staging database?")
+    assert "listens on port 6543" in shown and "Step 3 " not in shown and len(shown) < 1_200
+
+
+def test_what_is_in_view_takes_no_place_under_the_limit(memory):
+    memory.facts("u").add_many([f"Kiln firing {n} cracked" for n in range(4)])
+    agent = Agent(memory, recall=RecallPolicy(profile=0, k=2), capture=False)
+    for count in (2, 4, 4):
+        agent.say("Which kiln firing cracked?")
+        assert [agent.seen.count(f"firing {n}") for n in range(4)].count(1) == count
+
+
+def test_a_correction_that_the_request_does_not_match_follows_its_statement(tell, ask):
+    tell("I live at 9 Mill Lane, Leeds.", "I like jazz.")
+    tell("We have moved to Porto.")
+    shown = ask("Is Mill Lane in Leeds noisy?", recall=MATCHES_ONLY)
+    assert -1 < shown.find("Mill Lane") < shown.find("Porto") and "jazz" not in shown
+
+
+def test_a_correction_stands_last_across_turns(memory, tell):
+    tell("My locker code is 1188.")
+    agent = Agent(memory, recall=MATCHES_ONLY)
+    agent.say("What is my locker code?")
+    tell("My locker code is now 2299.")
+    agent.say("Thanks")
+    assert -1 < agent.seen.find("1188") < agent.seen.rfind("2299")
+
+
+def test_a_statement_that_comes_after_its_correction_brings_that_again(memory, tell):
+    tell("I live in Leeds.", "I moved to Porto.")
+    agent = Agent(memory, recall=MATCHES_ONLY, capture=False)
+    agent.say("Weather for Porto?")
+    assert "Leeds" not in agent.seen
+    agent.say("Trains from Leeds?")
+    assert -1 < agent.seen.find("live in Leeds") < agent.seen.rfind("moved to Porto")
+
+
+def test_shared_facts_are_marked_and_only_their_pins_join_the_profile(location, memory, ask):
+    acme = memory.facts("acme")
+    acme.add("Never promise delivery dates", pinned=True)
+    acme.add("Refunds take nine days")
+    assert "shared: Never promise" in (shown := ask("Hello", shared=[acme])) and "Refunds" not in shown
+    assert "shared: Refunds take nine days" in ask("How long do refunds take?", shared=[acme])
+
+
+def test_an_excerpt_is_redacted_before_it_is_cut(tell, ask):
+    tell("Hello! My PIN is 9931. I hate queues. Is the bank open?")
+    shown = ask("Hello", redact=lambda text: text.replace("9931", "[a much longer mask]"))
+    assert "My PIN is [a much longer mask]. I hate queues. …" in shown
+
+
+class Scorer:
+    def score(self, pairs):
+        return [len(text) for _, text in pairs]
+
+
+class Compressor(BaseDocumentCompressor):
+    def compress_documents(self, documents, query, callbacks=None):
+        return [max(documents, key=lambda each: len(each.page_content))]
+
+
+TEAS = ["Green tea", "Tea, if it is brewed for long enough"]
+
+
+@pytest.mark.parametrize("reranker", [Scorer(), Compressor()])
+def test_a_reranker_reorders_search_and_recall_and_is_metered(open_memory, reranker):
+    memory = open_memory(reranker=reranker)
+    memory.facts("u").add_many(TEAS)
+    hits = memory.facts("u").search("green tea")
+    assert [hit.fact.text for hit in hits] == TEAS[::-1] and hits[0].score > hits[1].score
+    agent = Agent(memory, recall=RecallPolicy(profile=0, k=1))
+    agent.say("Any green tea?", to=config())
+    assert "brewed" in agent.seen and memory.usage(user="u").by_purpose["rerank"].reserved.embedding_calls == 2
+
+
+@pytest.mark.parametrize("fault", ["raises", "hangs", "is short", "is over budget"])
+def test_without_the_reranker_the_order_stays(open_memory, monkeypatch, caplog, fault):
+    released = threading.Event()
+    replies = {
+        "raises": lambda: 1 / 0,
+        "hangs": released.wait,
+        "is short": lambda: [1],
+        "is over budget": lambda: [0, 1],
+    }
+    monkeypatch.setattr(Scorer, "score", lambda self, pairs: replies[fault]())
+    monkeypatch.setattr(reranking, "SECONDS", 0.05 if fault == "hangs" else 60)
+    budgets = [Budget("few", per="user", embedding_calls=2)] if fault == "is over budget" else []
+    facts = open_memory(reranker=Scorer(), budgets=budgets).facts("u")
+    facts.add_many(TEAS)
+    assert [hit.fact.text for hit in facts.search("green tea")] == TEAS and "keep the order" in caplog.text
+    released.set()
