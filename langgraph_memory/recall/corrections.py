@@ -62,4 +62,4 @@ def _likeness(part: Part, later: Part, closeness: float | None) -> float:
     is_next = changes and now.doc - was.doc in (0, 1) and now.at - was.at < _AT_ONCE
     if part.span.subjects & later.span.subjects or (is_next and cues.RETRACTS.search(cues.plain(later.text))):
         return max(likeness, 0) + 0.1 * changes
-    return likeness
+    return likeness if likeness < 0 or changes or part.terms & later.terms else -1
