@@ -27,6 +27,11 @@ def seconds(work):
     return time.perf_counter() - began
 
 
+def secret(user):
+    """A text that only this user has. The other facts are drawn from a common stock."""
+    return f"The key to my locker is kept-by-{user}-alone"
+
+
 def is_on_disk(folder, text):
     return any(path.is_file() and text.encode() in path.read_bytes() for path in Path(folder).rglob("*"))
 
@@ -67,10 +72,10 @@ def erase_users(memory, folder):
     """Erase users who have 100 facts and a thread of 50 turns: some with nothing else going on, and some not."""
     say = speaker(memory)
     for user in range(2 * ROUNDS):
-        for text in texts_of(user + 5_000, 50):
+        for text in (secret(user), *texts_of(user + 5_000, 49)):
             say(f"user-{user}", f"t{user}", text)
     memory.drain()
-    assert is_on_disk(folder, texts_of(0)[0])
+    assert is_on_disk(folder, secret(0))
     memory.close()  # Reading the database's file has released this process's locks on it.
     memory.facts("user-0").search("Open the index again")
 
@@ -81,7 +86,7 @@ def erase_users(memory, folder):
     busy = [beside_turns(say, f"user-{n + ROUNDS}", lambda n=n: erase(n)) for n in range(ROUNDS, 2 * ROUNDS)]
     assert len(memory.facts(f"user-{3 * ROUNDS}").list()) == 100
     memory.close()
-    return alone, busy, any(is_on_disk(folder, texts_of(user)[0]) for user in range(2 * ROUNDS))
+    return alone, busy, any(is_on_disk(folder, secret(user)) for user in range(2 * ROUNDS))
 
 
 def erase_threads(memory, count):
@@ -96,11 +101,11 @@ def erase_threads(memory, count):
 def mem0s(folder):
     client = open_mem0(folder, HashEmbeddings(384))
     for user in range(100):
-        for text in texts_of(user):
+        for text in (secret(user), *texts_of(user, 99)):
             client.add(text, user_id=f"user-{user}", infer=False)
     times = [seconds(lambda n=n: client.delete_all(user_id=f"user-{n}")) for n in range(3)]
     client.vector_store.client.close()
-    return statistics.median(times), is_on_disk(folder, texts_of(0)[0])
+    return statistics.median(times), is_on_disk(folder, secret(0))
 
 
 def show(alone, busy, left):
