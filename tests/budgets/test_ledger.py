@@ -261,3 +261,16 @@ def test_bad_input_is_refused_and_changes_nothing(folder, code, act):
         act(ledger)
     assert refused.value.code == code
     assert [(each.used, each.limit) for each in ledger.usage("ann").budgets] == [(0, 5), (0, 5)]
+
+
+def test_a_local_call_is_recorded_only_while_a_budget_limits_it(db):
+    accounts, cost = Accounts(db, [Budget("tokens", tokens=0)]), Cost(embedding_calls=1, input_chars=9)
+    accounts.charge(ANN, "embedding", cost, local=True)
+    assert accounts.usage(ANN).used == Cost()
+    accounts.charge(ANN, "embedding", cost)
+    Ledger(accounts).set(Budget("embeddings", embedding_calls=2))
+    accounts.charge(ANN, "embedding", cost, local=True)
+    with pytest.raises(BudgetExceededError):
+        accounts.charge(ANN, "embedding", cost, local=True)
+    usage = accounts.usage(ANN)
+    assert (usage.reserved, usage.reported, usage.unsettled) == (cost + cost, cost + cost, Cost())
