@@ -78,12 +78,12 @@ class Accounts:
 
         def work(tx: Tx) -> Usage:
             spent, now = totals.by_purpose(tx, subject), tx.now()
-            standing = [
-                allowance
+            limited = [
+                (budget, under)
                 for budget in ([] if operation else stored_budgets(tx))
                 if (under := who.under(budget)) is not None and (payer.user or budget.per != "user")
-                for allowance in totals.allowances(tx, budget, under, now)
             ]
+            standing = totals.allowances(tx, limited, now)
             stages = {stage: sum((getattr(each, stage) for each in spent.values()), Cost()) for stage in tables.STAGES}
             return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
 
@@ -178,7 +178,7 @@ def _admit(tx: Tx, who: Subjects, purpose: str, least: Cost) -> tuple[float, lis
     if "thread" in pers:
         tx.lock(f"ledger:thread:{who.thread}")
     now = tx.now() if binding else early
-    allowances = [each for pair in binding for each in totals.allowances(tx, *pair, now)]
+    allowances = totals.allowances(tx, binding, now)
     if refusing := [each for each in allowances if getattr(least, each.measure) > each.left]:
         # Name the limit that lasts longest, since waiting for another would not help.
         last = max(refusing, key=lambda each: each.resets_at.timestamp() if each.resets_at else float("inf"))

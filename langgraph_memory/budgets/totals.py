@@ -5,6 +5,7 @@ So any budget, whenever it is set, reads a bounded number of rows.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,6 +14,7 @@ from sqlalchemy import Select, bindparam, func, select, text, true
 
 from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Period, Spending, limits_of
 from langgraph_memory.db import Tx
+from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema.ledger import AMOUNTS, MEASURES, STAGES, grants, spending
 from langgraph_memory.db.sql import Str
 from langgraph_memory.ids import digest64
@@ -145,17 +147,24 @@ def settle(tx: Tx, who: Subjects, purpose: str, at: float, reserved: Cost, cost:
     tx.run(_SETTLE, _rows(who, purpose, at) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
 
 
-def allowances(tx: Tx, budget: Budget, subject: int, now: float) -> list[Allowance]:
-    """Where each of a budget's limits stands for one subject."""
-    start, end = _periods(int(now // 3600))[budget.period]
-    params = {"budget": budget.name, "subject": subject, "span": _SPANS.index(budget.period), "start": start}
-    (row,) = tx.rows(_STANDING[subject == EVERYONE, budget.covers], params | {"since": float(start)})
-    sums = [int(total or 0) for total in row]
-    used, granted = Cost(*sums[: len(AMOUNTS)]), dict(zip(MEASURES, sums[len(AMOUNTS) :], strict=True))
-    return [
-        Allowance(budget.name, measure, getattr(used, measure), limit + granted[measure], end)
-        for measure, limit in limits_of(budget).items()
-    ]
+def allowances(tx: Tx, limited: Sequence[tuple[Budget, int]], now: float) -> list[Allowance]:
+    """Where each limit of each budget stands, for the subject that it is paired with. It takes one round trip."""
+    periods = _periods(int(now // 3600))
+
+    def ask(budget: Budget, subject: int) -> Reply:
+        start, span = periods[budget.period][0], _SPANS.index(budget.period)
+        params = {"budget": budget.name, "subject": subject, "span": span, "start": start, "since": float(start)}
+        return tx.ask(_STANDING[subject == EVERYONE, budget.covers], params)
+
+    found = []
+    for (budget, _), reply in zip(limited, [ask(*pair) for pair in limited], strict=True):
+        sums = [int(total or 0) for total in reply.rows[0]]
+        used, granted = Cost(*sums[: len(AMOUNTS)]), dict(zip(MEASURES, sums[len(AMOUNTS) :], strict=True))
+        found += [
+            Allowance(budget.name, measure, getattr(used, measure), limit + granted[measure], periods[budget.period][1])
+            for measure, limit in limits_of(budget).items()
+        ]
+    return found
 
 
 def by_purpose(tx: Tx, subject: int) -> dict[str, Spending]:

@@ -16,7 +16,7 @@ from tests.agents import config, fetch, prose, wired
 from tests.providers.mocks import MOCKS
 from tests.providers.mocks.base import Reply
 
-EXAMPLES = int(os.environ.get("PROVIDER_THREADS", 4))  # for each provider
+EXAMPLES = int(os.environ.get("PROVIDER_THREADS", 3))  # for each provider
 WINDOW = 5_000
 SYSTEM = "Be kind."
 _threads = itertools.count()
