@@ -65,12 +65,10 @@ def erase_thread(tx: Tx, user: str, thread: str) -> tuple[Counter[str], int]:
     return +Counter(store_items=gone), len(written) - gone
 
 
-def purge(tx: Tx, before: float | None = None, user: str | None = None) -> Counter[str]:
-    """Delete expired items, and those last written `before` that many seconds since the epoch: a user's, or all."""
-    old = table.c.expires_at <= items.now()
-    if before is not None:
-        old |= table.c.updated_at < round(before * 1_000_000)
-    return +Counter(store_items=items.remove_where(tx, old) if user is None else items.remove(tx, owned(tx, user), old))
+def purge(tx: Tx, user: str | None = None) -> Counter[str]:
+    """Delete a user's expired items, or everyone's."""
+    gone = items.sweep(tx) if user is None else items.remove(tx, owned(tx, user), table.c.expires_at <= items.now())
+    return +Counter(store_items=gone)
 
 
 def _erase(tx: Tx, user: str, ids: set[str]) -> Counter[str]:

@@ -35,7 +35,8 @@ _BEHIND = "Some items are found by keyword alone, until later searches or reinde
 _INDEXED = table.c.stamp.is_not(None)
 _TOTALS = select(func.count(table.c.stamp), func.coalesce(func.sum(table.c.stamp), 0)).where(*items.UNDER)
 _STAMPS = select(table.c.id, table.c.stamp).where(*items.UNDER, _INDEXED)
-_ENTRIES = select(table.c.id, table.c.stamp, table.c.embedder, table.c.terms, table.c.vectors).where(items.AMONG)
+_ENTRIES = select(table.c.id, table.c.stamp, table.c.embedder, table.c.terms, table.c.vectors)
+_ENTRIES = _ENTRIES.where(items.AMONG, _INDEXED)
 _SOURCES = select(table.c.id, table.c.stamp, table.c.value, table.c.fields).where(items.AMONG, _INDEXED)
 _UNCHANGED = update(table).where(table.c.id == bindparam("item"), table.c.stamp == bindparam("was"))
 

@@ -187,6 +187,20 @@ def test_a_later_dump_of_a_thread_keeps_the_ids_of_its_messages(save):
     assert early.messages == late.messages[:2]
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": [text("")], "text": ANSWER},
+        {"content": None, "audio": {"id": "a", "transcript": ANSWER}},
+        {"content": [{"type": "text", "text": {"value": ANSWER, "annotations": []}}]},
+        {"parts": [text(ANSWER)]},
+    ],
+)
+def test_text_in_a_less_usual_place_is_found(save, message):
+    file = {"model": "m", "input": "Not a message", "messages": [{"role": "assistant", **message}]}
+    assert said(read(save(file))[0]) == [("assistant", ANSWER)]
+
+
 def test_a_tag_that_the_user_only_mentions_is_kept(save):
     question = "What does <system-reminder> mean?"
     assert said(read(save([logged("user", question)]))[0]) == [("user", question)]
@@ -199,7 +213,7 @@ def test_a_tag_that_the_user_only_mentions_is_kept(save):
         {"role": "user", "words": FIRST},
         {"role": "assistant", "content": None, "response": ANSWER},
         {"role": "user", "content": [{"type": "paragraph", "words": FIRST}]},
-        {"role": "user", "content": [{"type": "text", "value": FIRST}]},
+        {"role": "user", "content": [{"type": "text", "words": FIRST}]},
         {"role": "user", "parts": [{"words": FIRST}]},
         {"author": {"role": "user"}, "content": {"content_type": "new", "words": FIRST}},
         {"type": "item_reference", "id": "msg_1"},
@@ -232,6 +246,7 @@ def test_a_damaged_file_is_refused_in_the_words_of_its_format(save, file, cause)
         ("facts.csv", f"text\n{FIRST}\n", "CSV"),
         ("facts", '"role";"content"\nuser;Hello\n', "CSV"),
         ("chat.txt", "[10:32] Ana: Hello", "plain text"),
+        ("chat.json", "```json\n[]\n```", "block of code"),
         ("chat.html", "<html></html>", "HTML"),
         ("chat.json", "[{'role': 'user'}]", "Python"),
         ("chat.yaml", "messages:\n  - role: user", "YAML"),

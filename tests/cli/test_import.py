@@ -84,11 +84,11 @@ def test_an_imported_reply_is_withdrawn_for_good(cli, memory, transcript, reques
     assert ("Soalheiro" in "".join(memory.export("ana"))) != ("erased" in request.node.name)
 
 
-def test_a_file_can_be_imported_again_after_its_user_was_erased(cli, memory, transcript):
-    cli("import", transcript(WINE), "-u", "ana")
+def test_after_a_user_is_erased_only_the_new_turns_of_a_file_are_kept(cli, memory, transcript):
+    cli("import", transcript({**MARCH, "id": "wine"}), "-u", "ana")
     memory.erase("ana", everything=True)
-    cli("import", transcript(WINE), "-u", "ana")
-    assert recalled(memory, "new")
+    cli("import", transcript({**WINE, "messages": MARCH["messages"] + WINE["messages"]}), "-u", "ana")
+    assert recalled(memory, "new") and "Lovely" not in "".join(memory.export("ana"))
 
 
 def test_a_side_model_extracts_and_the_later_date_wins(cli, transcript, openai):

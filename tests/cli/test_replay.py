@@ -124,3 +124,10 @@ def test_the_demo_shows_each_step_in_80_columns(cli, tmp_path):
     assert max(map(len, shown.out.splitlines())) <= 80
     assert not shown.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_shrinks_is_not_reported_as_a_negative_size(cli, transcript, monkeypatch):
+    sizes = iter([9_000, 4_000, 4_000])
+    monkeypatch.setattr("langgraph_memory.cli.commands.replay.bytes_on_disk", lambda _: next(sizes))
+    result = cli("replay", transcript([["user", "Hello"], ["assistant", "Hi"]]), "--window", 6000, "--json").json
+    assert (result["conversations"][0]["bytes_on_disk"], result["total"]["bytes_on_disk"]) == (0, 4_000)

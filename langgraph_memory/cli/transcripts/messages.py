@@ -79,7 +79,9 @@ class Reader:
             return [self._reply([], [fields], None)]
         if role == "tool":
             return self._results(fields, name)
-        blocks = _blocks(next((fields[key] for key in _BODIES if fields.get(key) not in (None, "", [])), None), role)
+        audio = fields.get("audio")
+        bodies = [*map(fields.get, _BODIES), audio.get("transcript") if isinstance(audio, dict) else None]
+        blocks = next(filter(None, (_blocks(body, role) for body in bodies)), [])
         if not blocks:
             _check_empty(fields)
         if role == "assistant":
@@ -202,7 +204,7 @@ def _blocks(content: Any, role: str) -> list[dict[str, Any]]:
                     raise ValueError(f'cannot tell what a block of type {kind[:40]!r} says. Make its type "text"')
                 blocks.append({**block, "type": kind})
                 continue
-            if said is None and "text" not in fields and any(fields.get(key) for key in (*_BODIES, *_OTHER_BODIES)):
+            if said is None and "text" not in map(plain, block):
                 raise ValueError('cannot find the text of a text block. Put it under "text"')
             block = said or fields.get("text")
             if isinstance(block, dict):  # the Assistants API's form

@@ -18,6 +18,8 @@ _TEXTS = {
     r"<": "HTML or XML",
     r"[\[(\s]*(\{\s*'|\w+\(\w+=|\(')": "Python's printed form of some data. Write it with json.dump",
     r"---\s*\n|(- )?\w+:\s*\n\s*(- | \w)|- \w+: ": "YAML",
+    r"```": "Markdown with a block of code. Keep only the JSON inside it",
+    r"//|/\*": "JSON with a comment. Remove the comment",
     r"#+ ": "Markdown",
 }
 _KEYS = {

@@ -11,7 +11,7 @@ def recording(node: Node) -> Recording | None:
         return None
     records = node["chatmessages"].each()
     tree = {str(each.get("uuid")): each for each in records}
-    roots = {each.get("parentmessageuuid") for each in records if str(each.get("parentmessageuuid")) not in tree}
+    roots = {str(each.get("parentmessageuuid")) for each in records} - tree.keys()
     if len(tree) == len(records) and len(roots) == 1 and any(each.get("parentmessageuuid") for each in records):
         leaf = str(node.get("currentleafmessageuuid"))
         records = branch(tree, leaf if leaf in tree else list(tree)[-1], "parentmessageuuid")

@@ -27,9 +27,9 @@ def messages(records: list[Node]) -> Iterator[Node]:
         if word(queued.get("type")) == "queued_command":  # typed while the assistant was at work
             marks = {"session_id": node.get("sessionid"), **_marks(node, queued)}
             yield node.as_message("user", queued.get("prompt"), **marks)
-        elif kind in ("user", "assistant"):
+        elif kind in ("user", "assistant") or node.get("role") or node["message"].get("role"):
             yield Node({**node.value, "continues": True, **_marks(node, node)}, node.trail)
-        elif not kind or node.get("role") or node["message"].get("role"):
+        elif not kind:
             yield node
 
 

@@ -6,7 +6,7 @@ _UNSPOKEN = ("reasoning", "compaction", "mcp_list_tools", "mcp_approval_request"
 
 
 def recording(node: Node) -> Recording | None:
-    if "role" in node.fields or "type" in node.fields or "instruction" in node.fields:
+    if node.fields.keys() & {"role", "type", "instruction", "messages", "conversations", "history"}:
         return None
     request = next((node[name] for name in ("body", "request") if "input" in node[name].fields), node)
     replies = (node["response"]["body"], node["response"], node)
