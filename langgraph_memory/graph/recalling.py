@@ -18,6 +18,7 @@ from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
 _MOST_LEFT_OUT = 5
+_TURNS_IN_SHARE, _LEAST_TOKENS = 4, 500
 
 
 def for_request(session: Session, sources: Sources, config: RunnableConfig) -> None:
@@ -50,6 +51,10 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
         return {}
     layout = lay_out(session)
     tokens = whole = min(policy.tokens, limits.recalled)
+    if layout.parts["messages"] > limits.recalled:
+        # Dropping old blocks now costs the cache of a long conversation. In a small window, let the share last a while.
+        first_profile = 0 if layout.parts["profile"] else int(whole * policy.profile)
+        tokens = min(tokens, max(limits.recalled // _TURNS_IN_SHARE, _LEAST_TOKENS) + first_profile)
     if view.rounds:  # do not undo the compaction that has just run
         tokens = min(tokens, limits.trigger - layout.tokens)
     visible, start = visible_in(layout.live), session.branch.turn_start
