@@ -1,8 +1,10 @@
 """Purging idle threads and what has expired."""
 
 import asyncio
+import tarfile
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TypedDict
 
 import pytest
@@ -18,6 +20,7 @@ from langgraph_memory.db import Tx
 from langgraph_memory.erasure import retention
 from tests.agents import Agent, call, calls, config, flat, side_model
 from tests.erasure.test_erase import OTHERS, SECRET, places
+from tests.formats.make import open_memory as open_stored
 
 YEAR = timedelta(days=365)
 
@@ -122,6 +125,18 @@ def test_a_thread_on_another_checkpointer_is_dated_by_its_history_and_stays_eras
     assert "another checkpointer" in purge_to(memory, time.time()).out_of_reach[0]
     agent.say("Back again")
     assert SECRET not in agent.seen and places(folder) == set()
+
+
+def test_threads_of_the_first_format_are_dated_by_what_they_hold(tmp_path, purge_to):
+    with tarfile.open(Path(__file__).parents[1] / "formats/1/memory.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    with open_stored(tmp_path / "memory") as memory:
+        times = [datetime.fromisoformat(each.checkpoint["ts"]).timestamp() for each in memory.checkpointer.list(None)]
+        assert "threads" not in purge_to(memory, min(times) - 1).counts
+        report = purge_to(memory, max(times) + 60)
+        assert report.complete and report.counts["threads"] == 4 and not kept(memory)
+        assert memory.reconcile(repair=False).ok
 
 
 def test_a_thread_that_gets_a_turn_during_the_purge_stays_whole(location, memory, purge_to, monkeypatch):
