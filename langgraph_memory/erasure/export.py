@@ -20,7 +20,7 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import erase, positions, summaries
 from langgraph_memory.context.messages import digest_of, dumps, encode, from_fields
 from langgraph_memory.db import Database, Tx, threads
-from langgraph_memory.db.schema.history import entries, messages
+from langgraph_memory.db.schema.history import entries, messages, supplied
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import export
 from langgraph_memory.ids import check_id
@@ -88,9 +88,12 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
             "places": places[row.seq],
             "message": row.message,
             **({"shown": row.shown} if row.shown_body else {}),
+            **({} if row.prefix is None else {"prompt": row.prefix}),
         }
         records.append({"type": "note" if row.role == "note" else "message", **fields, **said})
     records += [{"type": "summary", **asdict(summary)} for summary in summaries.every(tx, thread.id)]
+    explained = tx.execute(select(supplied).where(supplied.c.thread == thread.id).order_by(supplied.c.id))
+    records += [{"type": "supplied", "id": row.id, "data": row.data} for row in explained]
     try:
         records += [{"type": record.pop("kind"), **record} for record in rewrite.contents(tx, thread, serde)]
     except StorageError as error:
@@ -103,7 +106,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
 def restore_user(db: Database, records: Sequence[FactRow], user: str | None = None) -> dict[str, int]:
     """Import an export's facts, history and store items in one transaction.
 
-    Existing data is kept. The export's checkpoints and usage are there for people to read, and are not imported.
+    Existing data is kept. The export's checkpoints, records of prompts and usage are only there to be read.
     """
 
     def work(tx: Tx) -> Counter[str]:

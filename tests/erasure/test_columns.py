@@ -117,6 +117,17 @@ def test_the_form_in_which_middleware_sent_a_message_is_exported_and_erased(fold
     assert places(folder) == set()
 
 
+def test_an_export_says_what_each_reply_was_supplied_with_until_its_thread_is_erased(folder, memory):
+    fact = memory.facts("u").add("Lives in Lisbon")
+    Agent(memory).say("Any tips for Lisbon?")
+    records = [*map(json.loads, memory.export("u"))]
+    supplied = {record["id"]: record["data"] for record in records if record["type"] == "supplied"}
+    (prompt,) = (supplied[record["prompt"]] for record in records if "prompt" in record)
+    assert fact.id in str([supplied[id_] for id_ in prompt["supplies"]])
+    memory.erase("u", thread="t")
+    assert "lgm_supplied" not in places(folder, fact.id)
+
+
 @pytest.mark.parametrize("selector", [{"thread": "t"}, {"everything": True}])
 @pytest.mark.parametrize("ours", [True, False])
 def test_store_items_go_from_our_store_and_another_store_is_reported(folder, memory, tmp_path, selector, ours):

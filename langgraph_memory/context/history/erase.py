@@ -41,6 +41,7 @@ class Held:
     at: float
     body: bytes
     shown_body: bytes | None
+    prefix: int | None
 
     @property
     def message(self) -> BaseMessage:
@@ -69,6 +70,7 @@ def held(tx: Tx, thread: int) -> list[Held]:
             row.at,
             row.body,
             row.shown,
+            row.prefix,
         )
         for row in rows.all()
     ]
