@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from langgraph.store.base import BaseStore, PutOp
+from langgraph.store.memory import InMemoryStore
 
 from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.index.mem0.loading import load_mem0
@@ -78,14 +79,17 @@ def scratch(postgres: str | None = None) -> Iterator[str]:
 
 @contextmanager
 def open_store(location: str, embeddings) -> Iterator[BaseStore]:
-    """LangGraph's own store with vector search: `PostgresStore` on a URL, or `SqliteStore` in a folder."""
-    if "://" in location:
-        from langgraph.store.postgres import PostgresStore as Store
-    else:
-        from langgraph.store.sqlite import SqliteStore as Store
+    """LangGraph's own store with vector search: `PostgresStore` on a URL, and otherwise `InMemoryStore`.
 
-        location = f"{location}/store.db"
-    with Store.from_conn_string(location, index={"dims": SIZE, "embed": embeddings, "fields": ["text"]}) as store:
+    Its `SqliteStore` needs a Python that can load SQLite extensions, which many builds cannot.
+    """
+    index = {"dims": SIZE, "embed": embeddings, "fields": ["text"]}
+    if "://" not in location:
+        yield InMemoryStore(index=index)
+        return
+    from langgraph.store.postgres import PostgresStore
+
+    with PostgresStore.from_conn_string(location, index=index) as store:
         store.setup()
         yield store
 

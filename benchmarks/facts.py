@@ -1,6 +1,7 @@
 """The speed of `search` and `add_many` on real prose, beside LangGraph's store and Mem0, with one cheap embedder.
 
-LangGraph's store is the fast peer: it searches by vector alone. Mem0 is the slow one, on its default local Qdrant, which
+LangGraph's store is the fast peer: it searches by vector alone. It is `PostgresStore`, or beside a folder `InMemoryStore`,
+which stores nothing on disk. Mem0 is the slow one, on its default local Qdrant, which
 searches in Python. Facts are sentences of the LoCoMo dialogues under BENCH_DATA, and queries are their questions.
 """
 
