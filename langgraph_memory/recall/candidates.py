@@ -21,6 +21,8 @@ from langgraph_memory.facts.storage.spans import marked, spans_of
 from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
 from langgraph_memory.index import Vector
 
+Order = tuple[int, int]  # when a wording was said, and its number
+
 MATCHES = 32  # the best by meaning, and as many by keyword
 _LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
 _POSTINGS = 250  # for each of the request's terms
@@ -91,7 +93,7 @@ class Candidate:
     parts: list[Part] = field(default_factory=list)
 
     @property
-    def order(self) -> tuple[int, int]:
+    def order(self) -> Order:
         return self.record.wording.at, self.record.wording.doc
 
     @cached_property

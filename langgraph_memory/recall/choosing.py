@@ -47,15 +47,16 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     def left() -> int:
         return budget - selection.tokens()
 
-    held = [ref for supply in need.shown for ref in supply.get("profile", ())]
-    share = need.profile_tokens - sum(count(line) + 1 for line in lines.fact_lines(session, held) if line)
+    earlier = [ref for supply in need.shown for ref in supply.get("profile", ())]
+    held = {ref["id"] for ref in earlier}
+    share = need.profile_tokens - sum(count(line) + 1 for line in lines.fact_lines(session, earlier) if line)
     profile.add_pinned(selection)
     selection.correct_earlier_lines(budget)
     is_whole = profile.add_all(selection, min(share - selection.tokens(profile=True), left()))
     if not is_whole and policy.profile:
         profile.add_vital(selection, min(share * 2 // 3 - selection.tokens(profile=True), left()))
         if held:  # a full profile must not keep out an allergy that was mentioned since, in another thread
-            since = max(ref.get("at", 0) for ref in held) * 1_000_000
+            since = max((each.order for each in gathered.pool.candidates if each.record.id in held), default=(0, 0))
             profile.add_vital(selection, min(need.profile_tokens // 4, left()), since=since)
 
     scores = matches.ranked(gathered.pool, request) if policy.k != 0 else {}
@@ -104,7 +105,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
             if scope.docs:
                 gathered.pool.read(scope, dense.get(each.address, {}), in_view, shared=not is_own)
             if is_own and request.text and policy.threads and policy.passages:
-                gathered.messages += excerpts.of_other_threads(scope, session, need, request)
+                gathered.messages += excerpts.of_other_threads(scope, session, need, request, gathered.pool)
         return gathered
 
     gathered = db.read(read)

@@ -1,11 +1,11 @@
 """Choosing excerpts of messages: this thread's that have left the prompt, and the assistant's from other threads."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import and_, bindparam, select
+from sqlalchemy import Row, and_, bindparam, select
 
 from langgraph_memory.context.history import positions, search, store
 from langgraph_memory.context.messages import Item
@@ -15,11 +15,13 @@ from langgraph_memory.context.supply import ExcerptRef
 from langgraph_memory.db import Tx, keywords
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import replies
 from langgraph_memory.facts.search.query import NOT_EXPIRED
-from langgraph_memory.facts.search.ranking import telling_terms
+from langgraph_memory.facts.search.ranking import strength, telling_terms
 from langgraph_memory.facts.sentences import Kind, divide, is_small_talk, sentences
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
+from langgraph_memory.recall.candidates import Pool
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.values import Need
 
@@ -29,15 +31,24 @@ _REPLY_POSTINGS = 200
 _LEAST_SCORE = 0.8  # a word that under half of the thread's messages hold
 _COVERS = 0.6  # the share of the request's keywords that a reply must have
 _COVERS_IF_ASKED = 0.3  # the same, if the request is about what the assistant said
+_ANSWERED = 0.4  # how strongly a turn must match for its reply to be shown
 _OF_BEST = 0.75
 _CHARS, _ASKED_CHARS = 400, 1_000
 _SHORT = 300  # characters; a longer message says something, whatever its form
 
-_R, _W = replies.c, wordings.c
+_R, _W, _M = replies.c, wordings.c, messages.c
 _PLACES = (
     select(_R.doc, _R.thread, threads.c.name, _R.seq)
     .join(threads, threads.c.id == _R.thread)
     .where(_R.scope == HERE, _R.doc.in_(bindparam("docs", expanding=True)), _R.thread != bindparam("own"))
+)
+_ANSWER = (
+    select(_R.doc, _R.thread, threads.c.name, _R.seq)
+    .where(threads.c.name == bindparam("name"), threads.c.id != bindparam("own"), _M.thread == threads.c.id)
+    .where(_M.origin.is_(None), _M.turn == bindparam("turn"))
+    .where(_R.thread == _M.thread, _R.seq == _M.seq, _R.scope + 0 == HERE)  # `+ 0` keeps SQLite off the scope's index
+    .order_by(_M.seq.desc())
+    .limit(1)
 )
 _HOLDS = and_(facts.c.state.in_(["active", "pending"]), facts.c.doc == _W.doc, NOT_EXPIRED)
 _TURNS = (
@@ -76,7 +87,8 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> li
     return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
 
 
-def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Request) -> list[Found]:
+def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool) -> list[Found]:
+    """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
     scores = keywords.REPLIES.scores(scope.tx, scope.id, request.terms[:_MOST_TERMS], newest=_REPLY_POSTINGS)
     least = _COVERS_IF_ASKED if request.asks_assistant else _COVERS
     best = [doc for doc in heapq.nlargest(40, scores, key=lambda doc: (scores[doc], doc)) if scores.share(doc) >= least]
@@ -85,12 +97,14 @@ def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Requ
     best = [doc for doc in best if scores[doc] >= _OF_BEST * scores[best[0]]]
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
     asked = telling_terms(request.text)
+    matching = [places[doc] for doc in best[: 3 if request.asks_assistant else 1]]
+    answers = _answers(scope, session, pool) if request.asks_assistant else []
     found = [
         Found(item, (place.name, place.seq))
-        for place in (places[doc] for doc in best[: 3 if request.asks_assistant else 1])
+        for place in dict.fromkeys([*matching[:1], *answers, *matching[1:]])
         for item in _on_branch(scope.tx, place.thread, place.seq)
         if item.id not in seen
-        and len(asked & telling_terms(lines.text_of_reply(item))) >= (1 if request.asks_assistant else 2)
+        and (place in answers or len(asked & telling_terms(lines.text_of_reply(item))) > (not request.asks_assistant))
     ]
     if not found:
         return []
@@ -108,6 +122,16 @@ def reference(found: Found, request: Request, redact: Callable[[str], str]) -> E
     text, chars = redact(lines.text_of_reply(found.item)), _ASKED_CHARS if request.asks_assistant else _CHARS
     name, seq = found.elsewhere
     return ExcerptRef(id=found.item.id, thread=name, seq=seq, span=_window(text, request, chars), why="matched")
+
+
+def _answers(scope: ScopeTx, session: Session, pool: Pool) -> Sequence[Row[Any]]:
+    """Give the last reply to the user's turn that best matches the request. An answer seldom repeats its question."""
+    turns = {each: strength(each.near, each.covers) for each in pool.candidates if not each.shared}
+    best = max(turns, key=turns.__getitem__, default=None)
+    if best is None or turns[best] < _ANSWERED:
+        return []
+    wording = best.record.wording
+    return scope.run(_ANSWER, name=wording.source, turn=wording.revision, own=session.branch.thread.id)
 
 
 def _on_branch(tx: Tx, thread: int, seq: int) -> Iterator[Item]:

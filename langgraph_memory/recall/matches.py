@@ -1,30 +1,37 @@
 """Choosing the facts that bear on the request, and the excerpt of each."""
 
+import heapq
 from collections.abc import Sequence
 
+from langgraph_memory.facts.indexing.packing import cosines
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.sentences import Kind
 from langgraph_memory.recall.candidates import Candidate, Part, Pool
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.selection import Selection, worth_showing
 
-_FOR_WEIGHT = 0.002  # a lasting statement bears on requests that share few of its words
-_OF_BEST = 0.55  # a match is shown if it scores this share of the best
-_SURE = 0.55  # or this much, whatever the best
-_LEAST = 0.24  # but none under this, except for the best
-_FAINT = 0.12  # the closeness under which a fact that shares no word has nothing to do with the request
-_WHOLE = 560  # characters; a fact that is no longer is shown whole
-_EXCERPT = 280
+_FOR_WEIGHT = 0.002  # a preference bears on requests for advice that share few of its words
+# A match is shown if it scores a share of the best, and no less than a minimum. Both depend on the request.
+_USUAL, _IF_PERSONAL, _IF_GENERAL = (0.5, 0.22), (0.32, 0.18), (0.6, 0.4)
+_SURE = 0.55  # a score that is enough, whatever the best
+_FAINT = 0.1  # the closeness under which a fact that shares no word has nothing to do with the request
+_SEEDS, _FOR_LIKENESS = 3, 0.5
+_WHOLE = 420  # characters; a fact that is no longer is shown whole
+_EXCERPT = 240
+_ENOUGH = 190  # characters that can be understood without the question that came with them
 
 
 def ranked(pool: Pool, request: Request) -> dict[Candidate, float]:
     """Score the candidates that might serve the request, best first."""
     least = Kind.ASKS if request.looks_back else Kind.TELLS
+    for_weight = 0 if request.is_personal else _FOR_WEIGHT
     scores = {
-        each: ranking.strength(each.near, each.covers) + _FOR_WEIGHT * max(part.span.weight for part in each.parts)
+        each: ranking.strength(each.near, each.covers) + for_weight * max(part.span.weight for part in each.parts)
         for each in pool.candidates
         if request.text and (each.covers or each.near > _FAINT) and any(part.span.kind >= least for part in each.parts)
     }
+    if request.is_personal and scores:
+        _spread(pool, scores)
     turns = {each.record.wording.doc: each for each in scores if not each.shared}
     known = {doc: ranking.Candidate.of(each.record.wording) for doc, each in turns.items()}
     if ranking.is_dialogue(known):
@@ -34,15 +41,29 @@ def ranked(pool: Pool, request: Request) -> dict[Candidate, float]:
     return dict(sorted(scores.items(), key=lambda pair: (pair[1], pair[0].order), reverse=True))
 
 
+def _spread(pool: Pool, scores: dict[Candidate, float]) -> None:
+    """Raise the matches that resemble the best few, since what answers a question is often spread over many turns."""
+    best = heapq.nlargest(_SEEDS, scores, key=scores.__getitem__)
+    seeds = pool.vectors[[max(each.parts, key=lambda part: part.near).row for each in best]]
+    if spec := pool.probe.spec:
+        found = cosines(pool.vectors, seeds.mean(0))
+        for each in scores:
+            likeness = spec.closeness(max(found[part.row] for part in each.parts))
+            scores[each] += _FOR_LIKENESS * max(min(likeness, 0.6), 0)
+
+
 def good_enough(scores: dict[Candidate, float], request: Request) -> list[Candidate]:
     """Give the matches that are worth their tokens. The best needs only some sign of bearing on the request."""
     if not scores:
         return []
     best, asked = next(iter(scores)), ranking.telling_terms(request.text)
-    floor = max(min(_OF_BEST * scores[best], _SURE), _LEAST)
+    of_best, least = _IF_PERSONAL if request.is_personal else _IF_GENERAL if request.is_general else _USUAL
+    floor = max(min(of_best * scores[best], _SURE), least)
 
     def has_sign(each: Candidate) -> bool:
-        return each.near > _FAINT or any(asked & part.terms for part in each.parts)
+        return each.near > (least / 2 + _FAINT if request.is_general else _FAINT) or any(
+            asked & part.terms for part in each.parts
+        )
 
     return [each for each, score in scores.items() if (score >= floor or each is best) and has_sign(each)]
 
@@ -64,9 +85,11 @@ def add(selection: Selection, matches: Sequence[Candidate], request: Request, ro
 def excerpt(candidate: Candidate, request: Request) -> list[Part]:
     """Give a short fact whole, but for its small talk. Of a long one, give the best part and what stands around it."""
     parts = worth_showing(candidate)
+    asked = ranking.telling_terms(request.text)
+    told = [part for part in parts if part.span.kind != Kind.ASKS or (request.looks_back and asked & part.terms)]
+    parts = told if _length(told) >= _ENOUGH else parts
     if _length(parts) <= _WHOLE:
         return parts
-    asked = ranking.telling_terms(request.text)
     # A word counts for less the more of the fact's parts have it.
     rarity = {term: 1 / having for term in asked if (having := sum(term in part.terms for part in parts))}
     total = sum(rarity.values()) or 1

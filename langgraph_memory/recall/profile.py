@@ -4,9 +4,10 @@ import math
 
 from langgraph_memory.context.prompt.lines import PROFILE_WRAPPING
 from langgraph_memory.facts.sentences import LASTING, VITAL
-from langgraph_memory.recall.candidates import Part
+from langgraph_memory.recall.candidates import Order, Part
 from langgraph_memory.recall.selection import Selection
 
+_EVER = (-(2**63), 0)
 _FOR_NEARNESS = 60  # the points of weight that a statement gains by meaning the same as the request
 _FOR_RECENCY = 12  # and by being the newest
 _MISSES = 6  # lines that do not fit, after which the profile counts as full
@@ -34,9 +35,9 @@ def add_all(selection: Selection, room: int) -> bool:
     return True
 
 
-def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since: int = 0) -> None:
+def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since: Order = _EVER) -> None:
     """Fill `room` with statements of at least that weight, preferring the weighty, the near and the recent."""
-    own = (each for each in selection.pool.candidates if not each.shared and each.order[0] >= since)
+    own = (each for each in selection.pool.candidates if not each.shared and each.order > since)
     parts = [part for each in sorted(own, key=lambda each: each.order) for part in each.statements]
     parts = [part for part in parts if part.span.weight >= least and selection.is_new(part)]
     points: dict[Part, float] = {
@@ -51,6 +52,6 @@ def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since:
             return
 
 
-def add_vital(selection: Selection, room: int, *, since: int = 0) -> None:
+def add_vital(selection: Selection, room: int, *, since: Order = _EVER) -> None:
     """Fill `room` with standing instructions, and with statements on health and safety."""
     add_lasting(selection, room, least=VITAL - 10, since=since)

@@ -23,11 +23,15 @@ class Request:
         text: What to search for. It is empty for small talk, which needs no memory.
         looks_back: It asks about the past, so an old question or command may be its answer.
         asks_assistant: It asks about something that the assistant said.
+        is_personal: It asks about the user's own life or past.
+        is_general: It asks for general knowledge, which memory seldom helps with.
     """
 
     text: str
     looks_back: bool = False
     asks_assistant: bool = False
+    is_personal: bool = False
+    is_general: bool = False
 
     @classmethod
     def of(cls, need: Need) -> "Request":
@@ -39,7 +43,11 @@ class Request:
         leans = cues.CONTINUES.match(said) or cues.LEANS_BACK.search(said)
         if not telling or (leans and telling <= _SHORT):
             text = "\n".join([*_context(need), text])
-        return cls(text, bool(cues.LOOKS_BACK.search(said)), bool(cues.ASKS_ASSISTANT.search(said)))
+        looks_back = bool(cues.LOOKS_BACK.search(said))
+        asks_assistant = bool(cues.ASKS_ASSISTANT.search(said))
+        is_personal = not asks_assistant and (looks_back or bool(cues.ASKS_OF_SELF.search(said)))
+        is_general = bool(cues.ASKS_OF_THE_WORLD.match(said)) and not (looks_back or cues.SELF.search(said))
+        return cls(text, looks_back, asks_assistant, is_personal, is_general)
 
     @cached_property
     def terms(self) -> list[int]:

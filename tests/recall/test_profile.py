@@ -121,3 +121,10 @@ def test_data_of_the_first_format_reaches_the_profile(tmp_path):
         lasting = [fact.text for fact in memory.facts("u").profile() if not fact.message_ids]
         assert lasting and all(text in agent.seen for text in lasting)
         assert memory.drain() and memory.reconcile(repair=False).ok
+
+
+def test_rules_decisions_and_reasons_are_kept_but_not_the_commands_beside_them(tell, ask):
+    kept = ["Use tabs in Makefiles.", "Let's go with Redis.", "im not able to climb stairs"]
+    tell(*kept[:2], f"book a room for Friday, {kept[2]}", "Escribe un poema")
+    shown = ask("Hello")
+    assert all(text in shown for text in kept) and "Friday" not in shown and "poema" not in shown

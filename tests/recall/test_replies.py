@@ -75,3 +75,8 @@ def test_imported_replies_and_statements_are_recalled(memory, tell, tmp_path):
         agent = Agent(other)
         agent.say(QUESTION)
         assert "Fabrika" in agent.seen and "I never fly." in agent.seen
+
+
+def test_a_reply_is_found_by_the_question_that_it_answered(location, tell, ask):
+    tell(("Why does my parser raise UnicodeDecodeError?", "The file starts with a byte order mark."))
+    assert "byte order mark" in ask("What did you say about my parser and UnicodeDecodeError?")

@@ -6,6 +6,8 @@ The examples go through the user's own embedder, so this works in whichever lang
 from collections.abc import Sequence
 from typing import Any
 
+from langgraph_memory.background import report
+from langgraph_memory.errors import BudgetExceededError, ProviderError
 from langgraph_memory.facts.indexing.packing import Array, unit
 from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors, set_setting, setting, upkeep
 from langgraph_memory.index import Vector
@@ -68,9 +70,13 @@ class Traits:
         """Give what the meaning of each statement adds to its weight, or takes from it."""
         if not statements:
             return []
-        found = unit(statements)
+        try:
+            found, directions = unit(statements), self._directions(spec)
+        except (BudgetExceededError, ProviderError) as error:
+            report("index", error, "These statements are weighed by their form alone.")
+            return [0] * len(statements)
         (lasting, trust), (vital, vital_trust) = (
-            ((found * gap).sum(1) - origin, trust) for gap, origin, trust in self._directions(spec)
+            ((found * gap).sum(1) - origin, trust) for gap, origin, trust in directions
         )
         points = trust * (50 * lasting - 12).clip(-12, 20) + vital_trust * (70 * vital - 22).clip(0, 25)
         return [round(each) for each in points.tolist()]

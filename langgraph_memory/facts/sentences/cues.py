@@ -8,10 +8,15 @@ import re
 
 from langgraph_memory.db.keywords import words
 
+# Contractions typed without their apostrophe. "im" is also German, so it counts only before a likely English word.
+_RUN_TOGETHER = re.compile(
+    r"\b(?:(i)(?=ve\b|m (?:an?|not|so|very|from|on|in|hard|veg\w+|\w+(?:ic|ing|ed|ant))\b)|(don|can|won)(?=t\b))", re.I
+)
+
 
 def plain(text: str) -> str:
     """Give the form that cues are matched against. "I'm Zoë" becomes "i m zoe"."""
-    return " ".join(words(text))
+    return " ".join(words(_RUN_TOGETHER.sub(lambda match: f"{match[1] or match[2]}'", text)))
 
 
 def _any(phrases: str, before: str = r"\b", after: str = r"\b") -> re.Pattern[str]:
@@ -41,6 +46,7 @@ PLEASANTRIES = frozenset(
 THANKS = _any("thanks thank_you i_(really_)?appreciate i_hope good_(point|idea) great_(point|idea)", "^")
 OPENER = re.compile(
     r"^(?:(?:hi|hello|hey|ok|okay|yes|yeah|no(?= i\b)|oh|well|so|and|but|also|then|now|just|please|pls|kindly|great|"
+    r"bitte|por favor|bonjour|hola|hallo|"
     r"thanks|actually|anyway|btw|by the way|fyi|(?:remember|note|keep in mind|bear in mind|don t forget)(?: that)?) )+"
 )
 ENGLISH = _any("the i my you is are to of and for this that it with what please on in your about")
@@ -61,17 +67,27 @@ COMMAND = _any(
     format generate give go help ignore implement improve include keep let list look make open plan prepare pretend
     provide put read recommend refactor remind remove rename rephrase reply respond review rewrite run search send set
     shorten show skip solve speak start stick stop suggest summari[sz]e take talk teach tell translate treat try update
-    use write always never""",
+    use write always never prefer follow cite dime dame reserva cancela escribe envia busca explica traduce ayudame
+    muestra(me)? recomienda(me)? haz(me)? donne dis_moi ecris envoie annule explique traduis schicke? schreibe? sag_mir
+    gib_mir zeige? erklare? storniere ubersetze scrivi dimmi escreva напиши расскажи покажи 帮 请""",
     "^",
 )
+SETS_A_RULE = re.compile(
+    r"^(?:(?:use|prefer|format|avoid|include|assume|follow|cite|stick to|keep) (?!the |an? |my |going)"
+    r"|\w+ me (?:rather than|instead of))"
+)
+DECIDES = _any("let_s_(use|go_with|stick_(to|with)|switch_to|keep|call_it)", "^")
+TRAILING_REASON = re.compile(r"(?:,|\s(?:because|since|as))\s+(?=(?:I['’]?m|I am|I have|I (?:can|don)['’]?t)\b)", re.I)
 VERB_AND_OBJECT = re.compile(r"^(?!\w+(?:ing|ed|s|ly|day)\b)\w{3,} (?:me|us|the|this|these|it|an?) ")
 WISH = _any(
     r"""looking_(for|to) wondering curious (need|want|like|love)_(some_|a_little_|your_)?(help|advice|ideas|tips)
-    (d|would)_(like|love) i_(want|need)_(to|you|a|an|some) (can|could)_you""",
+    (d|would)_(like|love) i_(want|need)_(to|you|a|an|some) (can|could)_you
+    je_voudrais quisiera me_gustaria ich_(mochte|hatte_gern) vorrei gostaria""",
 )
 POINTS_BACK = _any("that this these those it they here both", "^")
 POINTS = _any("this these those following above below it that_one")
 ONE_OFF = _any("an? (reply|respond)_to soon")
+YOU = _any("you your")
 ADDRESSES = _any(r"ask\w* you please")
 
 SELF = _any(
@@ -85,6 +101,7 @@ DISCLOSES = re.compile(
 STANDING = _any(
     """always never whenever from_now_on from_here_on going_forward in_(the_)?future every_time each_time by_default
     any_time at_all_times when_(i|you|we) if_i_ask (all|every|any)_(of_)?(your_|my_)?(answer|repl|respons|code)\\w*
+    (every|any)thing_you
     siempre nunca a_partir_de toujours jamais desormais dorenavant immer nie niemals ab_jetzt ab_sofort sempre altijd
     nooit alltid zawsze nigdy всегда никогда 总是 以后 永远 始终 一直 常に 今後 いつ 항상 앞으"""
 )
@@ -96,6 +113,7 @@ FORBIDS = _any("don_t do_not stop avoid no", "^")
 SAFETY = _any(
     r"""\w*allerg\w* \w*alerg\w* \w*intoleran\w* anaphyla\w* epipen co?eliac \w*diabet\w* asthma\w* epilep\w* pregnan\w*
     medications? diagnos(ed|is)_with disorder disability disabled wheelchair chronic surgery injur\w+ blood_pressure
+    hard_of_hearing
     arthritis migraines? deaf blind dyslexi\w+ adhd autis\w+ sober \w*phobi\w+ vegan\w* veg[ae]tari\w+ halal kosher
     gluten\w* la[ck]tos\w* schwanger enceinte embarazada gravida аллерг\w* диабет\w*
     过敏 過敏 糖尿 素食 アレ 알레 حساسية"""
@@ -114,7 +132,7 @@ ATTITUDE = _any(
 )
 HABIT = _any(
     r"""always never usually normally typically generally often rarely seldom tend_to daily weekly strict\w*
-    every_\w+ (mon|tues|wednes|thurs|fri|satur|sun|week)days weekends for_\w+_years since"""
+    every_\w+ (mon|tues|wednes|thurs|fri|satur|sun|week)days weekends for_\w+_years since_(\d{4}|birth|childhood)"""
 )
 STATE = re.compile(
     r"\b(?:i|we) (?:(?:\w+ly|also|still) )?(?!ll\b|d\b|will|would|was|were|had|just|think|guess|hope|ve been|\w+ed\b)"
@@ -124,7 +142,8 @@ STATE = re.compile(
 PASSING = _any(
     r"""today tonight yesterday tomorrow right_now at_the_moment this_(morning|afternoon|evening|week|weekend|time)
     (last|next)_\w+ ago recently just i_ll going_to (thinking|planning|considering|trying|hoping|getting|wondering)
-    maybe not_sure excited error hoy ayer manana heute gestern aujourd hier demain oggi hoje сегодня 今天 昨天 今日"""
+    lately ve_been_\w+ing maybe not_sure excited error
+    hoy ayer manana heute gestern aujourd hier demain oggi hoje сегодня 今天 昨天 今日"""
 )
 CHANGE = _any(
     r"""actually make_that my_mistake now no_longer any_?more instead moved relocated switch(ed|ing)
@@ -161,6 +180,12 @@ ASKS_ASSISTANT = _any(
     your_(\w+_)?(advice|suggestion|recommendation|answer|list|plan|solution)s?
     our_(\w+_)?(chat|conversation|discussion)s?
     last_time dijiste recomendaste hast_du tu_m_as vous_m_avez 你说 上次 前回"""
+)
+ASKS_OF_SELF = re.compile(r"\b(?:what|which|when|where|who|how (?:many|much|long|often|old))\b.{0,80}?\b(?:i|my)\b")
+ASKS_OF_THE_WORLD = _any(
+    """explain define how_do(es)? calculate solve convert translate
+    (what|who|why|when|where)_(s|is|are|was|were|does|do|did)""",
+    "^",
 )
 LEANS_BACK = _any("he she him her his they them their it that those this these one ones there same else too instead")
 CONTINUES = _any("and but or also why what_about how_about y et und e а", "^")

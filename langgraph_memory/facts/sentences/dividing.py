@@ -119,14 +119,20 @@ def _weigh(said: str) -> int:
 
 
 def _clauses(text: str) -> Iterator[tuple[int, int]]:
-    """Give the sentences, but part a statement from a question that follows it: "I'm vegan, is that a problem?"."""
+    """Give the sentences, but part a statement from a request beside it: "I'm vegan, is that a problem?"."""
     for start, stop in sentences(text):
-        joint = cues.TRAILING_QUESTION.search(text, start, stop) if text[stop - 1] == "?" else None
+        asks = text[stop - 1] == "?"
+        joint = (cues.TRAILING_QUESTION if asks else cues.TRAILING_REASON).search(text, start, stop)
+        joint = None if joint and ":" in text[start : joint.start()] else joint
         head = cues.OPENER.sub("", cues.plain(text[start : joint.start()])) if joint else ""
-        if joint and head.count(" ") and cues.SELF.match(head):
+        if joint and head.count(" ") and (cues.SELF.match(head) if asks else _is_one_off(head)):
             yield start, joint.start()
             start = joint.end()
         yield start, stop
+
+
+def _is_one_off(said: str) -> bool:
+    return bool(cues.COMMAND.match(said) or _is_imperative(said)) and not _instructs(said, False, True)
 
 
 def _hands_over(sentence: str) -> int:
@@ -147,6 +153,8 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said)))
     if _instructs(said, asks, orders) and not _hands_over(sentence):
         return Kind.STATES, VITAL + 5, changes
+    if cues.DECIDES.match(said) and not asks:
+        return Kind.STATES, LASTING + 10, changes
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
     if asks or orders or cues.WISH.search(said):
         if (
@@ -157,7 +165,8 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
             return Kind.STATES, weight, changes
         is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
         return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes
-    if not cues.SELF.search(said) and (in_long_turn or cues.POINTS_BACK.match(said)) and not changes:
+    is_aside = in_long_turn or cues.POINTS_BACK.match(said) or cues.YOU.search(said)
+    if is_aside and not (cues.SELF.search(said) or changes or cues.STANDING.search(said) or "remember" in whole):
         return Kind.TELLS, 0, changes
     return Kind.STATES, max(weight, 70 if "remember" in whole.removesuffix(said) else 0), changes
 
@@ -178,4 +187,6 @@ def _instructs(said: str, asks: bool, orders: bool) -> bool:
         return not is_story and (standing[0] not in ("when i", "when we") or bool(cues.ADDRESSES.search(said)))
     forbids = bool(cues.FORBIDS.match(said)) and said.count(" ") > 1
     is_general = not cues.POINTS.search(said) and not cues.ONE_OFF.search(said) and said.count(" ") < 16
-    return is_general and bool(((orders or to_you or forbids) and manner) or (forbids and orders))
+    return is_general and bool(
+        ((orders or to_you or forbids) and manner) or (forbids and orders) or cues.SETS_A_RULE.match(said)
+    )
