@@ -126,3 +126,9 @@ def test_an_export_is_restored_elsewhere_once(cli, location, memory, tmp_path):
 def test_an_export_that_cannot_be_written_is_explained(cli, memory):
     memory.facts("ana").add("Keeps bees")
     assert "Cannot write" in cli("export", "-u", "ana", "-o", "no/such/file", status=1).err
+
+
+def test_a_user_who_has_only_store_items_can_be_exported_and_erased(cli, memory):
+    memory.store.put(("notes", "ana"), "k", {"text": "Keeps bees"})
+    assert "Keeps bees" in cli("export", "-u", "ana").out
+    assert cli("erase", "-u", "ana", "--everything", "--yes", "--json").json["counts"] == {"store_items": 1}
