@@ -1,4 +1,5 @@
 import pytest
+from langgraph.store.postgres import PostgresStore
 
 from langgraph_memory import events
 from langgraph_memory.store import JournalStore, items
@@ -28,3 +29,12 @@ def wait(monkeypatch):
         monkeypatch.setattr(items, "now", lambda: before() + round(minutes * items.MINUTE))
 
     return move
+
+
+@pytest.fixture
+def postgres_store(postgres_url):
+    """LangGraph's own. Its index is built plainly, since CONCURRENTLY waits for every other test's transactions."""
+    with PostgresStore.from_conn_string(postgres_url) as opened:
+        opened.MIGRATIONS = [each.replace("CONCURRENTLY", "") for each in opened.MIGRATIONS]
+        opened.setup()
+        yield opened

@@ -9,7 +9,6 @@ from datetime import datetime
 import pytest
 from langgraph.store.base import InvalidNamespaceError, PutOp
 from langgraph.store.memory import InMemoryStore
-from langgraph.store.postgres import PostgresStore
 
 from langgraph_memory import InvalidInputError
 from langgraph_memory.store import checks
@@ -140,8 +139,6 @@ def test_import_from_copies_items_with_their_dates_once(store):
 
 
 @pytest.mark.postgres
-def test_import_from_reads_all_of_a_postgres_store(store, postgres_url):
-    with PostgresStore.from_conn_string(postgres_url) as other:
-        other.setup()
-        other.batch([PutOp(NS, str(number), {"n": number}) for number in range(250)])
-        assert store.import_from(other, index=False) == 250 and store.get(NS, "9") == other.get(NS, "9")
+def test_import_from_reads_all_of_a_postgres_store(store, postgres_store):
+    postgres_store.batch([PutOp(NS, str(number), {"n": number}) for number in range(250)])
+    assert store.import_from(postgres_store, index=False) == 250 and store.get(NS, "9") == postgres_store.get(NS, "9")

@@ -5,7 +5,6 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
-from langgraph.store.postgres import PostgresStore
 
 from langgraph_memory.store import JournalStore
 from langgraph_memory.testing import HashEmbeddings
@@ -80,7 +79,7 @@ def test_it_agrees_with_the_store_in_memory_also_after_reopening(store, location
 
 
 @pytest.mark.postgres
-def test_it_agrees_with_the_postgres_store_on_mixed_types_and_missing_fields(postgres_url):
+def test_it_agrees_with_the_postgres_store_on_mixed_types_and_missing_fields(postgres_url, postgres_store):
     # Digits and lower-case words sort alike as text and as numbers, and under any collation.
     scalars = st.sampled_from([None, True, False, 0, 1, 7, "1", "abc", "b"])
     anything = scalars | st.sampled_from([1.0, [], [1], [True], [{"x": 1}], [{"x": 1, "y": 2}]])
@@ -92,11 +91,8 @@ def test_it_agrees_with_the_postgres_store_on_mixed_types_and_missing_fields(pos
     listings = st.builds(
         ListNamespacesOp, st.lists(conditions, max_size=2).map(tuple), depths, st.just(ALL), st.just(0)
     )
-    with (
-        PostgresStore.from_conn_string(postgres_url) as theirs,
-        JournalStore(postgres_url, embeddings=HashEmbeddings()) as store,
-    ):
-        theirs.setup()
+    theirs = postgres_store
+    with JournalStore(postgres_url, embeddings=HashEmbeddings()) as store:
 
         @settings(max_examples=20, phases=[Phase.generate])  # shrinking such scripts takes many minutes
         @given(scripts(values, filters, listings))
