@@ -10,7 +10,7 @@ from langgraph_memory.recall.candidates import Candidate, Part, Pool
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.selection import Selection, worth_showing
 
-_FOR_WEIGHT = 0.002  # a preference bears on requests for advice that share few of its words
+_FOR_WEIGHT = 0.003  # a preference bears on requests for advice that share few of its words
 # A match is shown if it scores a share of the best, and no less than a minimum. Both depend on the request.
 _USUAL, _IF_PERSONAL, _IF_GENERAL = (0.5, 0.22), (0.32, 0.18), (0.6, 0.4)
 _SURE = 0.55  # a score that is enough, whatever the best

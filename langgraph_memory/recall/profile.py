@@ -8,7 +8,7 @@ from langgraph_memory.recall.candidates import Order, Part
 from langgraph_memory.recall.selection import Selection
 
 _EVER = (-(2**63), 0)
-_FOR_NEARNESS = 60  # the points of weight that a statement gains by meaning the same as the request
+_FOR_NEARNESS = 150  # the points of weight that a statement gains by meaning the same as the request
 _FOR_RECENCY = 12  # and by being the newest
 _MISSES = 6  # lines that do not fit, after which the profile counts as full
 

@@ -1,10 +1,13 @@
 import threading
+from contextlib import closing
 
 import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
+from benchmarks.fact_setup import open_mem0
 from langgraph_memory import Budget, RecallPolicy
 from langgraph_memory.facts.search import reranking
+from langgraph_memory.index.mem0 import store as mem0_store
 from langgraph_memory.testing import HashEmbeddings
 from tests.agents import Agent, config
 
@@ -129,3 +132,22 @@ def test_without_the_reranker_the_order_stays(open_memory, monkeypatch, caplog, 
     facts.add_many(TEAS)
     assert [hit.fact.text for hit in facts.search("green tea")] == TEAS and "keep the order" in caplog.text
     released.set()
+
+
+@pytest.mark.parametrize("nonsense", [0.0, 0.99])
+def test_a_mem0_store_whose_scores_are_no_cosines_is_still_ranked_rightly(open_memory, tmp_path, monkeypatch, nonsense):
+    client = open_mem0(str(tmp_path), HashEmbeddings(2_048))
+    search = client.vector_store.search
+    monkeypatch.setattr(mem0_store, "_gives_cosines", lambda store: False)
+    monkeypatch.setattr(
+        client.vector_store,
+        "search",
+        lambda **given: [row.model_copy(update={"score": nonsense}) for row in search(**given)],
+    )
+    with closing(client.vector_store.client), open_memory(mem0=client, embeddings=None) as memory:
+        memory.facts("u").add_many(["it is what it is", "Plays the cello"])
+        hits = memory.facts("u").search("what is it")
+        assert [(hit.fact.text, hit.relevant) for hit in hits] == [
+            ("it is what it is", True),
+            ("Plays the cello", False),
+        ]

@@ -155,8 +155,11 @@ def _reranked(
     services: Services, payer: Payer, text: str, hits: list[tuple[ScopeKey, Hit]]
 ) -> list[tuple[ScopeKey, Hit]]:
     """Reorder the first hits. The scores stay in their places, so that they still fall from first to last."""
-    first = [hit.fact for _, hit in hits[: reranking.CANDIDATES]]
-    order = reranking.rerank(services, payer, text, [attributed(fact.text, fact.speaker) for fact in first])
+    first = [hit for _, hit in hits[: reranking.CANDIDATES]]
+    prior = [hit.score for hit in first] if all(hit.fact.speaker for hit in first) else None
+    order = reranking.rerank(
+        services, payer, text, [attributed(hit.fact.text, hit.fact.speaker) for hit in first], prior
+    )
     places = dict.fromkeys([*(order or ()), *range(len(hits))])
     return [(hits[at][0], replace(hits[at][1], score=was.score)) for at, (_, was) in zip(places, hits, strict=True)]
 

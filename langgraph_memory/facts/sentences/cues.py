@@ -126,7 +126,8 @@ IDENTITY = _any(
     meu_nome зовут живу 我叫 我住"""
 )
 ATTITUDE = _any(
-    r"""prefer\w* favou?rite (dis)?likes? loves? hates? enjoys? detest loathe avoid refuse aversion averse fan_of rather
+    r"""prefer\w* favou?rite (dis)?likes? loves? hates? enjoys? detest loathe despise adore avoid refuse
+    aversion averse fan_of rather steer_clear
     (can_t|cannot|can_not|don_t|do_not|won_t|will_not|never|only)_\w+ not_(interested|into|comfortable|keen) afraid
     prefiero gusta\w* odio aime deteste mag hasse bevorzuge lieber gosto люблю 喜欢 讨厌 好き 嫌い 좋아"""
 )

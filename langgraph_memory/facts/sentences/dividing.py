@@ -156,7 +156,10 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     if cues.DECIDES.match(said) and not asks:
         return Kind.STATES, LASTING + 10, changes
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
-    if asks or orders or cues.WISH.search(said):
+    wish = cues.WISH.search(said)
+    # In "I have five children, so I need a van", the wish only follows from a statement.
+    wishes = wish and not (wish.start() > 20 and cues.STATE.match(said) and weight >= LASTING)
+    if asks or orders or wishes:
         if (
             discloses
             and weight >= (70 if asks or orders or cues.PASSING.search(said) else 55)
