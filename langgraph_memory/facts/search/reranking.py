@@ -17,7 +17,7 @@ from langgraph_memory.waiting import within
 CANDIDATES = 40
 SECONDS = 10.0
 _CHARS = 2_000
-_BESIDE_PRIOR = 0.7
+_BESIDE_PRIOR = 0.5  # the weight of the reranker's scores, where the search's have 1
 _PLACE = "candidate"
 
 
