@@ -1,6 +1,7 @@
 """Deciding which parts of which facts are shown, and in which block. Nothing here does I/O."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from langgraph_memory.context.prompt import lines
@@ -40,18 +41,14 @@ class Selection:
     left_out: dict[Candidate, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._tokens: Counter[bool] = Counter()  # of each block, by whether it is the profile
         self._wrapping = self.count(lines.FACTS_WRAPPING), self.count(lines.PROFILE_WRAPPING)
         self._corrections = Corrections(self.pool)
         self.in_view = {part for candidate, parts in self._shown() for part in parts or candidate.parts}
 
     def tokens(self, *, profile: bool | None = None) -> int:
         """Count the profile, the recalled block, or with None both."""
-        return self._tokens([line for line in self.chosen.values() if profile in (None, line.in_profile)])
-
-    def _tokens(self, chosen: Collection[Line]) -> int:
-        return sum(line.tokens for line in chosen) + sum(
-            self._wrapping[at] for at in {line.in_profile for line in chosen}
-        )
+        return sum(self._tokens.values()) if profile is None else self._tokens[profile]
 
     def is_new(self, part: Part) -> bool:
         return part not in self.in_view and not (part.of in self.chosen and part in self.chosen[part.of].parts)
@@ -65,7 +62,7 @@ class Selection:
         if not parts:
             return False
         changes = {candidate: self._extended(self.chosen.get(candidate), parts, why, in_profile)}
-        if self._growth(changes) <= room:
+        if self._growth(changes).total() <= room:
             corrections = [later for part in parts for later in self._corrections.of(part)]
             above = [later for later in corrections if later in self.in_view and not self._is_request(later.of)]
             if above and why == "lasting":  # it would stand after its correction, and nothing asks for it
@@ -75,10 +72,11 @@ class Selection:
                 if not self._is_request(later.of):
                     line = changes.get(later.of) or self.chosen.get(later.of)
                     changes[later.of] = self._extended(line, [later], "correction", in_profile)
-        if self._growth(changes) > room:
+        if (growth := self._growth(changes)).total() > room:
             self.left_out.setdefault(candidate, "no room")
             return False
         self.chosen |= changes
+        self._tokens.update(growth)
         return True
 
     def correct_earlier_lines(self, room: int) -> None:
@@ -109,8 +107,13 @@ class Selection:
             if each not in self.chosen
         ]
 
-    def _growth(self, changes: dict[Candidate, Line]) -> int:
-        return self._tokens((self.chosen | changes).values()) - self.tokens()
+    def _growth(self, changes: dict[Candidate, Line]) -> Counter[bool]:
+        """Give the tokens that these lines would add to each block. A block's first line brings its wording."""
+        blocks = {line.in_profile for line in changes.values()}
+        growth = Counter({block: self._wrapping[block] for block in blocks if not self._tokens[block]})
+        for candidate, line in changes.items():
+            growth[line.in_profile] += line.tokens - (self.chosen[candidate].tokens if candidate in self.chosen else 0)
+        return growth
 
     def _extended(self, line: Line | None, parts: Sequence[Part], why: str, in_profile: bool) -> Line:
         line = line or Line(frozenset(), why, in_profile)

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
-from benchmarks.fact_setup import open_mem0
 from langgraph_memory import Budget, RecallPolicy
 from langgraph_memory.facts.search import reranking
 from langgraph_memory.index.mem0 import store as mem0_store
-from langgraph_memory.testing import HashEmbeddings
+from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 from tests.agents import Agent, config
 
 MATCHES_ONLY = RecallPolicy(profile=0)
@@ -136,7 +136,15 @@ def test_without_the_reranker_the_order_stays(open_memory, monkeypatch, caplog, 
 
 @pytest.mark.parametrize("nonsense", [0.0, 0.99])
 def test_a_mem0_store_whose_scores_are_no_cosines_is_still_ranked_rightly(open_memory, tmp_path, monkeypatch, nonsense):
-    client = open_mem0(str(tmp_path), HashEmbeddings(2_048))
+    load_mem0()
+    from mem0 import Memory
+
+    parts = {
+        "vector_store": {"provider": "qdrant", "config": {"path": str(tmp_path / "q"), "embedding_model_dims": 2_048}},
+        "embedder": {"provider": "langchain", "config": {"model": HashEmbeddings(2_048)}},
+        "llm": {"provider": "langchain", "config": {"model": ScriptedModel()}},
+    }
+    client = Memory.from_config({**parts, "history_db_path": str(tmp_path / "history.db")})
     search = client.vector_store.search
     monkeypatch.setattr(mem0_store, "_gives_cosines", lambda store: False)
     monkeypatch.setattr(
