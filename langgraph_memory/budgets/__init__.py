@@ -5,6 +5,7 @@ from langgraph_memory.budgets.asking import ask_for_more
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.ledger import Ledger
 from langgraph_memory.budgets.meter import Meter, already_charged
+from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.side_model import SideModel
 from langgraph_memory.budgets.values import Allowance, Budget, Cost, Payer, Spending, Usage
 from langgraph_memory.providers import cap_output, chosen_cap
@@ -17,6 +18,7 @@ __all__ = [
     "Cost",
     "Ledger",
     "Meter",
+    "Model",
     "Payer",
     "SideModel",
     "Spending",

@@ -4,18 +4,27 @@ import functools
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, literal_column, select, true
 
 from langgraph_memory.budgets import totals
-from langgraph_memory.budgets.refusal import BudgetExceededError
-from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
+from langgraph_memory.budgets.prices import UNKNOWN, Model, Quote, Rates, quote
+from langgraph_memory.budgets.refusal import BudgetExceededError, UnknownPriceError
+from langgraph_memory.budgets.totals import Entry, Subjects
+from langgraph_memory.budgets.values import AGENT, NANO, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
 from langgraph_memory.errors import InvalidInputError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 
 _BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
+# Every budget beside one model's given price. There is a row even if there is neither.
+_TERMS = (
+    select(*(tables.prices.c[rate] for rate in tables.RATES), tables.budgets)
+    .select_from(select(literal_column("1").label("one")).subquery())
+    .outerjoin(tables.prices, tables.prices.c.model == bindparam("model"))
+    .outerjoin(tables.budgets, true())
+    .order_by(tables.budgets.c.name)
+)
 SET_BUDGET = upsert(tables.budgets, replace=["per", "period", "covers", *tables.MEASURES])
 
 
@@ -31,10 +40,11 @@ class Charge:
     reserved: Cost
     max_output: int | None
     _accounts: "Accounts"
-    _who: Subjects
-    _purpose: str
-    _at: float
+    _entry: Entry
+    _model: Model
+    _rates: Rates | None
     _tightest: Allowance | None  # the limit that set `max_output`
+    _per_token: float  # what a token of output counts for under that limit
     _settled: bool = False
     _settling: Tx | None = None  # it is not settled until that commits
 
@@ -49,7 +59,7 @@ class Charge:
         """The error for a call that wrote all of `max_output` and still had no answer."""
         assert self._tightest is not None and self.max_output is not None
         spent = replace(self._tightest, used=self._tightest.limit)
-        return BudgetExceededError(**asdict(spent), needed=self._tightest.left + 1)
+        return BudgetExceededError(**asdict(spent), needed=round(self._tightest.left + self._per_token, 9))
 
 
 class Accounts:
@@ -77,7 +87,7 @@ class Accounts:
         subject = who.operation or who.thread or (who.user if payer.user else totals.EVERYONE)
 
         def work(tx: Tx) -> Usage:
-            spent, now = totals.by_purpose(tx, subject), tx.now()
+            (spent, by_model), now = totals.all_time(tx, subject), tx.now()
             limited = [
                 (budget, under)
                 for budget in ([] if operation else stored_budgets(tx))
@@ -85,32 +95,37 @@ class Accounts:
             ]
             standing = totals.allowances(tx, limited, now)
             stages = {stage: sum((getattr(each, stage) for each in spent.values()), Cost()) for stage in tables.STAGES}
-            return Usage(**stages, by_purpose=spent, budgets=tuple(standing))
+            return Usage(**stages, by_purpose=spent, budgets=tuple(standing), by_model=by_model)
 
         if not operation:
             self.store_pending()
         return self.db.read(work)
 
-    def reserve(self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1) -> Charge:
+    def reserve(
+        self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1, model: Model = UNKNOWN
+    ) -> Charge:
         """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write.
 
         Output can be capped, so a model call needs room only for its input and for `least_output` tokens more.
+        Under a limit on dollars, a model with no price raises `UnknownPriceError`.
         """
         _check_cost(cost)
         who, writes = Subjects.of(payer), bool(cost.model_calls or cost.output_tokens)
         least = replace(cost, output_tokens=least_output) if writes else cost
-
-        def room_in(allowance: Allowance) -> int:
-            return allowance.left - (cost.input_tokens if allowance.measure == "tokens" else 0)
+        name = model.name if cost.model_calls else ""
 
         def work(tx: Tx) -> Charge:
-            now, allowances = _admit(tx, who, purpose, least)
-            on_output = (each for each in allowances if writes and each.measure in ("tokens", "output_tokens"))
-            tightest = min(on_output, key=room_in, default=None)
-            room = room_in(tightest) if tightest else None
+            binding, rates = _terms(tx, who, purpose, least, name)
+            price = quote(model, rates, cost) if name else None
+            if name and not price:
+                _refuse_if_dollars_are_limited(binding, name)
+            now, allowances = _admit(tx, who, binding, price.on(least) if price else least, price)
+            rooms = [(room, each) for each in allowances if writes and (room := _room(each, cost, price)) is not None]
+            room, tightest = min(rooms, key=lambda pair: pair[0]) if rooms else (None, None)
             reserved = cost if room is None or room >= cost.output_tokens else replace(cost, output_tokens=room)
-            totals.add(tx, who, purpose, now, reserved, settled=False)
-            return Charge(reserved, room, self, who, purpose, now, tightest)
+            reserved, entry = price.on(reserved) if price else reserved, Entry(who, purpose, name, now)
+            totals.add(tx, entry, reserved, settled=False)
+            return Charge(reserved, room, self, entry, model, rates, tightest, _per_token(tightest, price))
 
         self.store_pending()
         return self.db.write(work)
@@ -124,11 +139,11 @@ class Accounts:
         who = Subjects.of(payer)
 
         def work(tx: Tx) -> None:
-            now, _ = _admit(tx, who, purpose, cost)
-            totals.add(tx, who, purpose, now, cost, settled=True)
+            now, _ = _admit(tx, who, _terms(tx, who, purpose, cost)[0], cost)
+            totals.add(tx, Entry(who, purpose, "", now), cost, settled=True)
 
         self.store_pending()
-        if not local or self.db.read(lambda tx: _binding(tx, who, purpose, cost)):
+        if not local or self.db.read(lambda tx: _terms(tx, who, purpose, cost)[0]):
             self.db.write(work)
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
@@ -140,35 +155,68 @@ class Accounts:
             return
         _check_cost(cost)
         held = charge.reserved
-        counts = {name: getattr(cost, name) or getattr(held, name) for name in tables.AMOUNTS[2:]}
+        counts = {name: getattr(cost, name) or getattr(held, name) for name in tables.COUNTS[2:]}
         final = replace(cost, **counts)
+        if held.priced_calls and (price := quote(charge._model, charge._rates, final)):
+            final = price.on(final)
 
         def work(tx: Tx) -> None:
             if charge._settling is tx:
                 return
             charge._settling = tx
-            tx.lock(f"ledger:{charge._who.shard}")  # settling admits nothing, so it needs no budget's lock
-            totals.settle(tx, charge._who, charge._purpose, charge._at, held, final)
+            tx.lock(f"ledger:{charge._entry.who.shard}")  # settling admits nothing, so it needs no budget's lock
+            totals.settle(tx, charge._entry, held, final)
             tx.after_commit.append(lambda: setattr(charge, "_settled", True))
 
         self.db.write(work)
 
 
-def _binding(tx: Tx, who: Subjects, purpose: str, cost: Cost) -> list[tuple[Budget, int]]:
-    """The budgets that limit something in `cost`, each with the subject whose total it limits."""
-    covered = ("all", "agent" if purpose == AGENT else "memory")
-    return [
+Binding = list[tuple[Budget, int]]
+
+
+def _terms(tx: Tx, who: Subjects, purpose: str, cost: Cost, model: str = "") -> tuple[Binding, Rates | None]:
+    """The budgets that limit something in `cost`, each with the subject that it limits; and the model's given price."""
+    covered, rows, size = (
+        ("all", "agent" if purpose == AGENT else "memory"),
+        tx.rows(_TERMS, {"model": model}),
+        len(tables.RATES),
+    )
+    binding = [
         (budget, subject)
-        for budget in stored_budgets(tx)
+        for budget in (_budget(*row[size:]) for row in rows if row[size] is not None)
         if budget.covers in covered
         and (subject := who.under(budget)) is not None
-        and any(getattr(cost, measure) for measure in limits_of(budget))
+        and any(cost.model_calls if measure == "usd" else getattr(cost, measure) for measure in limits_of(budget))
     ]
+    return binding, None if rows[0][0] is None else tuple(rows[0][:size])
 
 
-def _admit(tx: Tx, who: Subjects, purpose: str, least: Cost) -> tuple[float, list[Allowance]]:
+def _refuse_if_dollars_are_limited(binding: Binding, model: str) -> None:
+    for budget, _ in binding:
+        if budget.usd is not None:
+            raise UnknownPriceError(
+                "unknown_price",
+                f"Budget {budget.name!r} limits dollars, and no price is known for the model {model!r}. Give one with "
+                f"ledger.set_price({model!r}, input=..., output=...), in dollars for a million tokens.",
+            )
+
+
+def _room(allowance: Allowance, cost: Cost, price: Quote | None) -> int | None:
+    """The output tokens that a limit leaves once the input is paid for. None if it does not limit output."""
+    if allowance.measure == "usd":
+        return price.output_for(allowance.left) if price and price.per_output_token else None
+    taken = {"tokens": cost.input_tokens, "output_tokens": 0}.get(allowance.measure)
+    return None if taken is None else int(allowance.left) - taken
+
+
+def _per_token(allowance: Allowance | None, price: Quote | None) -> float:
+    return float(price.per_output_token / NANO) if price and allowance and allowance.measure == "usd" else 1
+
+
+def _admit(
+    tx: Tx, who: Subjects, binding: Binding, least: Cost, price: Quote | None = None
+) -> tuple[float, list[Allowance]]:
     """Lock the totals, and give the time and where each limit stands. Raises if `least` does not fit."""
-    binding = _binding(tx, who, purpose, least)
     pers = {budget.per for budget, _ in binding}
     early = tx.now()  # Reading the clock after a lock costs a round trip, which only a limit needs.
     # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
@@ -182,12 +230,14 @@ def _admit(tx: Tx, who: Subjects, purpose: str, least: Cost) -> tuple[float, lis
     if refusing := [each for each in allowances if getattr(least, each.measure) > each.left]:
         # Name the limit that lasts longest, since waiting for another would not help.
         last = max(refusing, key=lambda each: each.resets_at.timestamp() if each.resets_at else float("inf"))
-        raise BudgetExceededError(**asdict(last), needed=getattr(least, last.measure))
+        error = BudgetExceededError(**asdict(last), needed=getattr(least, last.measure))
+        error.per_output_token = _per_token(last, price)
+        raise error
     return now, allowances
 
 
 def _check_cost(cost: Cost) -> None:
-    for amount in tables.AMOUNTS:
+    for amount in tables.COUNTS:
         check_amount(getattr(cost, amount), amount, "invalid_cost")
 
 

@@ -67,13 +67,16 @@ def _question(ledger: Accounts, error: BudgetExceededError) -> dict[str, Any]:
     }
 
 
-def _offer(size: int, error: BudgetExceededError) -> int:
+def _offer(size: float, error: BudgetExceededError) -> float:
     """The budget's limit once more, or what this call needs if that is greater."""
-    room = ASSUMED_OUTPUT if error.measure in ("tokens", "output_tokens") and size < error.needed else 0
+    reply = ASSUMED_OUTPUT * getattr(error, "per_output_token", 1)
+    if error.measure == "usd":  # `needed` buys only the shortest of replies, and output is most of the price.
+        return max(size, round(error.used + error.needed + reply - error.limit, 9))
+    room = reply if error.measure in ("tokens", "output_tokens") and size < error.needed else 0
     return max(size, error.used + error.needed + room - error.limit)
 
 
-def _amounts(answer: object, question: Mapping[str, Any]) -> dict[str, int]:
+def _amounts(answer: object, question: Mapping[str, Any]) -> dict[str, float]:
     if answer is True:
         return dict(question["offer"])
     if isinstance(answer, Mapping) and all(measure in MEASURES for measure in answer):

@@ -1,7 +1,7 @@
 """What a model call is expected to cost, and what its provider says that it did."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -32,7 +32,27 @@ def reported(message: BaseMessage) -> Cost | None:
     if not (read or written) or not all(isinstance(n, int) and 0 <= n <= MAX_AMOUNT for n in (read, written, total)):
         return None
     # Some providers count reasoning in the total alone.
-    return Cost(input_tokens=read, output_tokens=max(written, total - read), model_calls=1)
+    output = max(written, total - read)
+    of_input, of_output = usage.get("input_token_details"), usage.get("output_token_details")
+    cached = min(_detail(of_input, "cache_read"), read)
+    # Anthropic gives its cache writes either as one figure or by their lifetime.
+    for_an_hour = _detail(of_input, "ephemeral_1h_input_tokens")
+    by_lifetime = for_an_hour + _detail(of_input, "ephemeral_5m_input_tokens")
+    stored = min(max(_detail(of_input, "cache_creation"), by_lifetime), read - cached)
+    return Cost(
+        input_tokens=read,
+        output_tokens=output,
+        model_calls=1,
+        cached_tokens=cached,
+        cache_write_tokens=stored,
+        cache_write_1h_tokens=min(for_an_hour, stored),
+        reasoning_tokens=min(max(_detail(of_output, "reasoning"), output - written), output),
+    )
+
+
+def _detail(details: Mapping[str, object] | None, name: str) -> int:
+    """One count of a usage's details. OpenAI's package puts the service tier first, as in `flex_reasoning`."""
+    return sum(n for key, n in (details or {}).items() if key.endswith(name) and isinstance(n, int) and n > 0)
 
 
 def _schema(tool: Any) -> object:

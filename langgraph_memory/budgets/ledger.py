@@ -7,8 +7,8 @@ from sqlalchemy import delete, insert
 from langgraph_memory.budgets.accounts import SET_BUDGET, Accounts, checked_budgets, stored_budgets
 from langgraph_memory.budgets.meter import Meter
 from langgraph_memory.budgets.totals import Subjects
-from langgraph_memory.budgets.values import Budget, Payer, Usage, check_amount, limits_of
-from langgraph_memory.db import Tx
+from langgraph_memory.budgets.values import Budget, Payer, Usage, check_dollars, check_measure, limits_of
+from langgraph_memory.db import Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
@@ -64,6 +64,7 @@ class Ledger:
         embedding_calls: int = 0,
         input_chars: int = 0,
         output_tokens: int = 0,
+        usd: float = 0,
     ) -> None:
         """Allow more under a budget, for its current period. Name the user or the thread, as the budget's `per` is."""
         payer = _payer(user, thread)
@@ -73,6 +74,7 @@ class Ledger:
             "embedding_calls": embedding_calls,
             "input_chars": input_chars,
             "output_tokens": output_tokens,
+            "usd": usd,
         }
 
         def work(tx: Tx) -> None:
@@ -88,6 +90,21 @@ class Ledger:
         self._accounts.store_pending()
         self._db.write(work)
 
+    def set_price(
+        self, model: str, *, input: float, output: float, cached: float | None = None, cache_write: float | None = None
+    ) -> None:
+        """Store a model's price, in dollars for a million tokens. Later calls use it in place of any listed price.
+
+        `model` is the name that `Usage.by_model` has for it. Tokens read from the cache, and those written to it, cost
+        as much as other input unless `cached` and `cache_write` are given.
+        """
+        given = (input, output, *(input if rate is None else rate for rate in (cached, cache_write)))
+        rates = dict(zip(tables.RATES, given, strict=True))
+        for name, rate in rates.items():
+            check_dollars(rate, f"A price's {name}", "invalid_price")
+        row = {"model": check_id(model, "model's name"), **rates}
+        self._db.write(lambda tx: tx.execute(upsert(tables.prices, replace=list(rates)), row).close())
+
     def usage(self, user: str | None = None, thread: str | None = None, *, operation: str | None = None) -> Usage:
         """What the operation spent, else the thread, else the user, else everyone.
 
@@ -99,13 +116,14 @@ class Ledger:
     aremove = twin(remove)
     abudgets = twin(budgets)
     agrant = twin(grant)
+    aset_price = twin(set_price)
     ausage = twin(usage)
 
 
-def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, int]) -> None:
+def add_grant(tx: Tx, name: str, payer: Payer, amounts: dict[str, float]) -> None:
     budget = _named(tx, name)
     for measure, amount in amounts.items():
-        check_amount(amount, f"A grant's {measure}", "invalid_grant")
+        check_measure(measure, amount, "A grant's", "invalid_grant")
     granted = {measure for measure, amount in amounts.items() if amount}
     subject = Subjects.of(payer).under(budget)
     if not granted or not granted <= limits_of(budget).keys() or subject is None:

@@ -15,6 +15,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph_memory import compat
 from langgraph_memory.budgets.accounts import Accounts, Charge
 from langgraph_memory.budgets.costs import estimate, reported
+from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.values import AGENT, Cost, Payer
 from langgraph_memory.errors import BudgetExceededError
 from langgraph_memory.providers import given_cap
@@ -40,7 +41,8 @@ def already_charged() -> Iterator[None]:
 def _is_not_a_refusal(record: logging.LogRecord) -> bool:
     """LangChain logs whatever a handler raises as a fault of that handler, before it passes it on."""
     args = record.args if isinstance(record.args, tuple) else ()
-    return not (args[:1] == ("Meter",) and str(args[-1]).startswith(("BudgetExceededError(", "GraphInterrupt(")))
+    refusals = ("BudgetExceededError(", "UnknownPriceError(", "GraphInterrupt(")
+    return not (args[:1] == ("Meter",) and str(args[-1]).startswith(refusals))
 
 
 class Meter(BaseCallbackHandler):
@@ -77,10 +79,10 @@ class Meter(BaseCallbackHandler):
                 del _in_flight[next(iter(_in_flight))]
         charge = None
         try:
-            params = kwargs.get("invocation_params") or {}
+            params, metadata = kwargs.get("invocation_params") or {}, kwargs.get("metadata") or {}
             cost = estimate(messages[0], params.get("tools") or (), given_cap(params))
-            payer = self._payer() if self._payer else self._running_payer(kwargs.get("metadata") or {})
-            charge = self._admit(payer, cost)
+            payer = self._payer() if self._payer else self._running_payer(metadata)
+            charge = self._admit(payer, cost, Model.named(metadata.get("ls_provider"), metadata.get("ls_model_name")))
         finally:
             with _in_flight_lock:
                 if charge:
@@ -100,12 +102,12 @@ class Meter(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._land(run_id)
 
-    def _admit(self, payer: Payer, cost: Cost) -> Charge:
+    def _admit(self, payer: Payer, cost: Cost, model: Model) -> Charge:
+        logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_refusal)
         while True:
             try:
-                return self._ledger.reserve(payer, AGENT, cost)
+                return self._ledger.reserve(payer, AGENT, cost, model=model)
             except BudgetExceededError as error:
-                logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_refusal)
                 if self._ask is None:
                     raise
                 self._ask(self._ledger, error, payer)

@@ -13,6 +13,7 @@ from langgraph_memory import compat, providers
 from langgraph_memory.budgets.accounts import Accounts
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.meter import already_charged
+from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.values import Payer
 from langgraph_memory.errors import InvalidInputError, ProviderError, describe, not_set_up
 from langgraph_memory.waiting import within
@@ -64,7 +65,9 @@ class SideModel:
         max_output = None if providers.reasons(model) else max_output
         least = providers.least_output(model)
         cost = estimate(prompt, max_output=_lowest(max_output, providers.chosen_cap(model)))
-        charge = self._ledger.reserve(payer, purpose, cost, least_output=min(least, max_output or least))
+        charge = self._ledger.reserve(
+            payer, purpose, cost, least_output=min(least, max_output or least), model=Model.of(model)
+        )
         cap = _lowest(max_output, charge.max_output)
         settings = providers.cap_output(model, cap)
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}

@@ -1,11 +1,12 @@
 """Running totals of spending and grants.
 
 Each call is added to its user, its thread and a shard of everyone, for good and for the current month, day and hour.
-So any budget, whenever it is set, reads a bounded number of rows.
+So any budget, whenever it is set, reads a bounded number of rows. A model call is also added to its model's total for
+good, which is a row of the same table, so that it takes no statement more.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,15 +16,17 @@ from sqlalchemy import Select, bindparam, func, select, text, true
 from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Period, Spending, limits_of
 from langgraph_memory.db import Tx
 from langgraph_memory.db.driver import Reply
-from langgraph_memory.db.schema.ledger import AMOUNTS, MEASURES, STAGES, grants, spending
+from langgraph_memory.db.schema.ledger import AMOUNTS, KEPT, MEASURES, STAGES, grants, spending
 from langgraph_memory.db.sql import Str
 from langgraph_memory.ids import digest64
 
 SHARDS = 16  # everyone's total is split, so that users do not queue on one row
 EVERYONE = 0
 _SPANS: tuple[Period | None, ...] = (None, "month", "day", "hour")
-_TOTALS = [f"{stage}_{amount}" for stage in STAGES for amount in AMOUNTS]
-_PURPOSE = bindparam("purpose", type_=Str)
+_TOTALS = [f"{stage}_{amount}" for stage in STAGES for amount in KEPT[stage]]
+_BY_MODEL = -1  # the span of a model's total
+_LABELS = bindparam("purpose", type_=Str), bindparam("model", type_=Str)
+_LABEL = f"CASE span WHEN {_BY_MODEL} THEN :model ELSE :purpose END"
 
 
 def _number(name: str) -> str:
@@ -33,12 +36,12 @@ def _number(name: str) -> str:
 # A clock that has stepped back adds to the newer period, rather than spending unseen.
 _ADD = text(f"""
     INSERT INTO lgm_spending (subject, span, purpose, start, {", ".join(_TOTALS)})
-    SELECT subject, span, :purpose, start, {", ".join(map(_number, _TOTALS))}
+    SELECT subject, span, {_LABEL}, start, {", ".join(map(_number, _TOTALS))}
     FROM (SELECT {_number("shard")} AS subject, 3 AS spans UNION ALL SELECT {_number("user")}, 3
           UNION ALL SELECT {_number("thread")}, 3 UNION ALL SELECT {_number("operation")}, 0) AS subjects,
-         (SELECT 0 AS span, 0 AS start UNION ALL SELECT 1, {_number("month")}
+         (SELECT 0 AS span, 0 AS start UNION ALL SELECT {_BY_MODEL}, 0 UNION ALL SELECT 1, {_number("month")}
           UNION ALL SELECT 2, {_number("day")} UNION ALL SELECT 3, {_number("hour")}) AS periods
-    WHERE subject IS NOT NULL AND span <= spans
+    WHERE subject IS NOT NULL AND span <= spans AND {_LABEL} <> ''
     ON CONFLICT (subject, span, purpose) DO UPDATE SET
     start = CASE WHEN excluded.start > lgm_spending.start THEN excluded.start ELSE lgm_spending.start END,
     {
@@ -46,13 +49,13 @@ _ADD = text(f"""
         f"{name} = excluded.{name} + CASE WHEN excluded.start > lgm_spending.start THEN 0 ELSE lgm_spending.{name} END"
         for name in _TOTALS
     )
-}""").bindparams(_PURPOSE)
+}""").bindparams(*_LABELS)
 # A call belongs to the period that admitted it, so it is not refunded to the next.
 _SETTLE = text(f"""
     UPDATE lgm_spending SET {", ".join(f"{name} = {name} + :{name}" for name in _TOTALS[len(AMOUNTS) :])}
-    WHERE subject IN (:shard, :user, :thread, :operation) AND purpose = :purpose
-    AND start = CASE span WHEN 0 THEN 0 WHEN 1 THEN :month WHEN 2 THEN :day ELSE :hour END
-""").bindparams(_PURPOSE)
+    WHERE subject IN (:shard, :user, :thread, :operation) AND purpose = {_LABEL}
+    AND start = CASE span WHEN 1 THEN :month WHEN 2 THEN :day WHEN 3 THEN :hour ELSE 0 END
+""").bindparams(*_LABELS)
 
 _c = spending.c
 _WHOSE: dict[bool, Any] = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
@@ -75,10 +78,10 @@ _STANDING = {
     for everyone, whose in _WHOSE.items()
     for covers, covered in _COVERED.items()
 }
-_BY_PURPOSE = {
-    everyone: select(_c.purpose, *(func.sum(_c[name]) for name in _TOTALS))
-    .where(whose, _c.span == 0)
-    .group_by(_c.purpose)
+_ALL_TIME = {
+    everyone: select(_c.span, _c.purpose, *(func.sum(_c[name]) for name in _TOTALS))
+    .where(whose, _c.span <= 0)
+    .group_by(_c.span, _c.purpose)
     .order_by(_c.purpose)
     for everyone, whose in _WHOSE.items()
 }
@@ -128,23 +131,34 @@ def _periods(hours: int) -> dict[Period | None, tuple[int, datetime | None]]:
     }
 
 
-def _rows(who: Subjects, purpose: str, at: float) -> dict[str, Any]:
-    starts = {str(period): start for period, (start, _) in _periods(int(at // 3600)).items() if period}
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Where in the totals a call belongs. `model` is empty if it is no call to a chat model."""
+
+    who: Subjects
+    purpose: str
+    model: str
+    at: float
+
+
+def _rows(entry: Entry) -> dict[str, Any]:
+    who = entry.who
+    starts = {str(period): start for period, (start, _) in _periods(int(entry.at // 3600)).items() if period}
     subjects = {"shard": who.shard, "user": who.user, "thread": who.thread, "operation": who.operation}
-    return {"purpose": purpose, **subjects, **starts}
+    return {"purpose": entry.purpose, "model": entry.model, **subjects, **starts}
 
 
 def _amounts(stage: str, cost: Cost, sign: int = 1) -> dict[str, int]:
-    return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in AMOUNTS}
+    return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in KEPT[stage]}
 
 
-def add(tx: Tx, who: Subjects, purpose: str, at: float, cost: Cost, *, settled: bool) -> None:
+def add(tx: Tx, entry: Entry, cost: Cost, *, settled: bool) -> None:
     amounts = _amounts("reported", cost, int(settled)) | _amounts("unsettled", cost, int(not settled))
-    tx.run(_ADD, _rows(who, purpose, at) | _amounts("reserved", cost) | amounts)
+    tx.run(_ADD, _rows(entry) | _amounts("reserved", cost) | amounts)
 
 
-def settle(tx: Tx, who: Subjects, purpose: str, at: float, reserved: Cost, cost: Cost) -> None:
-    tx.run(_SETTLE, _rows(who, purpose, at) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
+def settle(tx: Tx, entry: Entry, reserved: Cost, cost: Cost) -> None:
+    tx.run(_SETTLE, _rows(entry) | _amounts("reported", cost) | _amounts("unsettled", reserved, -1))
 
 
 def allowances(tx: Tx, limited: Sequence[tuple[Budget, int]], now: float) -> list[Allowance]:
@@ -158,18 +172,25 @@ def allowances(tx: Tx, limited: Sequence[tuple[Budget, int]], now: float) -> lis
 
     found = []
     for (budget, _), reply in zip(limited, [ask(*pair) for pair in limited], strict=True):
-        sums = [int(total or 0) for total in reply.rows[0]]
-        used, granted = Cost(*sums[: len(AMOUNTS)]), dict(zip(MEASURES, sums[len(AMOUNTS) :], strict=True))
+        sums = iter(reply.rows[0])
+        used = _cost(AMOUNTS, sums)
+        granted = {measure: (float if measure == "usd" else int)(next(sums) or 0) for measure in MEASURES}
+        resets_at = periods[budget.period][1]
         found += [
-            Allowance(budget.name, measure, getattr(used, measure), limit + granted[measure], periods[budget.period][1])
+            Allowance(budget.name, measure, getattr(used, measure), round(limit + granted[measure], 9), resets_at)
             for measure, limit in limits_of(budget).items()
         ]
     return found
 
 
-def by_purpose(tx: Tx, subject: int) -> dict[str, Spending]:
-    size = len(AMOUNTS)
-    rows = tx.execute(_BY_PURPOSE[subject == EVERYONE], {"subject": subject}).all()
-    return {
-        row[0]: Spending(*(Cost(*map(int, row[at : at + size])) for at in range(1, len(row), size))) for row in rows
-    }
+def all_time(tx: Tx, subject: int) -> tuple[dict[str, Spending], dict[str, Spending]]:
+    """What a subject has spent, by purpose and by model."""
+    found: dict[int, dict[str, Spending]] = {0: {}, _BY_MODEL: {}}
+    for span, label, *rest in tx.execute(_ALL_TIME[subject == EVERYONE], {"subject": subject}):
+        sums = iter(rest)
+        found[span][label] = Spending(*(_cost(KEPT[stage], sums) for stage in STAGES))
+    return found[0], found[_BY_MODEL]
+
+
+def _cost(amounts: Sequence[str], sums: Iterator[Any]) -> Cost:
+    return Cost(**{amount: int(next(sums) or 0) for amount in amounts})

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from langgraph_memory import display
-from langgraph_memory.db.schema.ledger import AMOUNTS, MEASURES, STAGES
+from langgraph_memory.db.schema.ledger import KEPT, MEASURES, STAGES
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
 
@@ -14,6 +14,7 @@ AGENT = "agent"
 """The purpose of the agent's own calls. Any other is a memory call."""
 
 MAX_AMOUNT = 10**15  # so that sums stay within 64 bits
+NANO = 10**9  # Money is counted in billionths of a dollar, so that sums are exact.
 
 Period = Literal["hour", "day", "month"]
 _CHOICES = {
@@ -29,6 +30,16 @@ def check_amount(value: object, what: str, code: str) -> None:
         raise InvalidInputError(code, f"{what} must be a whole number from 0 to {MAX_AMOUNT:,}; got {got}.")
 
 
+def check_dollars(value: object, what: str, code: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= MAX_AMOUNT // NANO:
+        got = value if isinstance(value, float) or (isinstance(value, int) and value < 0) else type(value).__name__
+        raise InvalidInputError(code, f"{what} must be an int or a float from 0 to {MAX_AMOUNT // NANO:,}; got {got}.")
+
+
+def check_measure(measure: str, value: object, whose: str, code: str) -> None:
+    (check_dollars if measure == "usd" else check_amount)(value, f"{whose} {measure}", code)
+
+
 @dataclass(frozen=True, slots=True)
 class Budget:
     """A named ceiling on spending, such as `Budget("daily", period="day", tokens=200_000)`.
@@ -38,6 +49,7 @@ class Budget:
         period: The UTC hour, day or month after which it starts again. With none, it holds for good.
         covers: The agent's own calls, memory's side calls, or both.
         tokens: Input and output together.
+        usd: US dollars, for calls to chat models. Each model that it covers needs a price.
     """
 
     name: str
@@ -50,6 +62,7 @@ class Budget:
     embedding_calls: int | None = None
     input_chars: int | None = None
     output_tokens: int | None = None
+    usd: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", check_id(self.name, "budget's name"))
@@ -63,10 +76,10 @@ class Budget:
                 "invalid_budget", f"Budget {self.name!r} limits nothing. Give one of {', '.join(MEASURES)}."
             )
         for measure, limit in limits.items():
-            check_amount(limit, f"Budget {self.name!r}: {measure}", "invalid_budget")
+            check_measure(measure, limit, f"Budget {self.name!r}:", "invalid_budget")
 
 
-def limits_of(budget: Budget) -> dict[str, int]:
+def limits_of(budget: Budget) -> dict[str, float]:
     return {measure: limit for measure in MEASURES if (limit := getattr(budget, measure)) is not None}
 
 
@@ -81,20 +94,42 @@ class Payer:
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """The amounts of one call, or of many."""
+    """The amounts of one call, or of many.
+
+    Attributes:
+        nano_usd: The price of the model calls that have one, in billionths of a dollar. `usd` gives it in dollars.
+        cached_tokens: The part of `input_tokens` that was read from the provider's cache.
+        cache_write_tokens: The part that was written to the cache, of which `cache_write_1h_tokens` for an hour.
+        reasoning_tokens: The part of `output_tokens` that was spent on reasoning.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     model_calls: int = 0
     embedding_calls: int = 0
     input_chars: int = 0
+    nano_usd: int = 0
+    priced_calls: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def usd(self) -> float:
+        return self.nano_usd / NANO
+
+    @property
+    def unpriced_calls(self) -> int:
+        """The model calls that `usd` leaves out, because their model had no price."""
+        return self.model_calls - self.priced_calls
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(*(getattr(self, amount) + getattr(other, amount) for amount in AMOUNTS))
+        return Cost(**{amount: getattr(self, amount) + getattr(other, amount) for amount in KEPT["reported"]})
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,36 +155,39 @@ class Spending:
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
         costs = {stage: getattr(self, stage) for stage in (*STAGES, "used")}
-        return {stage: {**asdict(cost), "tokens": cost.tokens} for stage, cost in costs.items()}
+        derived = ("tokens", "usd", "unpriced_calls")
+        return {stage: asdict(cost) | {name: getattr(cost, name) for name in derived} for stage, cost in costs.items()}
 
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    """Where one limit of one budget stands. `limit` includes what was granted."""
+    """Where one limit of one budget stands. `limit` includes what was granted. Only `usd` has fractions."""
 
     budget: str
     measure: str
-    used: int
-    limit: int
+    used: float
+    limit: float
     resets_at: datetime | None
 
     @property
-    def left(self) -> int:
-        return max(0, self.limit - self.used)
+    def left(self) -> float:
+        return max(0, round(self.limit - self.used, 9))
 
 
 @dataclass(frozen=True, slots=True)
 class Usage(Spending):
-    """All-time spending, in total and by purpose, and where each limit that applies stands in its period."""
+    """All-time spending, in total, by purpose and by model, and where each limit that applies stands in its period."""
 
     by_purpose: Mapping[str, Spending] = field(default_factory=dict)
     budgets: tuple[Allowance, ...] = ()
+    by_model: Mapping[str, Spending] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
         return {
             **Spending.to_dict(self),
             "by_purpose": {purpose: spent.to_dict() for purpose, spent in self.by_purpose.items()},
+            "by_model": {model: spent.to_dict() for model, spent in self.by_model.items()},
             "budgets": [
                 {**asdict(each), "left": each.left, "resets_at": each.resets_at and each.resets_at.isoformat()}
                 for each in self.budgets

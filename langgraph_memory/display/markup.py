@@ -30,6 +30,17 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
+def dollars(usd: float) -> str:
+    """Cents, and up to four more places for an amount under a dollar, since one call costs a fraction of a cent."""
+    text = f"${usd:,.{2 if usd >= 1 else 6}f}"
+    return text if usd >= 1 else text[:-4] + text[-4:].rstrip("0")
+
+
+def measured(allowance: Mapping[str, Any], name: str) -> Any:
+    """An amount of a budget's limit, which is a whole number unless it is money."""
+    return dollars(allowance[name]) if allowance["measure"] == "usd" else allowance[name]
+
+
 def escape(text: str, limit: int = CELL_CHARS) -> Html:
     lines = _MOST_LINES * max(limit // CELL_CHARS, 1)
     shown = "\n".join(text[:limit].split("\n")[:lines])

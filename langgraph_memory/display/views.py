@@ -11,9 +11,11 @@ from langgraph_memory.display.markup import (
     Columns,
     Html,
     bar,
+    dollars,
     escape,
     faint,
     join,
+    measured,
     mono,
     pairs,
     panel,
@@ -139,19 +141,22 @@ _MESSAGE: Columns = {
 _ALLOWANCE: Columns = {
     "budget": lambda each: each["budget"],
     "measure": lambda each: _words(each["measure"]),
-    "used": lambda each: each["used"],
-    "limit": lambda each: each["limit"],
-    "left": lambda each: each["left"],
+    "used": lambda each: measured(each, "used"),
+    "limit": lambda each: measured(each, "limit"),
+    "left": lambda each: measured(each, "left"),
     "": lambda each: bar(each["used"], each["limit"]),
     "resets": lambda each: _moment(each["resets_at"]),
 }
 _SPENDING: Columns = {
-    "purpose": lambda row: row[0],
     "model calls": lambda row: row[1].used.model_calls,
     "embedding calls": lambda row: row[1].used.embedding_calls,
     "input tokens": lambda row: row[1].used.input_tokens,
+    "of them cached": lambda row: row[1].used.cached_tokens or None,
     "output tokens": lambda row: row[1].used.output_tokens,
+    "of them reasoning": lambda row: row[1].used.reasoning_tokens or None,
     "unsettled tokens": lambda row: row[1].unsettled.tokens,
+    "cost": lambda row: dollars(row[1].used.usd) if row[1].used.priced_calls else None,
+    "unpriced calls": lambda row: row[1].used.unpriced_calls or None,
 }
 _SUMMARY: Columns = {
     "summary": lambda each: short_id(each["id"]),
@@ -242,7 +247,15 @@ def _history(history: Any) -> Html:
 
 def _usage(usage: Any) -> Html:
     spent = [*getattr(usage, "by_purpose", {}).items(), (strong("total"), usage)]
-    return panel(strong("Usage"), table(spent, _SPENDING), table(usage.to_dict().get("budgets", ()), _ALLOWANCE))
+    return panel(
+        strong("Usage"),
+        table(spent, {"purpose": lambda row: row[0], **_SPENDING}),
+        table(
+            [*getattr(usage, "by_model", {}).items()],
+            {"model": lambda row: row[0], **_SPENDING, "embedding calls": lambda row: None},
+        ),
+        table(usage.to_dict().get("budgets", ()), _ALLOWANCE),
+    )
 
 
 def _status(status: Any) -> Html:

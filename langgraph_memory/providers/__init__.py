@@ -19,7 +19,7 @@ from langgraph_memory.providers.limits import (
 from langgraph_memory.providers.openai import can_be_chained
 from langgraph_memory.providers.replies import is_cut_off, read_reply
 from langgraph_memory.providers.resending import is_bound, unbound, with_calls
-from langgraph_memory.providers.settings import given_cap
+from langgraph_memory.providers.settings import given_cap, name_of
 
 __all__ = [
     "assumed_window",
@@ -33,6 +33,7 @@ __all__ = [
     "is_opaque",
     "is_overflow",
     "least_output",
+    "name_of",
     "read_reply",
     "reasons",
     "speech",

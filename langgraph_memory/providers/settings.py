@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 
 CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -41,6 +42,15 @@ class Call:
     def classes(self) -> set[str]:
         """The names of the model's class and its bases."""
         return {kind.__name__ for kind in type(self.model).__mro__}
+
+
+def name_of(model: Any, settings: Mapping[str, Any] | None = None) -> tuple[str | None, str | None]:
+    """The provider and the name of the model that a call would go to, as LangChain tells them to callbacks."""
+    call = Call.to(model, settings)
+    if not isinstance(call.model, BaseChatModel):
+        return type(call.model).__name__.lower(), None
+    traced = call.model._get_ls_params(**call.given)
+    return traced.get("ls_provider"), traced.get("ls_model_name")
 
 
 def given_cap(settings: Mapping[str, Any]) -> int | None:

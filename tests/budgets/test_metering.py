@@ -173,7 +173,7 @@ def test_estimates_count_tools_and_reports_count_hidden_reasoning():
         names = ("input_tokens", "output_tokens", "total_tokens")
         return reported(AIMessage("", usage_metadata=dict(zip(names, counts, strict=True))))
 
-    assert with_usage(5, 1, 30) == Cost(5, 25, 1)
+    assert with_usage(5, 1, 30) == Cost(5, 25, 1, reasoning_tokens=24)
     assert with_usage(0, 0, 0) is with_usage(-5, 1, 0) is reported(AIMessage("")) is None
 
 

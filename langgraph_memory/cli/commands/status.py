@@ -5,6 +5,7 @@ from typing import Any
 from langgraph_memory.cli import census, terminal
 from langgraph_memory.cli.opening import bytes_on_disk, label_of
 from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.display.markup import dollars, measured
 from langgraph_memory.memory import AgentMemory
 
 _MOST_ROWS = 50
@@ -38,7 +39,21 @@ def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
         for purpose, each in usage["by_purpose"].items()
     ]
     _section(["Spent on", ">Model calls", ">Tokens", ">Embedding calls"], spent)
+    amounts = ("model_calls", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+    by_model = [
+        (model, *(each["used"][amount] for amount in amounts), _cost(each["used"]))
+        for model, each in usage["by_model"].items()
+    ]
+    _section(["Model", ">Calls", ">Input", ">Cached", ">Output", ">Reasoning", ">Cost"], by_model)
+    if (used := usage["used"])["model_calls"]:
+        unpriced = f", without {count(used['unpriced_calls'], 'call')} with no known price"
+        say()
+        say(f"Model calls cost {dollars(used['usd'])}{unpriced if used['unpriced_calls'] else ''}.")
     _budgets(usage["budgets"])
+
+
+def _cost(used: dict[str, Any]) -> str:
+    return dollars(used["usd"]) if used["priced_calls"] else "unpriced"
 
 
 def thread(memory: AgentMemory, name: str, agent: str | None, as_json: bool) -> None:
@@ -71,7 +86,13 @@ def _time(entry: dict[str, Any]) -> str:
 
 def _budgets(budgets: list[dict[str, Any]]) -> None:
     rows = [
-        (each["budget"], each["measure"], each["used"], each["limit"], (each["resets_at"] or "never")[:16])
+        (
+            each["budget"],
+            each["measure"],
+            measured(each, "used"),
+            measured(each, "limit"),
+            (each["resets_at"] or "never")[:16],
+        )
         for each in budgets
     ]
     _section(["Budget", "Of", ">Used", ">Limit", "=Resets (UTC)"], rows)
