@@ -367,6 +367,21 @@ def status(
 
 
 @app.command()
+def explain(
+    thread: Annotated[str, Argument(metavar="THREAD")],
+    message_id: Annotated[str | None, Argument(metavar="MESSAGE_ID", help="A reply. By default, the latest.")] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help="One of THREAD's agents.")] = None,
+    memory: Location = FOLDER,
+    as_json: Json = False,
+) -> None:
+    """Show what memory supplied for a reply, and why."""
+    from langgraph_memory.cli.commands import explain
+
+    with _target(memory).open() as opened:
+        explain.run(opened, thread, message_id, agent, as_json)
+
+
+@app.command()
 def doctor(
     repair: Annotated[bool, Option("--repair", help="Set the index right, and finish interrupted work.")] = False,
     reindex: Annotated[bool, Option("--reindex", help="Rebuild the index first, as for another embedder.")] = False,

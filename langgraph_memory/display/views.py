@@ -5,6 +5,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
 
+from langgraph_memory.display import explanation
 from langgraph_memory.display.markup import (
     CELL_CHARS,
     WHOLE_CHARS,
@@ -313,6 +314,7 @@ def _index_report(report: Any) -> Html:
 
 _VIEWS: dict[str, Callable[[Any], Html | None]] = {
     "ErasureReport": _erasure,
+    "Explanation": explanation.view,
     "Fact": _fact,
     "History": _history,
     "Hits": _hits,

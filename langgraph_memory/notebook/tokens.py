@@ -3,7 +3,19 @@
 from typing import TYPE_CHECKING
 
 from langgraph_memory.context.prompt.status import Status
-from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, load, new_figure, require
+from langgraph_memory.notebook.support import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    RED,
+    SKY,
+    YELLOW,
+    load,
+    new_figure,
+    require,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,6 +26,7 @@ _COLOURS = {
     "system": "#555555",
     "tools": "#bbbbbb",
     "summaries": ORANGE,
+    "profile": YELLOW,
     "notes": GREEN,
     "progress": PINK,
     "recalled": BLUE,

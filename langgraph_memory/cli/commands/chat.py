@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory.cli import terminal
-from langgraph_memory.cli.commands import status
+from langgraph_memory.cli.commands import explain, status
 from langgraph_memory.cli.opening import Target
 from langgraph_memory.cli.terminal import brief, count, say
 from langgraph_memory.errors import AgentMemoryError, InvalidInputError, not_set_up
@@ -24,6 +24,7 @@ from langgraph_memory.memory import AgentMemory
 
 _COMMANDS = {
     "/status": "The latest prompt's tokens, by part",
+    "/why": "What memory supplied for the latest reply",
     "/notes": "The agent's notes",
     "/compact": "Summarise every turn before the latest",
     "/handoff": "Go on in a new thread, with the notes and a summary",
@@ -116,6 +117,8 @@ class _Chat:
             say("Nothing has been said in this thread yet.")
         elif name == "/status":
             status.thread(self._memory, self.thread, None, as_json=False)
+        elif name == "/why":
+            explain.run(self._memory, self.thread, None, None, as_json=False)
         elif name == "/compact":
             with terminal.progress("Compacting"):
                 self._controls.compact_now(self._agent, self._config)
