@@ -225,7 +225,7 @@ def test_the_lineage_plot_is_bounded(facts):
 def test_wrong_arguments_are_named(memory, facts):
     for call, cause in [
         (lambda: plot_tokens(memory), "memory.status"),
-        (lambda: review_widget(memory), "memory.facts"),
+        (lambda: review_widget("u"), "memory.facts"),
         (lambda: plot_lineage(facts, "unknown"), "no such fact"),
     ]:
         with pytest.raises(InvalidInputError, match=cause):

@@ -223,7 +223,9 @@ def list_(
 @app.command()
 def review(
     fact: Annotated[str | None, Argument(metavar="FACT", help="A fact's id, or its start. By default, all.")] = None,
-    user: User = "",
+    user: Annotated[
+        str | None, Option("--user", "-u", metavar="ID", help="Only this user's facts. By default, everyone's.")
+    ] = None,
     decision: Annotated[
         Decision | None, Option(case_sensitive=False, metavar="WORD", help=f"For FACT: {', '.join(Decision)}.")
     ] = None,
@@ -246,10 +248,13 @@ def review(
         raise InvalidInputError(
             "invalid_option", "--decision is for one FACT, --target goes with it, and --accept with neither."
         )
+    if user is None and (agent or project != "default"):
+        raise InvalidInputError("invalid_option", "--project and --agent choose among one user's facts. Add --user.")
     from langgraph_memory.cli.commands import review
 
-    with _target(memory, embeddings, model).facts(user, project, agent) as scope:
-        review.run(scope, fact, decision and decision.value, target or [], accept=accept, as_json=as_json)
+    where = _target(memory, embeddings, model)
+    with where.open() if user is None else where.facts(_user(user), project, agent) as source:
+        review.run(source, fact, decision and decision.value, target or [], accept=accept, as_json=as_json)
 
 
 @app.command()

@@ -22,9 +22,9 @@ def knows(memory: AgentMemory, user: str) -> bool:
     return db.read(lambda tx: any(tx.execute(query).first() for query in queries) or bool(ownership.owned(tx, user)))
 
 
-def thread_names(memory: AgentMemory, user: str | None = None) -> list[str]:
-    """The names of threads, oldest first."""
-    query = select(threads.c.name).where(*([threads.c.user_id == user] if user else [])).order_by(threads.c.id)
+def thread_names(memory: AgentMemory) -> list[str]:
+    """Every thread name that is taken, oldest first. That includes erased threads, and those with no user."""
+    query = select(threads.c.name).order_by(threads.c.id)
     return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))
 
 

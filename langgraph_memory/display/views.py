@@ -65,11 +65,20 @@ def _moment(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
 
 
+def whose(fact: Any) -> str | None:
+    """The user, project and agent of a fact from the queue across users. No other fact names its own."""
+    if not hasattr(fact, "user"):
+        return None
+    project = fact.project != "default" and f"project {fact.project}"
+    return _listed(filter(None, (fact.user, project, fact.agent and f"agent {fact.agent}")))
+
+
 def _of_fact(*names: str) -> Columns:
     return {name: lambda holder, read=_FACT[name]: read(holder.fact) for name in names}
 
 
 _FACT: Columns = {
+    "user": whose,
     "text": _said,
     "state": _state,
     "pin": lambda fact: "pinned" if fact.pinned else None,
@@ -174,6 +183,7 @@ _ROWS = {
     "Link": ("link", _LINK),
     "Note": ("note", _NOTE),
     "Passage": ("passage", _PASSAGE),
+    "str": ("id", {"id": mono}),  # a page of users or threads
 }
 
 

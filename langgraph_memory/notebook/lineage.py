@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from langgraph_memory.display.markup import printable
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Change, Fact, Facts, Link
-from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, every, load, new_figure, require
+from langgraph_memory.insight.paging import every
+from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, load, new_figure, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def plot_lineage(facts: Facts, fact: Fact | str) -> "Figure":
     if not (changes := facts.history(id_)):
         raise InvalidInputError("not_found", "This scope has no such fact. Check the id, user and project.")
     displaced = defaultdict(list)
-    for other in every(facts, "disabled"):
+    for other in every(facts.list, state="disabled"):
         for successor in other.superseded_by:
             displaced[successor].append(other)
     now = facts.get(id_)

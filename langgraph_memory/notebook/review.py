@@ -9,7 +9,10 @@ from langgraph_memory.display import views
 from langgraph_memory.display.markup import CELL_CHARS, Html, escape, faint, join, panel, strong, table
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Fact, Facts, Review
-from langgraph_memory.notebook.support import every, load, require
+from langgraph_memory.insight.directory import PendingFact
+from langgraph_memory.insight.paging import every
+from langgraph_memory.memory import AgentMemory
+from langgraph_memory.notebook.support import load, require
 
 _MEANINGS = {
     "activate": "Keep the new fact beside the others",
@@ -21,43 +24,57 @@ _MEANINGS = {
 _TARGETED = ("duplicate", "supersede", "conflict")
 
 
-def review_widget(facts: Facts) -> Any:
+def review_widget(facts: Facts | AgentMemory) -> Any:
     """An ipywidgets box that shows each pending fact beside its neighbours, oldest first, and stores each decision.
 
+    Pass one scope's facts, or the memory itself to go through those of every user, one user after another.
     A fact that has no standing review is reviewed when it is shown, which may call the side model.
 
     Example:
         `review_widget(memory.facts("u1"))`, as a cell's last line.
     """
-    require(facts, Facts, "memory.facts(user)")
+    if not isinstance(facts, AgentMemory):
+        require(facts, Facts, "memory.facts(user)")
     return _Desk(facts).box
 
 
 class _Desk:
     """The widget's state. Each fact gets new buttons, so that a double click cannot also decide the next fact."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts, self._ui = facts, load("ipywidgets")
+    def __init__(self, source: Facts | AgentMemory) -> None:
+        self._source, self._ui = source, load("ipywidgets")
         self._controls: list[Any] = []
         self._notice = self._ui.HTML()
         self.box = self._ui.VBox()
         self._start()
 
+    @property
+    def _facts(self) -> Facts:
+        """The scope of the fact that is next in the queue."""
+        if isinstance(self._source, Facts):
+            return self._source
+        fact = self._queue[0]
+        assert isinstance(fact, PendingFact)
+        return self._source.facts(fact.user, fact.project, fact.agent)
+
     def _start(self) -> None:
-        self._queue = deque(fact.id for fact in every(self._facts, "pending"))
+        source = self._source
+        waiting = every(source.list, state="pending") if isinstance(source, Facts) else every(source.pending)
+        self._queue: deque[Fact] = deque(waiting)
         self._total, self._decided, self._skipped = len(self._queue), 0, 0
         self._show()
 
     def _show(self) -> None:
         while self._queue:
-            if (fact := self._facts.get(self._queue[0])) and fact.state == "pending":
+            if (fact := self._facts.get(self._queue[0].id)) and fact.state == "pending":
                 return self._show_fact(fact)
             self._queue.popleft()  # decided elsewhere
         done = f"{self._decided:,} decided, {self._skipped:,} skipped" if self._total else "No facts are pending"
         return self._replace(panel(strong(done)), [], [self._button("Look again", self._start)])
 
     def _show_fact(self, fact: Fact) -> None:
-        title = strong(f"Pending fact {self._total - len(self._queue) + 1:,} of {self._total:,}")
+        place, whose = self._total - len(self._queue) + 1, views.whose(self._queue[0])
+        title = join(strong(f"Pending fact {place:,} of {self._total:,}"), whose and f"· user {whose}")
         skip = self._button("Skip", self._skip, "Leave it pending")
         try:
             review = self._facts.review(fact.id)

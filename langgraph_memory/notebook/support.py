@@ -1,13 +1,11 @@
-"""What the plots and the widget share: the optional packages, a figure, and a scope's facts."""
+"""What the plots and the widget share: the optional packages, a check of their arguments, and a figure."""
 
 import importlib
 import io
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.errors import InvalidInputError, StorageError
-from langgraph_memory.facts import Fact, Facts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,11 +43,3 @@ def new_figure(width: float, height: float) -> "Figure":
 def _png(figure: "Figure") -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="png")
     return buffer.getvalue()
-
-
-def every(facts: Facts, state: str) -> Iterator[Fact]:
-    after = None
-    while True:
-        yield from (page := facts.list(state=state, limit=1_000, after=after))
-        if not (after := page.next):
-            return

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from langgraph_memory.cli import terminal
-from langgraph_memory.cli.commands.facts import SHORT_ID, every, whole_id
+from langgraph_memory.cli.commands.facts import SHORT_ID, whole_id
 from langgraph_memory.cli.terminal import brief, count, say
+from langgraph_memory.display.views import whose
 from langgraph_memory.errors import AgentMemoryError, ConflictError
-from langgraph_memory.facts import Facts, Review
+from langgraph_memory.facts import Fact, Facts, Review
+from langgraph_memory.insight.paging import every
+from langgraph_memory.memory import AgentMemory
 
 _ALONE = {"a": "activate", "r": "reject"}
 _WITH_NEIGHBOURS = {"s": "supersede", "d": "duplicate", "c": "conflict"}
@@ -19,29 +22,49 @@ class _Quit(Exception):
 
 
 def run(
-    facts: Facts, fact: str | None, decision: str | None, targets: Sequence[str], *, accept: bool, as_json: bool
+    source: Facts | AgentMemory,
+    fact: str | None,
+    decision: str | None,
+    targets: Sequence[str],
+    *,
+    accept: bool,
+    as_json: bool,
 ) -> None:
-    ids = [each.id for each in every(facts, "pending")]
+    """Work through one scope's pending facts, or those of all a memory's users."""
+    queue = _queue(source)
     if fact is not None:
-        ids = [whole_id(fact, ids, "the pending facts")]
+        chosen = whole_id(fact, [each.id for _, each in queue], "the pending facts")
+        queue = [(facts, each) for facts, each in queue if each.id == chosen]
     if decision or accept or as_json:
         results = []
-        with terminal.progress("Reviewing", len(ids)) as advance:
-            for id_ in ids:
-                results += _apply(facts, id_, decision, targets, accept)
+        with terminal.progress("Reviewing", len(queue)) as advance:
+            for facts, each in queue:
+                results += [(each, result) for result in _apply(facts, each.id, decision, targets, accept)]
                 advance(len(results))
         if as_json:
-            terminal.show_json({"reviews": results})
+            terminal.show_json({"reviews": [_scope(each) | result for each, result in results]})
             return
-        for result in results:
-            say((f"{result['decision'] or 'left pending':<13}", "bold"), brief(result["fact"]["text"], 66))
+        for each, result in results:
+            text = ": ".join(filter(None, (whose(each), result["fact"]["text"])))
+            say((f"{result['decision'] or 'left pending':<13}", "bold"), brief(text, 66))
     else:
         try:
-            for number, id_ in enumerate(ids, 1):
-                _ask_about(facts, id_, f"{number} of {len(ids)}")
+            for number, (facts, each) in enumerate(queue, 1):
+                owner = f", user {name}" if (name := whose(each)) else ""
+                _ask_about(facts, each.id, f"{number} of {len(queue)}{owner}")
         except _Quit:
             pass
-    say(f"{count(sum(1 for _ in every(facts, 'pending')), 'fact')} pending.")
+    say(f"{count(len(_queue(source)), 'fact')} pending.")
+
+
+def _queue(source: Facts | AgentMemory) -> list[tuple[Facts, Fact]]:
+    if isinstance(source, Facts):
+        return [(source, fact) for fact in every(source.list, state="pending")]
+    return [(source.facts(fact.user, fact.project, fact.agent), fact) for fact in every(source.pending)]
+
+
+def _scope(fact: Fact) -> dict[str, str | None]:
+    return {name: getattr(fact, name) for name in ("user", "project", "agent") if hasattr(fact, name)}
 
 
 def _review(facts: Facts, id_: str) -> Review | None:

@@ -6,6 +6,7 @@ from langgraph_memory.cli import census, terminal
 from langgraph_memory.cli.opening import bytes_on_disk, label_of
 from langgraph_memory.cli.terminal import count, say
 from langgraph_memory.display.markup import dollars, measured
+from langgraph_memory.insight.paging import every
 from langgraph_memory.memory import AgentMemory
 
 _MOST_ROWS = 50
@@ -13,7 +14,8 @@ _MOST_ROWS = 50
 
 def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
     scopes, usage = census.scope_counts(memory, user), memory.usage(user).to_dict()
-    threads, size = census.thread_names(memory, user), bytes_on_disk(memory)
+    threads = list(every(memory.threads, user)) if user else census.thread_names(memory)
+    size = bytes_on_disk(memory)
     if as_json:
         place = {"location": label_of(memory), "bytes_on_disk": size}
         terminal.show_json(place | {"scopes": scopes, "threads": threads, "usage": usage})
