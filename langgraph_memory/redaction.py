@@ -26,6 +26,7 @@ from langchain_core.messages import (
 from langgraph.types import Send
 from pydantic import BaseModel
 
+MARKS = ("lc_source", "hide_from_ui")
 ERASED = "[erased]"
 SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
 _BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
@@ -52,7 +53,7 @@ def may_hold(text: str, length: int) -> bool:
 
 def marks_of(message: BaseMessage) -> dict[str, Any]:
     """The entries of `additional_kwargs` by which middleware marks a message in the user's role as its own."""
-    return {name: value for name in ("lc_source", "hide_from_ui") if (value := message.additional_kwargs.get(name))}
+    return {name: value for name in MARKS if (value := message.additional_kwargs.get(name))}
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:

@@ -39,6 +39,7 @@ class View:
         asked: The id of the latest message of the user's that reached the middleware's model call.
         supplies: What memory has added to the turns in view, in order. Entries are replaced, never changed in place.
         clips: Pairs of a depth and the most tokens that a message from there on may take.
+        added_tools: The depths of system messages that add tools and are no longer in state.
         unknown: Fields that a newer release wrote. They are kept as they are, so that workers can be upgraded in turn.
     """
 
@@ -57,6 +58,7 @@ class View:
     asked: str = ""
     supplies: list[Supply] = field(default_factory=list)
     clips: list[list[int]] = field(default_factory=list)
+    added_tools: list[int] = field(default_factory=list)
     unknown: dict[str, Any] = field(default_factory=dict)
     # The rest belongs to one turn.
     turn: str = ""
@@ -107,6 +109,7 @@ class View:
         """Forget what was decided about messages from `depth` on, which are no longer the same."""
         self.summaries = [ref for ref in self.summaries if ref.stop <= depth]
         self.supplies = [supply for supply in self.supplies if supply["at"] < depth]
+        self.added_tools = [each for each in self.added_tools if each < depth]
         self.clips = [clip for clip in self.clips if clip[0] <= depth]
         for name in ("stubbed", "hidden", "captured", "fixed_at"):
             setattr(self, name, min(getattr(self, name), depth))
@@ -122,7 +125,7 @@ def view_for(views: Mapping[str, Any], agent: str, key: str) -> View | None:
     furthest: Mapping[str, Any] = max(sharing, key=lambda plain: plain.get("base", 0), default={})
     if furthest.get("base", 0) > (view.base if view else 0):
         other, view = View.of(furthest), view or View(key=key)
-        for name in ("thread", "head", "base", "inherited", "summaries", "pins"):
+        for name in ("thread", "head", "base", "inherited", "summaries", "pins", "added_tools"):
             setattr(view, name, getattr(other, name))
         view.captured = max(view.captured, other.inherited)
     return view

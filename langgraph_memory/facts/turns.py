@@ -14,6 +14,7 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
 from langgraph_memory.providers import valid_unicode, without_reasoning
+from langgraph_memory.redaction import MARKS
 
 MAX_CAPTURE = 4_000_000
 CONTEXT_MESSAGES = 4
@@ -108,6 +109,8 @@ def _parts(message: object, position: int) -> tuple[str, Any, Any, Any]:
         content, name, id_ = message.get("content", 0), message.get("name"), message.get("id")
     elif isinstance(message, tuple | list) and len(message) == 2:
         role, content = message
+    if isinstance(role, str) and role.lower() in _USER and _is_middlewares(message):
+        role = "system"
     if not isinstance(role, str) or role.lower() not in _USER + _OTHERS:
         raise InvalidInputError(
             "invalid_message",
@@ -115,6 +118,12 @@ def _parts(message: object, position: int) -> tuple[str, Any, Any, Any]:
             'dict, with the role user, assistant, system or tool. A speaker goes in "name".',
         )
     return role.lower(), content, name, id_
+
+
+def _is_middlewares(message: object) -> bool:
+    fields = vars(message) if isinstance(message, BaseMessage) else message if isinstance(message, Mapping) else {}
+    extra = fields.get("additional_kwargs", fields)
+    return isinstance(extra, Mapping) and any(map(extra.get, MARKS))
 
 
 def _text(content: object, position: int) -> str:

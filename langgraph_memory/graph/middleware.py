@@ -82,7 +82,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
 
 
 class _WithoutCapture(JournalMiddleware):
-    """`create_agent` makes a node, and so a checkpoint, of each hook that a class overrides."""
+    """The middleware when nothing is captured. It has no `after_agent`, which saves a node and a checkpoint a turn."""
 
     after_agent = AgentMiddleware.after_agent
     aafter_agent = AgentMiddleware.aafter_agent

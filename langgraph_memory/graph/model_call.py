@@ -9,6 +9,7 @@ from langgraph.types import Command
 from langgraph_memory.budgets import Cost, cap_output, chosen_cap, reported
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.context.messages import calls_of, text_of
+from langgraph_memory.context.prompt import prefix
 from langgraph_memory.context.prompt.layout import Layout
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.graph import ending
@@ -67,6 +68,8 @@ class ModelCall:
                 response = ModelResponse([AIMessage(STOPPED)])
             self._check_cap(response.result)
             update = turn.finish(response.result, self._prompt.charge if self._prompt else None)
+            if self._prompt:
+                prefix.stamp(response.result, self._prompt.digest)
         if not ending.store_at_end(self._binding, turn.config):
             running = response.structured_response is None and any(map(calls_of, response.result))
             messages = {turn.options.messages_key: [*turn.messages, *response.result]}

@@ -1,9 +1,12 @@
 """Asking recall for what a turn needs, within the room that the prompt has for it."""
 
+from itertools import takewhile
+
 from langchain_core.documents import Document
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
+from langgraph_memory.context.messages import NOT_SENT
 from langgraph_memory.context.notes.editor import is_active
 from langgraph_memory.context.prompt import lines, supplies
 from langgraph_memory.context.prompt.layout import lay_out
@@ -18,15 +21,18 @@ from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
 _MOST_LEFT_OUT = 5
-_TURNS_IN_SHARE, _LEAST_TOKENS = 4, 500
+_TURNS_IN_SHARE, _LEAST_TOKENS = 4, 300
 
 
 def for_request(session: Session, sources: Sources, config: RunnableConfig) -> None:
     """Choose what comes with the user's latest message, in place of anything that was chosen for it before."""
     supplies.drop_recalled(session)
     request, goals = session.branch.request, _goals(session)
-    latest = session.transcript.span(request.depth, request.depth + 1) if request else []
-    text = "".join(speech(session.as_shown(item).message) for item in latest).strip()
+    start = max(request.depth - _BEFORE, session.view.base) if request else 0
+    latest = session.transcript.span(start, request.depth + 1) if request else []
+    unanswered = [*takewhile(lambda item: item.role == "user", reversed(latest))][::-1]
+    texts = (speech(session.as_shown(item).message).strip() for item in unanswered)
+    text = "\n".join(each for each in texts if each not in (ERASED, NOT_SENT))
     session.view.recalled, session.view.goals = True, list(goals)
     supplies.add(session, _chosen(session, sources, config, text, list(goals.values())), within_turn=False)
 
@@ -54,14 +60,15 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
     if layout.parts["messages"] > limits.recalled:
         # Dropping old blocks now costs the cache of a long conversation. In a small window, let the share last a while.
         first_profile = 0 if layout.parts["profile"] else int(whole * policy.profile)
-        tokens = min(tokens, max(limits.recalled // _TURNS_IN_SHARE, _LEAST_TOKENS) + first_profile)
+        share = limits.recalled - layout.parts["profile"] - first_profile
+        tokens = min(tokens, max(share // _TURNS_IN_SHARE, _LEAST_TOKENS) + first_profile)
     if view.rounds:  # do not undo the compaction that has just run
         tokens = min(tokens, limits.trigger - layout.tokens)
     visible, start = visible_in(layout.live), session.branch.turn_start
     before = [item for item in visible.values() if item.depth < start and item.role in ("user", "assistant")]
     read = [each for item in visible.values() if item.role == "memory" for each in (item.refs or {}).get("facts", ())]
     need = Need(
-        request="" if request == ERASED else request,
+        request=request,
         before=before[-_BEFORE:],
         goals=goals,
         tokens=max(tokens, 0),

@@ -19,7 +19,7 @@ from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.notes import nested
-from langgraph_memory.context.prompt import prefix, status, supplies
+from langgraph_memory.context.prompt import live, prefix, status, supplies
 from langgraph_memory.context.prompt.layout import Layout, lay_out
 from langgraph_memory.context.session import Frame, Session
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
@@ -46,6 +46,7 @@ class Prompt:
     system: list[BaseMessage]
     layout: Layout
     charge: Charge | None
+    digest: int
 
 
 Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int]]
@@ -53,7 +54,7 @@ Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int]]
 
 
 class Turn:
-    """One graph step's hold on the current turn. Making one stores the state's messages in history.
+    """The current turn, as one step of a graph sees it. Making one stores the state's messages in history.
 
     Around a model call, `prepare` builds the prompt, `commit_prompt` records it, and `finish` settles its cost.
     Whatever the step changed goes back to the graph through `update`.
@@ -96,7 +97,8 @@ class Turn:
         book = (self.values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
         frame = self._frame or self.binding.latest_frame(branch)
         receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
-        checks = receipts or next(iter(self.binding.shared), None)  # any scope's can check a shared fact's receipt
+        # A run without a user still has to check shared facts. Their receipts name their scope, so any checker will do.
+        checks = receipts or next(iter(self.binding.shared), None)
         self.session = Session(branch, self.binding.settings, frame, checks, book)
         shared = [each for each in self.binding.shared if receipts is None or each.address.key != receipts.address.key]
         self.sources = Sources(receipts if options.facts else None, shared, mask)
@@ -104,6 +106,9 @@ class Turn:
         self.payer = Payer(thread.user_id, thread.name)
         if self._requested is not None:
             self.session.overlay = overlay_of(branch, self.messages, self._requested)
+            added_at = [depth for depth, messages in self.session.overlay.items() if len(messages) > 1]
+            if added_at or "added_at" in branch.position.data:
+                branch.position.data["added_at"] = added_at
             branch.view.asked = request.id if (request := branch.request) else ""
             branch.keep_shown(reworded(self.session) if self.session.overlay else ())
 
@@ -203,7 +208,7 @@ class Turn:
             if not branch.write(record) and not branch.thread.closed:
                 return None
             charge = ledger.reserve(self.payer, "agent", cost, least_output=least) if cost else None
-            return Prompt(system, layout, charge)
+            return Prompt(system, layout, charge, answered)
 
         ledger.store_pending()
         while True:
@@ -247,10 +252,11 @@ class Turn:
         evict = evict and not session.branch.position.path
         if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.thread.closed:
             update[view.key] = eviction.removals(session.branch, [*self.messages, *added])
+            view.added_tools = [*view.added_tools, *live.adding_tools(session.branch, view.cut)]
             view.base = view.cut
         old = (self.values.get(CONTEXT_KEY) or {}).get(agent, {})
         view.rev = old.get("rev", 0)
-        # The head says what the positions refer to. While none of them moves, the old head serves as well.
+        # The view's depths are counted along its head. If only the head has grown, the state need not be written.
         if {**view.plain(), "head": None} != {**old, "head": None} or not view.continues(old):
             view.rev += 1
             update[CONTEXT_KEY] = {agent: view.plain()}
@@ -260,7 +266,7 @@ class Turn:
 
     @contextmanager
     def reporting(self, *, stream: bool = True) -> Iterator[None]:
-        """Send events to the run's custom stream and to `on_event`, and keep the last failure, and apply `redact=`."""
+        """In this block `redact=` applies, and events go to `on_event`, the run's custom stream and the status."""
         branch = self.session.branch
 
         def keep_failure(event: MemoryEvent) -> None:

@@ -198,7 +198,7 @@ class Branch:
     def _under_stored_ids(self, tx: Tx, messages: list[BaseMessage], stateless: bool) -> list[BaseMessage]:
         """A message that has only been given a new id keeps the old, or it would be captured and summarised again.
 
-        That befalls one that had none and, with no checkpointer, all finished turns of a transcript that is sent again.
+        LangGraph gives a new id to a message that had none. With no checkpointer, that is each message sent again.
         """
         base = self.view.base
         stored = store.identities(tx, self.thread.id, self.position.head, base, base + len(messages))

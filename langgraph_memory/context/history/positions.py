@@ -42,6 +42,7 @@ class PositionData(TypedDict, total=False):
         unnamed: The state has held messages without ids.
         note_uids: The versions of the agent's notes, as of its latest step.
         reworded: History holds the `shown` form of some message.
+        added_at: The depths after which outer middleware added messages to the latest prompt.
         borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
         asked: For each review question put to a person, the id of the review that it showed for each fact.
@@ -63,6 +64,7 @@ class PositionData(TypedDict, total=False):
     unnamed: bool
     note_uids: list[str]
     reworded: bool
+    added_at: list[int]
     borrowed: list[str]
     notebook: dict[str, Any]
     asked: list[dict[str, str]]

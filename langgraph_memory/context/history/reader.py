@@ -13,7 +13,7 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, search, store, summaries
 from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.history.validity import Receipts, Validity
-from langgraph_memory.context.messages import Item, Refs, masked, merge_refs, text_of
+from langgraph_memory.context.messages import NOT_SENT, Item, Refs, masked, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
 from langgraph_memory.db import Database, Tx, keywords, threads
 from langgraph_memory.errors import InvalidInputError
@@ -187,7 +187,8 @@ class Reader:
             # Another thread's copy of this one may hold a branch that was abandoned here.
             repeats = said in seen or (scope == "threads" and said[0] == self.validity.thread.name)
             seen.add(said)
-            if not repeats and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
+            is_void = repeats or match.item.message.content == NOT_SENT
+            if not is_void and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
                 yield replace(match, item=masked(match.item))
 
     def _passage(self, thread: str, item: Item, text: str, offset: int) -> Passage:

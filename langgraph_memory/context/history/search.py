@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
-from langgraph_memory.context.messages import OUR_TOOLS, Item, decode, text_of
+from langgraph_memory.context.messages import NOT_SENT, OUR_TOOLS, Item, decode, text_of
 from langgraph_memory.db import Database, Tx, keywords, threads
 from langgraph_memory.db.schema.core import threads as threads_table
 from langgraph_memory.db.schema.history import messages
@@ -21,7 +21,7 @@ Place = tuple[str, int, str]  # the name of a thread, and the seq and id of a me
 _UNSEARCHED = ("memory", "note")  # derived text, which must not outlive what it rests on
 _M = messages.c
 _PENDING = (
-    select(_M.seq, _M.role, _M.body)
+    select(_M.seq, _M.role, _M.body, _M.shown)
     .where(_M.thread == bindparam("thread"), _M.seq > bindparam("after"))
     .order_by(_M.seq)
     .limit(500)
@@ -84,7 +84,9 @@ def elsewhere(tx: Tx, thread: Thread, places: Collection[Place]) -> dict[Place, 
         place: tx.execute(_ELSEWHERE, {**owner, "name": place[0], "seq": place[1], "id": place[2]}) for place in places
     }
     return {
-        place: Item(0, decode(row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at)
+        place: Item(
+            0, decode(row.shown or row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at
+        )
         for place, result in asked.items()
         for row in result.all()
     }
@@ -99,10 +101,12 @@ def catch_up(db: Database, stretches: Sequence[Stretch]) -> None:
         rows = tx.execute(_PENDING, {"thread": thread.id, "after": thread.indexed}).all() if thread else []
         if thread and rows:
             texts = {
-                row.seq: text_of(decode(row.body), without=OUR_TOOLS) for row in rows if row.role not in _UNSEARCHED
+                row.seq: text_of(decode(row.shown or row.body), without=OUR_TOOLS)
+                for row in rows
+                if row.role not in _UNSEARCHED
             }
             keywords.HISTORY.add(
-                tx, thread.id, {seq: text for seq, text in texts.items() if not text.startswith(ERASED)}
+                tx, thread.id, {seq: text for seq, text in texts.items() if not text.startswith((ERASED, NOT_SENT))}
             )
             threads.change(tx, thread, indexed=rows[-1].seq)
         return len(rows) == 500

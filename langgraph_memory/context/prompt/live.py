@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import Item, digest_of, role_of
 from langgraph_memory.context.prompt.render import Renderer, Shown
 from langgraph_memory.context.session import Session
@@ -44,12 +45,23 @@ def _overlaid(session: Session, item: Item) -> Iterator[Item]:
         yield replace(item, message=message, digest=digest_of(message), role=role_of(message))
 
 
+def adding_tools(branch: Branch, stop: int) -> list[int]:
+    """The depths of the system messages in state, before `stop`, that add tools."""
+    return [
+        item.depth
+        for item in branch.items
+        if item.depth < stop and item.role == "system" and stays_system(item.message)
+    ]
+
+
 def _with_added_tools(session: Session, items: list[Item]) -> list[Item]:
     """A system message that adds tools outlasts its turn's compaction, since the model would lose those tools."""
     if not (session.view.cut or session.view.progress):
         return items
     depths = {item.depth for item in items}
-    gone = (item for item in session.branch.items if item.role == "system" or item.depth in session.overlay)
+    branch, evicted = session.branch, [at for at in session.view.added_tools if at < session.view.base]
+    gone = [item for at in evicted for item in branch.span(at, at + 1)]
+    gone += [item for item in branch.items if item.role == "system" or item.depth in session.overlay]
     carried = [
         each
         for item in gone

@@ -6,22 +6,36 @@ digest of the messages now before a reply is another, or none was recorded, thos
 any cause is handled alike, be it ours or the application's.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_memory.context.history import store
+from langgraph_memory.context.messages import digest_of
 from langgraph_memory.context.prompt.layout import Layout
 from langgraph_memory.context.session import Session
 from langgraph_memory.providers import can_be_chained, is_bound, unbound
+
+_STAMP = "memory_answered"
+
+
+def stamp(replies: Sequence[BaseMessage], prompt: int) -> None:
+    """Note on a fresh reply the digests of its prompt and of itself.
+
+    History records them too, but only at the next step. By then outer middleware may have edited the reply, or an
+    agent that runs in parallel under the same name may have recorded a prompt of its own.
+    """
+    for reply in filter(_is_bound, replies):
+        reply.response_metadata = {**reply.response_metadata, _STAMP: f"{prompt} {digest_of(reply)}"}
 
 
 def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
     """The layout without what a rewrite has spoiled, and the digest to record with its reply."""
     branch, counter, sent, parts = session.branch, session.counter, list(layout.sent), dict(layout.parts)
     bound = {at: shown.message for at, shown in enumerate(sent) if _is_bound(shown.message)}
-    ids = [reply.id for reply in bound.values() if reply.id]
+    ids = [reply.id for reply in bound.values() if reply.id and _STAMP not in reply.response_metadata]
     recorded = branch.db.read(lambda tx: store.prefixes(tx, branch.thread.id, ids)) if ids else {}
     lead = [counter.fingerprint(item.message, item.digest) for item in branch.lead]
     running = blake2b(repr([session.frame.digest, lead]).encode(), digest_size=8)
@@ -31,6 +45,9 @@ def sealed(session: Session, layout: Layout) -> tuple[Layout, int]:
 
     def is_spoiled(reply: AIMessage, digest: int | None) -> bool:
         written = recorded.get((reply.id or "", so_far()))
+        prompt, _, original = str(reply.response_metadata.get(_STAMP)).partition(" ")
+        if prompt == str(so_far()):
+            written = int(original)
         # OpenAI would read its own copy of the reply, so one that was since edited, clipped or stubbed is spoiled too.
         return written is None or (can_be_chained(reply) and written != digest)
 

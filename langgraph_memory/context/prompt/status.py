@@ -64,7 +64,11 @@ class Status:
 
 
 def allowance(session: Session, layout: Layout) -> int:
-    """Half the room for each stretch of a turn, and never more than the window has left or finished turns can give."""
+    """The tokens that reading tools may still add.
+
+    They get half the room, and again after each compaction. But the prompt must still fit once the finished turns
+    have been summarised.
+    """
     since = (shown for shown in layout.live if shown.depth >= session.view.fixed_at)
     spent = sum(shown.tokens for shown in since if shown.message.type == "tool" and shown.message.name in READING_TOOLS)
     start, limits = session.branch.turn_start, session.limits

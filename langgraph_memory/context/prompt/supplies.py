@@ -87,7 +87,7 @@ def _keep(session: Session, supplies: list[Supply]) -> None:
 
 
 def _prune(session: Session, within_turn: bool) -> None:
-    """Forget what has left the prompt for good. If it came back with its fact, that would be a second rewrite."""
+    """Drop references to what no longer holds. A fact that is enabled again must not change an old turn once more."""
     supplies = [each for each in session.view.supplies if each["at"] + each.get("after", 0) >= session.view.cut]
     if not supplies:
         session.view.supplies = []

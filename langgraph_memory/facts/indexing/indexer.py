@@ -27,6 +27,7 @@ from langgraph_memory.facts.storage.transaction import HERE, enqueue
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.index import Point, Vector
 from langgraph_memory.index.embedder import RefusedTexts
+from langgraph_memory.masking import mask
 
 LEASE_SECONDS = 30.0
 WAIT_SECONDS = 2.0
@@ -249,10 +250,15 @@ class Indexer:
 
 
 def _span_texts(claim: _Claim) -> dict[Row[Any], str]:
-    """Give the text to embed for each span. A wording's only span shares the wording's vector."""
+    """Give the text to embed for each span.
+
+    A wording's only span shares the wording's vector. So do the spans of one that `redact=` changes, since what it
+    masks may stretch over several.
+    """
     rows, counts = {row.doc: row for row in claim.rows}, Counter(span.doc for span in claim.spans)
+    divided = {doc for doc, count in counts.items() if count > 1 and mask(rows[doc].text) == rows[doc].text}
     return {
-        span: row.text[span.start : span.stop] if counts[span.doc] > 1 else attributed(row.text, row.speaker)
+        span: row.text[span.start : span.stop] if span.doc in divided else attributed(row.text, row.speaker)
         for span in claim.spans
         for row in [rows[span.doc]]
         if span.kind != Kind.SMALL_TALK or counts[span.doc] == 1

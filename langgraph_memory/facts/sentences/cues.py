@@ -152,6 +152,18 @@ CHANGE = _any(
     turns_out used_to these_days new quit stopped gave_up left scratch_that ahora ya_no mude\w* maintenant demenage
     desormais jetzt nicht_mehr umgezogen inzwischen adesso agora теперь переехал\w* 现在 搬到 搬家 不再 引っ 이제"""
 )
+DENIES = _any(
+    r"no not never nor \w+n_t cannot without nunca sin ne pas jamais sans nicht kein\w* nie non nao не нет 不 没"
+)
+AGREES = _any("yes yeah yep yup sure correct right exactly ok okay si oui ja sim да 是 对 はい 네", "^")
+KEEPS = _any(
+    r"remember note_that keep_in_mind recuerda\w* retiens souviens merk\w* ricorda\w* lembr\w* запомни\w* 记住 覚え"
+)
+FORGETS = _any(
+    r"""forget delete remove erase wipe clear drop remember\w* memor\w* wrong no_longer any_?more not_true olvid\w* borr\w*
+    elimin\w* oubli\w* supprim\w* effac\w* vergiss vergessen losch\w* dimentic\w* cancell\w* esquec\w* apag\w* забу\w*
+    удал\w* 忘 删 消 削除 잊\w* 삭제\w*"""
+)
 RETRACTS = _any("i_meant correction scratch_that my_mistake make_that sorry wait oops (no_)?actually", "^(\\w+ )?")
 _WHO = r"(^|i_|we_|user_)(\w+_){0,2}"
 SUBJECTS = [

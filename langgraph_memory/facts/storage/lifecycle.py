@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import bindparam, or_
 
+from langgraph_memory.context.history import echoes
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
@@ -162,6 +163,8 @@ def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
 def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True) -> None:
     """Withdraw one revision of a source, or with None all of them."""
     scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.now / 1e6)
+    for reply in echoes.later_replies(scope.tx, scope.address.revocations, source, revision) if revision else ():
+        scope.address.revocations.add(scope.tx, source, reply, scope.now / 1e6)
     scope.revoked.clear()
     for capture in operations.unfinished(scope, captures.c.source == source):
         if revision in (None, capture.revision):

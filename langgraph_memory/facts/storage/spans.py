@@ -8,6 +8,7 @@ from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.recall import progress, spans
 from langgraph_memory.facts.sentences import LASTING, Kind, Span, divide, divide_fact
 from langgraph_memory.facts.storage.records import Wording
+from langgraph_memory.masking import mask
 
 _DEEP = 400  # characters
 _MARKED = LASTING + 25
@@ -29,7 +30,7 @@ def to_embed(wording: Wording) -> list[str]:
     """Give every text that indexing a wording needs a vector for, so that one call can embed them all."""
     found = spans_of(wording)
     parts = [wording.text[span.start : span.stop] for span in found if span.kind != Kind.SMALL_TALK]
-    return [wording.embedded, *(parts if found[1:] else ())]
+    return [wording.embedded, *(parts if found[1:] and mask(wording.text) == wording.text else ())]
 
 
 def marked(weight: int, lasting: bool | None) -> int:

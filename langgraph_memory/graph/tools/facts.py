@@ -5,13 +5,13 @@ from typing import cast
 
 from langgraph_memory import compat
 from langgraph_memory.background import report
-from langgraph_memory.context.messages import Refs, text_of
+from langgraph_memory.context.messages import Item, Refs, calls_of, text_of
 from langgraph_memory.context.prompt.lines import fact_lines
 from langgraph_memory.context.supply import FactRef, receipt_of
 from langgraph_memory.context.text import tagged
 from langgraph_memory.db import keywords, threads
 from langgraph_memory.erasure.selector import Selector
-from langgraph_memory.errors import AgentMemoryError, InvalidInputError
+from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.query import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
@@ -21,6 +21,7 @@ from langgraph_memory.ids import digest
 from langgraph_memory.masking import mask
 from langgraph_memory.run_scope import missing_user
 
+_NOT_KEPT = "Nothing that was said there may be remembered. Tell the user that it was not saved."
 _HITS, _LISTED = 8, 30
 _MOST_IDS = 20
 _LONGEST_LISTING = 10_000
@@ -61,22 +62,28 @@ def memory_save(call: Call) -> Outcome:
     session, given = call.session, call.args
     if not (text := mask(given["text"])) and given["text"]:
         raise InvalidInputError("invalid_text", "The application does not allow this text to be stored.")
-    said = quoting.quoted_message(call, given["quote"] or text)
-    active = said is not None and quoting.is_supported(call, text, said)
-    cited = said if active else session.branch.request
-    saved = call.turn.parts.journal.save(
-        _address(call),
-        text,
-        key=_key(call),
-        source=Source(session.transcript.origin(cited.depth), cited.id)
-        if cited
-        else Source(session.branch.thread.name),
-        message_ids=[cited.id] if cited else [],
-        active=active,
-        pinned=bool(given["pinned"]),
-        replaces=_own_ids(call, given["replaces"] or []),
-    )
+    request, quote = session.branch.request, given["quote"] or text
+    if request and not call.turn.options.captures(request.message):
+        raise InvalidInputError("source_revoked", _NOT_KEPT)
+    said = quoting.quoted_message(call, quote)
+    active = said is not None and quoting.is_supported(call, text, quote, said)
+    source = _source(call, said if active else request)
+    try:
+        saved = call.turn.parts.journal.save(
+            _address(call),
+            text,
+            key=_key(call),
+            source=source,
+            message_ids=[source.revision] if source.revision else [],
+            active=active,
+            pinned=bool(given["pinned"]),
+            replaces=_own_ids(call, given["replaces"] or []),
+        )
+    except ConflictError as error:
+        raise ConflictError(error.code, _NOT_KEPT) if error.code == "source_revoked" else error from None
     fact = saved.fact
+    if fact.state not in ("active", "pending"):
+        return Outcome("That was saved before, and has since been removed or replaced. It was not saved again.")
     if fact.state != "active":
         fault = "the quote is not from a message of the user's" if said is None else "it says more than the quote does"
         return Outcome(
@@ -90,10 +97,23 @@ def memory_save(call: Call) -> Outcome:
     return Outcome(f"Saved{' and pinned' * fact.pinned} as fact {fact.id}.{replaced}", refs)
 
 
+def _source(call: Call, cited: Item | None) -> Source:
+    """What a saved fact cites. A turn that asks to forget is revoked, so there the fact cites the model's own call."""
+    session, branch = call.session, call.session.branch
+    if cited is None:
+        return Source(branch.thread.name)
+    turn = session.transcript.span(branch.turn_start, branch.chain.depth) if cited.depth == branch.turn_start else []
+    if any(each["name"] == "memory_forget" for item in turn for each in calls_of(item.message)):
+        return Source(branch.thread.name, *session.transcript.latest_reply)
+    return Source(session.transcript.origin(cited.depth), cited.id)
+
+
 def memory_forget(call: Call) -> Outcome:
     """The request's own turn is revoked too. It tends to repeat the fact, and capturing it would bring that back."""
     turn, branch, ids = call.turn, call.session.branch, _own_ids(call, call.args["ids"] or [])
     address = _address(call)
+    if ids and not quoting.may_forget(call):
+        raise InvalidInputError("invalid_argument", "The user has not asked to forget anything. Ask them first.")
     gone = turn.parts.journal.forget(address, ids, key=_key(call))
     request = Source(branch.thread.name, branch.request.id) if branch.request else None
     if request:
@@ -102,7 +122,8 @@ def memory_forget(call: Call) -> Outcome:
         _erase(call, address.user, gone.facts, request)
     if not ids:
         return Outcome("This turn will not be remembered. No earlier fact was forgotten, since you gave no id.")
-    text = f"Forgot {len(ids)} fact(s), with the turns that they came from."
+    text = f"Forgot {len(ids)} fact(s), with the turns that they came from. Nothing from this turn is kept unless you "
+    text += "save it from now on."
     if gone.others:
         text += f" {len(gone.others)} other fact(s) from the same turns went too. Tell the user so."
     return Outcome(text)

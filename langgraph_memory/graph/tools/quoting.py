@@ -1,40 +1,84 @@
-"""Whether a fact that the agent wants to save is the user's own say, and not something that a tool result planted."""
+"""Whether a change that the agent wants to make to the facts is the user's own wish, and not one that was planted."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+
+from langchain_core.messages import BaseMessage
 
 from langgraph_memory import compat
 from langgraph_memory.context.history.reader import MAX_QUERY_CHARS
 from langgraph_memory.context.messages import Item
 from langgraph_memory.db import keywords
+from langgraph_memory.facts.sentences import Kind, cues, divide
 from langgraph_memory.graph.tools.call import Call
+from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 
-_NOT_SAID = frozenset(map(keywords.term, ["user", "users"]))  # a model's own word for the person
+# A model puts these around what the user said.
+_FRAMING = frozenset(map(keywords.term, keywords.words("user users prefer like want says 用户 ユーザー")))
+_CLAUSE_END = re.compile(r"[,;.!?\n，；。！？、]")
 _MOST_MATCHES = 20
 
 
 def quoted_message(call: Call, quote: str) -> Item | None:
     """The latest message of the user's on this branch that holds `quote`, whatever its case and punctuation."""
-    session, words = call.session, keywords.words(quote)
-    if not words or compat.is_sub_agent(call.turn.config):
+    session, wanted = call.session, _spelled(mask(quote))
+    if not wanted or compat.is_sub_agent(call.turn.config):
         return None
-    wanted, is_telling = f" {' '.join(words)} ", bool(set(words) - keywords.STOP_WORDS)
+    is_telling = bool(set(wanted.split()) - keywords.STOP_WORDS)
 
     def holds(item: Item) -> bool:
-        said = f" {' '.join(keywords.words(speech(item.message)))} "
+        said = _spelled(speech(item.message))
         return _is_users(call, item) and (wanted in said if is_telling else wanted == said)
 
     found = next(filter(holds, reversed(session.quotable(session.view.base, session.branch.chain.depth))), None)
     if found or not session.view.base:
         return found
-    query = " ".join(words)[:MAX_QUERY_CHARS]
-    scopes = ("branch", "handoff")
     hits = (
         hit
-        for scope in scopes
-        for hit in call.reader.search(query, literal=False, scope=scope, limit=_MOST_MATCHES, cursor=None)
+        for scope in ("branch", "handoff")
+        for hit in call.reader.search(
+            wanted[:MAX_QUERY_CHARS], literal=False, scope=scope, limit=_MOST_MATCHES, cursor=None
+        )
     )
     return next(filter(holds, session.transcript.find([hit.id for hit in hits]).values()), None)
+
+
+def is_supported(call: Call, text: str, quote: str, said: Item) -> bool:
+    """Whether `text` may pass for what the user said in this message.
+
+    A model that has read only the user may put it in its own words. Once it has read a tool result or a file, that
+    could have told it to quote any harmless phrase. Then the quote must be from a statement, or be a yes to a
+    question. The text must agree with it on "not", half of its words must be the user's, and none of the others may
+    come from what the model has read.
+    """
+    session, words = call.session, speech(said.message)
+    outside = _outside(call, session.view.cut)
+    if not (outside or session.view.cut):
+        return True
+    if cues.AGREES.match(cues.plain(words)) and len(keywords.words(words)) < 8:
+        before = session.quotable(max(said.depth - 1, 0), said.depth)
+        source = " ".join([*(speech(item.message) for item in before if item.role == "assistant"), words])
+    else:
+        source, quote = words, mask(quote)
+        spans = divide(words)
+        quoted = _overlapping([words[span.start : span.stop] for span in spans], quote)
+        if all(spans[at].kind < Kind.TELLS for at in quoted) and not cues.KEEPS.search(cues.plain(words)):
+            return False
+        clauses = _CLAUSE_END.split(words)
+        if _denies(text) != any(_denies(clauses[at]) for at in _overlapping(clauses, quote)):
+            return False
+    terms = _terms(text) - _FRAMING
+    unsaid = terms - _terms(source)
+    return len(unsaid) * 2 <= len(terms) and all(unsaid.isdisjoint(_terms(_all_of(each))) for each in outside)
+
+
+def may_forget(call: Call) -> bool:
+    """Whether the user can have asked to forget. If the model has just read outside text, their words must say so."""
+    branch = call.session.branch
+    if not _outside(call, branch.turn_start):
+        return True
+    return bool(branch.request and cues.FORGETS.search(cues.plain(speech(branch.request.message))))
 
 
 def _is_users(call: Call, item: Item) -> bool:
@@ -43,36 +87,51 @@ def _is_users(call: Call, item: Item) -> bool:
     return item.role == "user" and (not within or item.id in within) and call.turn.options.captures(item.message)
 
 
-def is_supported(call: Call, text: str, said: Item) -> bool:
-    """Whether `text` may pass for what the user said in this message.
-
-    A model that has read only the user may put it in its own words. Once it has read a tool result or a file, that
-    could have told it to quote any harmless phrase. Then half of the words must be the user's, or those of the
-    question that they answered, and none of the others may come from such a result.
-    """
-    session = call.session
-    live = session.transcript.live()
-    outside = [item for item in live if item.role in ("tool", "application") or _is_read(item)]
-    if not (outside or session.view.cut or any(map(_has_attachments, live))):
-        return True
-    question = session.quotable(max(said.depth - 1, 0), said.depth)
-    asked = [item for item in question if item.role == "assistant" and "?" in speech(item.message)]
-    terms = set(keywords.query_terms(text)) - _NOT_SAID
-    unsaid = terms - _terms([said, *(asked if len(keywords.words(speech(said.message))) < 8 else ())])
-    return len(unsaid) * 2 <= len(terms) and unsaid.isdisjoint(_terms(outside))
+def _outside(call: Call, start: int) -> list[BaseMessage]:
+    """The messages in view, from this depth on, that hold text of neither the user nor the model."""
+    return [
+        item.message
+        for item in call.session.transcript.live()
+        if item.depth >= start
+        and (
+            item.role in ("tool", "application")
+            or (item.role == "memory" and item.message.name in ("history_search", "history_read"))
+            or _has_attachments(item.message)
+            or item.depth in call.session.branch.position.data.get("added_at", ())
+        )
+    ]
 
 
-def _is_read(item: Item) -> bool:
-    return item.role == "memory" and item.message.name in ("history_search", "history_read")
-
-
-def _has_attachments(item: Item) -> bool:
+def _has_attachments(message: BaseMessage) -> bool:
     """Whether a message holds a file, an image, or the results of a tool that the provider ran."""
     kinds = ("text", "reasoning", "tool_call", "invalid_tool_call")
-    return not isinstance(item.message.content, str) and any(
-        block["type"] not in kinds for block in item.message.content_blocks
-    )
+    return not isinstance(message.content, str) and any(block["type"] not in kinds for block in message.content_blocks)
 
 
-def _terms(items: Sequence[Item]) -> set[int]:
-    return {keywords.term(word) for item in items for word in set(keywords.words(speech(item.message)))}
+def _all_of(message: BaseMessage) -> str:
+    """The text in blocks of any kind. An escaped line break, as in JSON, would join its letter to the next word."""
+    return re.sub(r"\\+[nrt]", " ", str(message.content))
+
+
+def _spelled(text: str) -> str:
+    """The words of `text`, each between spaces. In a script without spaces, each character is a word."""
+    words = [word for word in keywords.words(text) if len(word) != 2 or len(keywords.words(word)) == 1]
+    return f" {' '.join(words)} " if words else ""
+
+
+def _overlapping(parts: Sequence[str], quote: str) -> Iterator[int]:
+    """The indexes of those consecutive parts of a text over which `quote` stretches."""
+    spelled, wanted = [_spelled(part).rstrip() for part in parts], _spelled(quote)
+    start, offset = ("".join(spelled) + " ").find(wanted), 0
+    for at, part in enumerate(spelled):
+        if part and offset < start + len(wanted) - 1 and start < offset + len(part):
+            yield at
+        offset += len(part)
+
+
+def _denies(text: str) -> bool:
+    return bool(cues.DENIES.search(cues.plain(text)))
+
+
+def _terms(text: str) -> set[int]:
+    return {keywords.term(word) for word in set(keywords.words(text)) - keywords.STOP_WORDS}

@@ -40,7 +40,7 @@ _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     ),
     "memory_save": (
         facts.memory_save,
-        "Remember a fact when the user asks, or corrects one. quote their exact words. "
+        "Save a fact if the user asks, or corrects one. Put their exact words in quote. "
         "Pin it if it must always be in view. replaces takes ids from memory_search.",
     ),
     "memory_forget": (facts.memory_forget, "Forget facts when the user asks you to. Get their ids from memory_search."),

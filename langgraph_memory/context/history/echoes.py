@@ -1,0 +1,43 @@
+"""Replies that repeat what the user said in an earlier turn. When that turn is taken back, they must not carry it on."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, select
+
+from langgraph_memory.context.messages import decode, text_of
+from langgraph_memory.db import Tx, keywords, threads
+from langgraph_memory.db.revocations import Revocations
+from langgraph_memory.db.schema.history import messages
+from langgraph_memory.facts.sentences import Kind, cues, divide
+
+_M = messages.c
+_SAID = select(_M.seq, _M.body).where(_M.thread == bindparam("thread"), _M.id == bindparam("turn"), _M.role == "user")
+_LATER = select(_M.id, _M.body).where(
+    _M.thread == bindparam("thread"),
+    _M.seq > bindparam("after"),
+    _M.role == "assistant",
+    _M.origin.is_(None),
+    _M.turn != bindparam("turn"),
+)
+
+
+def later_replies(tx: Tx, revocations: Revocations, name: str, turn: str) -> list[str]:
+    """The ids of the later replies in a thread that have half the words of a statement which this turn made."""
+    thread = threads.find(tx, name)
+    if thread is None or (thread.user_id, thread.project) != (revocations.user, revocations.project):
+        return []
+    said = tx.execute(_SAID, {"thread": thread.id, "turn": turn}).all()
+    stated = [terms for row in said for terms in _statements(text_of(decode(row.body))) if terms]
+    if not stated:
+        return []
+    later = tx.execute(_LATER, {"thread": thread.id, "turn": turn, "after": min(row.seq for row in said)}).all()
+    replies = ((row.id, _terms(text_of(decode(row.body)))) for row in later)
+    return [id_ for id_, terms in replies if any(len(each & terms) * 2 >= len(each) for each in stated)]
+
+
+def _statements(text: str) -> Iterable[set[int]]:
+    return (_terms(text[span.start : span.stop]) for span in divide(text) if span.kind >= Kind.TELLS)
+
+
+def _terms(text: str) -> set[int]:
+    return set(map(keywords.term, set(keywords.words(text)) - keywords.STOP_WORDS - cues.PLEASANTRIES))
