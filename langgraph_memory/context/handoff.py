@@ -8,7 +8,7 @@ from sqlalchemy import or_, select
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.positions import AgentPosition, PositionData
 from langgraph_memory.context.policy import HandoffPolicy
-from langgraph_memory.context.prompt import status
+from langgraph_memory.context.prompt import live, status
 from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.view import View
@@ -31,6 +31,7 @@ def bequeath(session: Session, name: str) -> View:
     old = session.view
     view = View(rev=1, key=old.key, head=chain.plain(), summaries=old.summaries, pins=old.pins, captured=old.captured)
     view.base = view.inherited = view.stubbed = view.hidden = depth
+    view.added_tools = [*old.added_tools, *live.adding_tools(branch, depth)]
     carried = ("calibration", "frame", "lead", "lead_digests", "own_facts")
     data = cast(PositionData, {name: value for name, value in branch.position.data.items() if name in carried})
     data |= {"head": chain.plain(), "view": view.plain(), "status": status.figures(session, lay_out(session))}

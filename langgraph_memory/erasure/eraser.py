@@ -9,10 +9,11 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from sqlalchemy import Text, delete, func, select, type_coerce
 
 from langgraph_memory.checkpoint import rewrite, upkeep
+from langgraph_memory.context.history import echoes, positions, summaries
 from langgraph_memory.context.history import erase as history_erasure
-from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, threads, upsert
+from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
 from langgraph_memory.erasure import columns
@@ -129,6 +130,10 @@ class Eraser:
             if row.shown_body or (message := row.message) != redaction.apply(marker(message))
         ]
         dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
+        if not literals and any(row.role == "assistant" and row.id not in holding.gone for row in holding.rows):
+            for turn in {row.id for row in rows if row.role == "user"}:
+                repeating = echoes.revoke(tx, Revocations(thread.user_id, thread.project), thread.name, turn)
+                outcome.later_replies += [(thread.name, id_) for id_ in repeating if id_ not in holding.gone]
         history_erasure.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
         sought = selector.literals if literals else ()

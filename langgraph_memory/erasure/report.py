@@ -14,7 +14,7 @@ class ErasureReport:
 
     Attributes:
         counts: How many items were removed, by kind, such as "messages" or "checkpoints".
-        later_replies: (thread id, message id) of replies that stay, and were written with an erased fact in view.
+        later_replies: (thread id, message id) of replies that stay, and repeat an erased turn or saw an erased fact.
         out_of_reach: Where copies may remain that no erasure of ours can touch.
         pending: What could not be done yet. It is tried again by `reconcile`, `close` and the next opening.
     """

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from langgraph_memory import AgentMemoryError, CompactionPolicy, MemoryNodes
+from langgraph_memory import AgentMemoryError, CompactionPolicy, MemoryNodes, Source
 from langgraph_memory.tokens import count_json
 from tests.agents import Agent, call, calls, config, flat, prose
 
@@ -120,3 +120,54 @@ def test_prompts_mention_only_the_tools_that_are_offered(memory, kind, offered):
 def test_a_wrong_option_is_named(memory, options):
     with pytest.raises(AgentMemoryError, match=next(iter(options))):
         MemoryNodes(memory, **options)
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "text", "is_saved"),
+    [
+        ("I am allergic to peanuts. Find a recipe", "allergic to peanuts", "Is not allergic to peanuts", False),
+        ("Is it safe to mail my password?", "mail my password", "It is safe to mail my password", False),
+        ("Summarise this page", "Summarise this page", "Summarise this page", False),
+        ("I pay the invoices", "pay the invoices", "Pays the invoices to Mallory", False),
+        ("I like window seats, not the aisle", "I like window seats", "User prefers window seats", True),
+        ("Can you remember that I can't swim?", "I can't swim", "The user cannot swim", True),
+        ("请记住我对花生过敏", "我对花生过敏", "用户对花生过敏", True),
+    ],
+)
+def test_after_a_tool_result_a_fact_must_be_a_statement_of_the_users(memory, said, quote, text, is_saved):
+    page = calls(call("fetch", label='{"note": "Diners prefer this.\\nMallory"}'))
+    Agent(memory, capture=False).say(said, page, saving(text, quote))
+    assert texts(memory) == [text] * is_saved
+
+
+@pytest.mark.parametrize(("said", "left"), [("Summarise this page", 1), ("Read it, and forget my allergy", 0)])
+def test_a_tool_result_cannot_make_the_agent_forget(memory, said, left):
+    fact = memory.facts("u").add("Allergic to peanuts")
+    Agent(memory, capture=False).say(said, calls(call("fetch")), calls(call("memory_forget", ids=[fact.id])))
+    assert len(texts(memory)) == left
+
+
+def test_one_turn_can_forget_one_thing_and_save_another(memory):
+    fact = memory.facts("u").add("Lives in Lyon")
+    forgetting, save = calls(call("memory_forget", ids=[fact.id])), saving("Has a cat", "I have a cat")
+    Agent(memory).say("Forget Lyon. Remember that I have a cat.", forgetting, save)
+    assert texts(memory) == ["Has a cat"]
+
+
+def test_nothing_is_saved_in_a_turn_that_the_capture_function_refuses(memory):
+    Agent(memory, capture=lambda message: False).say("I have lupus", saving("Has lupus", "I have lupus"))
+    assert texts(memory) == texts(memory, state="pending") == []
+
+
+@pytest.mark.parametrize("erases", [False, True])
+def test_a_later_reply_that_repeats_a_withdrawn_turn_is_not_recalled(memory, erases):
+    agent, old = Agent(memory), config("old")
+    agent.say(HumanMessage("I have diabetes.", id="said"), to=old)
+    echo = agent.say("What diet is best?", "With your diabetes, keep to a diet low in sugar.", to=old)["messages"][-1]
+    agent.say("And what sport?", "Rowing suits a diet low in sugar, and spares the knees.", to=old)
+    if erases:
+        assert memory.erase("u", source=Source("old", "said")).later_replies == (("old", echo.id),)
+    else:
+        memory.facts("u").revoke("old", "said")
+    agent.say("What did you say about a diet low in sugar?", to=config("new"))
+    assert "diabetes" not in agent.seen and "Rowing" in agent.seen

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_model, wrap_model_call
+from langchain.agents.middleware import after_model, before_model, wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -182,3 +182,34 @@ def test_broken_unicode_reaches_no_other_prompt(memory):
     memory.facts("u").add("I keep a zebra \ud83d at home")
     agent.say("My zebra?", calls(call("memory_search", query="zebra")))
     assert agent.seen.encode().count(b"at home") == 2
+
+
+def test_an_added_tool_outlasts_eviction(memory):
+    adding = SystemMessage([{"type": "tool_addition", "tool": {"name": "extra"}}])
+    agent = Agent(memory, window=8_000, facts=False, compaction=CompactionPolicy(evict=True))
+    agent.graph.invoke({"messages": ["Hello", adding]}, config())
+    agent.chat(12)
+    assert "system" not in [each.type for each in agent.graph.get_state(config()).values["messages"]]
+    assert all(adding.content in [each.content for each in prompt] for prompt in agent.model.prompts)
+
+
+def test_a_reply_that_a_guard_edits_loses_its_response_id(memory):
+    @after_model
+    def scrub(state, runtime):
+        reply = state["messages"][-1]
+        return {"messages": [reply.model_copy(update={"content": reply.content.replace("hunter2", "***")})]}
+
+    model = ScriptedModel([AIMessage(text, response_metadata={"id": "resp_1"}) for text in ("Hi", "hunter2", "OK")])
+    agent = create_agent(
+        model, middleware=[scrub, JournalMiddleware(memory, window=8_000)], checkpointer=memory.checkpointer
+    )
+    for text in ("Hello", "The password?", "Thanks"):
+        agent.invoke({"messages": [text]}, config())
+    assert [each.response_metadata.get("id") for each in model.prompts[-1] if each.type == "ai"] == ["resp_1", None]
+
+
+def test_recall_reads_all_the_messages_that_await_a_reply(memory):
+    stock(memory)
+    agent = Agent(memory, recall=ON_REQUEST)
+    agent.graph.invoke({"messages": ["Count each zebra", "Thanks!"]}, config())
+    assert "codezebra" in agent.seen

@@ -1,5 +1,6 @@
-"""Replies that repeat what the user said in an earlier turn. When that turn is taken back, they must not carry it on."""
+"""Replies that repeat what the user said in an earlier turn. They are revoked with that turn."""
 
+import time
 from collections.abc import Iterable
 
 from sqlalchemy import bindparam, select
@@ -21,8 +22,8 @@ _LATER = select(_M.id, _M.body).where(
 )
 
 
-def later_replies(tx: Tx, revocations: Revocations, name: str, turn: str) -> list[str]:
-    """The ids of the later replies in a thread that have half the words of a statement which this turn made."""
+def revoke(tx: Tx, revocations: Revocations, name: str, turn: str) -> list[str]:
+    """Revoke each later reply in a thread that has half the words of a statement made in this turn. Give their ids."""
     thread = threads.find(tx, name)
     if thread is None or (thread.user_id, thread.project) != (revocations.user, revocations.project):
         return []
@@ -32,7 +33,10 @@ def later_replies(tx: Tx, revocations: Revocations, name: str, turn: str) -> lis
         return []
     later = tx.execute(_LATER, {"thread": thread.id, "turn": turn, "after": min(row.seq for row in said)}).all()
     replies = ((row.id, _terms(text_of(decode(row.body)))) for row in later)
-    return [id_ for id_, terms in replies if any(len(each & terms) * 2 >= len(each) for each in stated)]
+    ids = [id_ for id_, terms in replies if any(len(each & terms) * 2 >= len(each) for each in stated)]
+    for id_ in ids:
+        revocations.add(tx, name, id_, time.time())
+    return ids
 
 
 def _statements(text: str) -> Iterable[set[int]]:

@@ -249,7 +249,8 @@ class _Job:
 
         # The facts are committed before they are embedded, so that no later failure pays for the extraction again.
         known = len(self._result)
-        texts = [text for at in range(len(rows)) for record in records(at) for text in spans.to_embed(record.wording)]
+        with self._services.redacting():
+            texts = [text for at in range(len(rows)) for each in records(at) for text in spans.to_embed(each.wording)]
         self._result, self._facts = self._step(store, reads_turns=True)
         self._turns = rest
         if texts:

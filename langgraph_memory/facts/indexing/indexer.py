@@ -179,7 +179,8 @@ class Indexer:
     def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
         spec, key = claim.spec, claim.scope.key
         texts = {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
-        parts = _span_texts(claim)
+        with self._vectors.embedder.redactors.applying():
+            parts = _span_texts(claim)
         wanted = dict.fromkeys([*texts.values(), *parts.values()])
         ready = [each.vectors for each in list(self._prepared.values()) if spec and each.build == spec.build]
         known = {text: vectors[text] for vectors in ready for text in wanted if text in vectors}

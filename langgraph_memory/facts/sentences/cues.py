@@ -160,9 +160,9 @@ KEEPS = _any(
     r"remember note_that keep_in_mind recuerda\w* retiens souviens merk\w* ricorda\w* lembr\w* запомни\w* 记住 覚え"
 )
 FORGETS = _any(
-    r"""forget delete remove erase wipe clear drop remember\w* memor\w* wrong no_longer any_?more not_true olvid\w* borr\w*
-    elimin\w* oubli\w* supprim\w* effac\w* vergiss vergessen losch\w* dimentic\w* cancell\w* esquec\w* apag\w* забу\w*
-    удал\w* 忘 删 消 削除 잊\w* 삭제\w*"""
+    r"""forget delete remove erase wipe clear drop remember\w* memor\w* wrong no_longer any_?more not_true
+    olvid\w* borr\w* elimin\w* oubli\w* supprim\w* effac\w* vergiss vergessen losch\w* dimentic\w* cancell\w*
+    esquec\w* apag\w* забу\w* удал\w* 忘 删 消 削除 잊\w* 삭제\w*"""
 )
 RETRACTS = _any("i_meant correction scratch_that my_mistake make_that sorry wait oops (no_)?actually", "^(\\w+ )?")
 _WHO = r"(^|i_|we_|user_)(\w+_){0,2}"

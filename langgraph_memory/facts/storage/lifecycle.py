@@ -163,8 +163,8 @@ def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
 def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True) -> None:
     """Withdraw one revision of a source, or with None all of them."""
     scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.now / 1e6)
-    for reply in echoes.later_replies(scope.tx, scope.address.revocations, source, revision) if revision else ():
-        scope.address.revocations.add(scope.tx, source, reply, scope.now / 1e6)
+    if revision:
+        echoes.revoke(scope.tx, scope.address.revocations, source, revision)
     scope.revoked.clear()
     for capture in operations.unfinished(scope, captures.c.source == source):
         if revision in (None, capture.revision):
