@@ -186,11 +186,13 @@ def test_broken_unicode_reaches_no_other_prompt(memory):
 
 def test_an_added_tool_outlasts_eviction(memory):
     adding = SystemMessage([{"type": "tool_addition", "tool": {"name": "extra"}}])
-    agent = Agent(memory, window=8_000, facts=False, compaction=CompactionPolicy(evict=True))
-    agent.graph.invoke({"messages": ["Hello", adding]}, config())
-    agent.chat(12)
-    assert "system" not in [each.type for each in agent.graph.get_state(config()).values["messages"]]
-    assert all(adding.content in [each.content for each in prompt] for prompt in agent.model.prompts)
+    model = ScriptedModel([prose(900)])
+    middleware = JournalMiddleware(memory, window=8_000, facts=False, compaction=CompactionPolicy(evict=True))
+    agent = create_agent(model, middleware=[middleware], checkpointer=memory.checkpointer)
+    for messages in (["Hello", adding], *[[prose(300)]] * 8):
+        state = agent.invoke({"messages": messages}, config())
+    assert "system" not in [each.type for each in state["messages"]]
+    assert all(adding.content in [each.content for each in prompt] for prompt in model.prompts)
 
 
 def test_a_reply_that_a_guard_edits_loses_its_response_id(memory):

@@ -32,7 +32,8 @@ def rerank(
     if services.reranker is None or len(texts) < 2:
         return None
     try:
-        query, *sent = (valid_unicode(mask(text)[:_CHARS]) for text in (query, *texts))
+        with services.redacting():
+            query, *sent = (valid_unicode(mask(text)[:_CHARS]) for text in (query, *texts))
         services.ledger.charge(payer, "rerank", Cost(embedding_calls=1, input_chars=len(query) + sum(map(len, sent))))
         scores = within(SECONDS, lambda: _ask(services.reranker, query, sent))
     except Exception as error:
