@@ -112,20 +112,6 @@ def test_a_window_that_is_too_small_is_explained(cli, transcript):
     assert "Use a larger window" in cli("replay", transcript(long_chat(1)), "--window", 500, status=1).err
 
 
-def test_the_demo_shows_each_step_in_80_columns(cli, tmp_path):
-    shown = cli("demo")
-    text = " ".join(shown.out.split())
-    assert "recorded" in text
-    assert "surgery on my left knee" in text
-    assert "finds: Deliver to 8 Quay Street" in text.partition("4. ")[0]
-    assert "finds: Deliver to 14 Alder Row" in text.partition("4. ")[2]
-    assert "no longer in the prompt" in text
-    assert "WF3-0925-77146" in text
-    assert max(map(len, shown.out.splitlines())) <= 80
-    assert not shown.err
-    assert not list(tmp_path.iterdir())
-
-
 def test_a_folder_that_shrinks_is_not_reported_as_a_negative_size(cli, transcript, monkeypatch):
     sizes = iter([9_000, 4_000, 4_000])
     monkeypatch.setattr("langgraph_memory.cli.commands.replay.bytes_on_disk", lambda _: next(sizes))

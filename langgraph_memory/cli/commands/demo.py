@@ -1,9 +1,11 @@
 """`demo`: a tour on a sample conversation. All that it shows comes from the calls made here."""
 
+import re
 import tempfile
 from pathlib import Path
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_memory.cli import terminal, transcripts
 from langgraph_memory.cli.opening import Target
@@ -11,12 +13,17 @@ from langgraph_memory.cli.replay import Call, replay
 from langgraph_memory.cli.terminal import brief, count, say
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.facts import Facts
+from langgraph_memory.graph.middleware import JournalMiddleware
 from langgraph_memory.memory import AgentMemory
+from langgraph_memory.testing import ScriptedModel
 
 SAMPLE = Path(__file__).with_name("sample.jsonl")
-_WINDOW = 3_000
+_WINDOW, _USUAL_WINDOW = 3_000, 128_000
 _USER, _THREAD = "noor", "monday"
-_QUESTION = "Which pedals should I get, given my knee?"
+_QUESTION = "Which shoes would you recommend?"
+_CORRECTION = "I work at the hospital from Tuesday to Friday now, so only Mondays suit me."
+_BOOKING = "When could you service the bike?"
+_FORGET = "You know about my knee. Please forget that."
 _ADDRESSES = (
     ("Deliver to 14 Alder Row, Bristol", "account-form", "2025-03-02"),
     ("Deliver to 8 Quay Street, Cardiff", "email-4471", "2025-09-18"),
@@ -31,11 +38,13 @@ def run(embeddings: str | None) -> None:
         target = Target(folder, embeddings)
         with target.open(create=True) as memory:
             say(("A bicycle shop's support agent, and a fictional customer.", "bold"))
-            say("The model's replies and the tools' results are recorded. All else runs now,")
-            say("in a scratch folder, with no key.")
+            say("The model's replies and the shop's tool results are recorded. All else runs")
+            say("now, in a scratch folder, with no key.")
             last_prompt = _compact(memory, sample.messages)
         with target.open() as memory:
             _recall(memory)
+            _correct(memory)
+            _forget(memory)
             _replace(memory.facts(_USER))
             _revoke(memory.facts(_USER))
             _read_back(memory, last_prompt)
@@ -83,19 +92,55 @@ def _bar(number: int, call: Call, whole: int) -> None:
 
 
 def _recall(memory: AgentMemory) -> None:
-    _heading("2. The folder is closed and reopened, and a new thread recalls a fact")
-    prompts: list[list[BaseMessage]] = []
-    turn = [HumanMessage(_QUESTION), AIMessage("Let me look.")]
-    replay(memory, turn, window=_WINDOW, thread_id="friday", user=_USER, on_prompt=prompts.append)
-    say("The customer asks: ", (_QUESTION, "cyan"), indent=3)
-    say("With it, the model is sent:", indent=3)
-    for line in prompts[0][-1].text.splitlines():
-        if line.startswith("- "):
-            say((line[2:], "green"), indent=5)
+    _heading("2. After a restart, a lasting fact is recalled with no word in common")
+    _show(_ask(memory, "tuesday", _QUESTION), "knee")
+
+
+def _correct(memory: AgentMemory) -> None:
+    _heading("3. A correction is shown after the statement that it corrects")
+    _ask(memory, "wednesday", _CORRECTION)
+    _show(_ask(memory, "thursday", _BOOKING), "hospital")
+
+
+def _forget(memory: AgentMemory) -> None:
+    _heading('4. "Forget that" takes the fact out of later prompts')
+    prompt = _ask(memory, "friday", _FORGET, ScriptedModel(_forget_knee))
+    say("The agent calls memory_forget: ", (prompt[-1].text, "green"), indent=3)
+    _show(_ask(memory, "saturday", _QUESTION), "knee")
+
+
+def _forget_knee(prompt: list[BaseMessage]) -> AIMessage:
+    """Stands in for a model that is asked to forget: it looks the fact up, and passes on the id that it finds."""
+    last = prompt[-1]
+    if not isinstance(last, ToolMessage):
+        return AIMessage("", tool_calls=[{"id": "find", "name": "memory_search", "args": {"query": "knee"}}])
+    if last.name == "memory_search":
+        ids = re.findall(r"knee.*\(id=([^)]+)\)", last.text)
+        return AIMessage("", tool_calls=[{"id": "forget", "name": "memory_forget", "args": {"ids": ids}}])
+    return AIMessage("I have forgotten that.")
+
+
+def _ask(memory: AgentMemory, thread: str, text: str, model: ScriptedModel | None = None) -> list[BaseMessage]:
+    """Say `text` in a new thread, and give the last prompt that the model was sent."""
+    say(f"On {thread.title()}: ", (text, "cyan"), indent=3)
+    model = model or ScriptedModel()
+    middleware = JournalMiddleware(memory, window=_USUAL_WINDOW)
+    agent = create_agent(model, middleware=[middleware], checkpointer=memory.checkpointer)
+    agent.invoke({"messages": [HumanMessage(text)]}, {"configurable": {"thread_id": thread, "user_id": _USER}})
+    return model.prompts[-1]
+
+
+def _show(prompt: list[BaseMessage], word: str) -> None:
+    lines = [line[2:] for line in prompt[-1].text.splitlines() if line.startswith("- ")]
+    about = [line for line in lines if word in line]
+    found = f"About the {word}:" if about else f"None mentions the {word}."
+    say(f"Memory adds {count(len(lines), 'line')} to the prompt. {found}", indent=3)
+    for line in about:
+        say((line, "green"), indent=5)
 
 
 def _replace(facts: Facts) -> None:
-    _heading("3. A newer fact replaces an older one on the same topic")
+    _heading("5. A newer fact replaces an older one on the same topic")
     for text, source, day in _ADDRESSES:
         facts.add(text, topic="address", source=source, valid_from=day)
     _addresses(facts)
@@ -103,7 +148,7 @@ def _replace(facts: Facts) -> None:
 
 def _revoke(facts: Facts) -> None:
     source = _ADDRESSES[-1][1]
-    _heading(f"4. That email was forged: revoking {source} brings the older fact back")
+    _heading(f"6. That email was forged: revoking {source} brings the older fact back")
     facts.revoke(source)
     _addresses(facts)
 
@@ -117,7 +162,7 @@ def _addresses(facts: Facts) -> None:
 
 
 def _read_back(memory: AgentMemory, last_prompt: str) -> None:
-    _heading("5. A detail that compaction took out of the prompt is read back")
+    _heading("7. A detail that compaction took out of the prompt is read back")
     history = memory.history(_THREAD)
     found = history.search(_DETAIL, literal=True)[-1]
     original = history.read(found.id)
