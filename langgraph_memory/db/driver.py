@@ -16,16 +16,18 @@ Statement = Select[*tuple[Any, ...]] | TextClause
 class Reply:
     """A statement that was submitted, and its outcome. Reading the outcome sends the statement if it still waits."""
 
-    __slots__ = ("_count", "_link", "_rows", "names", "params", "plan", "sql")
+    __slots__ = ("_count", "_link", "_raw", "_rows", "names", "params", "plan", "sql")
 
     def __init__(self, link: "Link", sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> None:
         self.sql, self.params, self.plan = sql, params, plan
         self.names: Sequence[str] = ()
         self._link = link
         self._rows: list[Any] | None = None
+        self._raw: tuple[list[Any], Sequence[Any]] = ([], ())
         self._count = 0
 
     def fill(self, rows: list[Any], count: int, codes: Sequence[Any] = ()) -> None:
+        self._raw = rows, codes
         self._rows, self._count = self.plan.read(rows, codes) if self.plan and rows else rows, count
 
     @property
@@ -40,6 +42,23 @@ class Reply:
     def count(self) -> int:
         """The number of rows that the statement wrote."""
         return len(self.rows) or self._count
+
+
+class Repeated(Reply):
+    """An earlier query's answer, for the same query again. Its values are new objects, since callers change them."""
+
+    __slots__ = ("_earlier",)
+
+    def __init__(self, earlier: Reply) -> None:
+        super().__init__(earlier._link, earlier.sql, earlier.params, earlier.plan)
+        self._earlier = earlier
+
+    @property
+    def rows(self) -> list[Sequence[Any]]:
+        if self._rows is None:
+            _ = self._earlier.rows
+            self.fill(list(self._earlier._raw[0]), 0, self._earlier._raw[1])
+        return super().rows
 
 
 class Result(IteratorResult[*tuple[Any, ...]]):

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from py_rust_stemmers import SnowballStemmer
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, text
 
 from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema.core import corpora, postings
-from langgraph_memory.db.sql import batches, upsert
+from langgraph_memory.db.sql import array_of, batches, upsert
 from langgraph_memory.ids import digest64
 
 MAX_QUERY_TERMS = 64
@@ -55,6 +55,17 @@ _DROP_EMPTY = delete(corpora).where(
 )
 _COUNT = upsert(corpora, add=["docs", "length"])
 _ADD = upsert(postings)
+# On Postgres each statement has a cost of its own, so these do with arrays what `_ADD` and `_NEWEST` do for one term.
+_ADD_MANY = text(
+    "INSERT INTO lgm_postings (kind, corpus, term, doc, frequency, length) "
+    "SELECT CAST(:kind AS int), CAST(:corpus AS bigint), * FROM unnest(CAST(:term AS bigint[]), "
+    "CAST(:doc AS bigint[]), CAST(:frequency AS int[]), CAST(:length AS int[])) ON CONFLICT DO NOTHING"
+)
+_NEWEST_OF_MANY = text(
+    "SELECT found.* FROM unnest(CAST(:terms AS bigint[])) WITH ORDINALITY AS asked (term, place), LATERAL ("
+    "SELECT term, doc, frequency, length FROM lgm_postings WHERE kind = :kind AND corpus = :corpus "
+    "AND term = asked.term ORDER BY doc DESC LIMIT :limit) AS found ORDER BY asked.place, found.doc DESC"
+)
 
 
 def words(text: str) -> list[str]:
@@ -105,14 +116,15 @@ class KeywordIndex:
         key = {"kind": self.kind, "corpus": corpus}
         counted = {doc: Counter(map(term, found)) for doc, text in docs.items() if (found := words(text))}
         lengths = {doc: counts.total() for doc, counts in counted.items()}
-        rows = [
-            {**key, "term": hashed, "doc": doc, "frequency": frequency, "length": lengths[doc]}
-            for doc, counts in counted.items()
-            for hashed, frequency in counts.items()
-        ]
+        rows = [(hashed, doc, n, lengths[doc]) for doc, counts in counted.items() for hashed, n in counts.items()]
+        names = ("term", "doc", "frequency", "length")
+        if tx.dialect.name == "postgresql":
+            for some in batches(rows, 20_000):
+                tx.run(_ADD_MANY, key | dict(zip(names, map(array_of, zip(*some, strict=True)), strict=True)))
+        else:
+            tx.run(_ADD, *(key | dict(zip(names, row, strict=True)) for row in rows))
         if rows:
-            tx.run(_ADD, *rows)
-            tx.execute(_COUNT, {**key, "docs": len(lengths), "length": sum(lengths.values())})
+            tx.run(_COUNT, {**key, "docs": len(lengths), "length": sum(lengths.values())})
         return counted
 
     def remove(self, tx: Tx, corpus: int, docs: Collection[int]) -> None:
@@ -141,11 +153,12 @@ class KeywordIndex:
         if not terms:
             return scores
         stats = tx.ask(_STATS, key)
-        replies = (
-            [tx.ask(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
-            if newest
-            else [tx.ask(_ALL, {**key, "terms": terms})]
-        )
+        if not newest:
+            replies = [tx.ask(_ALL, {**key, "terms": terms})]
+        elif tx.dialect.name == "postgresql":
+            replies = [tx.ask(_NEWEST_OF_MANY, {**key, "terms": array_of(terms), "limit": newest})]
+        else:
+            replies = [tx.ask(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
         by_term: dict[int, list[Any]] = defaultdict(list)
         for reply in replies:
             for row in reply.rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import bindparam, delete, select
 
@@ -47,9 +48,20 @@ class Revocations:
 
     def among(self, tx: Tx, sources: Collection[str]) -> Revoked:
         """What was revoked of these sources."""
-        names = {*sources, *map(_hidden, sources)}
-        rows = (row for some in batches(names) for row in tx.execute(_OF_SOURCES, {**self.params, "sources": some}))
-        return Revoked(frozenset((row.source, None if row.whole else row.revision) for row in rows))
+        return self.ask(tx, sources)()
+
+    def ask(self, tx: Tx, sources: Collection[str]) -> Callable[[], Revoked]:
+        """Ask `among`. The answer comes with the next one that is read."""
+        replies = [tx.ask(_OF_SOURCES, params) for params in self._about(sources)]
+        rows = (row for reply in replies for row in reply.rows)
+        return lambda: Revoked(frozenset((source, None if whole else revision) for source, revision, whole in rows))
+
+    def expect(self, tx: Tx, sources: Collection[str]) -> None:
+        for params in self._about(sources):
+            tx.expect(_OF_SOURCES, params)
+
+    def _about(self, sources: Collection[str]) -> list[dict[str, Any]]:
+        return [{**self.params, "sources": some} for some in batches(sorted({*sources, *map(_hidden, sources)}))]
 
     def add(self, tx: Tx, source: str, revision: str | None, at: float) -> bool:
         """Revoke one revision, or with None the whole source. False if that was already done."""

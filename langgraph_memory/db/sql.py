@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
+_ENCODE, _DECODE = json.JSONEncoder(separators=(",", ":")).encode, json.JSONDecoder().raw_decode
 
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 """A generated primary key. Give its table `sqlite_autoincrement=True` if a deleted key must not come back."""
@@ -27,15 +28,24 @@ class Str(TypeDecorator[str]):
     def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[str]:
         return Text(collation="C") if dialect.name == "postgresql" else Text()
 
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or (value.isascii() and "\0" not in value):
-            return value
-        return _UNSTORABLE.sub(lambda match: f"\uffff{ord(match[0]):04x}", value)
+    # These give plain functions, since SQLAlchemy's wrappers would double the cost of each value.
+    def bind_processor(self, dialect: Dialect) -> Callable[[str | None], str | None]:
+        return _escaped
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or "\uffff" not in value:
-            return value
-        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[str | None], str | None]:
+        return _unescaped
+
+
+def _escaped(value: str | None) -> str | None:
+    if value is None or (value.isascii() and "\0" not in value):
+        return value
+    return _UNSTORABLE.sub(lambda match: f"\uffff{ord(match[0]):04x}", value)
+
+
+def _unescaped(value: str | None) -> str | None:
+    if value is None or "\uffff" not in value:
+        return value
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
 
 
 class Json(TypeDecorator[Any]):
@@ -44,11 +54,11 @@ class Json(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
-    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else _ENCODE(value)
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[str | None], Any]:
+        return lambda value: None if value is None else _DECODE(value)[0]
 
 
 def upsert(
@@ -68,6 +78,18 @@ def upsert(
     values = ", ".join(f":{column.name}" for column in columns)
     statement = text(f"INSERT INTO {table.name} ({names}) VALUES ({values}) ON CONFLICT {action}")
     return statement.bindparams(*(bindparam(column.name, type_=column.type) for column in columns))
+
+
+def array_of(numbers: Iterable[int | None]) -> str:
+    """Write whole numbers as a Postgres array. The driver's own way to send a list is many times slower."""
+    return "{" + ",".join(["NULL" if number is None else f"{number:d}" for number in numbers]) + "}"
+
+
+def array_of_texts(texts: Iterable[str | None]) -> str:
+    """Write the values of a `Str` column as a Postgres array. It is sent as a parameter, never as SQL."""
+    stored = map(_escaped, texts)
+    quoted = ["NULL" if each is None else '"' + each.replace("\\", "\\\\").replace('"', '\\"') + '"' for each in stored]
+    return "{" + ",".join(quoted) + "}"
 
 
 def batches(items: Iterable[T], size: int = 2_000) -> Iterator[list[T]]:

@@ -4,12 +4,15 @@ SQLAlchemy writes the SQL and knows the types. Its own way to run a statement co
 most of ours, and cannot send several at once, so db/driver.py runs them instead.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Dialect
+from sqlalchemy import Dialect, Integer
 from sqlalchemy.engine.result import SimpleResultMetaData
+
+from langgraph_memory.db.sql import Str, array_of, array_of_texts
 
 Params = Mapping[str, Any]
 _MOST_PLANS = 2_000
@@ -24,6 +27,7 @@ class Plan:
         columns: The names of the result's columns. It is None for text that may return rows, such as a SELECT.
         simple: Whether the statement can run without SQLAlchemy's help.
         binary: Whether the result has a column of bytes.
+        tables: Those of our tables that it names. It is empty if it locks rows, and so may wait for any other writer.
     """
 
     def __init__(self, statement: Any, dialect: Dialect, names: Sequence[str]) -> None:
@@ -34,6 +38,10 @@ class Plan:
         )
         self._statement, self._compiled, self._dialect = statement, compiled, dialect
         self._expands = bool(compiled.post_compile_params or compiled.literal_execute_params)
+        self._sql, self._order, self._writers = compiled.string, compiled.positiontup, compiled._bind_processors
+        if self._expands and dialect.name == "postgresql":
+            self._send_lists_as_arrays()
+        self.tables = frozenset(() if " FOR UPDATE" in self._sql else re.findall(r"\blgm_\w+", self._sql))
         self._values = {name: bind.effective_value for bind, name in compiled.bind_names.items() if not bind.required}
         self._defaults = {each.key: getattr(each.default, "arg", None) for each in compiled.insert_prefetch}
         self._readers: list[tuple[int, Any]] | None = None
@@ -50,6 +58,21 @@ class Plan:
             found = compiled._result_columns
             self.columns = SimpleResultMetaData([each.keyname for each in found], [each.objects for each in found])
 
+    def _send_lists_as_arrays(self) -> None:
+        """Turn `IN (list)` into `= ANY(array)`, so that one prepared statement serves lists of every length."""
+        compiled, sql = self._compiled, self._sql
+        lists = {compiled.bind_names[bind]: bind.type for bind in compiled.post_compile_params}
+        order, writers = [name for name in self._order if name not in lists], dict(self._writers)
+        for name, kind in lists.items():
+            if not isinstance(kind, Integer | Str):
+                return
+            order.append(name)
+            writers[name], element = (array_of_texts, "text") if isinstance(kind, Str) else (array_of, "bigint")
+            for operator, instead in ((" NOT IN", " <> ALL"), (" IN", " = ANY")):
+                sql = sql.replace(f"{operator} (__[POSTCOMPILE_{name}])", f"{instead}(${len(order)}::{element}[])")
+        if "__[POSTCOMPILE_" not in sql:
+            self._sql, self._order, self._writers, self._expands = sql, order, writers, False
+
     def bind(self, statement: Any, params: Params) -> tuple[str, list[Any]]:
         """The SQL, and its parameters in the driver's order and types."""
         compiled = self._compiled
@@ -58,7 +81,7 @@ class Plan:
         else:
             inline = statement._generate_cache_key().bindparams
             values = compiled.construct_params(params, inline, escape_names=False) | self._defaults
-        sql, order, writers = compiled.string, compiled.positiontup, compiled._bind_processors
+        sql, order, writers = self._sql, self._order, self._writers
         if self._expands:  # an IN list, which has one placeholder for each of its items
             state = compiled._process_parameters_for_postcompile(values)
             sql, order, values = state.statement, state.positiontup, state.parameters

@@ -1,7 +1,7 @@
 """Threads: who owns them, what was erased from them, and copying and deleting their history."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
@@ -63,8 +63,11 @@ class Thread:
 
 
 _ROWS = select(*(threads.c[field.name] for field in fields(Thread)))
+_CREATE: Any = insert(threads).returning(threads.c.id)
 _FIND = _ROWS.where(threads.c.name == bindparam("name"))
 _FIND_AND_HOLD = _FIND.with_for_update()
+NAMED = select(threads.c.id).where(threads.c.name == bindparam("name")).scalar_subquery()
+"""The id of the thread with that `name`. With it, a query need not wait for the thread's row to arrive."""
 
 
 def owner_of(user: str) -> str:
@@ -98,10 +101,20 @@ def lock(tx: Tx, name: str) -> None:
 
 def acquire(tx: Tx, name: str) -> Thread:
     """Lock a thread for writing, and create it if need be."""
+    return acquiring(tx, name)()
+
+
+def acquiring(tx: Tx, name: str) -> Callable[[], Thread]:
+    """Begin to `acquire`. Queries that are submitted before the result is called share its round trip."""
     lock(tx, name)
-    return find(tx, name) or Thread(
-        tx.execute(insert(threads).returning(threads.c.id), {"name": name}).scalar_one(), name
-    )
+    reply = tx.ask(_FIND_AND_HOLD, {"name": name})
+
+    def finish() -> Thread:
+        if reply.rows:
+            return Thread(*reply.rows[0])
+        return Thread(tx.rows(_CREATE, {"name": name})[0][0], name)
+
+    return finish
 
 
 def change(tx: Tx, thread: Thread, **values: Any) -> Thread:

@@ -19,10 +19,10 @@ from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.services import Chooser, Services
-from langgraph_memory.facts.storage import context, lifecycle, operations
+from langgraph_memory.facts.storage import context, lifecycle, operations, spans
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, mended
+from langgraph_memory.facts.turns import Turn, mended, speaker
 from langgraph_memory.facts.values import Fact, Operation, Scalar, Source
 
 _ADD = insert(captures)
@@ -115,7 +115,9 @@ def _run(
             _drop_choosers(services, ids)
             raise
         _drop_choosers(services, list(begun.ended))
-        if texts := [record.wording.embedded for record in scope.touched if record.version == 1]:
+        if texts := [
+            text for record in scope.touched if record.version == 1 for text in spans.to_embed(record.wording)
+        ]:
             try:
                 _index(services, address, begun.spec, texts, ids[0], background)
             except AgentMemoryError as error:
@@ -174,7 +176,10 @@ def _begin(
     services: Services, asked: Sequence[tuple[Request, Capture]], policy: str, me: str | None, scope: ScopeTx
 ) -> _Begun:
     """Journal each capture whose key is new. One that needs no model and no review is stored and ended at once."""
-    begun, known = _Begun(), operations.earlier(scope, [request for request, _ in asked])
+    if asked:  # There is nearly always one, and these queries then share a round trip with the first below.
+        _expect_reads(services, scope, *asked[0])
+    begun = _Begun(spec=IndexSpec.read(scope.tx))
+    known = operations.earlier(scope, [request for request, _ in asked])
     withdrawn = context.withdrawn(scope, [turn for _, capture in asked for turn in capture.turns])
     seen: list[str] = []
     for order, (request, capture) in enumerate(asked):
@@ -211,12 +216,19 @@ def _begin(
         lease = {"holder": me, "until": job.lease_end(services, scope) if me else scope.now / 1e6, "failures": 0}
         work = {"thread": scope.address.thread, "policy": policy, "turns": turns}
         scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, **asdict(origin), **lease, **work})
-    if scope.touched:
-        begun.spec = IndexSpec.read(scope.tx)
     if me and (queued := [id_ for id_ in seen if id_ not in begun.ended]):
         is_only = len(queued) == 1 and not (scope.row and scope.row.capturing)
         begun.loaded = job.load(scope, queued[0], is_only=is_only)
     return begun
+
+
+def _expect_reads(services: Services, scope: ScopeTx, request: Request, capture: Capture) -> None:
+    operations.expect(scope, request)
+    if capture.source:
+        scope.address.revocations.expect(scope.tx, [capture.source.id])
+    context.expect(scope, capture.turns)
+    for turn in [] if services.extracts else capture.turns[-1:]:
+        lifecycle.expect_identical(scope, mended(turn)["text"], speaker(turn))
 
 
 def _outcome(scope: ScopeTx, row: Row[Any]) -> list[Fact] | ConflictError:

@@ -63,8 +63,20 @@ class Services:
         """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
         return self.read(address, lambda scope: (scope, IndexSpec.read(scope.tx)))
 
-    def write(self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True) -> tuple[T, ScopeTx]:
+    def write(
+        self,
+        address: ScopeKey,
+        work: Callable[[ScopeTx], T],
+        *,
+        create: bool = True,
+        expect: Callable[[Tx], object] | None = None,
+    ) -> tuple[T, ScopeTx]:
+        """Run `work` under the scope's lock. For a scope that exists, `expect` can send queries along with the lock."""
+
         def run(tx: Tx) -> tuple[T, ScopeTx]:
+            if expect and not create:
+                tx.lock(f"scope:{address.key}")
+                expect(tx)
             scope = ScopeTx.acquire(tx, address) if create else ScopeTx.lock(tx, address)
             result = work(scope)
             scope.flush()

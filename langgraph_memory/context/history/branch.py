@@ -64,9 +64,9 @@ class Branch:
         """`running` says whether a turn is under way (True) or over (False). None leaves the position as it is."""
 
         def work(tx: Tx) -> "Branch":
-            thread = threads.acquire(tx, place.thread)
-            is_heir = store.has_foreign(tx, thread.id)
-            others = positions.of_thread(tx, thread.id)
+            acquired, asked = threads.acquiring(tx, place.thread), positions.ask(tx, place.thread)
+            ends = store.Ends(tx, place.thread, Chain.of(view.head if view else ()).branch, messages)
+            thread, others = acquired(), asked()
             position = positions.pick(others, place.agent, place.path) or AgentPosition(
                 thread.id, place.agent, place.path
             )
@@ -78,9 +78,9 @@ class Branch:
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
             position.data |= place.known
-            branch._store(tx, place, messages)
+            branch._store(tx, place, messages, ends)
             branch.stopped = positions.is_stopped(others, place.path, branch.view.turn)
-            branch.is_heir = is_heir()
+            branch.is_heir = ends.has_foreign
             if running is not None and not branch.thread.closed:
                 branch._advance(tx, running)
             return branch
@@ -145,7 +145,7 @@ class Branch:
         if shown:
             self.write(work)
 
-    def _store(self, tx: Tx, place: Place, messages: Sequence[BaseMessage]) -> None:
+    def _store(self, tx: Tx, place: Place, messages: Sequence[BaseMessage], ends: store.Ends) -> None:
         count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
         head = Chain.of(self.view.head)
         self._find_base(tx, head, messages[count : count + 1])
@@ -169,7 +169,7 @@ class Branch:
             # Nearly always the state goes on from the latest step's, and then history need not be read to know that.
             is_same = hint.common(head) >= base and self.position.data.get("checksum") == self._checksum(hint)
             self.chain = (
-                store.append(tx, self.thread.id, hint, self.items[hint.depth - base :])
+                store.append(tx, self.thread.id, hint, self.items[hint.depth - base :], ends)
                 if is_same
                 else store.follow(tx, self.thread.id, head.prefix(base), self.items, hint)
             )

@@ -1,5 +1,6 @@
 """What each agent last did in a thread. It is kept outside the checkpoints, so that any process can see it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, TypedDict
 
@@ -118,11 +119,18 @@ class AgentPosition:
         tx.execute(update(lanes).where(*key).values(**values))
 
 
-_ALL = select(*(lanes.c[each.name] for each in fields(AgentPosition))).where(lanes.c.thread == bindparam("thread"))
+_ROWS = select(*(lanes.c[each.name] for each in fields(AgentPosition)))
+_ALL, _BY_NAME = _ROWS.where(lanes.c.thread == bindparam("thread")), _ROWS.where(lanes.c.thread == threads.NAMED)
 
 
 def of_thread(tx: Tx, thread: int) -> list[AgentPosition]:
     return [AgentPosition(*row) for row in tx.rows(_ALL, {"thread": thread})]
+
+
+def ask(tx: Tx, name: str) -> Callable[[], list[AgentPosition]]:
+    """Ask for the positions of the thread with this name. The answer comes with the next one that is read."""
+    reply = tx.ask(_BY_NAME, {"name": name})
+    return lambda: [AgentPosition(*row) for row in reply.rows]
 
 
 def pick(found: list[AgentPosition], agent: str, path: str) -> AgentPosition | None:

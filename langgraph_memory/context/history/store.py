@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -10,7 +10,7 @@ from sqlalchemy import BindParameter, and_, bindparam, func, select, update
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, decode, encode
-from langgraph_memory.db import Tx, batches, upsert
+from langgraph_memory.db import Tx, batches, threads, upsert
 from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema.history import entries, messages
 
@@ -38,9 +38,44 @@ _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
 _ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
-_FOREIGN = select(func.max(_M.origin)).where(_M.thread == _THREAD)
 _LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
 _ADD_MESSAGE, _ADD_ENTRY = upsert(messages, omit=["shown"]), upsert(entries)
+_ENDS = select(
+    *(select(func.max(column)).where(_M.thread == threads.NAMED).scalar_subquery() for column in (_M.seq, _M.origin)),
+    select(func.max(_E.depth)).where(_E.thread == threads.NAMED, _E.branch == bindparam("branch")).scalar_subquery(),
+)
+_KNOWN_BY_NAME = select(_M.digest, _M.seq).where(_M.thread == threads.NAMED, _NAMED[1])
+_USUALLY_NEW = 6  # messages at the end of a state
+
+
+class Ends:
+    """Where a thread's history ends. It is asked for with the thread's row, and so costs no round trip.
+
+    `branch` and `latest` are guesses at the branch that will grow and at its new messages. If they are wrong, `append`
+    reads what it needs.
+    """
+
+    def __init__(self, tx: Tx, name: str, branch: int, latest: Sequence[BaseMessage]) -> None:
+        self._branch, self._ids = branch, {message.id for message in latest[-_USUALLY_NEW:] if message.id}
+        self._ends = tx.ask(_ENDS, {"name": name, "branch": branch})
+        self._known = tx.ask(_KNOWN_BY_NAME, {"name": name, "ids": list(self._ids)})
+
+    @property
+    def has_foreign(self) -> bool:
+        """Whether any of the thread's messages was said in another."""
+        return bool(self._ends.rows[0][1])
+
+    def only_extends(self, chain: Chain, items: Sequence[Item]) -> bool:
+        """Whether these are certainly new messages, and nothing follows `chain` on its last branch."""
+        if (chain.branch, chain.depth - 1) != (self._branch, self._ends.rows[0][2]):
+            return False
+        stored = {digest for digest, _ in self._known.rows}
+        return all(item.id in self._ids and item.digest not in stored for item in items)
+
+    @property
+    def last(self) -> Reply:
+        """A reply whose first value is the highest seq."""
+        return self._ends
 
 
 def digests(tx: Tx, thread: int, chain: Chain, start: int, stop: int) -> list[int]:
@@ -123,12 +158,6 @@ def keep_shown(tx: Tx, thread: int, shown: Sequence[Item]) -> None:
     tx.execute_each(_SHOW, rows)
 
 
-def has_foreign(tx: Tx, thread: int) -> Callable[[], bool]:
-    """Ask whether any of the thread's messages was said in another. The answer comes with the next one that is read."""
-    reply = tx.ask(_FOREIGN, {"thread": thread})
-    return lambda: bool(reply.rows[0][0])
-
-
 def last_seq(tx: Tx, thread: int) -> int:
     return tx.execute(_LAST, {"thread": thread}).scalar() or 0
 
@@ -171,10 +200,12 @@ def follow(tx: Tx, thread: int, chain: Chain, items: Sequence[Item], hint: Chain
     return append(tx, thread, chain, items[chain.depth - base :])
 
 
-def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
+def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item], ends: Ends | None = None) -> Chain:
     """Continue `chain`, along entries that exist (a retry, a replay) and then with new ones."""
     if not items:
         return chain
+    if ends and ends.only_extends(chain, items):
+        return _extend(tx, thread, chain, chain.branch, items, _keep(tx, thread, items, {}, ends.last))
     given, last = chain, tx.ask(_LAST, {"thread": thread})
     following = _ask_following(tx, thread, chain)
     seqs = known(tx, thread, [item.id for item in items])
@@ -191,6 +222,10 @@ def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
     following = following if chain is given else _ask_following(tx, thread, chain)
     is_tip = chain.depth and not following[0].rows
     branch = chain.branch if is_tip else secrets.randbits(48) + 1
+    return _extend(tx, thread, chain, branch, items, _keep(tx, thread, items, seqs, last))
+
+
+def _extend(tx: Tx, thread: int, chain: Chain, branch: int, items: Sequence[Item], seqs: list[int]) -> Chain:
     rows = [
         {
             "thread": thread,
@@ -200,7 +235,7 @@ def append(tx: Tx, thread: int, chain: Chain, items: Sequence[Item]) -> Chain:
             "seq": seq,
             "digest": item.digest,
         }
-        for depth, (item, seq) in enumerate(zip(items, _keep(tx, thread, items, seqs, last), strict=True), chain.depth)
+        for depth, (item, seq) in enumerate(zip(items, seqs, strict=True), chain.depth)
     ]
     tx.run(_ADD_ENTRY, *rows)
     return chain.extend(branch, chain.depth + len(items))

@@ -96,9 +96,11 @@ class Validity:
             [*refs.get("sources", ()), *(quote for quote in refs.get("quotes", ()) if quote[0] != self.thread.name)]
             for refs in all_refs
         ]
-        revoked = self._revoked({source[0] for some in sources for source in some})
-        erased = self._erased({(name, id_) for refs in all_refs for name, id_ in refs.get("ids", ())})
-        gone = self._gone_facts([receipt for refs in all_refs for receipt in refs.get("facts", ())], or_outdated)
+        names = {source[0] for some in sources for source in some}
+        pairs = {(name, id_) for refs in all_refs for name, id_ in refs.get("ids", ())}
+        receipts = [receipt for refs in all_refs for receipt in refs.get("facts", ())]
+        revoked, erased = self._revoked_and_erased(names, pairs, receipts) if names or pairs else (Revoked(), set())
+        gone = self._gone_facts(receipts, or_outdated)
         return [
             any(revoked.covers(*source) for source in some)
             or any((name, id_) in erased for name, id_ in refs.get("ids", ()))
@@ -106,21 +108,32 @@ class Validity:
             for refs, some in zip(all_refs, sources, strict=True)
         ]
 
-    def _revoked(self, sources: set[str]) -> Revoked:
-        return self.db.read(lambda tx: self._revocations.among(tx, sources)) if sources else Revoked()
+    def _revoked_and_erased(
+        self, sources: set[str], pairs: set[tuple[str, str]], receipts: list[dict[str, Any]]
+    ) -> tuple[Revoked, set[tuple[str, str]]]:
+        """Read what was revoked of these sources, and erased of these ids. The receipts are checked on the way."""
 
-    def _erased(self, pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:
-        def find(batch: list[tuple[str, str]]) -> Sequence[Any]:
-            params = {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]}
-            return self.db.read(lambda tx: tx.execute(_ERASED, params).all())
+        def find(tx: Tx) -> tuple[Revoked, set[tuple[str, str]], dict[tuple[str, int], Any]]:
+            revoked = self._revocations.ask(tx, sources)
+            erased = [
+                tx.ask(_ERASED, {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]})
+                for batch in batches(pairs)
+            ]
+            checked = self._unchecked(receipts)
+            return revoked(), {(name, id_) for reply in erased for name, id_ in reply.rows}, checked
 
-        return {(name, id_) for batch in batches(pairs) for name, id_ in find(batch)}
+        revoked, erased, checked = self.db.read(find)
+        self._current |= checked
+        return revoked, erased
+
+    def _unchecked(self, receipts: Sequence[Mapping[str, Any]]) -> dict[tuple[str, int], Any]:
+        """Check those of the receipts that this step has not checked yet."""
+        new = {_key(receipt): receipt for receipt in receipts if _key(receipt) not in self._current}
+        return dict(zip(new, self.facts.current(list(new.values())), strict=True)) if new and self.facts else {}
 
     def current(self, receipts: Sequence[Mapping[str, Any]]) -> list[Any]:
         """For each receipt, its fact if that is still usable and still has the same text, and otherwise None."""
-        new = {_key(receipt): receipt for receipt in receipts if _key(receipt) not in self._current}
-        if new and self.facts:
-            self._current.update(zip(new, self.facts.current(list(new.values())), strict=True))
+        self._current |= self._unchecked(receipts)
         return [self._current.get(_key(receipt)) for receipt in receipts]
 
     def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> set[tuple[str, int]]:

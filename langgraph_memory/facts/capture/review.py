@@ -32,6 +32,7 @@ _PER_CALL = 50
 _GET = select(reviews.c.data).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
 _PUT = upsert(reviews, replace=["data"])
 _ACTIVE = CURRENT.where(facts.c.state == "active")
+_SIBLINGS = CURRENT.where(facts.c.state == "pending", facts.c.batch == bindparam("batch")).order_by(facts.c.seq)
 _NEWCOMERS = _ACTIVE.where(facts.c.activated > bindparam("epoch"))
 _RECENT = (
     _ACTIVE.where(facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("now")))
@@ -73,7 +74,7 @@ def pending(scope: ScopeTx, id_: str) -> FactRow:
 
 def siblings(scope: ScopeTx, record: FactRow) -> list[FactRow]:
     """Give the pending facts of the same extraction, including `record`."""
-    return scope.where(facts.c.state == "pending", facts.c.batch == record.batch) if record.batch else [record]
+    return scope.records(_SIBLINGS, batch=record.batch) if record.batch else [record]
 
 
 def unchanged(scope: ScopeTx, stored: StoredReview) -> dict[str, FactRow] | None:
@@ -164,6 +165,7 @@ class _Gathered:
         recent: The newest usable facts. There is one more than a review's neighbours, unless these are all.
         unindexed: The newest usable facts that the vector index does not have yet.
         exact: For each fact that is due, a usable fact with the same text, if there is one.
+        looked: The scope as it was read.
     """
 
     epoch: int
@@ -174,20 +176,28 @@ class _Gathered:
     unindexed: list[FactRow] = field(default_factory=list)
     exact: dict[str, list[FactRow]] = field(default_factory=dict)
     spec: IndexSpec | None = None
+    looked: ScopeTx | None = None
 
 
 def _gather(scope: ScopeTx, id_: str, count: int) -> _Gathered:
+    newest = {"here": scope.id, "now": scope.now}
+    scope.tx.expect(_GET, {"here": scope.id, "id": id_})
+    scope.tx.expect(_RECENT, {**newest, "count": count + 1})
+    scope.tx.expect(_UNINDEXED, {**newest, "count": count})
     record = pending(scope, id_)
-    found = _Gathered(scope.epoch, [record], _stands(scope, record))
+    lifecycle.expect_identical(scope, record.wording.text, record.wording.speaker)
+    scope.tx.expect(_SIBLINGS, {"here": scope.id, "batch": record.batch})
+    found = _Gathered(scope.epoch, [record], _stands(scope, record), looked=scope)
     if found.stands and not found.stands[2]:
         return found
+    spec = IndexSpec.read(scope.tx)
     found.family = siblings(scope, record)
     others = ((other, _stands(scope, other)) for other in found.family if other.id != id_)
     found.due += islice((other for other, stands in others if not stands or stands[2]), _PER_CALL - 1)
     found.recent = scope.records(_RECENT, now=scope.now, count=count + 1)
     if len(found.recent) > count:
         # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
-        found.unindexed, found.spec = scope.records(_UNINDEXED, now=scope.now, count=count), IndexSpec.read(scope.tx)
+        found.unindexed, found.spec = scope.records(_UNINDEXED, now=scope.now, count=count), spec
         found.exact = {each.id: lifecycle.identical(scope, each.wording)[:1] for each in found.due}
     return found
 
@@ -288,7 +298,7 @@ def _neighbours(
             return _neighbours(services, address, gathered, records, prepared, operation)
     spec, found = gathered.spec or services.look(address)[1], []
     for record, text in zip(records, texts, strict=True):
-        near = nearest(services, address, Query(text, count), spec, prepared.vectors.get(text))
+        near = nearest(services, address, Query(text, count), spec, prepared.vectors.get(text), gathered.looked)
         others = [
             *gathered.exact[record.id],
             *near.records,

@@ -5,8 +5,9 @@ stored, and removed by any later revocation or erasure. Both hold the scope's lo
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.core import markers, threads
@@ -14,19 +15,33 @@ from langgraph_memory.facts.storage import operations
 from langgraph_memory.facts.storage.transaction import ScopeTx
 from langgraph_memory.facts.turns import Turn
 
-_ERASED = select(markers.c.id).join(threads, markers.c.thread == threads.c.id)
+_ERASED = (
+    select(markers.c.id)
+    .join(threads, markers.c.thread == threads.c.id)
+    .where(threads.c.name.in_(bindparam("names", expanding=True)), markers.c.id.in_(bindparam("ids", expanding=True)))
+)
+
+
+def _cited(scope: ScopeTx, turns: Sequence[Turn]) -> tuple[set[str], list[dict[str, Any]]]:
+    """Give the sources of the context among these turns, and the parameters with which to look for its markers."""
+    sources = {source for turn in turns if (source := turn.get("source"))}
+    ids = sorted({turn["id"] for turn in turns if turn.get("source") and turn["id"]})
+    return sources, [{"names": sorted({*sources, scope.address.thread or ""}), "ids": some} for some in batches(ids)]
+
+
+def expect(scope: ScopeTx, turns: Sequence[Turn]) -> None:
+    """Send ahead the queries of `withdrawn`."""
+    sources, asked = _cited(scope, turns)
+    scope.address.revocations.expect(scope.tx, sources)
+    for params in asked:
+        scope.tx.expect(_ERASED, params)
 
 
 def withdrawn(scope: ScopeTx, turns: Sequence[Turn]) -> Callable[[Turn], bool]:
     """Give a test of whether one of these turns is context from a message that was revoked or erased."""
-    quoted = [turn for turn in turns if turn.get("source")]
-    if not quoted:
-        return lambda turn: False
-    sources = {turn.get("source") or "" for turn in quoted}
+    sources, asked = _cited(scope, turns)
     revoked = scope.address.revocations.among(scope.tx, sources)
-    in_threads = _ERASED.where(threads.c.name.in_({*sources, scope.address.thread or ""}))
-    ids = batches({turn["id"] for turn in quoted if turn["id"]})
-    erased = {id_ for some in ids for id_ in scope.tx.execute(in_threads.where(markers.c.id.in_(some))).scalars()}
+    erased = {id_ for params in asked for (id_,) in scope.tx.rows(_ERASED, params)}
 
     def test(turn: Turn) -> bool:
         source = turn.get("source")

@@ -1,16 +1,17 @@
 """Reads that need no index: pages, history and receipts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import ColumnElement, bindparam, select
 
-from langgraph_memory.db import batches
+from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeTx
 from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
 
 _WORDED = (wordings.c.scope == HERE, changes.c.scope == HERE, wordings.c.doc == changes.c.doc)
+CURRENT_BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
 _HISTORY = (
     select(changes, wordings.c.text, wordings.c.source, wordings.c.revision, operations.c.key)
     .select_from(wordings)
@@ -25,6 +26,11 @@ _VERSIONS = select(changes.c.fact, changes.c.version, changes.c.doc, wordings.c.
 _OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, wordings.c.revoked).where(
     wordings.c.scope == HERE, wordings.c.fact.in_(bindparam("ids", expanding=True))
 )
+
+
+def expect_facts(tx: Tx, scope: int, ids: Collection[str]) -> None:
+    """Send ahead the query of `ScopeTx.get_many`."""
+    tx.expect(CURRENT_BY_ID, {"here": scope, "ids": list(set(ids))})
 
 
 def page(
