@@ -32,3 +32,15 @@ def test_a_refused_statement_is_a_storage_error(db):
     with pytest.raises(StorageError) as caught:
         db.write(lambda tx: tx.run(text("DELETE FROM lgm_nothing"), {}))
     assert caught.value.code == "database_error"
+
+
+def test_a_list_of_any_texts_or_numbers_matches_exactly_those(db):
+    names = [NAME, "", "NULL", "a,b", "a", '"', "\\", '\\"', "{}", " ", "'", "é\ud800\uffff"]
+    ids = db.write(lambda tx: {name: threads.acquire(tx, name).id for name in names})
+
+    def found(condition):
+        return set(db.read(lambda tx: tx.execute(select(table.c.name).where(condition)).scalars().all()))
+
+    for some in ([], names, *([name] for name in names)):
+        assert found(table.c.name.in_(some)) == found(table.c.id.in_([ids[name] for name in some])) == set(some)
+        assert found(table.c.name.not_in(some)) == set(names) - set(some)
