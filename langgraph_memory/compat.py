@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
 from typing import Any, cast
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import set_config_context, var_child_runnable_config
 from langgraph.channels import BaseChannel
@@ -33,6 +34,12 @@ DeltaSnapshot = _DeltaSnapshot
 
 _CHECKPOINTER, _READ, _SCRATCHPAD = "__pregel_checkpointer", "__pregel_read", "__pregel_scratchpad"
 _CALL = "__pregel_call"
+
+
+def traced_names(model: BaseChatModel, settings: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    """The provider and the model's name that callbacks would be told of a call with these settings."""
+    traced = model._get_ls_params(**settings)
+    return traced.get("ls_provider"), traced.get("ls_model_name")
 
 
 def running_config() -> RunnableConfig | None:

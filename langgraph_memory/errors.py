@@ -40,12 +40,13 @@ class BudgetExceededError(AgentMemoryError):
     """A call was refused before it was sent, because it does not fit a budget."""
 
     def __init__(
-        self, *, budget: str, measure: str, used: int, limit: int, needed: int, resets_at: datetime | None
+        self, *, budget: str, measure: str, used: float, limit: float, needed: float, resets_at: datetime | None
     ) -> None:
         wait = f", or wait until {resets_at:%Y-%m-%d %H:%M} UTC" if resets_at else ""
         super().__init__(
             "budget_exceeded",
-            f"Budget {budget!r} has used {used:,} of {limit:,} {measure}, and this call needs {needed:,}. "
+            f"Budget {budget!r} has used {_plain(used)} of {_plain(limit)} {measure}, "
+            f"and this call needs {_plain(needed)}. "
             f"Raise the limit or grant more{wait}.",
         )
         self.budget = budget
@@ -54,6 +55,10 @@ class BudgetExceededError(AgentMemoryError):
         self.limit = limit
         self.needed = needed
         self.resets_at = resets_at
+
+
+def _plain(amount: float) -> str:
+    return f"{amount:,.9f}".rstrip("0").rstrip(".")
 
 
 def describe(error: BaseException) -> str:

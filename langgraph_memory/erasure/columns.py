@@ -31,6 +31,7 @@ NAMES = {
     "the ids of imported facts": "facts.id facts.successors wordings.fact wordings.origin changes.fact reviews.fact "
     "reviews.data links.id links.from_id links.to_id operations.result",
     "the names of budgets": "budgets.name grants.budget budget_questions.question",
+    "the names of models": "prices.model spending.purpose",
 }
 """Columns that name things. Changing a name would cut rows off from their owner, so it stays and is reported."""
 
@@ -58,7 +59,7 @@ OURS = """
     changes.operation operations.id operations.kind operations.input operations.state captures.id captures.policy
     captures.holder
     messages.role summaries.id summaries.purpose summaries.writer lanes.turn lanes.stopped blobs.digest vaults.secret
-    budgets.per budgets.period budgets.covers spending.purpose budget_questions.id
+    budgets.per budgets.period budgets.covers budget_questions.id
     store_items.id store_items.embedder store_writers.item store_writers.owner
 """
 """Columns that hold only hashes, random ids, numbers and words of our own."""

@@ -6,7 +6,7 @@ from langchain.agents.middleware.types import ExtendedModelResponse, ModelReques
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.types import Command
 
-from langgraph_memory.budgets import Cost, cap_output, chosen_cap, reported
+from langgraph_memory.budgets import Cost, Model, cap_output, chosen_cap, reported
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.context.messages import calls_of, text_of
 from langgraph_memory.context.prompt import prefix
@@ -86,7 +86,7 @@ class ModelCall:
             raise charge.exhausted()
         emit(MemoryEvent("fallback", "model", detail="budget_exceeded: the reply was cut off where the budget ended"))
 
-    def _price(self, system: list[BaseMessage], layout: Layout) -> tuple[Cost, int]:
+    def _price(self, system: list[BaseMessage], layout: Layout) -> tuple[Cost, int, Model]:
         cost = Cost(
             input_tokens=self.turn.session.branch.calibration.real(layout.tokens),
             output_tokens=chosen_cap(self._request.model, self._request.model_settings) or ASSUMED_OUTPUT,
@@ -94,7 +94,8 @@ class ModelCall:
             input_chars=sum(_chars(message) for message in (*system, *layout.messages))
             + sum(self._binding.sizes.of(schema).chars for schema in self._schemas),
         )
-        return cost, least_output(self._request.model, self._request.model_settings)
+        model, settings = self._request.model, self._request.model_settings
+        return cost, least_output(model, settings), Model.of(model, settings)
 
 
 def _chars(message: BaseMessage) -> int:

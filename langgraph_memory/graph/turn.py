@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 
 from langgraph_memory import compat, events
-from langgraph_memory.budgets import Charge, Cost, Payer, ask_for_more, reported
+from langgraph_memory.budgets import Charge, Cost, Model, Payer, ask_for_more, reported
 from langgraph_memory.context import background_notes
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
@@ -49,7 +49,7 @@ class Prompt:
     digest: int
 
 
-Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int]]
+Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int, Model]]
 """Gives a prompt's expected cost, and the fewest output tokens for which it is worth sending."""
 
 
@@ -202,12 +202,14 @@ class Turn:
         branch, ledger = self.session.branch, self.parts.ledger
         layout, answered = prefix.sealed(self.session, layout)
         record = status.recorder(self.session, layout, answered)
-        cost, least = price(system, layout) if price else (None, 1)
+        cost, least, model = price(system, layout) if price else (None, 1, None)
 
         def work(tx: Tx) -> Prompt | None:
             if not branch.write(record) and not branch.thread.closed:
                 return None
-            charge = ledger.reserve(self.payer, "agent", cost, least_output=least) if cost else None
+            charge = (
+                ledger.reserve(self.payer, "agent", cost, least_output=least, model=model) if cost and model else None
+            )
             return Prompt(system, layout, charge, answered)
 
         ledger.store_pending()

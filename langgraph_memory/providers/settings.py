@@ -7,6 +7,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 
+from langgraph_memory import compat
+
 CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
@@ -49,8 +51,7 @@ def name_of(model: Any, settings: Mapping[str, Any] | None = None) -> tuple[str 
     call = Call.to(model, settings)
     if not isinstance(call.model, BaseChatModel):
         return type(call.model).__name__.lower(), None
-    traced = call.model._get_ls_params(**call.given)
-    return traced.get("ls_provider"), traced.get("ls_model_name")
+    return compat.traced_names(call.model, call.given)
 
 
 def given_cap(settings: Mapping[str, Any]) -> int | None:

@@ -8,7 +8,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, convert_to_messages
 
 from langgraph_memory import waiting
-from langgraph_memory.budgets import Accounts, Payer, estimate
+from langgraph_memory.budgets import Accounts, Model, Payer, estimate
 from langgraph_memory.errors import ProviderError, describe
 from langgraph_memory.providers import read_reply, valid_unicode
 
@@ -39,7 +39,10 @@ class Mem0Model:
         messages = [
             {"role": role, "content": valid_unicode(text)} for role, text in (("system", system), ("user", request))
         ]
-        self.ledger.reserve(payer, purpose, estimate(convert_to_messages(messages)))
+        named = getattr(getattr(self.client.llm, "config", None), "model", None)  # a name, or a LangChain model
+        provider = self.client.config.llm.provider
+        model = Model.named(provider, named) if isinstance(named, str | None) else Model.of(named)
+        self.ledger.reserve(payer, purpose, estimate(convert_to_messages(messages)), model=model)
         send = partial(self.client.llm.generate_response, messages=messages, response_format={"type": "json_object"})
         try:
             reply = waiting.within(timeout, send)
