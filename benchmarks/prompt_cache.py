@@ -8,8 +8,9 @@ The long history is LongMemEval's (Wu et al., 2024), pooled.
 import argparse
 import json
 import os
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import accumulate, cycle
+from itertools import cycle
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -17,11 +18,12 @@ from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 
 from benchmarks.fact_setup import scratch
 from langgraph_memory import AgentMemory, JournalMiddleware
-from langgraph_memory.testing import ScriptedModel
+from langgraph_memory.evaluation import replay
+from langgraph_memory.evaluation.cache import PromptCache
 from tests.providers.mocks.base import Reply, fingerprint, tokens
 from tests.providers.mocks.claude import Anthropic
 
-_WRITE, _READ, _LOOK_BACK = 1.25, 0.1, 20
+_WRITE, _READ = 1.25, 0.1
 _FACTS = {
     "What should I cook tonight?": "I cook vegetarian food, and I am allergic to peanuts",
     "Plan a weekend trip for me": "I live in Lisbon and like weekend trips by train",
@@ -41,7 +43,7 @@ class Caching(Anthropic):
 
     def reset(self) -> None:
         super().reset()
-        self.entries: set[str] = set()
+        self.cache = PromptCache()
         self.bills: list[tuple[int, int, int]] = []
 
     def read(self, path: str, body: dict) -> list:
@@ -52,12 +54,8 @@ class Caching(Anthropic):
         marks = [at for at, block in enumerate(blocks) if block.get("cache_control")]
         marks += [len(blocks) - 1] * ("cache_control" in body)
         plain = [{key: value for key, value in block.items() if key != "cache_control"} for block in blocks]
-        keys = list(accumulate(plain, lambda key, block: fingerprint([key, block]), initial=""))[1:]
-        sizes = list(accumulate(map(tokens, plain)))
-        reach = (at for mark in marks for at in range(mark, max(mark - _LOOK_BACK, -1), -1))
-        read = max((sizes[at] for at in reach if keys[at] in self.entries), default=0)
-        self.entries.update(keys[mark] for mark in marks)
-        self.bills.append((read, sizes[max(marks)] - read if marks else 0, sizes[-1]))
+        sizes = list(map(tokens, plain))
+        self.bills.append((*self.cache.send(list(map(fingerprint, plain)), sizes, marks), sum(sizes)))
         return context
 
 
@@ -96,23 +94,23 @@ def facts_and_notes(mock: Caching) -> None:
             print(f"| {chars // 4} tokens | {plain:,.0f} | {ours:,.0f} | {ours / plain:.2f} |", flush=True)
 
 
+def exchanges(turns: list[dict]) -> Iterator[tuple[str, str]]:
+    """Each of the user's turns, followed by its reply."""
+    for turn, following in zip(turns, [*turns[1:], {}], strict=True):
+        if turn["role"] == "user":
+            yield "user", turn["text"]
+            yield "assistant", following["text"] if following.get("role") == "assistant" else "OK"
+
+
 def long_history(mock: Caching, data: dict) -> None:
-    """The user's sessions go through the middleware, and then one new thread asks 40 of the questions about them."""
+    """The user's sessions are replayed, and then one new thread asks 40 of the questions about them."""
     history = data["histories"][0]
     sessions = sorted(data["filler"] + history["sessions"], key=lambda session: session["date"])
     answers = [turn["text"] for session in sessions for turn in session["turns"] if turn["role"] == "assistant"]
     print("\n| 40 turns after a long history | Read from the cache | Cost |\n|---|---|---|")
     with scratch() as location, AgentMemory(location) as memory:
-        replies: list[str] = []
-        model = ScriptedModel(lambda _: replies.pop())
-        middleware = [JournalMiddleware(memory, window=200_000)]
-        agent = create_agent(model, middleware=middleware, checkpointer=memory.checkpointer)
-        for number, session in enumerate(sessions):
-            config = {"configurable": {"thread_id": f"session-{number}", "user_id": "u"}}
-            for turn, following in zip(session["turns"], [*session["turns"][1:], {}], strict=True):
-                if turn["role"] == "user":
-                    replies.append(following["text"] if following.get("role") == "assistant" else "OK")
-                    agent.invoke({"messages": [("user", turn["text"])]}, config)
+        chats = [list(exchanges(session["turns"])) for session in sessions]
+        replay(filter(None, chats), memory=memory, user="u", window=200_000)
         for window in (200_000, 128_000, 32_000):
             asked = zip(history["questions"][:40], cycle(answers))
             turns = [(question["text"], [Reply(answer)]) for question, answer in asked]

@@ -3,7 +3,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from langgraph_memory import MemoryNodes
 from langgraph_memory.cli import transcripts
-from langgraph_memory.cli.replay import fault_in, replay
+from langgraph_memory.evaluation.player import fault_in, play
 from langgraph_memory.tokens import count_messages
 from tests.agents import assert_valid, prose
 
@@ -46,7 +46,7 @@ def long_chat(turns):
 )
 def test_every_message_is_played_and_every_prompt_is_measured(memory, transcript, recording):
     messages, prompts = transcripts.read(transcript(recording))[0].messages, []
-    played = replay(memory, messages, window=3_000, thread_id="t", user="u", on_prompt=prompts.append)
+    played = play(memory, messages, window=3_000, thread_id="t", user="u", on_prompt=prompts.append)
 
     assert [each.id for each in memory.history("t")] == [each.id for each in messages]
     replies = [at for at, each in enumerate(messages) if each.type == "ai"]

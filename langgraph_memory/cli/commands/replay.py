@@ -1,22 +1,26 @@
 """`replay`: recorded conversations through the graph, with a line of figures for each."""
 
-import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import convert_to_openai_messages
 
-from langgraph_memory.cli import census, terminal, transcripts
+from langgraph_memory.cli import terminal
 from langgraph_memory.cli.opening import Target, bytes_on_disk
-from langgraph_memory.cli.replay import Replay, joined, replay
 from langgraph_memory.cli.terminal import Piece, count, say
-from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.context.messages import text_of
+from langgraph_memory.context.policy import CompactionPolicy, RecallPolicy
+from langgraph_memory.evaluation.inputs import Recording, recordings
+from langgraph_memory.evaluation.player import joined
+from langgraph_memory.evaluation.replaying import gathered, play_each
+from langgraph_memory.evaluation.results import Conversation, Replay
 from langgraph_memory.memory import AgentMemory
 
 Row = dict[str, Any]
-_SUMMED = ("messages", "model_calls", "tokens_without_compaction", "tokens_with_compaction", "compactions", "facts")
 
 
 def run(
@@ -29,16 +33,27 @@ def run(
     embeddings: str | None,
     model: str | None,
     as_json: bool,
+    prompts: bool = False,
+    recall: Mapping[str, Any] | None = None,
+    compaction: Mapping[str, Any] | None = None,
 ) -> int:
-    found = transcripts.read(file)
-    recordings = [(each.id or str(number), each.messages) for number, each in enumerate(found, 1)]
+    """`recall` and `compaction` hold fields of those policies, with None for each that keeps its default."""
+    policies = {"recall": RecallPolicy(**_given(recall)), "compaction": CompactionPolicy(**_given(compaction))}
+    found = recordings(file)
     if as_one:
-        recordings = [("joined", joined(each.messages for each in found))]
+        found = [("joined", joined(messages for _, messages in found))]
     with ExitStack() as stack:
         place = location or stack.enter_context(tempfile.TemporaryDirectory(prefix="langgraph-memory-"))
         memory = stack.enter_context(Target(place, embeddings, model).open(create=True))
-        rows = list(_measured(memory, recordings, window, user))
-        total = _total(rows) | {"bytes_on_disk": bytes_on_disk(memory)}
+        measured = list(_measured(memory, found, window, user, policies))
+        played, rows = [result for result, _ in measured], [row for _, row in measured]
+        total = {"messages": sum(row["messages"] for row in rows), **_figures(gathered("All", window, played), window)}
+        total["bytes_on_disk"] = bytes_on_disk(memory)
+    for result, row in measured if prompts else ():
+        if as_json:
+            row["prompts"] = [convert_to_openai_messages(call.prompt) for call in result.calls]
+        else:
+            _show_prompts(result)
     if as_json:
         terminal.show_json({"window": window, "conversations": rows, "total": total})
     else:
@@ -46,30 +61,25 @@ def run(
     return 0 if total["within_window"] and total["valid"] else 1
 
 
+def _given(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (fields or {}).items() if value is not None}
+
+
 def _measured(
-    memory: AgentMemory, recordings: Sequence[tuple[str, list[BaseMessage]]], window: int, user: str | None
-) -> Iterator[Row]:
-    taken = set(census.thread_names(memory))
-    free = (name for number in itertools.count(1) if (name := f"replay-{number}") not in taken)
-    done, before = 0, _settled_size(memory)
-    with terminal.progress("Replaying", sum(len(messages) for _, messages in recordings)) as advance:
-
-        def progress(played: int) -> None:
-            advance(done + played)
-
-        for (name, messages), thread in zip(recordings, free, strict=False):
-            try:
-                result = replay(
-                    memory, messages, window=window, thread_id=thread, user=user or thread, progress=progress
-                )
-            except InvalidInputError as error:
-                raise InvalidInputError(error.code, f"Conversation {name}: {error}") from None
+    memory: AgentMemory, found: Sequence[Recording], window: int, user: str | None, policies: Mapping[str, Any]
+) -> Iterator[tuple[Conversation, Row]]:
+    with terminal.progress("Replaying", sum(len(messages) for _, messages in found)) as advance:
+        played = play_each(memory, found, window=window, user=user, progress=advance, **policies)
+        before = _settled_size(memory)
+        for result, (name, messages) in zip(played, found, strict=True):
             after = _settled_size(memory)
             # A folder can shrink, as when the index merges its files.
             grown = None if after is None or before is None else max(after - before, 0)
-            place = {"conversation": name, "thread_id": thread, "user": user or thread, "messages": len(messages)}
-            yield place | _figures(result, window) | {"bytes_on_disk": grown}
-            done, before = done + len(messages), after
+            place = {"conversation": name, "thread_id": result.thread_id, "user": result.user}
+            faults = [f"call {number}: {call.fault}" for number, call in enumerate(result.calls, 1) if call.fault]
+            figures = {"messages": len(messages), **_figures(result, window), "faults": faults, "bytes_on_disk": grown}
+            yield result, place | figures
+            before = after
 
 
 def _settled_size(memory: AgentMemory) -> int | None:
@@ -77,29 +87,35 @@ def _settled_size(memory: AgentMemory) -> int | None:
     return bytes_on_disk(memory)
 
 
-def _figures(result: Replay, window: int) -> Row:
-    largest = max((call.tokens for call in result.calls), default=0)
-    faults = [f"call {number}: {call.fault}" for number, call in enumerate(result.calls, 1) if call.fault]
+def _figures(result: Conversation | Replay, window: int) -> Row:
     return {
         "model_calls": len(result.calls),
         "tokens_without_compaction": sum(call.uncompacted for call in result.calls),
-        "tokens_with_compaction": sum(call.tokens for call in result.calls),
+        "tokens_with_compaction": result.tokens,
         "largest_prompt_without_compaction": max((call.uncompacted for call in result.calls), default=0),
-        "largest_prompt": largest,
+        "largest_prompt": result.largest_prompt,
+        "cached_share": round(result.cached_share, 4),
         "compactions": result.compactions,
         "facts": result.facts,
-        "within_window": largest <= window,
-        "valid": not faults,
-        "faults": faults,
+        "within_window": result.largest_prompt <= window,
+        "valid": not any(call.fault for call in result.calls),
     }
 
 
-def _total(rows: list[Row]) -> Row:
-    return {
-        **{name: sum(row[name] for row in rows) for name in _SUMMED},
-        **{name: max(row[name] for row in rows) for name in ("largest_prompt_without_compaction", "largest_prompt")},
-        **{name: all(row[name] for row in rows) for name in ("within_window", "valid")},
-    }
+def _show_prompts(result: Conversation) -> None:
+    """Print each prompt from where it departs from the one before."""
+    before: list[tuple[str, str]] = []
+    for number, call in enumerate(result.calls, 1):
+        sizes = f" {call.tokens:,} tokens, {call.cached:,} cached{', after a compaction' * call.compacted}"
+        say((f"Conversation {result.name}, call {number}:", "bold"), sizes)
+        shown = [(message.type, text_of(message)) for message in call.prompt]
+        same = sum(takewhile(bool, map(eq, before, shown)))
+        if same:
+            say((f"({count(same, 'message')} as in the call before)", "dim"))
+        for role, text in shown[same:]:
+            say((f"[{role}] ", "cyan"), text)
+        say()
+        before = shown
 
 
 def _show(rows: list[Row], total: Row, window: int, *, kept: bool) -> None:
@@ -108,10 +124,11 @@ def _show(rows: list[Row], total: Row, window: int, *, kept: bool) -> None:
         tokens = row["tokens_without_compaction"], row["tokens_with_compaction"]
         disk = terminal.size(row["bytes_on_disk"])
         name = terminal.brief(row.get("conversation", "All"), 40)
-        return [name, row["model_calls"], *tokens, largest, row["compactions"], row["facts"], disk]
+        cached = f"{row['cached_share']:.0%}"
+        return [name, row["model_calls"], *tokens, largest, cached, row["compactions"], row["facts"], disk]
 
-    headers = ["", ">Model\ncalls", ">Tokens without\ncompaction", ">Tokens\nwith it", ">Largest\nprompt"]
-    headers += [">Compac-\ntions", ">Facts", ">On disk"]
+    headers = ["", ">Model\ncalls", ">Tokens\nwithout\ncompaction", ">Tokens\nwith it", ">Largest\nprompt"]
+    headers += [">Cached", ">Compac-\ntions", ">Facts", ">On disk"]
     terminal.table(headers, map(cells, rows), footer=cells(total) if rows[1:] else ())
     say()
     say(("Tokens are estimates, summed over the calls, with memory's tool schemas.", "dim"))
