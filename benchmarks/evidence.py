@@ -1,6 +1,6 @@
 """Evidence in the prompt: how much of what answers a question the model is shown, beside LangGraph's store and Mem0.
 
-Each session goes through an agent with the middleware, in a thread of its own, with default options and no side model.
+Each session goes through `evaluation.recall`, in a thread of its own, with default options and no side model.
 Each question is then asked in a new thread that captures nothing. The peers hold every turn, and their hits fill the
 same 2,000 tokens. Tokens are characters over four. LongMemEval is by Wu et al., 2024, and PrefEval by Zhao et al., 2025.
 """
@@ -8,21 +8,21 @@ same 2,000 tokens. Tokens are characters over four. LongMemEval is by Wu et al.,
 import argparse
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
-from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
 from langgraph.store.memory import InMemoryStore
 
 from benchmarks.fact_setup import fill_mem0, open_mem0, scratch
 from benchmarks.recall import Cached
-from langgraph_memory import AgentMemory, JournalMiddleware
-from langgraph_memory.testing import ScriptedModel
+from langgraph_memory import AgentMemory
+from langgraph_memory.evaluation import recall
+from langgraph_memory.evaluation.evidence import judged
+from langgraph_memory.evaluation.results import Question
 
 TOKENS = 2_000
 WINDOW = 128_000
@@ -32,20 +32,14 @@ Supplier = Callable[[str], str]
 """Gives the text that memory adds to a question."""
 
 
-def histories(path: Path) -> Iterator[tuple[str, list[list[dict]], list[dict]]]:
-    """Give each history's id, its sessions in order of date, and its questions that have evidence."""
+def histories(path: Path) -> Iterator[tuple[list[list[dict]], list[tuple[str, list[str]]]]]:
+    """Give each history's sessions in order of date, and its questions that have evidence, with the text of that."""
     data = json.loads(path.read_text())
     for history in data["histories"]:
         sessions = sorted(history["sessions"] + data["filler"], key=lambda session: session["date"])
-        questions = [question for question in history["questions"] if question["evidence"]]
-        yield f"{path.stem}-{history['id']}", [session["turns"] for session in sessions], questions
-
-
-def holds(prompt: str, turn: str) -> bool:
-    """Say whether the prompt has 30 of the turn's words in runs of five, or four fifths of a shorter turn's."""
-    shown, own = " ".join(["", *re.findall(r"\w+", prompt.casefold()), ""]), re.findall(r"\w+", turn.casefold())
-    starts = (at for at in range(max(len(own) - 4, 1)) if f" {' '.join(own[at : at + 5])} " in shown)
-    return len({at + step for at in starts for step in range(5)}) >= min(30, 0.8 * len(own))
+        texts = {turn["id"]: turn["text"] for session in sessions for turn in session["turns"]}
+        questions = [(each["text"], [texts[id_] for id_ in each["evidence"]]) for each in history["questions"]]
+        yield [session["turns"] for session in sessions], [each for each in questions if each[1]]
 
 
 def exchanges(turns: list[dict]) -> Iterator[tuple[str, str]]:
@@ -61,31 +55,13 @@ def exchanges(turns: list[dict]) -> Iterator[tuple[str, str]]:
         yield asked, "OK"
 
 
-def converse(memory: AgentMemory, user: str, sessions: list[list[dict]]) -> None:
-    pairs = [(number, *pair) for number, turns in enumerate(sessions) for pair in exchanges(turns)]
-    agent = create_agent(
-        ScriptedModel([reply for _, _, reply in pairs]),
-        middleware=[JournalMiddleware(memory, window=WINDOW)],
-        checkpointer=memory.checkpointer,
-    )
-    for number, text, _ in pairs:
-        agent.invoke(
-            {"messages": [("user", text)]}, {"configurable": {"thread_id": f"{user}-{number}", "user_id": user}}
-        )
-
-
-def ours(memory: AgentMemory, user: str) -> Supplier:
-    model = ScriptedModel()
-    agent = create_agent(model, middleware=[JournalMiddleware(memory, window=WINDOW, capture=False)])
-
-    def supply(question: str) -> str:
-        thread = f"{user}-question-{os.urandom(8).hex()}"
-        agent.invoke({"messages": [("user", question)]}, {"configurable": {"thread_id": thread, "user_id": user}})
-        return "\n".join(message.text for message in model.prompts.pop() if message.type == "human").removesuffix(
-            question
-        )
-
-    return supply
+def ours(memory: AgentMemory, sessions: list[list[dict]], questions: list[tuple[str, list[str]]]) -> list[Question]:
+    chats = [
+        [message for asked, reply in exchanges(turns) for message in (("user", asked), ("assistant", reply))]
+        for turns in sessions
+        if turns
+    ]
+    return recall({"conversations": chats, "questions": questions}, memory=memory, window=WINDOW).questions
 
 
 def filled(hits: Iterable[str]) -> str:
@@ -103,19 +79,9 @@ def langgraph_store(embeddings: Embeddings, texts: list[str]) -> Supplier:
     return lambda question: filled(hit.value["text"] for hit in store.search(("user",), query=question, limit=100))
 
 
-def score(supply: Supplier, sessions: list[list[dict]], questions: list[dict]) -> list[tuple[float, float]]:
-    """Give, for each question, the share of its evidence that is shown and the tokens that were added."""
-    turns = {turn["id"]: turn["text"] for session in sessions for turn in session}
-    return [
-        (mean(holds(text, turns[id_]) for id_ in question["evidence"]), len(text) / 4)
-        for question in questions
-        for text in [supply(question["text"])]
-    ]
-
-
-def measure(path: Path, embeddings: Embeddings, postgres: str | None) -> dict[str, list[tuple[float, float]]]:
-    results: dict[str, list[tuple[float, float]]] = {"Ours": [], "LangGraph's store": [], "Mem0, with its BM25": []}
-    for user, sessions, questions in histories(path):
+def measure(path: Path, embeddings: Embeddings, postgres: str | None) -> dict[str, list[Question]]:
+    results: dict[str, list[Question]] = {"Ours": [], "LangGraph's store": [], "Mem0, with its BM25": []}
+    for sessions, questions in histories(path):
         texts = [turn["text"] for session in sessions for turn in session]
         with (
             scratch(postgres) as location,
@@ -123,16 +89,15 @@ def measure(path: Path, embeddings: Embeddings, postgres: str | None) -> dict[st
             tempfile.TemporaryDirectory() as folder,
             closing((client := open_mem0(folder, embeddings)).vector_store.client),
         ):
-            converse(memory, user, sessions)
             fill_mem0(client, embeddings, "user", texts)
 
             def mem0(question: str, client=client) -> str:
                 hits = client.search(question, filters={"user_id": "user"}, top_k=100)["results"]
                 return filled(hit["memory"] for hit in hits)
 
-            suppliers = ours(memory, user), langgraph_store(embeddings, texts), mem0
-            for found, supply in zip(results.values(), suppliers, strict=True):
-                found += score(supply, sessions, questions)
+            results["Ours"] += ours(memory, sessions, questions)
+            for peer, supply in zip(list(results)[1:], (langgraph_store(embeddings, texts), mem0), strict=True):
+                results[peer] += [judged(text, evidence, supply(text)) for text, evidence in questions]
     return results
 
 
@@ -147,7 +112,7 @@ def main() -> None:
     print("| Data | Memory | Evidence in the prompt | Mean tokens | Questions |\n|---|---|---|---|---|")
     for data, path in files.items():
         for name, found in measure(path, embeddings, options.postgres).items():
-            shares, tokens = zip(*found, strict=True)
+            shares, tokens = [each.evidence_share for each in found], [len(each.supplied) / 4 for each in found]
             print(f"| {data} | {name} | {mean(shares):.3f} | {mean(tokens):,.0f} | {len(found)} |", flush=True)
 
 

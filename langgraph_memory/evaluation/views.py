@@ -49,7 +49,7 @@ def conversation(value: Any) -> str:
         "fault": lambda row: row[1].fault,
     }
     title = join(strong(f"Conversation {value.name}"), faint(f"· thread {value.thread_id}"))
-    return panel(title, table([value], _PLAYED), table(list(enumerate(value.calls)), columns))
+    return panel(title, table([value], _PLAYED), table(list(enumerate(value.calls, 1)), columns))
 
 
 def replay(value: Any) -> str:
