@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, StateGraph
 
 from langgraph_memory.context.messages import calls_of, dumps
@@ -17,7 +16,6 @@ from langgraph_memory.events import MemoryEvent
 from langgraph_memory.graph.nodes import MemoryNodes
 from langgraph_memory.graph.state import MemoryState
 from langgraph_memory.memory import AgentMemory
-from langgraph_memory.tokens import count_json, count_message, count_messages
 
 
 def play(
@@ -120,11 +118,9 @@ class _Player:
         self._ahead: deque[BaseMessage] = deque()
         self._compacted = False
         nodes = self._nodes = MemoryNodes(memory, on_event=self._note, **options)
-        tools, system = [*nodes.tools, *options.get("tools", ())], options.get("system_prompt")
-        self._schemas = sum(count_json(convert_to_openai_tool(tool)) for tool in tools)
-        self._uncompacted = self._schemas
-        if system:
-            self._uncompacted += count_message(SystemMessage(system) if isinstance(system, str) else system)
+        _ = nodes.tools  # From their first use, prompts leave room for them.
+        frame, self._count = nodes._binding.frame(), nodes._binding.settings.counter.message
+        self._schemas, self._uncompacted = frame.tools, frame.tools + frame.system
         self._cache = PromptCache()
         self._sent: dict[tuple[str | None, str], BaseMessage] = {}
 
@@ -142,7 +138,7 @@ class _Player:
 
     def play(self, said: list[BaseMessage], answers: list[BaseMessage], config: RunnableConfig) -> dict[str, Any]:
         self._ahead.extend(answers)
-        self._uncompacted += count_messages(said)
+        self._uncompacted += sum(map(self._count, said))
         turn: Any = {"messages": [message.model_copy() for message in said]}
         return self._graph.invoke(turn, config)
 
@@ -155,7 +151,7 @@ class _Player:
 
     def _model(self, state: MemoryState) -> dict[str, Any]:
         prompt = self._nodes.prompt(state)
-        blocks, sizes = [_as_sent(each) for each in prompt], [self._schemas, *map(count_message, prompt)]
+        blocks, sizes = [_as_sent(each) for each in prompt], [self._schemas, *map(self._count, prompt)]
         cached, _ = self._cache.send(["tools", *blocks], sizes, range(len(sizes)))
         # Prompts share the messages that they have in common, or a long replay would fill the memory with copies.
         kept = [self._sent.setdefault((each.id, block), each) for each, block in zip(prompt, blocks, strict=True)]
@@ -173,7 +169,7 @@ class _Player:
 
     def _take(self) -> BaseMessage:
         message = self._ahead.popleft()
-        self._uncompacted += count_message(message)
+        self._uncompacted += self._count(message)
         return message.model_copy()
 
     def _note(self, event: MemoryEvent) -> None:

@@ -8,6 +8,7 @@ from langgraph_memory import CompactionPolicy, InvalidInputError, JournalMiddlew
 from langgraph_memory.evaluation import compare, replay
 from langgraph_memory.evaluation.cache import PromptCache
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
+from langgraph_memory.tokens import count_messages
 from tests.agents import fetch, prose
 
 HASH = {"embeddings": HashEmbeddings()}
@@ -55,6 +56,7 @@ def test_the_prompts_are_those_that_an_agent_sends(memory):
         [each.text for each in prompt] for prompt in model.prompts
     ]
     assert "peanuts" in result.calls[0].prompt[1].text
+    assert result.calls[-1].tokens == memory.status("t").parts["tools"] + count_messages(model.prompts[-1])
 
 
 def test_conversations_share_memory_only_if_they_share_a_user():
