@@ -72,6 +72,10 @@ class Result(IteratorResult[*tuple[Any, ...]]):
         self.returns_rows = bool(columns.keys)
         super().__init__(columns, _rows_of(replies))
 
+    def plain(self) -> list[Sequence[Any]]:
+        """All the rows, as plain tuples."""
+        return [row for reply in self._replies for row in reply.rows]
+
     @property
     def rowcount(self) -> int:
         return sum(reply.count for reply in self._replies)

@@ -16,6 +16,11 @@ _ADD = upsert(replies)
 _LAST = select(func.max(_R.doc)).where(_R.scope == bindparam("scope"))
 
 
+def expect(tx: Tx, scope: int) -> None:
+    """Send ahead the query of `add`. The caller has asked for the scope's lock."""
+    tx.expect(_LAST, {"scope": scope})
+
+
 def add(tx: Tx, scope: int, texts: Mapping[tuple[int, int], str]) -> None:
     """Index messages, by thread and seq, that are not indexed yet. The caller holds their threads and the scope."""
     if not texts:

@@ -76,7 +76,13 @@ def owner_of(user: str) -> str:
 
 def find(tx: Tx, name: str) -> Thread | None:
     """Read a thread. A write transaction also locks its row, and so waits for an erasure that holds it."""
-    return next((Thread(*row) for row in tx.rows(_FIND_AND_HOLD if tx.writes else _FIND, {"name": name})), None)
+    return finding(tx, name)()
+
+
+def finding(tx: Tx, name: str) -> Callable[[], Thread | None]:
+    """Begin to `find`. Queries that are submitted before the result is called share its round trip."""
+    reply = tx.ask(_FIND_AND_HOLD if tx.writes else _FIND, {"name": name})
+    return lambda: next((Thread(*row) for row in reply.rows), None)
 
 
 def hold(tx: Tx, *where: ColumnElement[bool]) -> list[Thread]:
@@ -107,14 +113,8 @@ def acquire(tx: Tx, name: str) -> Thread:
 def acquiring(tx: Tx, name: str) -> Callable[[], Thread]:
     """Begin to `acquire`. Queries that are submitted before the result is called share its round trip."""
     lock(tx, name)
-    reply = tx.ask(_FIND_AND_HOLD, {"name": name})
-
-    def finish() -> Thread:
-        if reply.rows:
-            return Thread(*reply.rows[0])
-        return Thread(tx.rows(_CREATE, {"name": name})[0][0], name)
-
-    return finish
+    found = finding(tx, name)
+    return lambda: found() or Thread(tx.rows(_CREATE, {"name": name})[0][0], name)
 
 
 def change(tx: Tx, thread: Thread, **values: Any) -> Thread:

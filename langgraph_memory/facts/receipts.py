@@ -59,9 +59,8 @@ class Receipts:
         def work(tx: Tx) -> list[tuple[FactRow | None, bool]]:
             found: dict[tuple[str, int], tuple[FactRow | None, bool]] = {}
             for key in set(keys):
-                if address := self._address(tx, key):
-                    its = [pair for pair, each in zip(pairs, keys, strict=True) if each == key]
-                    found.update(zip(its, reading.check(ScopeTx.find(tx, address), its), strict=True))
-            return [found.get(pair, (None, True)) for pair in pairs]
+                its = [pair for pair, each in zip(pairs, keys, strict=True) if each == key]
+                found.update(zip(its, reading.check(tx, self.address.key if key is None else key, its), strict=True))
+            return [found[pair] for pair in pairs]
 
         return self.services.db.read(work) if pairs else []

@@ -93,6 +93,8 @@ class Services:
             return
         payer = address.payer(operation)
         try:
+            if prepared and self.indexer.write_at_once(address.key, prepared):
+                return
             done = self.indexer.flush(address.key, payer=payer, rounds=len(prepared.vectors if prepared else ()) + 1)
         except AgentMemoryError as error:
             report(step, error, _QUEUED)

@@ -5,9 +5,10 @@ imported are found through the facts that cite them, a batch at a time.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from sqlalchemy import and_, bindparam, exists, select
+from sqlalchemy import Row, and_, bindparam, exists, func, select
 
 from langgraph_memory.background import report
 from langgraph_memory.context.history import positions
@@ -21,7 +22,7 @@ from langgraph_memory.db.schema.recall import replies as indexed
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.sentences import cues
-from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeKey, ScopeTx
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.values import Sources
 
@@ -30,14 +31,15 @@ _CHARS = 20_000  # of a reply; the rest is not indexed
 _FEWEST_WORDS = 3  # that are not pleasantries
 
 _W, _M = wordings.c, messages.c
+_AFTER = func.coalesce(select(progress.c.answered).where(progress.c.scope == KEYED).scalar_subquery(), 0)
 _CITED = (
     select(_W.doc, _W.source, _W.revision)
-    .where(_W.scope == HERE, _W.doc > bindparam("after"), _W.spoken | _W.inferred, _W.revision != "", ~_W.revoked)
+    .where(_W.scope == KEYED, _W.doc > _AFTER, _W.spoken | _W.inferred, _W.revision != "", ~_W.revoked)
     .order_by(_W.doc)
     .limit(BATCH)
 )
 _NEW = select(_M.seq, _M.body, _M.shown).where(
-    _M.thread == bindparam("thread"),
+    _M.thread == threads.NAMED,
     _M.origin.is_(None),
     _M.turn.in_(bindparam("turns", expanding=True)),
     _M.role == "assistant",
@@ -63,8 +65,7 @@ def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = 
     """Index the replies to these captured turns of `thread`, and to a batch of any that facts cite and are new."""
 
     def work(tx: Tx) -> None:
-        scope = ScopeTx.find(tx, own.address)
-        cited = scope.run(_CITED, after=(scope.row and scope.row.answered) or 0) if is_behind(scope) else ()
+        scope, cited = _progress(tx, own.address)
         wanted = defaultdict(set, {thread: set(turns)} if thread and turns else {})
         for row in cited:
             wanted[row.source].add(row.revision)
@@ -72,11 +73,21 @@ def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = 
         for name in sorted(wanted):  # threads are locked before the scope, as an erasure locks them
             texts |= _unindexed(tx, own.address, name, wanted[name], is_capturing=name == thread)
         if texts:
+            if scope.row and not own.address.agent:  # An agent's scope may need another lock first.
+                tx.lock(f"scope:{own.address.key}")
+                replies.expect(tx, scope.id)
             replies.add(tx, ScopeTx.acquire(tx, own.address).id, texts)
         if is_behind(scope):
             tx.run(_ANSWERED, {"scope": scope.id, "answered": cited[-1].doc if len(cited) == BATCH else scope.docs})
 
     own.services.db.write(work, synced=False)
+
+
+def _progress(tx: Tx, address: ScopeKey) -> tuple[ScopeTx, Sequence[Row[Any]]]:
+    """Read a scope's row, and the turns that its facts up to then cite and that are new."""
+    row, cited = (tx.execute(query, {"key": address.key}) for query in (FIND, _CITED))
+    scope = ScopeTx(tx, address, row.first())
+    return scope, cited.all() if is_behind(scope) else ()
 
 
 def says_something(text: str) -> bool:
@@ -85,11 +96,12 @@ def says_something(text: str) -> bool:
 
 
 def _unindexed(tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool) -> dict[tuple[int, int], str]:
-    thread = threads.find(tx, name)
-    if thread is None or (thread.user_id, thread.project) != (address.user, address.project):
+    found = threads.finding(tx, name)
+    asked = [tx.execute(_NEW, {"name": name, "turns": batch}) for batch in batches(turns)]
+    if (thread := found()) is None or (thread.user_id, thread.project) != (address.user, address.project):
         return {}
     if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
         return {}
-    rows = [row for batch in batches(turns) for row in tx.execute(_NEW, {"thread": thread.id, "turns": batch}).all()]
+    rows = [row for result in asked for row in result.all()]
     texts = {(thread.id, row.seq): speech(decode(row.shown or row.body))[:_CHARS] for row in rows}
     return {place: text for place, text in texts.items() if says_something(text)}

@@ -81,8 +81,9 @@ class Selection:
 
     def correct_earlier_lines(self, room: int) -> None:
         """Add what has been said since, in other threads, that looks like a correction of something in view."""
+        self._corrections.prepare(self.in_view)
         for part in sorted(self.in_view, key=lambda part: (part.of.order, part.span.start), reverse=True):
-            for later in self._corrections.of(part):
+            for later in filter(self.is_new, self._corrections.of(part)):
                 self.add([later], "correction", in_profile=False, room=room - self.tokens())
 
     def refs(self, *, profile: bool) -> list[FactRef]:

@@ -32,8 +32,15 @@ def line(ref: FactRef, text: str, speaker: str | None) -> str:
 
 def fact_lines(session: Session, refs: Sequence[FactRef]) -> list[str | None]:
     """Give a line for each reference, or None if its fact no longer holds. What is read is kept for the session."""
+
+    def one(ref: FactRef, fact: Any, text: str) -> str:
+        key = (ref["id"], ref["version"], ref.get("at"), ref.get("by"), "scope" in ref, str(ref.get("spans")), text)
+        if key not in session.loaded:
+            session.loaded[key] = line(_completed(ref, fact), text, fact.speaker)
+        return str(session.loaded[key])
+
     return [
-        line(_completed(ref, fact), text, fact.speaker) if fact and (text := mask(fact.text)) else None
+        one(ref, fact, text) if fact and (text := mask(fact.text)) else None
         for ref, fact in zip(refs, session.validity.current(refs), strict=True)
     ]
 
@@ -94,7 +101,7 @@ def _load_replies(session: Session, places: list[tuple[str, int, str]]) -> None:
 
 
 def _when(seconds: float | None) -> str:
-    return "" if seconds is None else f"[{_EPOCH + timedelta(seconds=seconds):%Y-%m-%d %H:%M}] "
+    return "" if seconds is None else f"[{(_EPOCH + timedelta(seconds=seconds)).isoformat(' ')[:16]}] "
 
 
 def _cut(text: str, spans: Sequence[Sequence[int]]) -> str:

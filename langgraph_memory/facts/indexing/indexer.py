@@ -1,11 +1,12 @@
 """Applying a scope's queued index writes.
 
 One worker at a time writes a scope's vectors. It holds the scope's lease, which is its right to do so until a set time.
+It needs no lease if it has the vectors already and the store is in the journal's database, as one transaction does all.
 """
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +24,7 @@ from langgraph_memory.facts.indexing.packing import pack
 from langgraph_memory.facts.indexing.traits import Traits
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, Vectors, store_errors
 from langgraph_memory.facts.sentences import Kind
-from langgraph_memory.facts.storage.transaction import HERE, enqueue
+from langgraph_memory.facts.storage.transaction import HERE, KEYED, enqueue
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.index import Point, Vector
 from langgraph_memory.index.embedder import RefusedTexts
@@ -38,14 +39,15 @@ _REFUSAL = 4  # the failures that it counts for if the embedder refuses a text a
 
 _SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
 _LEASE = update(scopes).where(scopes.c.id == HERE)
-_NEXT = (
+_QUEUED = (
     select(queue.c.doc, queue.c.ticket, queue.c.failures, wordings.c.indexed, wordings.c.text, wordings.c.speaker)
     .add_columns(wordings.c.spoken)
     .outerjoin(wordings, (wordings.c.scope == queue.c.scope) & (wordings.c.doc == queue.c.doc))
-    .where(queue.c.scope == HERE, queue.c.failures < _GIVE_UP)
+    .where(queue.c.failures < _GIVE_UP)
     .order_by(queue.c.failures, queue.c.doc)
     .limit(BATCH)
 )
+_NEXT, _NEXT_BY_KEY = _QUEUED.where(queue.c.scope == HERE), _QUEUED.where(queue.c.scope == KEYED)
 _DROPS = _NEXT.where(wordings.c.indexed.is_not(True))
 _ROW = (queue.c.scope == HERE, queue.c.doc == bindparam("number"))
 _DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
@@ -61,10 +63,10 @@ _REFUSED = update(queue).where(*_ROW).values(failures=queue.c.failures + _REFUSA
 
 @dataclass(slots=True)
 class Prepared:
-    """Vectors made before a commit, by text. They fit the index's `build`. `error` says why some are missing."""
+    """Vectors made before a commit, by text. They fit the index's `spec`. `error` says why some are missing."""
 
     vectors: dict[str, Vector]
-    build: str = ""
+    spec: IndexSpec | None = None
     error: AgentMemoryError | None = None
 
 
@@ -101,7 +103,7 @@ class Indexer:
             for batch in _within_limits(list(dict.fromkeys(texts))):
                 spec, found = self._vectors.embed(spec, batch, payer)
                 prepared.vectors.update(zip(batch, found, strict=True))
-                prepared.build = spec.build
+                prepared.spec = spec
         except RefusedTexts:
             pass  # `flush` indexes the other texts, and reports these.
         except AgentMemoryError as error:
@@ -113,6 +115,35 @@ class Indexer:
             yield prepared
         finally:
             del self._prepared[id(prepared)]
+
+    def write_at_once(self, key: str, prepared: Prepared) -> bool:
+        """Apply all of a scope's queued writes in one transaction, if that is possible, and say whether it was."""
+        spec = prepared.spec
+        if spec is None or not self._vectors.store.in_journal or len(prepared.vectors) >= BATCH:
+            return False
+        self._vectors.open(spec)
+
+        def work(tx: Tx) -> bool:
+            claim = self._read(tx, key)
+            texts, parts = _texts(claim), _span_texts(claim)
+            if claim.scope.holder or claim.spec != spec or len(claim.rows) == BATCH:
+                return False
+            if not prepared.vectors.keys() >= {*texts.values(), *parts.values()}:
+                return False
+            if _said(claim, parts) and not self._traits.is_ready(spec):
+                return False
+            self._store(claim, spec, prepared.vectors)
+            _finish(tx, claim)
+            return True
+
+        return self._db.write(work)
+
+    def _read(self, tx: Tx, key: str) -> _Claim:
+        tx.lock(f"scope:{key}")
+        scope, queued = tx.execute(_SCOPE, {"key": key}), tx.execute(_NEXT_BY_KEY, {"key": key})
+        spec, found, rows = IndexSpec.read(tx), scope.one(), queued.all()
+        docs = [row.doc for row in rows if row.indexed]
+        return _Claim(found, spec, rows, tx.execute(_SPANS, {"here": found.id, "docs": docs}).all())
 
     def flush(
         self,
@@ -178,11 +209,8 @@ class Indexer:
 
     def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
         spec, key = claim.spec, claim.scope.key
-        texts = {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
-        with self._vectors.embedder.redactors.applying():
-            parts = _span_texts(claim)
-        wanted = dict.fromkeys([*texts.values(), *parts.values()])
-        ready = [each.vectors for each in list(self._prepared.values()) if spec and each.build == spec.build]
+        wanted = dict.fromkeys([*_texts(claim).values(), *_span_texts(claim).values()])
+        ready = [each.vectors for each in list(self._prepared.values()) if spec and each.spec == spec]
         known = {text: vectors[text] for vectors in ready for text in wanted if text in vectors}
         for batch in _within_limits([text for text in wanted if text not in known]):
             try:
@@ -194,14 +222,17 @@ class Indexer:
                 known |= error.vectors
             if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
                 return
-        if spec is None:  # nothing was ever indexed, so there is nothing to drop
-            return
+        if spec:  # Otherwise nothing was ever indexed, so there is nothing to drop.
+            self._store(claim, spec, known)
+
+    def _store(self, claim: _Claim, spec: IndexSpec, known: dict[str, Vector]) -> None:
+        """Write a claim's rows to the store, and note in the claim what the journal must then record."""
+        key, texts, parts = claim.scope.key, _texts(claim), _span_texts(claim)
         claim.refused.update(doc for doc, text in texts.items() if text not in known)
         claim.refused.update(span.doc for span, text in parts.items() if text not in known)
         texts = {doc: text for doc, text in texts.items() if text in known}
         parts = {span: text for span, text in parts.items() if text in known}
-        spoken = {row.doc for row in claim.rows if row.spoken}
-        said = [span for span in parts if span.kind == Kind.STATES and span.doc in spoken]
+        said = _said(claim, parts)
         points = dict(zip(said, self._traits.points(spec, [known[parts[span]] for span in said]), strict=True))
         for span, text in parts.items():
             weight = span.form + points.get(span, 0) if span.kind == Kind.STATES else None
@@ -221,10 +252,7 @@ class Indexer:
             if scope.holder != me:
                 self._queue_again(tx, claim)
                 return None
-            done = [row for row in claim.rows if row.doc not in claim.refused]
-            tx.execute_each(_DONE, [{"here": scope.id, "number": row.doc, "seen": row.ticket} for row in done])
-            tx.execute_each(_REFUSED, [{"here": scope.id, "number": doc} for doc in claim.refused])
-            tx.execute_each(_EMBEDDED, claim.embedded)
+            _finish(tx, claim)
             following = self._claim(tx, scope, me, drops_only, tx.now())
             if go_on or not following.rows:
                 return following
@@ -248,6 +276,23 @@ class Indexer:
     def _queue_again(self, tx: Tx, claim: _Claim) -> None:
         """Queue a batch again after losing the lease, as it may have overwritten the next holder's rows."""
         enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
+
+
+def _finish(tx: Tx, claim: _Claim) -> None:
+    here, done = {"here": claim.scope.id}, [row for row in claim.rows if row.doc not in claim.refused]
+    tx.execute_each(_DONE, [{**here, "number": row.doc, "seen": row.ticket} for row in done])
+    tx.execute_each(_REFUSED, [{**here, "number": doc} for doc in claim.refused])
+    tx.execute_each(_EMBEDDED, claim.embedded)
+
+
+def _texts(claim: _Claim) -> dict[int, str]:
+    return {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
+
+
+def _said(claim: _Claim, parts: Iterable[Row[Any]]) -> list[Row[Any]]:
+    """Give the spans that are statements in the user's own words."""
+    spoken = {row.doc for row in claim.rows if row.spoken}
+    return [span for span in parts if span.kind == Kind.STATES and span.doc in spoken]
 
 
 def _span_texts(claim: _Claim) -> dict[Row[Any], str]:

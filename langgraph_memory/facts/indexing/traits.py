@@ -66,6 +66,10 @@ class Traits:
         self._vectors = vectors
         self._known: dict[str, Any] = {}
 
+    def is_ready(self, spec: IndexSpec) -> bool:
+        """Say whether `points` needs neither the embedder nor the database."""
+        return self._known.get("build") == spec.build
+
     def points(self, spec: IndexSpec, statements: Sequence[Vector]) -> list[int]:
         """Give what the meaning of each statement adds to its weight, or takes from it."""
         if not statements:

@@ -46,7 +46,7 @@ def _version(scope: ScopeTx, given: End) -> int:
     record = scope.need(id_)
     if not record.usable(scope.now):
         raise ConflictError("not_usable", f"Fact {id_} is not active, or has expired. Link usable facts.")
-    if version is not None and not reading.check(scope, [(id_, version)])[0][0]:
+    if version is not None and not reading.check(scope.tx, scope.address.key, [(id_, version)])[0][0]:
         raise ConflictError("stale_version", f"The text of fact {id_} is not that of version {version}. Read it again.")
     return record.wording.version
 
@@ -62,8 +62,8 @@ def page(scope: ScopeTx, fact: str | None, relation: str | None, limit: int, aft
 
 
 def _to_links(scope: ScopeTx, rows: Sequence[Row[Any]]) -> list[Link]:
-    starts = reading.check(scope, [(row.from_id, row.from_version) for row in rows])
-    stops = reading.check(scope, [(row.to_id, row.to_version) for row in rows])
+    starts = reading.check(scope.tx, scope.address.key, [(row.from_id, row.from_version) for row in rows])
+    stops = reading.check(scope.tx, scope.address.key, [(row.to_id, row.to_version) for row in rows])
     names = ("id", "from_id", "from_version", "to_id", "to_version", "relation", "note")
     return [
         Link(**{name: getattr(row, name) for name in names}, holds=bool(start and stop), at=from_micros(row.at))

@@ -1,5 +1,6 @@
 """Reads that need no index: pages, history and receipts."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import ColumnElement, bindparam, select
@@ -7,11 +8,10 @@ from sqlalchemy import ColumnElement, bindparam, select
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeTx
+from langgraph_memory.facts.storage.transaction import BY_ID, BY_KEY_AND_ID, CURRENT, HERE, ScopeTx, record_of
 from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
 
 _WORDED = (wordings.c.scope == HERE, changes.c.scope == HERE, wordings.c.doc == changes.c.doc)
-CURRENT_BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
 _HISTORY = (
     select(changes, wordings.c.text, wordings.c.source, wordings.c.revision, operations.c.key)
     .select_from(wordings)
@@ -30,7 +30,7 @@ _OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, word
 
 def expect_facts(tx: Tx, scope: int, ids: Collection[str]) -> None:
     """Send ahead the query of `ScopeTx.get_many`."""
-    tx.expect(CURRENT_BY_ID, {"here": scope, "ids": list(set(ids))})
+    tx.expect(BY_ID, {"here": scope, "ids": list(set(ids))})
 
 
 def page(
@@ -76,19 +76,23 @@ def history(scope: ScopeTx, id_: str) -> list[Change]:
     ]
 
 
-def check(scope: ScopeTx, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:
+def check(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:
     """For each receipt: its fact, if that is usable and still has the text; and whether that text was withdrawn."""
-    now = scope.get_many(id_ for id_, _ in receipts)
+    asked = batches({id_ for id_, _ in receipts})
+    rows = [row for ids in asked for row in tx.rows(BY_KEY_AND_ID, {"key": key, "ids": ids})]
+    now = {record.id: record for record in (record_of(row[1:]) for row in rows)}
+    at = int((tx.now() if tx.writes else time.time()) * 1_000_000)
     texts = {
         (record.id, record.wording.version): (record.wording.doc, record.wording.revoked) for record in now.values()
     }
     # A version that brought a wording stands for that wording; any other, for the text that the fact then had.
     for statement in (_OWN_VERSIONS, _VERSIONS):
         for batch in batches({id_ for id_, version in receipts if id_ in now and (id_, version) not in texts}):
-            texts = {(row.fact, row.version): (row.doc, row.revoked) for row in scope.run(statement, ids=batch)} | texts
+            found = tx.rows(statement, {"here": rows[0][0], "ids": batch})
+            texts = {(id_, version): (doc, revoked) for id_, version, doc, revoked in found} | texts
     answers: list[tuple[FactRow | None, bool]] = []
     for id_, version in receipts:
         record, (doc, revoked) = now.get(id_), texts.get((id_, version), (0, True))
-        holds = record and record.usable(scope.now) and record.wording.doc == doc
+        holds = record and record.usable(at) and record.wording.doc == doc
         answers.append((record if holds else None, revoked or record is None or record.state == "deleted"))
     return answers

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, delete,
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db.driver import Statement
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
 from langgraph_memory.db.schema.recall import progress
@@ -23,12 +24,18 @@ from langgraph_memory.ids import digest
 Place = tuple[int, int]  # a scope's id, and a wording's number
 
 HERE = bindparam("here", type_=scopes.c.id.type)
+KEYED = select(scopes.c.id).where(scopes.c.key == bindparam("key")).scalar_subquery()
+"""The id of the scope with that `key`. With it, a query need not wait for the scope's row to arrive."""
 _WORDING = [wordings.c[each.name] for each in fields(Wording)]
 _RECORD = [facts.c[each.name] for each in fields(FactRow)[1:]]
 WORDINGS = select(*_WORDING).where(wordings.c.scope == HERE)
 RECORDS = select(*_WORDING, *_RECORD).where(facts.c.scope == HERE, wordings.c.scope == HERE)
 CURRENT = RECORDS.where(wordings.c.doc == facts.c.doc)
-_BY_ID = CURRENT.where(facts.c.id.in_(bindparam("ids", expanding=True)))
+_NAMED = facts.c.id.in_(bindparam("ids", expanding=True))
+BY_ID = CURRENT.where(_NAMED)
+BY_KEY_AND_ID = select(facts.c.scope, *_WORDING, *_RECORD).where(
+    facts.c.scope == KEYED, wordings.c.scope == facts.c.scope, wordings.c.doc == facts.c.doc, _NAMED
+)
 FIND = (
     select(
         scopes,
@@ -164,10 +171,10 @@ class ScopeTx:
             self.enqueue(self._to_index)
             self._to_index = {}
 
-    def records(self, statement: Executable, **params: Any) -> list[FactRow]:
+    def records(self, statement: Statement, **params: Any) -> list[FactRow]:
         """The rows of a statement made from `RECORDS` or `CURRENT`."""
-        width = len(_WORDING)
-        return [FactRow(Wording(*row[:width]), *row[width:]) for row in self.run(statement, **params)]
+        self._write_rows()
+        return [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).plain()]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[FactRow]:
         return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))
@@ -177,7 +184,7 @@ class ScopeTx:
         return sorted((Wording(*row) for row in self.run(WORDINGS.where(*conditions))), key=lambda each: each.doc)
 
     def get_many(self, ids: Iterable[str]) -> dict[str, FactRow]:
-        return {record.id: record for batch in batches(set(ids)) for record in self.records(_BY_ID, ids=batch)}
+        return {record.id: record for batch in batches(set(ids)) for record in self.records(BY_ID, ids=batch)}
 
     def get(self, id_: str) -> FactRow | None:
         return self.get_many([id_]).get(id_)
@@ -273,6 +280,10 @@ class ScopeTx:
 def enqueue(tx: Tx, places: Iterable[Place]) -> None:
     """Queue these wordings' rows in the vector index to be written or dropped."""
     tx.execute_each(ENQUEUE, [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0} for id_, doc in sorted(places)])
+
+
+def record_of(row: Sequence[Any]) -> FactRow:
+    return FactRow(Wording(*row[: len(_WORDING)]), *row[len(_WORDING) :])
 
 
 def row_of(record: FactRow) -> dict[str, Any]:

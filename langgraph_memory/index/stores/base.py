@@ -68,10 +68,12 @@ class Store(ABC):
     Attributes:
         kind: The name under which the journal records where its vectors are.
         exclusive: Only one process at a time can use this store.
+        in_journal: Its writes join the journal's transaction, if one is open.
     """
 
     kind: str
     exclusive = False
+    in_journal = False
 
     @abstractmethod
     def open(self, name: str, size: int) -> bool:

@@ -26,6 +26,7 @@ class PgvectorStore(Store):
     """Searches a scope exactly. An HNSW index filters after it searches, so a small scope would get too few rows."""
 
     kind = "pgvector"
+    in_journal = True
 
     def __init__(self, db: Database) -> None:
         self._db = db
