@@ -26,6 +26,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao,
 _WORD = re.compile(
     f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff])"
 )
+_ASCII = "".join(char.lower() if char.isalnum() else " " for char in map(chr, range(128)))
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STEMMER = SnowballStemmer("english")
 _STOP_TEXT = """a about after all also am an and any are as at be been before being both but by can could d did do does
@@ -70,8 +71,9 @@ _NEWEST_OF_MANY = text(
 
 def words(text: str) -> list[str]:
     """Split into lower-case words without accents. Scripts with no spaces give each character and each pair."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    if text.isascii():
+        return text.translate(_ASCII).split()
+    text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found: list[str] = []
     for run, word in _WORD.findall(text.casefold()):
         found += [word] if word else [*run, *(run[at : at + 2] for at in range(len(run) - 1))]

@@ -15,7 +15,7 @@ from sqlalchemy.engine.result import SimpleResultMetaData
 from langgraph_memory.db.sql import Str, array_of, array_of_texts
 
 Params = Mapping[str, Any]
-_MOST_PLANS = 2_000
+_MOST_PLANS = 4_000
 _dialects: dict[str, Dialect] = {}
 _plans: dict[tuple[Any, ...], "Plan"] = {}
 
@@ -105,15 +105,20 @@ class Plan:
 
 def plan_of(statement: Any, dialect: Dialect, params: Params) -> Plan | None:
     """The plan for a statement, or None if SQLAlchemy must run it, as it must a CREATE TABLE."""
+    names = tuple(params) if statement.is_dml else ()
+    # Most statements are built at import. Their plans keep them alive, so no other object can come to have that id.
+    if plan := _plans.get(own := (dialect.name, id(statement), names)):
+        return plan
     shape = statement._generate_cache_key()
     if shape is None or shape.params:
         return None
-    names = tuple(params) if statement.is_dml else ()
     key = (dialect.name, shape.key, names)
     if (plan := _plans.get(key)) is None:
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
         plan = _plans[key] = Plan(statement, dialect, names)
+        if plan.simple:
+            _plans[own] = plan
     return plan if plan.simple else None
 
 

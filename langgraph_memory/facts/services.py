@@ -12,7 +12,7 @@ from langgraph_memory.errors import AgentMemoryError, StorageError
 from langgraph_memory.facts.indexing.indexer import Indexer, Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
-from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import FIND, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Review
 from langgraph_memory.index import Backends
 
@@ -61,7 +61,13 @@ class Services:
 
     def look(self, address: ScopeKey) -> tuple[ScopeTx, IndexSpec | None]:
         """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
-        return self.read(address, lambda scope: (scope, IndexSpec.read(scope.tx)))
+
+        def work(tx: Tx) -> tuple[ScopeTx, IndexSpec | None]:
+            tx.expect(FIND, {"key": address.key})
+            spec = IndexSpec.read(tx)
+            return ScopeTx.find(tx, address), spec
+
+        return self.db.read(work)
 
     def write(
         self,

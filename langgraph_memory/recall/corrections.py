@@ -14,7 +14,7 @@ from langgraph_memory.recall.candidates import Part, Pool
 _ALIKE = 0.62  # the closeness at which two statements are about the same thing
 _FOR_CHANGE = 0.2  # how much less will do, if the later one says that something has changed
 _AT_ONCE = 600 * 1_000_000  # microseconds
-_TOGETHER = 128  # statements, each of which is a row in tables that have a column for every statement
+_TOGETHER = 192  # statements, each of which is a row in tables that have a column for every statement
 
 
 class _Traits(NamedTuple):
@@ -39,7 +39,8 @@ class Corrections:
 
     def of(self, part: Part) -> list[Part]:
         """Give the likeliest correction of a statement and the latest, and then the latest of each of those in turn."""
-        self.prepare([part])
+        if part not in self._found or not all(later in self._found for later in self._found[part]):
+            self.prepare([part])
         found = [each for later in self._found.get(part, ()) for each in (later, *self._found[later][-1:])]
         return list(dict.fromkeys(found))
 
@@ -67,7 +68,11 @@ class Corrections:
         return np.array(rows, np.int64).T
 
     def _search(self, parts: Iterable[Part]) -> None:
-        for places in batches({self._places[part] for part in parts if part not in self._found}, _TOGETHER):
+        wanted = {self._places[part] for part in parts if part not in self._found}
+        # One table for all of a few statements costs less than several for some of them.
+        for places in batches(
+            range(len(self._places)) if wanted and len(self._places) <= _TOGETHER else wanted, _TOGETHER
+        ):
             likeness = self._likeness(places)
             likely = likeness >= 0
             best, latest = likeness.argmax(1), len(self._statements) - 1 - likely[:, ::-1].argmax(1)

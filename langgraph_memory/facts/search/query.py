@@ -239,18 +239,18 @@ def _cosines(scope: ScopeTx, spec: IndexSpec, vector: Vector, docs: list[int]) -
 
 
 def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> tuple[Found, bool]:
+    by_meaning = _showable(scope, query, set(dense))  # It shares a round trip with the keywords.
     keyword = keyword_scores(scope, keywords.query_terms(query.text))
-    candidates: dict[int, ranking.Candidate] = {}
-    checked: set[int] = set()
+    candidates, checked = by_meaning(), set(dense)
 
     def admit(docs: Iterable[int]) -> None:
         fresh = set(docs) - checked
         checked.update(fresh)
-        candidates.update(_showable(scope, query, fresh))
+        candidates.update(_showable(scope, query, fresh)())
 
     by_keyword = sorted(keyword, key=keyword.__getitem__, reverse=True)
     reached = pool
-    admit([*dense, *by_keyword[:reached]])
+    admit(by_keyword[:reached])
     while reached < len(by_keyword) and sum(doc in candidates for doc in by_keyword[:reached]) < pool:
         reached *= 4
         admit(by_keyword[:reached])
@@ -269,15 +269,21 @@ def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> t
     return found, len(by_dense) == pool
 
 
-def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> dict[int, ranking.Candidate]:
+def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> Callable[[], dict[int, ranking.Candidate]]:
+    """Ask which of these wordings may be shown. The answer comes with the next one that is read."""
     statement = _HELD if query.as_of is not None else _FILTERED if query.filters else _USABLE
     at = scope.now if query.as_of is None else query.as_of
-    rows = [row for batch in batches(docs) for row in scope.run(statement, docs=batch, at=at)]
-    if query.filters:
-        rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
-    if query.as_of is not None:
-        rows = list(filter(_held_at(scope, rows, at), rows))
-    return {row.doc: ranking.Candidate._make(row[1:6]) for row in rows}
+    asked = [scope.tx.execute(statement, {"here": scope.id, "docs": batch, "at": at}) for batch in batches(docs)]
+
+    def answer() -> dict[int, ranking.Candidate]:
+        rows = [row for result in asked for row in result.all()]
+        if query.filters:
+            rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
+        if query.as_of is not None:
+            rows = list(filter(_held_at(scope, rows, at), rows))
+        return {row[0]: ranking.Candidate._make(row[1:6]) for row in rows}
+
+    return answer
 
 
 def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:
