@@ -36,6 +36,9 @@ class Corrections:
         self._statements = [part for candidate in ordered for part in candidate.statements]
         self._places = {part: place for place, part in enumerate(self._statements)}
         self._found: dict[Part, list[Part]] = {}
+        # Finding a statement's terms is slow, so these have only the statements whose terms have been needed.
+        self._holders: dict[int, list[int]] = defaultdict(list)
+        self._sizes = [-1] * len(self._statements)
 
     def of(self, part: Part) -> list[Part]:
         """Give the likeliest correction of a statement and the latest, and then the latest of each of those in turn."""
@@ -107,14 +110,15 @@ class Corrections:
         """For the wanted pairs, count the terms that both statements have, and those of the one that has fewer."""
         import numpy as np
 
-        shared, sizes = np.zeros(wanted.shape), np.zeros(len(self._statements))
-        holders = defaultdict(list)
-        for place in np.flatnonzero(wanted.any(0)).tolist():
-            sizes[place] = len(terms := self._statements[place].terms)
+        rows, shared = np.flatnonzero(wanted.any(1)), np.zeros(wanted.shape)
+        needed: Array = np.asarray(wanted.any(0))
+        needed[np.take(places, rows)] = True
+        for place in np.flatnonzero(needed & (np.array(self._sizes) < 0)).tolist():
+            self._sizes[place] = len(terms := self._statements[place].terms)
             for term in terms:
-                holders[term].append(place)
-        for row in np.flatnonzero(wanted.any(1)).tolist():
-            sizes[places[row]] = len(terms := self._statements[places[row]].terms)
-            if found := list(chain.from_iterable(holders.get(term, ()) for term in terms)):
-                shared[row] = np.bincount(found, minlength=len(sizes))
+                self._holders[term].append(place)
+        for row in rows.tolist():
+            if found := list(chain.from_iterable(map(self._holders.__getitem__, self._statements[places[row]].terms))):
+                shared[row] = np.bincount(found, minlength=len(self._sizes))
+        sizes = np.array(self._sizes)
         return shared, np.minimum(sizes[places, None], sizes)

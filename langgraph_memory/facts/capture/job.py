@@ -6,6 +6,7 @@ One extraction call also reads the captures that wait behind the job's own. Thei
 under its own capture, which is then left with only the review to do.
 """
 
+import random
 import time
 import uuid
 from collections.abc import Callable, Collection, Sequence
@@ -337,7 +338,7 @@ class _Job:
 
     def _settle_one(self, id_: str) -> None:
         """Review one fact and apply the policy. Start again if another writer changes what the review read."""
-        for _ in range(review.ATTEMPTS):
+        for attempt in range(review.ATTEMPTS):
             try:
                 draft = review.draft(self._services, self._address, id_, self._prepared, self._id, self._renew)
                 if draft.made:
@@ -352,6 +353,7 @@ class _Job:
                     return
                 if error.code != "stale_review":
                     raise
+            time.sleep(random.uniform(0, min(0.005 * 2**attempt, 1)))  # or busy writers could overtake it every time
         raise stale()
 
     def _resolve(self, found: Review, decision: Decision | None) -> None:
