@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from langgraph_memory.facts.indexing.packing import cosines
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.sentences import Kind
+from langgraph_memory.facts.sentences import Kind, cues
 from langgraph_memory.recall.candidates import Candidate, Part, Pool
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.selection import Selection, worth_showing
@@ -74,6 +74,8 @@ def add(selection: Selection, matches: Sequence[Candidate], request: Request, ro
     least = Kind.ASKS if request.looks_back else Kind.TELLS
     for candidate in matches:
         parts = excerpt(candidate, request)
+        if cues.WORKS_ON_TEXT.match(cues.plain((first := candidate.parts[0]).text)) and first not in parts:
+            parts.insert(0, first)  # without its request, pasted text would read as the user's own
         if not any(selection.is_new(part) and part.span.kind >= least for part in parts):
             continue
         if added == most:

@@ -92,7 +92,7 @@ def _progress(tx: Tx, address: ScopeKey) -> tuple[ScopeTx, Sequence[Row[Any]]]:
 
 def says_something(text: str) -> bool:
     found = set(keywords.words(text[:1_000])) - keywords.STOP_WORDS - cues.PLEASANTRIES
-    return len(found) >= _FEWEST_WORDS
+    return len(found) >= _FEWEST_WORDS or (len(found) > 1 and any(map(str.isdigit, found)))
 
 
 def _unindexed(tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool) -> dict[tuple[int, int], str]:

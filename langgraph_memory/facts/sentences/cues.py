@@ -59,23 +59,35 @@ QUESTION = re.compile(
 )
 QUESTION_MARK = re.compile(r"[?？؟][\W_]*$|^\W*¿|(?:[吗呢]|ですか|ますか)[\W_]*$")
 TRAILING_QUESTION = re.compile(
-    rf"(?:[,;:]| [-–—])\s+(?=(?:(?:so|but|and) )?(?:(?:{_AUXILIARY}) (?:{_SUBJECT})|what|how|any)\b|¿)", re.IGNORECASE
+    rf"(?:[,;:]| [-–—])\s+(?=(?:(?:so|but|and) )?(?:(?:where |when |why )?(?:{_AUXILIARY}) (?:{_SUBJECT})|what|how|any)"
+    r"\b|¿)",
+    re.IGNORECASE,
 )
 COMMAND = _any(
     """add analy[sz]e answer ask assume avoid book build calculate call cancel change check compare continue convert
-    create debug define delete describe design do don_t draft draw edit elaborate ensure expand explain find fix forget
-    format generate give go help ignore implement improve include keep let list look make open plan prepare pretend
-    provide put read recommend refactor remind remove rename rephrase reply respond review rewrite run search send set
-    shorten show skip solve speak start stick stop suggest summari[sz]e take talk teach tell translate treat try update
-    use write always never prefer follow cite dime dame reserva cancela escribe envia busca explica traduce ayudame
-    muestra(me)? recomienda(me)? haz(me)? donne dis_moi ecris envoie annule explique traduis schicke? schreibe? sag_mir
-    gib_mir zeige? erklare? storniere ubersetze scrivi dimmi escreva напиши расскажи покажи 帮 请""",
+    create debug define delete describe design do don_t draft draw edit elaborate ensure expand explain find fix
+    forget format generate give go help ignore implement improve include keep let list look make open pay plan
+    prepare pretend proofread provide put read recommend refactor remind remove rename rephrase reply respond review
+    rewrite run search send set shorten show skip solve speak start stick stop suggest summari[sz]e take talk teach
+    tell translate treat try update use write always never prefer follow cite dime dame reserva cancela escribe
+    envia busca explica traduce ayudame muestra(me)? recomienda(me)? haz(me)? donne dis_moi ecris envoie annule
+    explique traduis schicke? schreibe? sag_mir gib_mir zeige? erklare? storniere ubersetze scrivi dimmi escreva
+    напиши расскажи покажи 帮 请""",
     "^",
 )
 SETS_A_RULE = re.compile(
-    r"^(?:(?:use|prefer|format|avoid|include|assume|follow|cite|stick to|keep) (?!the |an? |my |going)"
+    r"^(?:(?:use|prefer|format|avoid|include|assume|follow|cite|stick to|keep) (?!the |an? |my |\w+ing$)"
     r"|\w+ me (?:rather than|instead of))"
 )
+_POLITELY = "^((can|could|would|will) you (please )?)?"
+WORKS_ON_TEXT = _any(
+    r"""translate summari[sz]e sum_up tl_dr proofread rewrite rephrase paraphrase shorten (reply|respond)_to_this
+    (edit|check|review|fix|improve|read|analy[sz]e|explain)_(this|these|the_(following|above|text|email|article))
+    tradu\w+ resum\w+ ubersetze fasse переведи""",
+    _POLITELY,
+)
+ASKS_FOR_CHANGE = _any("change update switch go_back set correct call_me", _POLITELY)
+FILLER = _any(r"still again in on at for option number step next more same \d")
 DECIDES = _any("let_s_(use|go_with|stick_(to|with)|switch_to|keep|call_it)", "^")
 TRAILING_REASON = re.compile(r"(?:,|\s(?:because|since|as))\s+(?=(?:I['’]?m|I am|I have|I (?:can|don)['’]?t)\b)", re.I)
 VERB_AND_OBJECT = re.compile(r"^(?!\w+(?:ing|ed|s|ly|day)\b)\w{3,} (?:me|us|the|this|these|it|an?) ")
@@ -84,8 +96,8 @@ WISH = _any(
     (d|would)_(like|love) i_(want|need)_(to|you|a|an|some) (can|could)_you
     je_voudrais quisiera me_gustaria ich_(mochte|hatte_gern) vorrei gostaria""",
 )
-POINTS_BACK = _any("that this these those it they here both", "^")
-POINTS = _any("this these those following above below it that_one")
+POINTS_BACK = _any("that this these those it they here both", "^(no )?")
+POINTS = _any("this these those following above below it that_one the_(answer|reply|response)_\\w+er")
 ONE_OFF = _any("an? (reply|respond)_to soon")
 YOU = _any("you your")
 ADDRESSES = _any(r"ask\w* you please")
@@ -107,8 +119,10 @@ STANDING = _any(
 )
 MANNER = _any(
     """answers? repl(y|ies) respon(d|ses?) call_me address_me speak talk_to_me tone concise brief terse verbose short
-    bullets? emojis? jargon markdown metric units celsius spelling language formal informal explanations apologi\\w+"""
+    bullets? emojis? jargon markdown metric units celsius spelling language formal informal explanations apologi\\w+
+    文回 语回"""
 )
+FORBIDS_ONE = re.compile(r"^(?:don t|do not) \w+ (?:the|my|that) ")
 FORBIDS = _any("don_t do_not stop avoid no", "^")
 SAFETY = _any(
     r"""\w*allerg\w* \w*alerg\w* \w*intoleran\w* anaphyla\w* epipen co?eliac \w*diabet\w* asthma\w* epilep\w* pregnan\w*
@@ -157,7 +171,7 @@ DENIES = _any(
 )
 AGREES = _any("yes yeah yep yup sure correct right exactly ok okay si oui ja sim да 是 对 はい 네", "^")
 KEEPS = _any(
-    r"remember note_that keep_in_mind recuerda\w* retiens souviens merk\w* ricorda\w* lembr\w* запомни\w* 记住 覚え"
+    r"remember note_that in_mind recuerda\w* retiens souviens merk\w* ricorda\w* lembr\w* запомни\w* 记住 覚え"
 )
 FORGETS = _any(
     r"""forget delete remove erase wipe clear drop remember\w* memor\w* wrong no_longer any_?more not_true

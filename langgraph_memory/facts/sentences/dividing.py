@@ -15,6 +15,7 @@ _PASTED = 1_000  # in a turn longer than this, a sentence that is not about the 
 _BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|\s*\n\s*")
 _UNFINISHED = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Nr|vs|approx|e\.g|i\.e|[A-Z])|^\W*\d+)\.$")
 _FENCED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_COMMA = re.compile(r"[,，、]\s*(?=[^,，、]*$)")
 _CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|#|//|<)")
 
 
@@ -67,7 +68,7 @@ def is_small_talk(text: str) -> bool:
 
 def divide(text: str) -> list[Span]:
     """Give at least one span. Each statement is its own, and other sentences of one kind are joined."""
-    quoted = [match.span() for match in _FENCED.finditer(text)]
+    quoted = [*(match.span() for match in _FENCED.finditer(text)), *_material(text)]
     spans: list[Span] = []
     for start, stop in _clauses(text):
         sentence = text[start:stop]
@@ -121,7 +122,10 @@ def _weigh(said: str) -> int:
 def _clauses(text: str) -> Iterator[tuple[int, int]]:
     """Give the sentences, but part a statement from a request beside it: "I'm vegan, is that a problem?"."""
     for start, stop in sentences(text):
-        asks = text[stop - 1] == "?"
+        asks = text[stop - 1] in "?？"
+        if asks and (comma := _COMMA.search(text, start, stop)) and _is_vital(text[start : comma.start()]):
+            yield start, comma.start()
+            start = comma.end()
         joint = (cues.TRAILING_QUESTION if asks else cues.TRAILING_REASON).search(text, start, stop)
         joint = None if joint and ":" in text[start : joint.start()] else joint
         head = cues.OPENER.sub("", cues.plain(text[start : joint.start()])) if joint else ""
@@ -129,6 +133,28 @@ def _clauses(text: str) -> Iterator[tuple[int, int]]:
             yield start, joint.start()
             start = joint.end()
         yield start, stop
+
+
+def _is_vital(clause: str) -> bool:
+    """Say whether the clause before a question tells of health, in whatever language."""
+    said = cues.plain(clause)
+    is_english = cues.ENGLISH.search(said) and cues.SELF.search(said)  # those are parted by their grammar
+    return bool(cues.SAFETY.search(said) and not (is_english or cues.QUESTION.match(said) or ":" in clause))
+
+
+def _material(text: str) -> Iterator[tuple[int, int]]:
+    """Find the text that a request such as "Proofread this email" or "Sum up the above" works on."""
+    bounds = list(sentences(text))
+    for at, (start, stop) in enumerate(bounds if bounds[1:] else ()):
+        if 3 <= at < len(bounds) - 2:  # a request stands at the start or the end
+            continue
+        said = cues.OPENER.sub("", cues.plain(text[start:stop]))
+        if not cues.WORKS_ON_TEXT.match(said) or cues.STANDING.search(said):
+            continue
+        if at + 1 < len(bounds) and ("\n" in text[stop : bounds[at + 1][0]] or len(text) > _PASTED):
+            yield stop, len(text)
+        elif at and "\n" in text[bounds[at - 1][1] : start] and cues.POINTS.search(said):
+            yield 0, start
 
 
 def _is_one_off(said: str) -> bool:
@@ -140,7 +166,7 @@ def _hands_over(sentence: str) -> int:
     head, colon, _ = sentence.partition(":")
     said = cues.OPENER.sub("", cues.plain(head))
     is_request = cues.COMMAND.match(said) or cues.QUESTION.match(said)
-    return len(head) if colon and is_request and not head[-1:].isdigit() and "remember" not in said else 0
+    return len(head) if colon and is_request and not head[-1:].isdigit() and not cues.KEEPS.search(said) else 0
 
 
 def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
@@ -152,7 +178,10 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
     orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said)))
     if _instructs(said, asks, orders) and not _hands_over(sentence):
-        return Kind.STATES, VITAL + 5, changes
+        is_particular = cues.FORBIDS_ONE.match(said) and not (cues.STANDING.search(said) or cues.MANNER.search(said))
+        return Kind.STATES, LASTING - 5 if is_particular else VITAL + 5, changes
+    if cues.ASKS_FOR_CHANGE.match(said) and _subjects(said):
+        return Kind.STATES, VITAL - 5, True
     if cues.DECIDES.match(said) and not asks:
         return Kind.STATES, LASTING + 10, changes
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
@@ -168,7 +197,8 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
             return Kind.STATES, weight, changes
         is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
         return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes
-    is_aside = in_long_turn or cues.POINTS_BACK.match(said) or cues.YOU.search(said)
+    is_fragment = said.count(" ") < 3 and weight <= 45 and sentence[-1].isalnum() and cues.FILLER.search(said)
+    is_aside = in_long_turn or is_fragment or cues.POINTS_BACK.match(said) or cues.YOU.search(said)
     if is_aside and not (cues.SELF.search(said) or changes or cues.STANDING.search(said) or "remember" in whole):
         return Kind.TELLS, 0, changes
     return Kind.STATES, max(weight, 70 if "remember" in whole.removesuffix(said) else 0), changes
