@@ -97,11 +97,22 @@ def replay(
     user: Annotated[
         str | None, Option("--user", "-u", metavar="ID", help="One user for all conversations, not one for each.")
     ] = None,
+    prompts: Annotated[bool, Option("--prompts", help="Also print each prompt.")] = False,
+    recall_tokens: Annotated[int | None, Option(min=0, metavar="TOKENS", help="The most recalled in a turn.")] = None,
+    recall_facts: Annotated[int | None, Option(min=0, metavar="N", help="The most facts recalled in a turn.")] = None,
+    passages: Annotated[int | None, Option(min=0, metavar="N", help="The most excerpts recalled in a turn.")] = None,
+    profile: Annotated[float | None, Option(metavar="SHARE", help="The profile's share of --recall-tokens.")] = None,
+    no_threads: Annotated[bool, Option("--no-threads", help="Recall no replies from other conversations.")] = False,
+    target: Annotated[float | None, Option(metavar="SHARE", help="The share of the room to compact to.")] = None,
+    reserve: Annotated[int | None, Option(min=0, metavar="TOKENS", help="The tokens kept for the reply.")] = None,
+    keep_tool: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A tool whose results are not stubbed. May be repeated.")
+    ] = None,
     embeddings: Embeddings = None,
     model: SideModel = None,
     as_json: Json = False,
 ) -> int:
-    """Measure compaction on recorded conversations.
+    """Measure the prompts of recorded conversations.
 
     They go through the real graph, with the recorded replies and tool results standing in. Fails if any prompt is
     over the window or invalid.
@@ -109,7 +120,23 @@ def replay(
     from langgraph_memory.cli.commands import replay
 
     return replay.run(
-        file, window, as_one=joined, location=memory, user=user, embeddings=embeddings, model=model, as_json=as_json
+        file,
+        window,
+        as_one=joined,
+        location=memory,
+        user=user,
+        embeddings=embeddings,
+        model=model,
+        as_json=as_json,
+        prompts=prompts,
+        recall={
+            "tokens": recall_tokens,
+            "k": recall_facts,
+            "passages": passages,
+            "profile": profile,
+            "threads": not no_threads,
+        },
+        compaction={"target": target, "reserve": reserve, "keep_tools": keep_tool},
     )
 
 

@@ -15,7 +15,7 @@ _PLAYED: Columns = {
     "model calls": lambda played: len(played.calls),
     "tokens": lambda played: played.tokens,
     "largest prompt": lambda played: played.largest_prompt,
-    "cached": lambda played: f"{played.cached_share:.0%}",
+    "% cached": lambda played: round(100 * played.cached_share),
     "compactions": lambda played: played.compactions,
     "facts": lambda played: played.facts,
     "invalid prompts": _faults,

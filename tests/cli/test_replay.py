@@ -93,6 +93,42 @@ def test_it_reports_each_conversation_and_leaves_nothing_behind(cli, transcript,
     assert list(tmp_path.iterdir()) == [file]
 
 
+def test_prompts_are_printed_from_where_they_change_and_whole_as_json(cli, transcript):
+    file = transcript([["user", "First \x1b[2J"], ["ai", "B"], ["user", "Second"], ["ai", "D"]])
+    shown = cli("replay", file, "--window", 6_000, "--prompts").out
+    assert shown.count("[human] First \\u001b[2J") == 1
+    assert "(1 message as in the call before)\n[ai] B\n[human] Second" in shown
+    (row,) = cli("replay", file, "--window", 6_000, "--prompts", "--json").json["conversations"]
+    assert [[each["role"] for each in prompt] for prompt in row["prompts"]] == [["user"], ["user", "assistant", "user"]]
+    assert 0.4 < row["cached_share"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("flags", "question", "recalled"),
+    [
+        (["--profile", 0], "Dinner ideas?", "peanuts"),
+        (["--recall-tokens", 0], "Dinner ideas?", "peanuts"),
+        (["--profile", 0, "--no-threads", "--recall-facts", 0], "Am I allergic to peanuts?", "user: I am"),
+        (["--no-threads"], "Which satay sauce did you suggest?", "sunflower"),
+        (["--passages", 0], "Which satay sauce did you suggest?", "sunflower"),
+    ],
+)
+def test_a_flag_of_the_recall_policy_changes_the_prompt(cli, transcript, flags, question, recalled):
+    told = [["user", "I am allergic to peanuts."], ["ai", "I suggest a satay sauce made of sunflower seeds."]]
+    command = "replay", transcript(told, [["user", question], ["ai", "B"]]), "--window", 16_000, "-u", "ana"
+    usual, changed = (str(cli(*command, *each, "--prompts", "--json").json["conversations"][1]) for each in ([], flags))
+    assert recalled in usual and recalled not in changed
+
+
+def test_a_flag_of_the_compaction_policy_changes_the_prompts(cli, transcript):
+    command = "replay", transcript(long_chat(8)), "--window", 4_000, "--json"
+    usual = cli(*command).json["total"]
+    assert cli(*command, "--reserve", 1_600).json["total"]["largest_prompt"] <= 2_400 < usual["largest_prompt"]
+    for flags in (["--target", 0.2], ["--keep-tool", "fetch"]):
+        assert cli(*command, *flags).json["total"]["tokens_with_compaction"] != usual["tokens_with_compaction"]
+    assert "target must be above 0 and at most 1" in cli(*command, "--target", 40, status=1).err
+
+
 def test_joined_conversations_that_begin_alike_are_all_kept(cli, transcript, folder, memory):
     file = transcript(long_chat(1), long_chat(1))
     for thread in ("replay-1", "replay-2"):

@@ -33,9 +33,9 @@ def run(
     embeddings: str | None,
     model: str | None,
     as_json: bool,
-    prompts: bool = False,
-    recall: Mapping[str, Any] | None = None,
-    compaction: Mapping[str, Any] | None = None,
+    prompts: bool,
+    recall: Mapping[str, Any],
+    compaction: Mapping[str, Any],
 ) -> int:
     """`recall` and `compaction` hold fields of those policies, with None for each that keeps its default."""
     policies = {"recall": RecallPolicy(**_given(recall)), "compaction": CompactionPolicy(**_given(compaction))}
@@ -61,8 +61,8 @@ def run(
     return 0 if total["within_window"] and total["valid"] else 1
 
 
-def _given(fields: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {name: value for name, value in (fields or {}).items() if value is not None}
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _measured(
