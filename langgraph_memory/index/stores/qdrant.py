@@ -1,22 +1,27 @@
 """Qdrant through `qdrant-client`: a server, or its local mode where Edge has no wheel."""
 
+import math
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from langgraph_memory.index.patience import TIMEOUTS
 from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
 
 
 class QdrantStore(Store):
-    """A collection of our own. Local mode is not thread-safe, so there the caller holds a lock."""
+    """A collection of our own. Local mode is not thread-safe, so there the caller holds a lock.
+
+    `timeout` gives the seconds to wait for a server. It is called on connecting, when the memory's options are all set.
+    """
 
     kind = "qdrant"
 
-    def __init__(self, place: str | Path) -> None:
-        self._place = place
+    def __init__(self, place: str | Path, timeout: Callable[[], float] = lambda: TIMEOUTS[1]) -> None:
+        self._place, self._timeout = place, timeout
         self._client: Any = None
         self._opened: tuple[str, int] | None = None
         self._opening = threading.Lock()
@@ -80,7 +85,7 @@ class QdrantStore(Store):
 
         if isinstance(self._place, Path):
             return QdrantClient(path=str(self._place), force_disable_check_same_thread=True)
-        return QdrantClient(self._place, check_compatibility=False)
+        return QdrantClient(self._place, timeout=math.ceil(self._timeout()), check_compatibility=False)
 
 
 def scroll(client: Any, collection: str) -> Iterator[Match]:
