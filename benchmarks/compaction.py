@@ -27,8 +27,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_memory import AgentMemory, CompactionPolicy, JournalMiddleware
 from langgraph_memory.cli import transcripts
-from langgraph_memory.cli.replay import fault_in, joined
 from langgraph_memory.context.messages import text_of
+from langgraph_memory.evaluation.player import fault_in, joined
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
 

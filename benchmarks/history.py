@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_memory import AgentMemory, MemoryNodes
 from langgraph_memory.cli import transcripts
-from langgraph_memory.cli.replay import joined, replay
+from langgraph_memory.evaluation.player import joined, play
 
 DATA = Path(os.environ["BENCH_DATA"])
 
@@ -21,7 +21,7 @@ DATA = Path(os.environ["BENCH_DATA"])
 def found_again(memory):
     messages = joined(each.messages for each in transcripts.read(DATA / "tau-bench/airline.jsonl"))
     last = []
-    replay(
+    play(
         memory,
         messages,
         window=6_000,

@@ -78,7 +78,7 @@ def python_api(labels):
     `labels` adds the classes that no type hint leads to, each with the name to list it under.
     """
     exported = {name: getattr(package, name) for name in package.__all__}
-    for name in ("testing", "notebook", "migration"):
+    for name in ("testing", "notebook", "migration", "evaluation"):
         module = importlib.import_module(f"{package.__name__}.{name}")
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         exported |= {f"{name}.{key}": getattr(module, key) for key in getattr(module, "__all__", own) if key[0] != "_"}

@@ -23,6 +23,8 @@ from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, 
 from langgraph_memory.facts.values import Receipt, Source
 from langgraph_memory.redaction import may_hold, spellings
 
+WordingKey = tuple[int, int]  # a scope's row id, and the wording's number in it
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -40,12 +42,12 @@ class Stale(NamedTuple):
     Attributes:
         threads: The names of idle threads.
         expired: The ids of facts that go if they are still expired.
-        assumed_gone: In a dry run, the threads of earlier batches, which were put back.
+        assumed_gone: In a dry run, the threads and wordings of earlier batches, which were put back.
     """
 
     threads: frozenset[str] = frozenset()
     expired: frozenset[str] = frozenset()
-    assumed_gone: Set[str] = frozenset()
+    assumed_gone: Set[str | WordingKey] = frozenset()
 
 
 @dataclass(slots=True)
@@ -80,8 +82,12 @@ def erase(
     text: str | None = None,
     everything: bool = False,
     stale: Stale | None = None,
+    said: Set[WordingKey] = frozenset(),
 ) -> Erased:
-    """Remove one user's facts, in all projects and agents, by exactly one selector. Lock the threads first."""
+    """Remove one user's facts, in all projects and agents, by exactly one selector. Lock the threads first.
+
+    The wordings in `said` go as those of an erased thread do, whatever source they name.
+    """
     if sum(each is not None for each in (fact, source, thread, text, everything or None, stale)) != 1 or text == "":
         raise InvalidInputError("invalid_selector", "Give exactly one of fact, source, thread, text or everything.")
     erased, cited = Erased(), checks.source(source)
@@ -92,7 +98,8 @@ def erase(
     touched, names = [], stale.threads if stale else frozenset(filter(None, [thread]))
     for scope in scopes:
         before = erased.counts["wordings"]
-        _Erasure(scope, erased, fact, cited, names, text, everything, stale).run()
+        docs = {doc for scope_id, doc in said if scope_id == scope.id}
+        _Erasure(scope, erased, fact, cited, names, text, everything, stale, docs).run()
         scope.flush()
         if erased.counts["wordings"] > before:
             touched.append(scope)
@@ -136,6 +143,7 @@ class _Erasure:
     text: str | None
     everything: bool
     stale: Stale | None
+    said: set[int]
 
     def run(self) -> None:
         scope = self.scope
@@ -166,6 +174,9 @@ class _Erasure:
     def _from_source(self, source: str | None, revision: str | None) -> bool:
         return self.source is not None and source == self.source.id and self.source.revision in ("", revision)
 
+    def _from_threads(self, held: list[Wording]) -> set[int]:
+        return {each.doc for each in held if each.source in self.threads or each.doc in self.said}
+
     def _candidates(self) -> tuple[dict[str, FactRow], list[Wording]]:
         """Read the facts that the selector could touch, with their duplicates and all of their wordings."""
         scope, columns = self.scope, tables.wordings.c
@@ -173,6 +184,7 @@ class _Erasure:
             return {record.id: record for record in scope.where()}, scope.wordings()
         sources = [self.source.id] if self.source else [*self.threads]
         new = {each.fact for each in scope.wordings(columns.source.in_(sources))}
+        new |= {each.fact for some in batches(self.said) for each in scope.wordings(columns.doc.in_(some))}
         new |= self.stale.expired if self.stale else {*filter(None, [self.fact])}
         ids, held = set[str](), list[Wording]()
         while new:
@@ -207,9 +219,7 @@ class _Erasure:
             - whole
         ):
             whole |= joined
-        return _with_unsupported(
-            whole & records.keys(), held, {each.doc for each in held if each.source in self.threads}
-        )
+        return _with_unsupported(whole & records.keys(), held, self._from_threads(held))
 
     def _select_stale(
         self, records: dict[str, FactRow], held: list[Wording], stale: Stale
@@ -219,12 +229,13 @@ class _Erasure:
         pinned = {
             id_: record.wording.doc for id_, record in records.items() if record.pinned and record.state == "active"
         }
-        held = [each for each in held if each.source not in stale.assumed_gone or pinned.get(each.fact) == each.doc]
+        gone = {each.doc for each in held if stale.assumed_gone & {each.source, (self.scope.id, each.doc)}}
+        held = [each for each in held if each.doc not in gone or pinned.get(each.fact) == each.doc]
         due = {id_ for id_, record in records.items() if record.expires_at is not None and record.expires_at <= now}
         whole = (stale.expired & due) - pinned.keys()
         duplicates = {each.origin for each in held if each.fact in whole and each.origin}
         whole |= {id_ for id_ in duplicates & records.keys() if not records[id_].usable(now)} - pinned.keys()
-        docs = {each.doc for each in held if each.source in stale.threads} - {*pinned.values()}
+        docs = self._from_threads(held) - {*pinned.values()}
         return _with_unsupported(set(whole), held, docs)
 
     def _delete_facts(self, records: dict[str, FactRow], whole: set[str], dropped: list[Wording]) -> None:

@@ -64,7 +64,7 @@ def choose_backends(
     side = ChatModel(model) if model else None
     if mem0 is None:
         embedder = Embedder(db, ledger, minilm.SHARED if embeddings is None else embeddings)
-        return Backends(_built_in_store(db, qdrant_url), embedder, Mem0Extractor(), side, side)
+        return Backends(_built_in_store(db, qdrant_url, embedder), embedder, Mem0Extractor(), side, side)
     if qdrant_url:
         raise InvalidInputError("invalid_option", "A Mem0 client brings its own store. Give mem0 or qdrant_url.")
     if not all(hasattr(mem0, part) for part in ("vector_store", "embedding_model", "llm")):
@@ -74,7 +74,7 @@ def choose_backends(
     return Backends(Mem0Store(mem0), embedder, Mem0Extractor(mem0), theirs, side or theirs)
 
 
-def _built_in_store(db: Database, qdrant_url: str | None) -> Store:
+def _built_in_store(db: Database, qdrant_url: str | None, embedder: Embedder) -> Store:
     if qdrant_url:
-        return QdrantStore(qdrant_url)
+        return QdrantStore(qdrant_url, lambda: embedder.patience.batch)
     return EmbeddedStore(db.backend.folder / "index") if db.backend.folder else PgvectorStore(db)

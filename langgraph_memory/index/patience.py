@@ -35,7 +35,7 @@ class Patience:
                 "invalid_option",
                 f"embedding_timeout must be seconds above 0, or a pair of them (query, batch); got {timeouts!r}.",
             )
-        self._query, self._batch = (min(each, threading.TIMEOUT_MAX) for each in pair)
+        self.query, self.batch = (min(each, threading.TIMEOUT_MAX) for each in pair)
         self._reset()
         waiting.after_fork(self._reset)
 
@@ -58,11 +58,11 @@ class Patience:
                     "Check it, and give its client a timeout.",
                 )
             if hanging:
-                self._next_trial = now + self._query + self._pause
+                self._next_trial = now + self.query + self._pause
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE)
 
     def call(self, function: Callable[[], T], *, query: bool) -> T:
-        seconds = self._query if query else min(self._query, self._batch) if self._strikes else self._batch
+        seconds = self.query if query else min(self.query, self.batch) if self._strikes else self.batch
         future = waiting.start(function)
         try:
             future.exception(seconds)

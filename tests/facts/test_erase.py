@@ -183,6 +183,7 @@ def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memor
     store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(store, "in_journal", False)  # so that the write is made under a lease, as a backlog is
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
     writer = threading.Thread(target=facts.add, args=[MARK])
     writer.start()

@@ -182,6 +182,7 @@ def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory,
     store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(store, "in_journal", False)  # so that the write is made under a lease, as a backlog is
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
     with ThreadPoolExecutor() as pool:
         stuck = pool.submit(facts.add, "secret", source="s")

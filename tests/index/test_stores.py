@@ -163,3 +163,20 @@ def test_reindexing_uses_up_no_users_allowance(folder, open_at):
     assert (memory.reindex(), memory.reindex()) == (1, 1)
     assert memory.usage("ana").reported.embedding_calls == 1
     assert code(memory.reindex) == "budget_exceeded"
+
+
+def test_a_qdrant_server_gets_the_long_timeout(open_at, folder, monkeypatch):
+    from qdrant_client import QdrantClient
+
+    timeouts = []
+
+    def connect(url, timeout, **_):
+        timeouts.append(timeout)
+        return QdrantClient(":memory:")
+
+    monkeypatch.setattr("qdrant_client.QdrantClient", connect)
+    monkeypatch.setattr(QdrantClient, "create_payload_index", lambda *args: None)
+    memory = open_at(folder, qdrant_url="http://127.0.0.1:1", embedding_timeout=(30, 90.5))
+    memory.facts("ana").add("likes tea")
+    memory.drain()
+    assert timeouts == [91]

@@ -5,7 +5,6 @@ import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
 from langgraph_memory import Budget, RecallPolicy
-from langgraph_memory.facts.search import reranking
 from langgraph_memory.index.mem0 import store as mem0_store
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
@@ -126,9 +125,9 @@ def test_without_the_reranker_the_order_stays(open_memory, monkeypatch, caplog, 
         "is over budget": lambda: [0, 1],
     }
     monkeypatch.setattr(Scorer, "score", lambda self, pairs: replies[fault]())
-    monkeypatch.setattr(reranking, "SECONDS", 0.05 if fault == "hangs" else 60)
+    timeouts = (0.05 if fault == "hangs" else 60, 3_600)
     budgets = [Budget("few", per="user", embedding_calls=2)] if fault == "is over budget" else []
-    facts = open_memory(reranker=Scorer(), budgets=budgets).facts("u")
+    facts = open_memory(reranker=Scorer(), budgets=budgets, embedding_timeout=timeouts).facts("u")
     facts.add_many(TEAS)
     assert [hit.fact.text for hit in facts.search("green tea")] == TEAS and "keep the order" in caplog.text
     released.set()

@@ -9,9 +9,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langgraph_memory.cli import terminal, transcripts
 from langgraph_memory.cli.opening import Target
-from langgraph_memory.cli.replay import Call, replay
 from langgraph_memory.cli.terminal import brief, count, say
 from langgraph_memory.context.messages import text_of
+from langgraph_memory.evaluation.player import play
+from langgraph_memory.evaluation.results import Call
 from langgraph_memory.facts import Facts
 from langgraph_memory.graph.middleware import JournalMiddleware
 from langgraph_memory.memory import AgentMemory
@@ -69,7 +70,7 @@ def _heading(title: str) -> None:
 def _compact(memory: AgentMemory, messages: list[BaseMessage]) -> str:
     prompts: list[list[BaseMessage]] = []
     with terminal.progress("Replaying", len(messages)) as advance:
-        result = replay(
+        result = play(
             memory, messages, window=_WINDOW, thread_id=_THREAD, user=_USER, on_prompt=prompts.append, progress=advance
         )
     _heading(f"1. A long conversation stays within a window of {_WINDOW:,} tokens")

@@ -15,7 +15,6 @@ from langgraph_memory.providers import valid_unicode
 from langgraph_memory.waiting import within
 
 CANDIDATES = 40
-SECONDS = 10.0
 _CHARS = 2_000
 _BESIDE_PRIOR = 0.5  # the weight of the reranker's scores, where the search's have 1
 _PLACE = "candidate"
@@ -35,7 +34,7 @@ def rerank(
         with services.redacting():
             query, *sent = (valid_unicode(mask(text)[:_CHARS]) for text in (query, *texts))
         services.ledger.charge(payer, "rerank", Cost(embedding_calls=1, input_chars=len(query) + sum(map(len, sent))))
-        scores = within(SECONDS, lambda: _ask(services.reranker, query, sent))
+        scores = within(services.vectors.embedder.patience.query, lambda: _ask(services.reranker, query, sent))
     except Exception as error:
         report("rerank", error, "The candidates keep the order of the search.")
         return None
