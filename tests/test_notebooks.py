@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
 EXPECTED = {
-    "1_quick_start": ["3 facts", "<memory_facts>", "3 hits", "Thread friday"],
+    "1_quick_start": ["3 facts", "<memory_profile>", "3 hits", "Thread friday"],
     "2_curating_facts": ["(superseded)", "image/png", "(revoked)", "restore", "Dry run", "widget-view"],
     "3_tuning_compaction": ["image/png", "extractive", "Never restart", "1 passage"],
     "4_retriever_and_budgets": ["Is vegetarian · from survey", "its source: [False]", "has used 2 of 2", "Usage"],

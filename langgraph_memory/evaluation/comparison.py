@@ -75,7 +75,11 @@ def _bars(ax: "Axes", title: str, values: list[float], form: str) -> None:
 
 def _prompts(ax: "Axes", replays: list[Replay]) -> None:
     for result, colour in zip(replays, cycle(_COLOURS)):
-        ax.plot(range(1, len(result.calls) + 1), [call.tokens for call in result.calls], ".-", color=colour, ms=3)
+        first = 1
+        for each in result.conversations:  # A line for each, so that a new conversation does not look like a cut.
+            sizes = [call.tokens for call in each.calls]
+            ax.plot(range(first, first + len(sizes)), sizes, ".-", color=colour, markersize=3)
+            first += len(sizes)
     ax.set(xlabel="model call", ylabel="tokens in the prompt", ylim=(0, None))
     ax.xaxis.set_major_locator(load("matplotlib.ticker").MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter("{x:,.0f}")
