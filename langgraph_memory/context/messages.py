@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Collection
 from typing import Any, TypedDict, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, messages_from_dict
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
 from langgraph_memory.ids import digest64
@@ -165,14 +165,3 @@ def encode(message: BaseMessage) -> bytes:
 
 def _is_set(value: object) -> bool:
     return value is not None and not (isinstance(value, dict | list) and not value)
-
-
-def decode(body: bytes) -> BaseMessage:
-    return from_fields(json.loads(zlib.decompress(body).decode(errors="surrogatepass")))
-
-
-def from_fields(fields: dict[str, Any]) -> BaseMessage:
-    try:
-        return messages_from_dict([{"type": fields["type"], "data": fields}])[0]
-    except ValueError:  # an application's own message class
-        return BaseMessage(**fields)

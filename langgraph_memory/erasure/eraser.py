@@ -9,8 +9,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from sqlalchemy import Text, delete, func, select, type_coerce
 
 from langgraph_memory.checkpoint import rewrite, upkeep
-from langgraph_memory.context.history import echoes, positions, summaries
 from langgraph_memory.context.history import erase as history_erasure
+from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.revocations import Revocations
@@ -25,6 +25,7 @@ from langgraph_memory.errors import StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit, span
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
+from langgraph_memory.facts.storage import echoes
 from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker
 from langgraph_memory.store import ownership
 

@@ -37,7 +37,8 @@ def test_nor_does_reading_make_tables(cli, postgres_url):
 @pytest.mark.parametrize("command", ON_A_USER)
 def test_a_missing_or_misspelt_user_is_explained(cli, memory, command):
     memory.facts("ana").add("Keeps bees")
-    assert "--user" in cli(*command, status=1).err
+    if command != ["review"]:  # which then lists the queue of all users
+        assert "--user" in cli(*command, status=1).err
     assert "no user 'anna'" in cli(*command, "-u", "anna", status=1).err
 
 

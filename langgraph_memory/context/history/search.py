@@ -9,8 +9,9 @@ from sqlalchemy import bindparam, select
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
-from langgraph_memory.context.messages import NOT_SENT, OUR_TOOLS, Item, decode, text_of
+from langgraph_memory.context.messages import NOT_SENT, OUR_TOOLS, Item, text_of
 from langgraph_memory.db import Database, Tx, keywords, threads
+from langgraph_memory.db.bodies import decode
 from langgraph_memory.db.schema.core import threads as threads_table
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread

@@ -9,8 +9,9 @@ from langchain_core.messages import BaseMessage
 from sqlalchemy import BindParameter, and_, bindparam, func, select, update
 
 from langgraph_memory.context.chain import Chain
-from langgraph_memory.context.messages import Item, decode, encode
+from langgraph_memory.context.messages import Item, encode
 from langgraph_memory.db import Tx, batches, threads, upsert
+from langgraph_memory.db.bodies import decode
 from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema.history import entries, messages
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from sqlalchemy import bindparam, or_
 
-from langgraph_memory.context.history import echoes
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.facts.storage import context, operations, pins
+from langgraph_memory.facts.storage import context, echoes, operations, pins
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterable
 
+from langchain_core.messages import BaseMessage
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.context.messages import decode, text_of
 from langgraph_memory.db import Tx, keywords, threads
+from langgraph_memory.db.bodies import decode
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.facts.sentences import Kind, cues, divide
+from langgraph_memory.providers import speech
 
 _M = messages.c
 _SAID = select(_M.seq, _M.body).where(_M.thread == bindparam("thread"), _M.id == bindparam("turn"), _M.role == "user")
@@ -28,15 +30,19 @@ def revoke(tx: Tx, revocations: Revocations, name: str, turn: str) -> list[str]:
     if thread is None or (thread.user_id, thread.project) != (revocations.user, revocations.project):
         return []
     said = tx.execute(_SAID, {"thread": thread.id, "turn": turn}).all()
-    stated = [terms for row in said for terms in _statements(text_of(decode(row.body))) if terms]
+    stated = [terms for row in said for terms in _statements(speech(decode(row.body))) if terms]
     if not stated:
         return []
     later = tx.execute(_LATER, {"thread": thread.id, "turn": turn, "after": min(row.seq for row in said)}).all()
-    replies = ((row.id, _terms(text_of(decode(row.body)))) for row in later)
+    replies = ((row.id, _terms(_with_arguments(decode(row.body)))) for row in later)
     ids = [id_ for id_, terms in replies if any(len(each & terms) * 2 >= len(each) for each in stated)]
     for id_ in ids:
         revocations.add(tx, name, id_, time.time())
     return ids
+
+
+def _with_arguments(reply: BaseMessage) -> str:
+    return " ".join([speech(reply), *(str(call["args"]) for call in getattr(reply, "tool_calls", ()))])
 
 
 def _statements(text: str) -> Iterable[set[int]]:
