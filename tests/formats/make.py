@@ -31,6 +31,8 @@ def fill(memory):
     pet = facts.add("Has a cat, 猫\0", source=Source("form", "2"), expires_at="2999-01-01")
     pet = facts.update(pet.id, "Has two cats", version=pet.version, source="call")
     facts.link(job, pet, "related", note="Takes them to work")
+    facts.add("Allergic to walnuts", pinned=True)
+    memory.store.put(("u", "drafts"), "first", {"text": "A letter about otters", "words": 4})
     facts.add("Owns a yacht", source="rumour")
     facts.revoke("rumour")
     memory.facts("u", "other", "scout").add("Prefers tea", state="pending")
@@ -67,6 +69,7 @@ def read_back(memory, threads):
             "links": [link.to_dict() for link in facts.links()],
             "epoch": facts.epoch,
         }
+    found["store"] = [[item.namespace, item.key, item.value] for item in memory.store.search(("u",), query="otters")]
     for name in threads:
         states = list(graph.get_state_history(config(name)))
         found[name] = {
