@@ -1,5 +1,6 @@
 """Fixtures for all tests. `location` runs a test on a folder and, with TEST_POSTGRES_URL, on Postgres too."""
 
+import gc
 import os
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,12 @@ settings.load_profile("seeded")
 def pytest_configure():
     if os.environ.get("REQUIRE_POSTGRES") and not POSTGRES:
         raise pytest.UsageError("REQUIRE_POSTGRES is set, but TEST_POSTGRES_URL is not.")
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking through all the imported packages again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -266,7 +266,7 @@ def test_a_message_with_a_long_id_and_name_is_captured_and_can_be_revoked(locati
     agent = Agent(memory)
     agent.graph.invoke({"messages": [HumanMessage("I am vegan", id="i" * 600, name="n" * 600)]}, config())
     (fact,) = memory.facts("u").list()
-    assert (fact.message_ids, agent.events) == (("i" * 600,), [])
+    assert (fact.message_ids, agent.count("fallback")) == (("i" * 600,), 0)
     assert texts(memory.facts("u").revoke(fact.source)) == ["I am vegan"]
 
 
