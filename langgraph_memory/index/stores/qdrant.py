@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from langgraph_memory.index.patience import TIMEOUTS
 from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
 
 
@@ -20,7 +19,7 @@ class QdrantStore(Store):
 
     kind = "qdrant"
 
-    def __init__(self, place: str | Path, timeout: Callable[[], float] = lambda: TIMEOUTS[1]) -> None:
+    def __init__(self, place: str | Path, timeout: Callable[[], float] | None = None) -> None:
         self._place, self._timeout = place, timeout
         self._client: Any = None
         self._opened: tuple[str, int] | None = None
@@ -85,7 +84,8 @@ class QdrantStore(Store):
 
         if isinstance(self._place, Path):
             return QdrantClient(path=str(self._place), force_disable_check_same_thread=True)
-        return QdrantClient(self._place, timeout=math.ceil(self._timeout()), check_compatibility=False)
+        seconds = math.ceil(self._timeout()) if self._timeout else None
+        return QdrantClient(self._place, timeout=seconds, check_compatibility=False)
 
 
 def scroll(client: Any, collection: str) -> Iterator[Match]:
