@@ -16,7 +16,7 @@ from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
-from langgraph_memory.erasure import columns
+from langgraph_memory.erasure import columns, origins
 from langgraph_memory.erasure.holdings import Holdings
 from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
@@ -96,9 +96,12 @@ class Eraser:
     def remove(self, tx: Tx, user: str | None, selector: Selector) -> Outcome:
         """The SQL part of an erasure. Only a purge has no user, for threads that never had one."""
         holdings = Holdings(tx, self.serde, user, selector)
-        erased = fact_erasure.erase(tx, user, **selector.arguments) if user else fact_erasure.Erased()
+        said = origins.of_orphans(tx, user, selector.orphans) if user else set()
+        for each in holdings.opened.values():
+            said |= origins.of_import(tx, each.thread, each.rows) if each.thread.name in selector.threads else set()
+        erased = fact_erasure.erase(tx, user, **selector.arguments, said=said) if user else fact_erasure.Erased()
         reach = holdings.reach(erased)
-        outcome = Outcome(erased.counts, erased.fact_ids, adopted=erased.adopted, unopened=holdings.unopened)
+        outcome = Outcome(erased.counts, erased.fact_ids, [*said], adopted=erased.adopted, unopened=holdings.unopened)
         outcome.foreign_stores = _count_foreign_stores(tx, user, selector)
         if user:
             _erase_store_items(tx, user, selector, outcome)

@@ -15,6 +15,7 @@ from langgraph_memory.context.history.erase import Held
 from langgraph_memory.context.history.summaries import Summary
 from langgraph_memory.context.messages import Refs, calls_of, refs_of, text_of
 from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure.origins import imported_turns
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased
 from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, is_message_dict, marker, may_hold
@@ -71,7 +72,7 @@ class Reach:
         self._receipts = {(receipt["id"], receipt["version"]) for receipt in erased.receipts}
         self._literals = finder_of(selector.literals).literals
         self._ids: set[Any] = set()  # (thread, id) pairs, and bare ids where they are unique across threads
-        self._turns = _turns(selector, erased)
+        self._turns = _turns(selector, erased, holdings)
         self.fact_ids = frozenset(id_ for id_, _ in self._receipts)
         self._older = _held_earlier(selector.thread, holdings)
         for holding in holdings:
@@ -202,10 +203,12 @@ def _held_earlier(thread: str | None, holdings: Sequence[Holding]) -> set[str]:
     }
 
 
-def _turns(selector: Selector, erased: Erased) -> set[tuple[str | None, str | None]]:
+def _turns(selector: Selector, erased: Erased, holdings: Sequence[Holding]) -> set[tuple[str | None, str | None]]:
     """The turns to erase, as (thread, message id). A thread of None means any thread, and an id of None every turn."""
     if selector.threads or selector.stale or selector.everything:
-        return {(name, None) for name in selector.threads}
+        whole = (each for each in holdings if each.thread.name in selector.threads)
+        imported = (turn for each in whole for turn in imported_turns(each.thread, each.rows))
+        return {*((name, None) for name in selector.threads), *imported, *selector.orphans}
     turns: set[tuple[str | None, str | None]] = set()
     if selector.source is not None:
         turns.add((selector.source.id, selector.source.revision or None))

@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph_memory import display
 from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.facts.erase import WordingKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Outcome:
     """What an erasure's transaction did and found, from which its report is made.
 
     Attributes:
+        said: The wordings that were chosen as an imported or a deleted thread's.
         cleared: The threads that were erased whole.
         undecodable: The threads with checkpoints that are still to be redacted.
         holding_text: The kinds of place where the literal stays.
@@ -50,10 +52,12 @@ class Outcome:
         unopened: Counts the threads that no table connects with what was erased, and that were not read.
         being_written: Counts the unfinished turns that were shown an erased fact.
         undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
+        unsure: Counts the sources that a purge kept because it could not tell whether they are deleted threads.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
     fact_ids: list[str] = field(default_factory=list)
+    said: list[WordingKey] = field(default_factory=list)
     later_replies: list[tuple[str, str]] = field(default_factory=list)
     cleared: list[str] = field(default_factory=list)
     undecodable: list[str] = field(default_factory=list)
@@ -65,6 +69,7 @@ class Outcome:
     adopted: int = 0
     being_written: int = 0
     undated: int = 0
+    unsure: int = 0
 
     def add(self, other: "Outcome") -> None:
         for name in (each.name for each in fields(self)):
@@ -91,6 +96,10 @@ class Outcome:
                 f"the LangGraph store that {self.foreign_stores} thread(s) ran with, which is not ours",
             ),
             (self.items_kept, f"{self.items_kept} store item(s) that other threads wrote too: erase those with text="),
+            (
+                self.unsure,
+                f"the facts of {self.unsure} source(s) that may be deleted threads: erase those with thread=",
+            ),
             (self.adopted, "the originals of adopted memories, in your own Mem0"),
             (selector.text, "other users' data, and threads and store items that have no user"),
             (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),

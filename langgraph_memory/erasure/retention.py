@@ -17,10 +17,11 @@ from langgraph_memory.db.schema.erasure import activity
 from langgraph_memory.db.schema.facts import facts, scopes, wordings
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.eraser import Eraser, ask_for_cleaning
+from langgraph_memory.erasure.origins import UNPINNED, Orphan, orphans
 from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError, StorageError
-from langgraph_memory.facts.erase import Stale
+from langgraph_memory.facts.erase import Stale, WordingKey
 from langgraph_memory.ids import check_id
 from langgraph_memory.store import ownership
 
@@ -28,7 +29,6 @@ Progress = Callable[[int, int], object]
 
 _THREADS_A_BATCH, _FACTS_A_BATCH = 20, 200
 _T = core.threads.c
-_UNPINNED = or_(~facts.c.pinned, facts.c.state != "active")
 
 
 def purge(
@@ -51,17 +51,19 @@ class _Purge:
     dry_run: bool
     outcome: Outcome = field(default_factory=Outcome)
     # A dry run takes each batch back, so it notes what is gone, to count a fact that rests on several batches.
-    gone_threads: dict[str | None, set[str]] = field(default_factory=dict)
+    gone_threads: dict[str | None, set[str | WordingKey]] = field(default_factory=dict)
     gone_facts: set[str] = field(default_factory=set)
 
     def run(self, progress: Progress) -> ErasureReport:
         db = self.eraser.db
         quiet, expired = db.read(lambda tx: (tx.execute(self._quiet()).all(), tx.execute(self._expired()).all()))
+        lost, self.outcome.unsure = db.read(lambda tx: orphans(tx, self.user, self.cutoff))
         steps = [
             *((partial(self._threads, *batch), len(batch[1])) for batch in _by_user(quiet, _THREADS_A_BATCH)),
+            *((partial(self._orphans, *batch), len(batch[1])) for batch in _by_user(lost, _THREADS_A_BATCH)),
             *((partial(self._facts, *batch), len(batch[1])) for batch in _by_user(expired, _FACTS_A_BATCH)),
         ]
-        done, total = 0, len(quiet) + len(expired)
+        done, total = 0, len(quiet) + len(lost) + len(expired)
         progress(done, total)
         for step, size in steps:
             began = time.monotonic()
@@ -86,7 +88,7 @@ class _Purge:
             facts.c.scope == scopes.c.id,
             facts.c.id == wordings.c.fact,
             facts.c.updated_at <= int(max(self.cutoff, 0) * 1e6),
-            _UNPINNED,
+            UNPINNED,
         )
         is_open = or_(_T.guard.is_(None), ~type_coerce(_T.guard, Text).startswith('{"closed"'))
         query = select(_T.user_id, _T.name).where(or_(is_open, unpinned), *(~each for each in recent))
@@ -94,7 +96,7 @@ class _Purge:
         return query if self.user is None else query.where(_T.owner == threads.owner_of(self.user))
 
     def _expired(self) -> Select[Any, Any]:
-        due = (facts.c.scope == scopes.c.id, facts.c.expires_at <= int(self.now * 1e6), _UNPINNED)
+        due = (facts.c.scope == scopes.c.id, facts.c.expires_at <= int(self.now * 1e6), UNPINNED)
         query = select(scopes.c.user_id, facts.c.id).where(*due).order_by(scopes.c.user_id)
         return query if self.user is None else query.where(scopes.c.owner == threads.owner_of(self.user))
 
@@ -119,6 +121,9 @@ class _Purge:
         if idle := self.eraser.db.read(lambda tx: self._idle(tx, user, names, self.outcome)):
             self._erase(user, lambda tx: Stale(threads=self._idle(tx, user, [*idle], Outcome())))
 
+    def _orphans(self, user: str | None, lost: list[Orphan]) -> None:
+        self._erase(user, lambda _: Stale(), frozenset(lost))
+
     def _facts(self, user: str | None, ids: list[str]) -> None:
         if left := frozenset(ids) - self.gone_facts:
             self._erase(user, lambda _: Stale(expired=left))
@@ -128,21 +133,21 @@ class _Purge:
             ask_for_cleaning(tx)
         return Outcome(counts)
 
-    def _erase(self, user: str | None, choose: Callable[[Tx], Stale]) -> None:
+    def _erase(self, user: str | None, choose: Callable[[Tx], Stale], lost: frozenset[Orphan] = frozenset()) -> None:
         gone, chosen = self.gone_threads.setdefault(user, set()), Stale()
 
         def work(tx: Tx) -> Outcome:
             nonlocal chosen
             chosen = choose(tx)._replace(assumed_gone=gone)
-            return self.eraser.remove(tx, user, Selector(stale=chosen))
+            return self.eraser.remove(tx, user, Selector(stale=chosen, orphans=lost))
 
         outcome = self.eraser.commit(work, dry_run=self.dry_run)
         self.outcome.add(outcome)
         if self.dry_run:
-            gone |= chosen.threads
+            gone.update(chosen.threads, outcome.said)
             self.gone_facts.update(outcome.fact_ids)
 
 
-def _by_user(rows: Sequence[Sequence[Any]], size: int) -> Iterator[tuple[str | None, list[str]]]:
+def _by_user(rows: Sequence[Sequence[Any]], size: int) -> Iterator[tuple[str | None, list[Any]]]:
     for user, theirs in groupby(rows, key=lambda row: row[0]):
         yield from ((user, batch) for batch in batches((row[1] for row in theirs), size))

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from langgraph_memory.context.messages import OUR_TOOLS
 from langgraph_memory.context.view import View
+from langgraph_memory.erasure.origins import Orphan
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Source, checks
 from langgraph_memory.facts.erase import Stale
@@ -57,6 +58,7 @@ class Selector:
     text: str | None = None
     everything: bool = False
     stale: Stale | None = None  # one batch of a purge
+    orphans: frozenset[Orphan] = frozenset()  # in such a batch, the conversations that have no thread
 
     @classmethod
     def of(cls, fact: object, source: object, thread: object, text: object, everything: object) -> "Selector":
@@ -83,7 +85,7 @@ class Selector:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "orphans"}
 
     @property
     def threads(self) -> frozenset[str]:

@@ -212,3 +212,39 @@ def test_bad_arguments_purge_nothing(memory, bad):
     with pytest.raises(AgentMemoryError):
         memory.purge(**bad)
     assert memory.purge(older_than=timedelta.max).counts == {} and kept(memory) == {"t"}
+
+
+@pytest.mark.parametrize("extracts", [False, True])
+def test_the_facts_of_deleted_threads_go_and_the_applications_stay(location, open_memory, purge_to, extracts):
+    memory = open_memory(model=side_model("duplicate") if extracts else None)
+    agent, facts = Agent(memory), memory.facts("u")
+    for thread in ("a", "b"):
+        agent.say(f"I live in {SECRET}", to=config(thread))
+        memory.drain()
+        memory.checkpointer.delete_thread(thread)
+    facts.add("From the CRM", source=Source("crm", "m"))
+    assert memory.purge(older_than=YEAR).counts == {}
+    moment = time.time()
+    agent.say("I live in Rome", to=config("a", "v"))  # Another user takes the name.
+    memory.drain()
+    dry, report = purge_to(memory, moment, dry_run=True), purge_to(memory, moment)
+    assert dry.counts["facts"] == report.counts["facts"] and texts(memory) == ["From the CRM"]
+    assert places(location) == set() and kept(memory) == {"a"} and texts(memory, "v")
+
+
+def test_a_deleted_threads_saved_fact_goes_and_a_turn_under_the_applications_source_stays(memory, purge_to):
+    Agent(memory, capture=False).use("memory_save", text=SECRET)
+    memory.facts("u").remember([HumanMessage("From a ticket", id="m")], source=Source("ticket", "m"))
+    memory.checkpointer.delete_thread("t")
+    assert purge_to(memory, time.time()).counts["facts"] == 1 and texts(memory) == ["From a ticket"]
+
+
+def test_a_source_that_can_no_longer_be_told_from_the_applications_is_reported(memory, purge_to):
+    agent = Agent(memory)
+    agent.say(SECRET, to=config("a"))
+    moment = time.time()
+    agent.say(SECRET, to=config("b"))
+    purge_to(memory, moment)
+    memory.checkpointer.delete_thread("b")
+    assert "1 source(s) that may be deleted threads" in " ".join(purge_to(memory, time.time()).out_of_reach)
+    assert memory.erase("u", thread="b").counts["facts"] == 1
