@@ -13,8 +13,10 @@ from langgraph_memory.cli.transcripts import Conversation
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
 from langgraph_memory.db import Database, Tx, replies, threads
+from langgraph_memory.erasure.origins import IMPORTED
 from langgraph_memory.facts import Fact, Source
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
+from langgraph_memory.facts.turns import user_turns
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import says_something
@@ -42,7 +44,7 @@ def keep(
     opening = conversation.id or next(each.id for each in conversation.messages if role_of(each) == "user")
 
     def work(tx: Tx) -> int:
-        opened = (threads.acquire(tx, f"import-{digest(*scope, opening, number)}") for number in count())
+        opened = (threads.acquire(tx, IMPORTED + digest(*scope, opening, number)) for number in count())
         if (thread := next(each for each in opened if not (each.closed and is_new))).closed:
             return 0
         thread = threads.claim(tx, thread, user, project)
@@ -63,13 +65,18 @@ def keep(
 
 
 def _items(conversation: Conversation, source: Source, turns: Mapping[str, Sequence[Fact]]) -> Iterator[Item]:
-    """What the user and the assistant said. Tool calls, results, reasoning and files are left out."""
+    """What the user and the assistant said, with attached text. Tool calls, results and reasoning are left out."""
+    typed = {each.id: None for each in conversation.messages if role_of(each) == "user" and user_turns([each])}
     facts: Sequence[Fact] | None = None
+    # A message that is only an attachment has no facts, so it is kept if the typed one before it is, or the first.
+    is_kept = next(iter(typed), None) in turns
     for recorded, time in zip(conversation.messages, conversation.times, strict=True):
         role, text, id_ = role_of(recorded), speech(recorded), str(recorded.id)
         if role not in ("user", "assistant") or not text.strip():
             continue
-        facts = turns.get(id_) if role == "user" else facts
+        if role == "user":
+            is_kept = id_ in turns if id_ in typed else is_kept
+            facts = turns.get(id_, ()) if is_kept else None
         if facts is None:
             continue
         message = (HumanMessage if role == "user" else AIMessage)(text, id=id_, name=recorded.name)

@@ -84,6 +84,27 @@ def _is_export(value: Any) -> bool:
 
 def _recording(node: Node) -> Recording | None:
     """The conversation, or the collection of conversations, that a value holds. None if it may be a message."""
+    if (found := _listed(node)) and (reply := _logged_reply(node)):
+        return replace(found, records=[*found.records, reply])
+    return found
+
+
+def _logged_reply(node: Node) -> Node | None:
+    """The reply that a log has beside its request. Of several choices, the first is taken."""
+    for each in (node["response"]["body"], node["response"], node):
+        for choice in (each["choices"].each() + each["candidates"].each())[:1]:
+            if choice["message"].fields:
+                return Node({"role": "assistant", **choice["message"].fields}, choice["message"].trail)
+            if "parts" in choice["content"].fields:
+                return Node({"role": "model", **choice["content"].fields}, choice["content"].trail)
+            if choice.get("delta", "text"):
+                raise choice.fault('this reply is a part of a stream, or bare text. Put it whole under "message"')
+        if each is not node and "role" in each.fields:
+            return each
+    return None
+
+
+def _listed(node: Node) -> Recording | None:
     if found := next(filter(None, (find(node) for find in formats.RECORDINGS)), None):
         return found
     if isinstance(node.value, list):
@@ -122,24 +143,33 @@ def _latest(recordings: Iterable[Recording]) -> list[Recording]:
     kept: dict[object, Recording] = {}
     for position, each in enumerate(recordings):
         key = str(each.id) if each.is_snapshot and each.id else position
-        earlier, later = (_began(one) for one in (kept.setdefault(key, each), each))
+        earlier, later = (_time(one.head) for one in (kept.setdefault(key, each), each))
         if earlier and later and later > earlier:
             kept[key] = each
     return list(kept.values())
 
 
-def _began(recording: Recording) -> datetime | None:
+def _time(node: Node) -> datetime | None:
     try:
-        return time_of(recording.head.fields)
+        return time_of(node.fields)
     except ValueError as error:
-        raise recording.head.fault(str(error)) from None
+        raise node.fault(str(error)) from None
+
+
+def _oldest_first(records: list[Node]) -> list[Node]:
+    """The records, turned round if they are OpenAI's items and their times run backwards, as its lists give them."""
+    are_items = any(each.get("type") == "message" or each.get("object") == "thread.message" for each in records)
+    times = [time for each in records if are_items and (time := _time(each))]
+    return records[::-1] if times == sorted(times, reverse=True) and len(set(times)) > 1 else records
 
 
 def _common_form(recording: Recording) -> list[Node]:
     records: list[Node] = []
-    for record in recording.records:
+    for record in _oldest_first(recording.records):
         adapted = (adapt(record) for adapt in formats.MESSAGES)
         records += next((found for found in adapted if found is not None), [record])
+    if kind := next(filter(None, (strangers.of_log(each.fields) for each in records)), None):
+        raise records[0].fault(strangers.refusal(kind))
     if records and not any(map(_has_role, records)):
         raise records[0].fault(strangers.refusal(strangers.of_value(records[0].value, records[0].fields)))
     system = recording.head.get("system")
@@ -153,7 +183,7 @@ def _has_role(node: Node) -> bool:
 
 def _conversation(recording: Recording) -> Conversation:
     found = Conversation(None if recording.id is None else str(recording.id).strip(), [], [])
-    reader, link, began = Reader(), digest(found.id), _began(recording)
+    reader, link, began = Reader(), digest(found.id), _time(recording.head)
     for record in _common_form(recording):
         try:
             fields = fields_of(record.value)

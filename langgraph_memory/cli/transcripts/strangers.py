@@ -22,6 +22,7 @@ _TEXTS = {
     r"//|/\*": "JSON with a comment. Remove the comment",
     r"#+ ": "Markdown",
 }
+_CODEX = ("session_meta", "response_item", "event_msg", "turn_context")
 _KEYS = {
     "instruction": "an Alpaca data set",
     "completion": "pairs of a prompt and a completion",
@@ -51,8 +52,16 @@ def of_text(name: str, text: str) -> str | None:
     return "a CSV table" if is_table else "plain text"
 
 
+def of_log(fields: dict[str, Any]) -> str | None:
+    """What a record belongs to, if it has a type that would otherwise be taken for its role."""
+    is_codex = "payload" in fields and fields.get("type") in _CODEX
+    return "a Codex log" if is_codex else None
+
+
 def of_value(value: Any, fields: dict[str, Any]) -> str:
     if not fields:
         return "JSON with no messages in it"
+    if [] in (fields.get("results"), fields.get("memories")):
+        return "a Mem0 dump with no memories in it. Check the user or the filters that get_all was given"
     keys = ", ".join(repr(key[:30]) for key in list(value)[:6])
     return next((kind for key, kind in _KEYS.items() if key in fields), f"JSON with no roles, and the keys {keys}")

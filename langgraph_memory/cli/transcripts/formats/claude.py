@@ -18,8 +18,18 @@ def recording(node: Node) -> Recording | None:
     return Recording(node, [message for record in records for message in _messages(record)])
 
 
+def _attachment(node: Node) -> dict[str, object]:
+    """A pasted or uploaded text as LangChain's block for one, from which no fact is made."""
+    text = str(node.get("extractedcontent"))
+    return {"type": "text-plain", "mime_type": "text/plain", "text": text, "title": node.get("filename")}
+
+
 def _messages(node: Node) -> Iterator[Node]:
     blocks = node["content"].each()
+    if attached := [each for each in node["attachments"].each() if each.get("extractedcontent")]:
+        typed = [block.value for block in blocks] or [node.get("text")]
+        node = Node({**node.fields, "content": [*typed, *map(_attachment, attached)]}, node.trail)
+        blocks = node["content"].each()
     if not any(word(block.get("type")) in ("tool_result", "voice_note") for block in blocks):
         yield node
         return
