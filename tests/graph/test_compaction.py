@@ -294,7 +294,8 @@ async def test_events_stream_and_side_calls_do_not(agent_with, kind):
     chunks = [chunk async for chunk in stream]
     events = [chunk for mode, chunk in chunks if mode == "custom"]
     assert events == agent.events and (events[0].kind, events[-1].kind) == ("started", "committed")
-    assert events[-2].step == "summarise" and events[-2].before > events[-2].after
+    last = [event for event in events if event.kind == "step"][-1]
+    assert last.step == "summarise" and last.before > last.after
     assert "".join(chunk[0].text for mode, chunk in chunks if mode == "messages") == "OK"
 
 

@@ -14,6 +14,7 @@ from langgraph_memory.facts.capture import judging, prompts
 from langgraph_memory.facts.capture.prompts import Transcript
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.policy import ExtractorFunction
+from langgraph_memory.facts.search.ranking import telling_terms
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
 from langgraph_memory.masking import mask_value
@@ -31,12 +32,16 @@ Part = tuple[str | None, list[Turn]]
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """A fact, with the turns that it cites and the index of their capture."""
+    """A fact, with the turns that it cites and the index of their capture.
+
+    `from_context` says that the earlier turns, which the extractor was shown only as context, have more of its words.
+    """
 
     text: str
     turns: list[Turn]
     capture: int = 0
     lasting: bool | None = None
+    from_context: bool = False
 
 
 class Extraction:
@@ -106,12 +111,16 @@ class Extraction:
         if callable(self._policy.extractor):
             return self._call_function(self._policy.extractor, parts[0][1])
         transcript, found = Transcript.of(parts), []
+        context = telling_terms("\n".join(text for _, text in transcript.earlier))
         for item in self._ask(transcript, said_on, payer):
             said = transcript.source_of(item.text, item.number)
             if said is None and len(parts) > 1:
                 raise judging.unusable("extraction")
             turns = [each.turn for each in ([said] if said else transcript.said)]
-            found.append(Found(item.text, turns, said.capture if said else 0, item.lasting))
+            terms, own = telling_terms(item.text), telling_terms("\n".join(turn["text"] for turn in turns))
+            found.append(
+                Found(item.text, turns, said.capture if said else 0, item.lasting, terms & own < terms & context)
+            )
         return found
 
     def _ask(self, transcript: Transcript, said_on: date, payer: Payer) -> list[judging.Extracted]:

@@ -240,7 +240,10 @@ class _Job:
 
         def store_one(scope: ScopeTx, index: int, earlier: Result) -> Result:
             scope.operation, result = rows[index].id, list(earlier)
+            repeats = {each.text for each in found or () if each.from_context and each.capture == index}
             for record in records(index):
+                if record.wording.text in repeats and lifecycle.identical(scope, record.wording, or_pending=True):
+                    continue  # This turn did not say it, so it must not become one of that fact's sources.
                 record.batch = batch
                 kept = verbatim.keep(scope, record) if is_unreviewed else lifecycle.create(scope, record)
                 result.append((kept.id, kept.version))
