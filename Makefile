@@ -33,5 +33,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --upgrade pip  # an old pip takes very long to resolve these packages
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@
