@@ -67,7 +67,7 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     best = [each for each in best if not (each.record.wording.spoken and own & {*each.record.wording.message_ids})]
     reserved = 0 if is_whole else max(min(share - selection.tokens(profile=True), left()) // 3, 0)
     matches.add(selection, best, request, left() - reserved, policy.k)
-    if not is_whole:
+    if not is_whole and policy.profile:
         profile.add_lasting(selection, min(share - selection.tokens(profile=True), left()))
     passed = selection.passed_over(scores)[:_LEFT_OUT]
     return Recalled(selection.refs(profile=True), selection.refs(profile=False), quoted, [*passed])

@@ -54,7 +54,7 @@ def test_it_says_what_no_longer_holds_and_shows_nothing_that_was_withdrawn(memor
 
 def test_the_best_candidates_that_were_left_out_have_a_reason(memory):
     memory.facts("u").add_many([f"Zebra number {n} lives in pen {n}" for n in range(5)])
-    Agent(memory, capture=False, recall=RecallPolicy(k=2, profile=0)).say("Where does each zebra live?")
+    Agent(memory, capture=False, recall=RecallPolicy(k=2, profile=0)).say("Which pen does my zebra live in?")
     found = memory.explain("t")
     assert len(found.lines) == 2 and len(found.left_out) == 3
     assert all("Zebra" in line.text and line.why not in {each.why for each in found.lines} for line in found.left_out)
