@@ -20,7 +20,7 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import erase, positions, summaries
 from langgraph_memory.context.messages import digest_of, dumps, encode
 from langgraph_memory.db import Database, Tx, threads
-from langgraph_memory.db.bodies import from_fields
+from langgraph_memory.db.schema.bodies import from_fields
 from langgraph_memory.db.schema.history import entries, messages, supplied
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import export

@@ -14,7 +14,7 @@ from langgraph_memory.background import report
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.session import Session
 from langgraph_memory.db import Tx, batches, keywords, replies, threads, upsert
-from langgraph_memory.db.bodies import decode
+from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import progress

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import re
 
 import pytest
 from deepagents import create_deep_agent
@@ -125,7 +126,8 @@ class TestDeepAgents:
         say(agent, "Thanks")
         assert known(memory) == ["Lives in Lisbon"]
         assert said(memory) == ["I live in Lisbon", "Delegate", "Thanks"]
-        assert sum("I live in Lisbon" in flat(prompt) for prompt in parts_of(memory).model._model.prompts) == 1
+        requests = [prompt[-1].text for prompt in parts_of(memory).model._model.prompts]
+        assert sum(len(re.findall("(?<!earlier )user: I live in Lisbon", text)) for text in requests) == 1
         assert "end of inner" not in flat(main.prompts[-1])
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select, update
 
 from langgraph_memory.context.messages import Refs, digest_of, encode
 from langgraph_memory.db import Tx, keywords, replies
-from langgraph_memory.db.bodies import decode
+from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.redaction import Redaction, marker
 

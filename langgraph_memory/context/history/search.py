@@ -11,7 +11,7 @@ from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import NOT_SENT, OUR_TOOLS, Item, text_of
 from langgraph_memory.db import Database, Tx, keywords, threads
-from langgraph_memory.db.bodies import decode
+from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.core import threads as threads_table
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread

@@ -11,8 +11,8 @@ from sqlalchemy import BindParameter, and_, bindparam, func, select, update
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Item, encode
 from langgraph_memory.db import Tx, batches, threads, upsert
-from langgraph_memory.db.bodies import decode
 from langgraph_memory.db.driver import Reply
+from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.history import entries, messages
 
 _E, _M = entries.c, messages.c

@@ -7,8 +7,8 @@ from langchain_core.messages import BaseMessage
 from sqlalchemy import bindparam, select
 
 from langgraph_memory.db import Tx, keywords, threads
-from langgraph_memory.db.bodies import decode
 from langgraph_memory.db.revocations import Revocations
+from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.facts.sentences import Kind, cues, divide
 from langgraph_memory.providers import speech
