@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import re
 
 import pytest
 from deepagents import create_deep_agent
