@@ -1,6 +1,5 @@
 """`Facts`: everything that can be done in one scope. It checks arguments and delegates."""
 
-import asyncio
 import builtins
 import inspect
 import time
@@ -29,6 +28,7 @@ from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
 from langgraph_memory.ids import check_id, digest
 from langgraph_memory.twins import twin
+from langgraph_memory.waiting import off_loop
 
 When = date | str | None
 Policy = Literal["auto", "manual", "ask"] | Callable[[Review], str | None]
@@ -364,7 +364,7 @@ class Facts:
 
     async def aepoch(self) -> int:
         """`epoch`, without blocking the event loop."""
-        return await asyncio.to_thread(lambda: self.epoch)
+        return await off_loop(lambda: self.epoch)
 
     def _request(self, key: object, kind: str, *arguments: object) -> Request:
         return Request.of(self._address, checks.key(key), kind, *arguments)

@@ -20,6 +20,7 @@ from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.twins import twin
+from langgraph_memory.waiting import off_loop
 
 Update = dict[str, Any]
 
@@ -31,7 +32,11 @@ class _Node(RunnableLambda[Any, Update]):
         def run(state: Any, config: RunnableConfig) -> Update:
             return work(binding, state, config)
 
-        super().__init__(run, name=name)
+        async def arun(state: Any, config: RunnableConfig) -> Update:
+            # LangChain would use the event loop's default executor, which a few slow providers are enough to fill.
+            return await off_loop(run, state, config)
+
+        super().__init__(run, arun, name=name)
 
     def __call__(self, state: Any, config: RunnableConfig | None = None) -> Update:
         return self.invoke(state, config)

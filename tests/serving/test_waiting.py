@@ -1,10 +1,13 @@
 import asyncio
 import contextvars
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from langgraph_memory.waiting import off_loop, within
+from tests.agents import Agent, call, calls, config
+from tests.facts.kit import Embedder, side_model
 
 USER = contextvars.ContextVar("user")
 
@@ -27,3 +30,23 @@ async def test_calls_do_not_queue_behind_each_other_or_fill_the_default_executor
     everybody = threading.Barrier(51)
     calls = [off_loop(everybody.wait, timeout=30) for _ in range(50)]
     assert sorted(await asyncio.gather(*calls, asyncio.to_thread(everybody.wait, 30))) == list(range(51))
+
+
+@pytest.mark.parametrize("step", ["recall", "tool", "capture"])
+async def test_a_turn_that_waits_for_a_provider_leaves_the_default_executor_free(open_memory, kind, step):
+    loop, waits = asyncio.get_running_loop(), []
+    loop.set_default_executor(ThreadPoolExecutor(1))
+
+    def wait_for_the_application(*_):
+        waits.append(asyncio.run_coroutine_threadsafe(asyncio.to_thread(bool, 1), loop).result(10))
+
+    embedder = Embedder()
+    model = side_model(wait_for_the_application if step == "capture" else None)
+    memory = open_memory(embeddings=embedder, model=model, embedding_timeout=60)
+    await memory.facts("u").aadd("Keeps bees")
+    word = {"recall": "honey", "tool": "hive"}.get(step, "neither")
+    embedder.hook = lambda sent: word in sent[0] and wait_for_the_application()
+    agent = Agent(memory, kind)
+    agent.replies = [calls(call("memory_search", query="hive"))]
+    await agent.graph.ainvoke({"messages": ["I sell honey at the market"]}, config())
+    assert waits and not agent.count("fallback")
