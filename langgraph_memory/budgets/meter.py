@@ -1,7 +1,6 @@
 """The callback handler that holds a graph's own model calls to the budgets."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,12 +19,13 @@ from langgraph_memory.budgets.values import AGENT, Cost, Payer
 from langgraph_memory.errors import BudgetExceededError
 from langgraph_memory.providers import given_cap
 from langgraph_memory.run_scope import ScopeRule
+from langgraph_memory.waiting import ForkSafeLock
 
 _MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end
 _charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)
 # Shared by all meters, so that a graph and its subgraph may each have one.
 _in_flight: dict[tuple[Accounts, UUID], Charge | None] = {}
-_in_flight_lock = threading.Lock()
+_in_flight_lock = ForkSafeLock()
 
 
 @contextmanager

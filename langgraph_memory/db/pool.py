@@ -15,10 +15,10 @@ from weakref import WeakSet
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Link
 from langgraph_memory.errors import StorageError
+from langgraph_memory.waiting import FORK_SECONDS
 
 _MOST_IDLE = 16
 _WAIT_SECONDS = 60.0
-_FORK_SECONDS = 20.0
 
 _pools: WeakSet["Pool"] = WeakSet()
 _registering = threading.RLock()
@@ -106,7 +106,7 @@ class Pool:
         with self._changed:
             self._forking = True
             if threading.get_ident() not in self._users:
-                self._changed.wait_for(lambda: not self._users, _FORK_SECONDS)
+                self._changed.wait_for(lambda: not self._users, FORK_SECONDS)
             self.drop_idle()
 
     def _resume(self) -> None:

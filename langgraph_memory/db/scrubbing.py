@@ -9,7 +9,6 @@ bytes no meaning, so a crash or a reader at any moment sees the same data.
 
 import os
 import struct
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +18,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from langgraph_memory.errors import StorageError
+from langgraph_memory.waiting import ForkSafeLock
 
 SMALL_PAGES = 1_000  # `VACUUM` takes a few hundredths of a second on a file of this size.
 # In a file with fewer pages than this, only a page of rows can begin with a byte in `_HEADER_SIZES`. Any other page
@@ -32,7 +32,7 @@ _WAIT_SECONDS, _PAUSE_SECONDS = 1.0, 0.005
 _MARK_ZEROED = "user_version = 1"
 
 _descriptors: dict[tuple[int, int], int] = {}
-_opening = threading.Lock()
+_opening = ForkSafeLock()
 
 Writing = Callable[[], AbstractContextManager[object]]
 

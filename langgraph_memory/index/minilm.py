@@ -1,6 +1,5 @@
 """The embedder that needs no key: MiniLM, quantised, on ONNX."""
 
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.errors import ProviderError, describe
+from langgraph_memory.waiting import ForkSafeLock
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -24,7 +24,7 @@ class MiniLM(Embeddings):
 
     def __init__(self) -> None:
         self._engine: Any = None
-        self._loading = threading.Lock()
+        self._loading = ForkSafeLock()
         self._failure: tuple[float, str] | None = None
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:

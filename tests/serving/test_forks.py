@@ -1,6 +1,7 @@
 """A memory that was open before a fork works in both processes, and loses nothing."""
 
 import http.client
+import importlib
 import json
 import multiprocessing
 import os
@@ -16,8 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_memory import AgentMemory, StorageError
+from langgraph_memory import AgentMemory, StorageError, waiting
 from langgraph_memory.db import Database, threads
+from langgraph_memory.index import minilm
 from langgraph_memory.testing import HashEmbeddings
 from tests.agents import Agent, config
 
@@ -122,6 +124,29 @@ def test_a_parent_that_takes_the_index_again_gives_it_up_once_it_is_idle(folder)
         with child(work):
             assert not facts.search("tea").degraded
             taken.set()
+
+
+def test_a_child_can_import_what_a_background_job_was_importing_at_the_fork(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text("import time\nbegun = True\ntime.sleep(0.2)\nended = True\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    waiting.start(lambda: importlib.import_module("slow_to_import"))
+    while not hasattr(sys.modules.get("slow_to_import"), "begun"):
+        time.sleep(0.001)
+    with child(lambda: importlib.import_module("slow_to_import").ended):
+        del sys.modules["slow_to_import"]
+
+
+def test_a_child_loads_the_embedding_model_that_its_parent_is_still_downloading(monkeypatch):
+    parent, begun, release = os.getpid(), threading.Event(), threading.Event()
+    monkeypatch.setattr(waiting, "FORK_SECONDS", 0.05)
+    monkeypatch.setattr(minilm, "_download", lambda: os.getpid() == parent and (begun.set(), release.wait(90)))
+    monkeypatch.setattr(minilm, "_engine", lambda folder: "engine")
+    model = minilm.MiniLM()
+    loading = waiting.start(model.load)
+    assert begun.wait(60)
+    with child(model.load):
+        release.set()
+    assert loading.result(60) == "engine"
 
 
 SERVERS = {

@@ -5,7 +5,6 @@ import importlib.util
 import logging
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_memory.errors import StorageError
+from langgraph_memory.waiting import ForkSafeLock
 
 _SHOW_DEPRECATIONS = ("default", None, DeprecationWarning, None, 0)
-_loading = threading.Lock()
+_loading = ForkSafeLock()
 
 
 def load_mem0() -> None:

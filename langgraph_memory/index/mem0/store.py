@@ -1,7 +1,6 @@
 """The vector store of a user's Mem0 client, as a `Store`."""
 
 import math
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from typing import Any
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.stores.base import Match, Point, Store, Vector, read
 from langgraph_memory.index.stores.qdrant import scroll
+from langgraph_memory.waiting import ForkSafeLock
 
 _WAIT_SECONDS = 5
-_locks: "weakref.WeakKeyDictionary[Any, threading.Lock]" = weakref.WeakKeyDictionary()
+_locks: "weakref.WeakKeyDictionary[Any, ForkSafeLock]" = weakref.WeakKeyDictionary()
 
 
 class Mem0Store(Store):
@@ -22,7 +22,7 @@ class Mem0Store(Store):
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._lock = _locks.setdefault(client, threading.Lock())
+        self._lock = _locks.setdefault(client, ForkSafeLock())
         self._name = ""
         self._gives_cosines: bool | None = None
 

@@ -2,13 +2,13 @@
 
 import math
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from langgraph_memory.index.stores.base import PAGE, Match, Point, Store, Vector, read
+from langgraph_memory.waiting import ForkSafeLock
 
 
 class QdrantStore(Store):
@@ -23,7 +23,7 @@ class QdrantStore(Store):
         self._place, self._timeout = place, timeout
         self._client: Any = None
         self._opened: tuple[str, int] | None = None
-        self._opening = threading.Lock()
+        self._opening = ForkSafeLock()
 
     def open(self, name: str, size: int) -> bool:
         from qdrant_client import models
