@@ -1,19 +1,24 @@
 """The embedder that needs no key: MiniLM, quantised, on ONNX."""
 
+import atexit
+import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.errors import ProviderError, describe
-from langgraph_memory.waiting import ForkSafeLock
+from langgraph_memory.waiting import ForkSafeLock, after_fork
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _WEIGHTS = "onnx/model_quantized.onnx"
 _FILES = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", _WEIGHTS]
 _RETRY_SECONDS = 60
+_EXIT_SECONDS = 5
 _MAX_CHARS = 4_000  # more than the model reads
 
 
@@ -26,11 +31,17 @@ class MiniLM(Embeddings):
         self._engine: Any = None
         self._loading = ForkSafeLock()
         self._failure: tuple[float, str] | None = None
+        self._running: set[int] = set()  # the threads that are inside the model
+        self._exiting: int | None = None  # the thread that is ending the process
+        after_fork(self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self._running.clear()
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         # One at a time: quantisation is scaled to the batch, so a vector would depend on the texts beside it.
-        vectors = self.load().embed([text[:_MAX_CHARS] for text in texts], batch_size=1)
-        return [vector.tolist() for vector in vectors]
+        vectors = iter(self.load().embed([text[:_MAX_CHARS] for text in texts], batch_size=1))
+        return [self._unless_exiting(vectors.__next__).tolist() for _ in texts]
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]
@@ -39,7 +50,7 @@ class MiniLM(Embeddings):
         with self._loading:
             if self._engine is None and not (self._failure and time.monotonic() < self._failure[0]):
                 try:
-                    self._engine = _engine(_download())
+                    self._engine = self._unless_exiting(partial(_engine, _download()))
                 except Exception as error:
                     self._failure = time.monotonic() + _RETRY_SECONDS, describe(error)
             if self._engine is None:
@@ -50,6 +61,21 @@ class MiniLM(Embeddings):
                     "that holds it, or pass embeddings= of your own.",
                 )
             return self._engine
+
+    def stop(self) -> None:
+        """Keep other threads out of the model from now on. A daemon thread in ONNX aborts the process as it exits."""
+        self._exiting, deadline = threading.get_ident(), time.monotonic() + _EXIT_SECONDS
+        while self._running and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _unless_exiting(self, step: Callable[[], Any]) -> Any:
+        self._running.add(me := threading.get_ident())
+        try:
+            if self._exiting not in (None, me):
+                raise ProviderError("embedder_unavailable", "The process is exiting. Call close() before it does.")
+            return step()
+        finally:
+            self._running.discard(me)
 
 
 def _download() -> Path:
@@ -72,3 +98,4 @@ def _engine(folder: Path) -> Any:
 
 
 SHARED = MiniLM()
+atexit.register(SHARED.stop)

@@ -1,5 +1,7 @@
 """Embedders that hang, or that limit what they take."""
 
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from langgraph_memory.background import Background
 from langgraph_memory.index import patience
 from tests.agents import Agent
-from tests.facts.kit import Embedder, code, texts
+from tests.facts.kit import Embedder, code, need_minilm, texts
 
 
 @pytest.fixture
@@ -95,3 +97,17 @@ def test_hung_background_jobs_do_not_hold_up_another_users(release):
     assert background.submit("healthy", "capture", lambda: None).wait(30)
     release.set()
     assert background.wait(30)
+
+
+def test_a_process_ends_cleanly_while_a_background_job_is_in_the_local_model():
+    need_minilm()
+    script = """
+from langgraph_memory import waiting
+from langgraph_memory.index.minilm import SHARED
+
+SHARED.embed_query("warm")
+waiting.start(lambda: SHARED.embed_documents(["a long text " * 100] * 5_000))
+SHARED.embed_query("a long text " * 100)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
