@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from langgraph_memory import compat, events, waiting
@@ -88,11 +89,17 @@ class Background:
     def _start_jobs(self) -> None:
         while self._waiting and not self._delay():
             queue = self._waiting.popleft()
+            entry = self._queues[queue].popleft()
             self._began[queue] = time.monotonic()
-            waiting.start(partial(self._run, queue, self._queues[queue].popleft()))
+            try:
+                waiting.start(partial(self._run, queue, entry))
+            except RuntimeError as error:  # The system has no thread to give.
+                entry[2].run(report, entry[0], error, "The job could not start. Nothing that was stored is lost.")
+                self._end(queue, entry)
         if self._waiting and not self._has_starter:
-            waiting.start(self._start_later)
-            self._has_starter = True
+            with suppress(RuntimeError):  # The next job to end starts them.
+                waiting.start(self._start_later)
+                self._has_starter = True
 
     def _delay(self) -> float:
         """The seconds until another job may begin, unless one ends sooner."""
@@ -112,18 +119,21 @@ class Background:
                 self._has_starter = False
 
     def _run(self, queue: str, entry: _Job) -> None:
-        step, job, context, done = entry
+        step, job, context, _ = entry
         try:
             context.run(job)
         except BaseException as error:
             context.run(report, step, error, "Nothing that was stored is lost.")
         finally:
-            done.set()
             with self._changed:
-                del self._began[queue]
-                if self._queues[queue]:
-                    self._waiting.append(queue)
-                else:
-                    del self._queues[queue]
-                    self._changed.notify_all()
+                self._end(queue, entry)
                 self._start_jobs()
+
+    def _end(self, queue: str, entry: _Job) -> None:
+        entry[3].set()
+        del self._began[queue]
+        if self._queues[queue]:
+            self._waiting.append(queue)
+        else:
+            del self._queues[queue]
+            self._changed.notify_all()

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from langgraph_memory import events, waiting
+from langgraph_memory.background import Background
 from langgraph_memory.waiting import off_loop, within
 from tests.agents import Agent, call, calls, config
 from tests.facts.kit import Embedder, side_model
@@ -50,3 +52,16 @@ async def test_a_turn_that_waits_for_a_provider_leaves_the_default_executor_free
     agent.replies = [calls(call("memory_search", query="hive"))]
     await agent.graph.ainvoke({"messages": ["I sell honey at the market"]}, config())
     assert waits and not agent.count("fallback")
+
+
+def test_a_background_job_that_gets_no_thread_is_reported_and_blocks_no_later_one(monkeypatch):
+    def refuse(function):
+        raise RuntimeError("can't start new thread")
+
+    background, heard, ran = Background(), [], []
+    with monkeypatch.context() as patch, events.listening(heard.append):
+        patch.setattr(waiting, "start", refuse)
+        assert background.submit("ann", "capture", lambda: ran.append(1)).is_set()
+    background.submit("ann", "capture", lambda: ran.append(2))
+    assert background.wait(30) and ran == [2]
+    assert [(event.kind, event.step) for event in heard] == [("fallback", "capture")]
