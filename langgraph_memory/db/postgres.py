@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 # Serialisation failure, deadlock, and the three ways in which a server says that it is restarting.
 _TRANSIENT = ("40001", "40P01", "57P01", "57P02", "57P03")
+# Unless the URL sets them. A server that vanishes is then noticed in a minute, where Linux would take up to two hours.
+_TIMEOUTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,  # milliseconds
+}
 # One setting in libpq's `options`, where a backslash escapes a space.
 _SETTING = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
@@ -49,7 +57,7 @@ class Postgres(Backend):
         try:
             from psycopg import RawCursor
 
-            timeout = {} if "connect_timeout" in self.url.query else {"connect_timeout": 10}
+            timeouts = {name: value for name, value in _TIMEOUTS.items() if name not in self.url.query}
             return create_engine(
                 self.url,
                 poolclass=NullPool,
@@ -58,7 +66,7 @@ class Postgres(Backend):
                 hide_parameters=True,
                 paramstyle="numeric_dollar",
                 use_native_hstore=False,
-                connect_args={"cursor_factory": RawCursor, "prepare_threshold": None, **timeout},
+                connect_args={"cursor_factory": RawCursor, "prepare_threshold": None, **timeouts},
             )
         except ImportError:
             raise StorageError(

@@ -195,3 +195,9 @@ def test_an_expected_query_is_answered_early_until_a_write_or_a_lock_may_change_
         assert get(tx, "b") == 2
 
     db.write(changing)
+
+
+def test_a_silent_server_is_given_up_after_a_minute_unless_the_url_says_otherwise(postgres_url):
+    with closing(Database(f"{postgres_url}&keepalives_idle=7")) as db:
+        used = db.read(lambda tx: tx.connection.connection.dbapi_connection.info.get_parameters())
+    assert (used["keepalives_idle"], used["keepalives_count"], used["tcp_user_timeout"]) == ("7", "3", "60000")
