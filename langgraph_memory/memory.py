@@ -50,7 +50,7 @@ class AgentMemory:
         extraction: How facts are extracted from the user's messages, and reviewed.
         reranker: A LangChain document compressor or cross-encoder, which reorders the candidates of a search.
         embedding_timeout: The seconds to wait for the embedder: for a query and for a batch, or one number for both.
-            A reranker gets the query's seconds, and a Qdrant server the batch's.
+            A reranker and a search of a Qdrant server or Mem0's store get the query's seconds; a write, the batch's.
 
     Example:
         `create_agent(model, middleware=[JournalMiddleware(memory)], checkpointer=memory.checkpointer)`

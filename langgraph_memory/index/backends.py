@@ -71,7 +71,8 @@ def choose_backends(
         raise InvalidInputError("invalid_option", f"mem0 must be a mem0.Memory; got {type(mem0).__name__}.")
     embedder = Embedder(db, ledger, Mem0Embeddings(mem0), identity=mem0.embedding_model)
     theirs = Mem0Model(ledger, mem0)
-    return Backends(Mem0Store(mem0), embedder, Mem0Extractor(mem0), theirs, side or theirs)
+    store = Mem0Store(mem0, lambda: embedder.patience.batch)
+    return Backends(store, embedder, Mem0Extractor(mem0), theirs, side or theirs)
 
 
 def _built_in_store(db: Database, qdrant_url: str | None, embedder: Embedder) -> Store:

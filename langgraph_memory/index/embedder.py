@@ -122,10 +122,18 @@ class Embedder:
             raise
         except Exception as error:
             self._failures += 1
-            kind = ProviderError if getattr(error, "status_code", None) in _NOT_THE_INPUT else _Rejected
+            kind = ProviderError if _status_of(error) in _NOT_THE_INPUT else _Rejected
             raise kind("embedder_failed", f"The embedder failed ({describe(error)}). Check it.") from error
         self.answering = True
         return _checked(vectors, len(texts))
+
+
+def _status_of(error: Exception) -> object:
+    """The HTTP status behind an error, as providers' clients, httpx, requests and botocore give it."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return getattr(error, "status_code", None) or getattr(response, "status_code", None)
 
 
 def _checked(reply: Any, count: int) -> list[Vector]:

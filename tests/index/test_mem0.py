@@ -1,12 +1,15 @@
 """The user's own Mem0 client, and what we rely on in Mem0."""
 
 import functools
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.index.patience import Patience
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import code, fail, is_review, side_model, texts
 
@@ -128,3 +131,17 @@ def test_a_client_whose_add_is_wrapped_is_not_written_to(client, folder, open_at
     client.add = functools.partial(client.add)
     assert texts(open_at(folder, mem0=client).facts("ana").extract("likes tea")) == ["likes tea"]
     assert "tea" not in repr(rows(client))
+
+
+@pytest.mark.parametrize("client", ["qdrant"], indirect=True)
+@pytest.mark.parametrize("method", ["search", "insert"])
+def test_a_store_that_hangs_leaves_keywords(client, folder, open_at, monkeypatch, method):
+    memory, release = open_at(folder, mem0=client), threading.Event()
+    memory.facts("ana").add("likes tea")
+    memory.drain()
+    parts_of(memory).journal.embedder.patience = Patience(0.5)
+    monkeypatch.setattr(client.vector_store, method, lambda **_: release.wait(60) and [])
+    memory.facts("ana").add("likes jam")
+    hits = memory.facts("ana").search("jam")
+    release.set()
+    assert (texts(hits), hits.degraded) == (["likes jam"], True)

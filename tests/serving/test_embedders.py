@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -88,6 +89,20 @@ def test_an_outage_is_not_met_with_many_calls(open_memory):
     embedder.hook = refuse(lambda sent: True)
     open_memory(embeddings=embedder).facts("u").add_many([f"Crate {n} holds pears" for n in range(40)])
     assert len(embedder.calls) <= 4
+
+
+@pytest.mark.parametrize("response", [SimpleNamespace(status_code=429), {"ResponseMetadata": {"HTTPStatusCode": 429}}])
+def test_a_rate_limit_is_not_taken_for_a_limit_on_batches(open_memory, response):
+    def throttle(sent):
+        if len(sent) > 1:
+            error = OSError("Too many requests")
+            error.response = response
+            raise error
+
+    embedder = Embedder()
+    embedder.hook = throttle
+    open_memory(embeddings=embedder).facts("u").add_many([f"Crate {n} holds pears" for n in range(40)])
+    assert min(map(len, embedder.calls)) >= 40
 
 
 def test_hung_background_jobs_do_not_hold_up_another_users(release):

@@ -24,6 +24,7 @@ from langgraph_memory.facts.storage.transaction import FIND, HERE, RECORDS, Scop
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Hit, Hits, Receipt, Scalar
 from langgraph_memory.index import Vector
+from langgraph_memory.waiting import within
 
 MAX_QUERY = 8_000  # characters; the rest is not read
 _POOL = 100
@@ -214,8 +215,9 @@ def dense_scores(
 ) -> tuple[dict[int, float], bool]:
     """Give the cosine of each of the nearest wordings, and whether the index may have more rows."""
     store, prefix = services.vectors.open(spec), spec.prefix(address.key)
+    seconds = services.vectors.embedder.patience.query if store.remote else None
     with store_errors():
-        rows = store.nearest(spec.scope(address.key), vector, depth)
+        rows = within(seconds, lambda: store.nearest(spec.scope(address.key), vector, depth))
     ours = {int(row.id[24:], 16): row for row in rows if row.id.startswith(prefix)}
     scores = {doc: row.score for doc, row in ours.items() if row.intact}
     if any(map(math.isnan, scores.values())):

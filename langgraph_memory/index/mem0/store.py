@@ -2,26 +2,30 @@
 
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.stores.base import Match, Point, Store, Vector, read
 from langgraph_memory.index.stores.qdrant import scroll
-from langgraph_memory.waiting import ForkSafeLock
+from langgraph_memory.waiting import ForkSafeLock, within
 
 _WAIT_SECONDS = 5
 _locks: "weakref.WeakKeyDictionary[Any, ForkSafeLock]" = weakref.WeakKeyDictionary()
 
 
 class Mem0Store(Store):
-    """Keeps our rows beside the client's own, which it never changes. Closing the client is left to its owner."""
+    """Keeps our rows beside the client's own, which it never changes. Closing the client is left to its owner.
+
+    `timeout` gives the seconds to wait for a write. One that is late keeps the store's lock, so none overtakes it.
+    """
 
     kind = "mem0"
+    remote = True
 
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, timeout: Callable[[], float]) -> None:
+        self._client, self._timeout = client, timeout
         self._lock = _locks.setdefault(client, ForkSafeLock())
         self._name = ""
         self._gives_cosines: bool | None = None
@@ -31,6 +35,9 @@ class Mem0Store(Store):
         return False
 
     def put(self, points: Sequence[Point]) -> None:
+        within(self._timeout(), lambda: self._put(points))
+
+    def _put(self, points: Sequence[Point]) -> None:
         ids = [point.id for point in points]
         with self._using() as store:
             if not _is_qdrant(store):  # Qdrant replaces a row, but other stores may refuse a repeated id.
@@ -40,6 +47,9 @@ class Mem0Store(Store):
             )
 
     def drop(self, ids: Sequence[str]) -> None:
+        within(self._timeout(), lambda: self._drop(ids))
+
+    def _drop(self, ids: Sequence[str]) -> None:
         with self._using() as store:
             _delete(store, ids)
 

@@ -69,11 +69,13 @@ class Store(ABC):
         kind: The name under which the journal records where its vectors are.
         exclusive: Only one process at a time can use this store.
         in_journal: Its writes join the journal's transaction, if one is open.
+        remote: It may be a service that hangs, so a search waits for it no longer than for the embedder.
     """
 
     kind: str
     exclusive = False
     in_journal = False
+    remote = False
 
     @abstractmethod
     def open(self, name: str, size: int) -> bool:

@@ -21,6 +21,7 @@ class QdrantStore(Store):
 
     def __init__(self, place: str | Path, timeout: Callable[[], float] | None = None) -> None:
         self._place, self._timeout = place, timeout
+        self.remote = isinstance(place, str)
         self._client: Any = None
         self._opened: tuple[str, int] | None = None
         self._opening = ForkSafeLock()
