@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
+from operator import is_
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
@@ -35,7 +36,7 @@ def overlay_of(
     branch: Branch, held: Sequence[BaseMessage], wanted: Sequence[BaseMessage]
 ) -> dict[int, list[BaseMessage]]:
     """How outer middleware turned the state's messages, `held`, into `wanted`: what now stands at each depth."""
-    if len(held) == len(wanted) and all(mine is theirs for mine, theirs in zip(held, wanted, strict=True)):
+    if len(held) == len(wanted) and all(map(is_, held, wanted)):
         return {}
     originals = {item.depth: message for item, message in zip(branch.lead + branch.items, held, strict=True)}
     depths = {message.id or id(message): depth for depth, message in originals.items()}

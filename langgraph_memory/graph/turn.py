@@ -79,7 +79,7 @@ class Turn:
         self.values, self.config = values_of(state), ensure_config(config)
         binding.check_state(self.values, self.config)
         self.messages: list[BaseMessage] = self.values[self.options.messages_key]
-        if not all(isinstance(message, BaseMessage) for message in self.messages):
+        if not all(issubclass(kind, BaseMessage) for kind in set(map(type, self.messages))):
             self.messages = convert_to_messages(self.messages)
         self.captured: list[str] = []  # ids of the user's messages that this step has captured
         self._running, self._frame, self._requested = running, frame, requested

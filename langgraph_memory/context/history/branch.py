@@ -2,14 +2,15 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from operator import is_
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.history.positions import AgentPosition, PositionData
-from langgraph_memory.context.messages import Item, Refs, digest_of, identified, refs_of, role_of
+from langgraph_memory.context.messages import Item, Refs, digest_of, identified, items_of, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
@@ -62,6 +63,9 @@ class Branch:
         cls, db: Database, place: Place, messages: Sequence[BaseMessage], view: View | None, running: bool | None
     ) -> "Branch":
         """`running` says whether a turn is under way (True) or over (False). None leaves the position as it is."""
+        # Digesting a long thread is slow, so it is done before the lock is taken. Few openings have to repeat it.
+        count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
+        items = items_of(messages[count:], view.base if view else 0)
 
         def work(tx: Tx) -> "Branch":
             acquired, asked = threads.acquiring(tx, place.thread), positions.ask(tx, place.thread)
@@ -73,7 +77,7 @@ class Branch:
             # State may lose our keys, as a nested agent's does. The position's copy is checked like any other.
             left = {**position.data.get("view", {}), "base": 0, "inherited": 0, "recalled": False}
             start = View.of(view.plain() if view else left)
-            branch = cls(db, thread, position, start)
+            branch = cls(db, thread, position, start, items=list(items))
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
@@ -146,8 +150,7 @@ class Branch:
             self.write(work)
 
     def _store(self, tx: Tx, place: Place, messages: Sequence[BaseMessage], ends: store.Ends) -> None:
-        count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
-        head = Chain.of(self.view.head)
+        count, head = len(messages) - len(self.items), Chain.of(self.view.head)
         self._find_base(tx, head, messages[count : count + 1])
         base = self.view.base
         named = list(messages)
@@ -158,7 +161,10 @@ class Branch:
         if unnamed:
             self.position.data["unnamed"] = True
         named = self._redact(tx, named)
-        self.lead, self.items = self._items(named[:count], -count, None), self._items(named[count:], base, None)
+        if (self.items and self.items[0].depth != base) or not all(map(is_, named, messages)):
+            self.items = items_of(named[count:], base)
+        self.lead = items_of(named[:count], -count)
+        self._add_refs()
         if self.thread.closed:
             self.chain = Chain(((0, base + len(self.items)),))
         else:
@@ -245,21 +251,14 @@ class Branch:
         self.erased = redaction.ids | late
         return [marker(message) if message.id in self.erased else message for message in messages]
 
-    def _items(self, messages: Sequence[BaseMessage], start: int, turn: str | None) -> list[Item]:
-        sent = self.position.data.get("sent")
-        replied = sent["depth"] if sent else None
-        items = []
-        for depth, message in enumerate(messages, start):
-            id_, role = str(message.id), role_of(message)
-            turn = id_ if role == "user" else turn
-            items.append(item := Item(depth, message, id_, digest_of(message, role), role, turn))
-            if role == "user":
-                item.refs = self._within
-            elif role == "memory":
-                item.refs = refs_of(message)
-            elif role == "assistant" and depth == replied and sent:
-                item.refs, item.prefix = Refs(facts=sent["facts"]), sent.get("prefix")
-        return items
+    def _add_refs(self) -> None:
+        """Say what a sub-agent's requests rest on, and the reply to the latest prompt."""
+        if self._within:
+            self.items = [replace(item, refs=self._within) if item.role == "user" else item for item in self.items]
+        if sent := self.position.data.get("sent"):
+            at = sent["depth"] - self.view.base
+            if 0 <= at < len(self.items) and self.items[at].role == "assistant":
+                self.items[at] = replace(self.items[at], refs=Refs(facts=sent["facts"]), prefix=sent.get("prefix"))
 
     def _checksum(self, head: Chain) -> int:
         """Stands for the state's messages up to the end of `head`, and for where they are stored."""
