@@ -136,10 +136,13 @@ class Accounts:
         A `local` call costs no money, so it is recorded only if a budget limits it. That saves a write.
         """
         _check_cost(cost)
-        who = Subjects.of(payer)
+        who, is_alone = Subjects.of(payer), not self.db.in_transaction
 
         def work(tx: Tx) -> None:
-            now, _ = _admit(tx, who, _terms(tx, who, purpose, cost)[0], cost)
+            binding = _terms(tx, who, purpose, cost)[0]
+            if is_alone and not binding:
+                tx.spare_the_sync()
+            now, _ = _admit(tx, who, binding, cost)
             totals.add(tx, Entry(who, purpose, "", now), cost, settled=True)
 
         self.store_pending()

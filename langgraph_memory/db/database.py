@@ -120,6 +120,10 @@ class Tx:
             self._link.lock(name)
             self._locks.add(name)
 
+    def spare_the_sync(self) -> None:
+        """On Postgres, do not wait for the disk: a crash of the server may lose this commit. For statistics only."""
+        self._link.spare_the_sync()
+
     def now(self) -> float:
         """Seconds since the epoch, by the database's clock. It waits for any lock that was asked for."""
         return self._backend.now(self._link)

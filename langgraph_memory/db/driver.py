@@ -125,6 +125,9 @@ class Link(ABC):
     @abstractmethod
     def roll_back(self) -> None: ...
 
+    def spare_the_sync(self) -> None:  # noqa: B027
+        """Let this commit return before it is on the disk, if the database can still arrange that."""
+
     def flush(self) -> None:  # noqa: B027
         """Run the statements that wait."""
 

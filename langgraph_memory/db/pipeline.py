@@ -68,7 +68,7 @@ class Pipeline(Link):
             self._exchange(setting)
 
     def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
-        # A commit is always synced, since clients keep running after the server crashes.
+        # `synced=False` does not apply, since clients keep running after the server crashes.
         self._writes, self._path = writes, None if writes or origin is None else hash(origin)
 
     def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
@@ -79,6 +79,9 @@ class Pipeline(Link):
 
     def lock(self, name: str) -> None:
         self.submit(_LOCK, (digest64(f"langgraph_memory:{name}".encode(errors="surrogatepass")),))
+
+    def spare_the_sync(self) -> None:
+        self.submit(_SET, ("synchronous_commit", "off", True))
 
     def now(self) -> float:
         """The server's time. It is never ahead of the server, nor before the moment at which a lock was granted."""
