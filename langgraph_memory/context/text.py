@@ -58,7 +58,9 @@ class Counter:
     def shorten(self, text: str, tokens: int) -> str:
         """`text`, or as much of its beginning as fits, with an ellipsis."""
         return (
-            text if self.chars_within(text, tokens) == len(text) else text[: self.chars_within(text, tokens - 2)] + "…"
+            text
+            if self.chars_within(text, tokens) == len(text)
+            else text[: self.chars_within(text, tokens - 2)].rstrip("…") + "…"
         )
 
 

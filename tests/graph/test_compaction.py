@@ -164,6 +164,15 @@ def test_a_fallback_is_labelled_and_replaced_by_a_later_pass(open_memory):
     assert "extractive" not in agent.seen and set(MARKER.findall(agent.seen)) >= markers(28)
 
 
+def test_a_shortened_extractive_line_keeps_the_start_of_both_the_request_and_the_reply(memory):
+    agent = Agent(memory, facts=False, window=4_000)
+    for number in range(12):
+        agent.say(f"Ask{number} {prose(250)}", f"Answer{number} {prose(250)}")
+    summary = agent.prompts[-1][0].text
+    asked = [number for number in range(12) if f"Ask{number} " in summary]
+    assert len(asked) > 4 and all(f"Answer{number} " in summary for number in asked) and "……" not in summary
+
+
 def test_a_slow_summariser_times_out(open_memory):
     release = threading.Event()
     memory = open_memory(model=ScriptedModel(lambda _: str(release.wait(30))))

@@ -1,6 +1,6 @@
 """Summaries made of excerpts, for when there is no model or it fails. Pure functions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from langgraph_memory.context.exchanges import Exchange, exchanges
@@ -8,7 +8,7 @@ from langgraph_memory.context.messages import OUR_TOOLS, Item, dumps
 from langgraph_memory.context.text import Counter, one_line
 from langgraph_memory.providers import speech
 
-_LEAST_LINE_TOKENS = 20
+_LEAST_LINE_TOKENS, _LEAST_PART_TOKENS = 20, 10
 _GAP = "[some turns are left out here]"
 
 
@@ -61,12 +61,24 @@ def pack(lines: Sequence[str], limit: int, counter: Counter) -> str:
     if len(lines) > room:
         newest = [line for line in lines[len(lines) - max(room - 2, 0) :] if line != _GAP]
         lines = [lines[0], _GAP, *newest][:room]
+
+    def shorten(line: str, tokens: int) -> str:
+        """Shorten each speaker's part, so that a long request does not push out the reply."""
+        if counter.text(line) <= tokens:
+            return line
+        parts = line.split(" | ")[: max(tokens // _LEAST_PART_TOKENS, 1)]
+        return counter.shorten(" | ".join(_share_out(parts, tokens, counter, counter.shorten)), tokens)
+
+    return "\n".join(_share_out(lines, limit, counter, shorten))
+
+
+def _share_out(texts: Sequence[str], limit: int, counter: Counter, shorten: Callable[[str, int], str]) -> list[str]:
+    """Give each text an equal share of `limit`. What a short one leaves goes to the others."""
     short: dict[int, str] = {}
-    left = limit
-    for done, at in enumerate(sorted(range(len(lines)), key=lambda at: len(lines[at]))):
-        short[at] = counter.shorten(lines[at], left // (len(lines) - done) - 1)
-        left -= counter.text(short[at]) + 1
-    return "\n".join(short[at] for at in range(len(lines)))
+    for done, at in enumerate(sorted(range(len(texts)), key=lambda at: len(texts[at]))):
+        short[at] = shorten(texts[at], limit // (len(texts) - done) - 1)
+        limit -= counter.text(short[at]) + 1
+    return [short[at] for at in range(len(texts))]
 
 
 def newest(lines: Sequence[str], limit: int, counter: Counter) -> list[str]:
