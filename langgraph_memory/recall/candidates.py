@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import BindParameter, ColumnElement, Select, bindparam, select, union
@@ -69,9 +69,15 @@ class Part:
     def text(self) -> str:
         return self.of.text[self.span.start : self.span.stop]
 
-    @cached_property
-    def terms(self) -> set[int]:
-        return ranking.telling_terms(self.text)
+    @property
+    def terms(self) -> frozenset[int]:
+        return _terms(self.text)
+
+
+@lru_cache(8_192)
+def _terms(sentence: str) -> frozenset[int]:
+    """A user's turns have mostly the same candidates, one after another."""
+    return frozenset(ranking.telling_terms(sentence))
 
 
 @dataclass(eq=False)

@@ -1,19 +1,20 @@
 """Finding the later statements that look like corrections of a statement. Which one is right is left to the model."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from langgraph_memory.db import batches
-from langgraph_memory.facts.indexing.packing import Array, unit
+from langgraph_memory.facts.indexing.packing import Array
 from langgraph_memory.facts.sentences import cues
 from langgraph_memory.recall.candidates import Part, Pool
 
 _ALIKE = 0.62  # the closeness at which two statements are about the same thing
 _FOR_CHANGE = 0.2  # how much less will do, if the later one says that something has changed
 _AT_ONCE = 600 * 1_000_000  # microseconds
+_FEW = 64  # statements
 _TOGETHER = 192  # statements, each of which is a row in tables that have a column for every statement
 
 
@@ -47,6 +48,18 @@ class Corrections:
         found = [each for later in self._found.get(part, ()) for each in (later, *self._found[later][-1:])]
         return list(dict.fromkeys(found))
 
+    def corrected(self, parts: Iterable[Part], by: Iterable[Part]) -> list[Part]:
+        """Give those of `parts` that one of the statements `by` seems to correct, newest first."""
+        places = sorted((self._places[part] for part in parts if part in self._places), reverse=True)
+        others = [self._places[part] for part in by]
+        found = [
+            self._statements[some[row]]
+            for some in batches(places if others else (), _TOGETHER)
+            for row in (self._likeness(some, others).max(1) >= 0).nonzero()[0].tolist()
+        ]
+        self.prepare(found)
+        return found
+
     def prepare(self, parts: Iterable[Part]) -> None:
         """Find the corrections of many statements at once, which is much quicker than one by one."""
         statements = [part for part in parts if part in self._places]
@@ -71,54 +84,50 @@ class Corrections:
         return np.array(rows, np.int64).T
 
     def _search(self, parts: Iterable[Part]) -> None:
-        wanted = {self._places[part] for part in parts if part not in self._found}
+        wanted = sorted({self._places[part] for part in parts if part not in self._found})
         # One table for all of a few statements costs less than several for some of them.
-        for places in batches(
-            range(len(self._places)) if wanted and len(self._places) <= _TOGETHER else wanted, _TOGETHER
-        ):
-            likeness = self._likeness(places)
-            likely = likeness >= 0
-            best, latest = likeness.argmax(1), len(self._statements) - 1 - likely[:, ::-1].argmax(1)
-            for row, place in enumerate(places):
-                found = dict.fromkeys((best[row], latest[row]) if likely[row, best[row]] else ())
-                self._found[self._statements[place]] = [self._statements[at] for at in found]
+        for places in batches(range(len(self._places)) if wanted and len(self._places) <= _FEW else wanted, _TOGETHER):
+            others = range(places[0], len(self._statements))
+            likeness = self._likeness(places, others)
+            best, latest = likeness.argmax(1).tolist(), (-1 - (likeness[:, ::-1] >= 0).argmax(1)).tolist()
+            for place, most, *found in zip(places, likeness.max(1).tolist(), best, latest, strict=True):
+                later = dict.fromkeys(others[at] for at in found if most >= 0)
+                self._found[self._statements[place]] = [self._statements[at] for at in later]
 
-    def _likeness(self, places: list[int]) -> Array:
-        """For each of these statements, give a number for every statement: 0 or more if it looks like a correction."""
+    def _likeness(self, places: Sequence[int], others: Sequence[int]) -> Array:
+        """Give a table of `places` by `others`, which has 0 or more where the column seems to correct the row."""
         import numpy as np
 
-        was, now = _Traits(*self._traits[:, places, None]), _Traits(*self._traits)
+        rows, columns = np.asarray(places), np.asarray(others)
+        was, now = _Traits(*self._traits[:, rows, None]), _Traits(*self._traits[:, columns])
         changes, same_subject = now.changes == 1, was.subjects & now.subjects != 0
         stated_together = (was.doc == now.doc) | ((was.at == now.at) & (now.spoken == 0))
         possible = (now.place > was.place) & (now.voice == was.voice) & (changes | ~stated_together)
 
-        cosines, spec = np.zeros(possible.shape), self._pool.probe.spec
-        for row, (place, vector) in enumerate(zip(places, unit(self._vectors[places]), strict=True) if spec else ()):
-            cosines[row, place + 1 :] = np.einsum("ij,j->i", self._vectors[place + 1 :], vector)
-        closeness = spec.closeness(cosines) if spec else cosines  # type: ignore[arg-type]
+        cosines, spec = np.einsum("ij,kj->ik", self._vectors[rows], self._vectors[columns]), self._pool.probe.spec
+        closeness = spec.closeness(cosines) if spec else cosines
         by_words = cosines == 0  # One of the two has no vector.
-        shared, fewer = self._shared_terms(places, possible & (by_words | (closeness >= _ALIKE)))
+        shared, fewer = self._shared_terms(rows, columns, possible & (by_words | (closeness >= _ALIKE)))
         likeness = np.where(by_words, 0.12 + shared / np.maximum(fewer, 2), closeness) - _ALIKE + _FOR_CHANGE * changes
 
         retracts = possible & changes & (now.doc >= was.doc) & (now.doc <= was.doc + 1) & (now.at - was.at < _AT_ONCE)
-        for place in np.flatnonzero(retracts.any(0)).tolist():
-            retracts[:, place] &= bool(cues.RETRACTS.search(cues.plain(self._statements[place].text)))
+        for at in np.flatnonzero(retracts.any(0)).tolist():
+            retracts[:, at] &= bool(cues.RETRACTS.search(cues.plain(self._statements[others[at]].text)))
         alike = np.where(changes | (shared > 0), likeness, -1)
         return np.where(possible, np.where(same_subject | retracts, likeness.clip(0) + 0.1 * changes, alike), -1)
 
-    def _shared_terms(self, places: list[int], wanted: Array) -> tuple[Array, Array]:
+    def _shared_terms(self, rows: Array, columns: Array, wanted: Array) -> tuple[Array, Array]:
         """For the wanted pairs, count the terms that both statements have, and those of the one that has fewer."""
         import numpy as np
 
-        rows, shared = np.flatnonzero(wanted.any(1)), np.zeros(wanted.shape)
-        needed: Array = np.asarray(wanted.any(0))
-        needed[np.take(places, rows)] = True
-        for place in np.flatnonzero(needed & (np.array(self._sizes) < 0)).tolist():
-            self._sizes[place] = len(terms := self._statements[place].terms)
-            for term in terms:
-                self._holders[term].append(place)
-        for row in rows.tolist():
-            if found := list(chain.from_iterable(map(self._holders.__getitem__, self._statements[places[row]].terms))):
-                shared[row] = np.bincount(found, minlength=len(self._sizes))
+        asked, shared = np.flatnonzero(wanted.any(1)), np.zeros(wanted.shape)
+        for place in np.union1d(rows[asked], columns[wanted.any(0)]).tolist():
+            if self._sizes[place] < 0:
+                self._sizes[place] = len(terms := self._statements[place].terms)
+                for term in terms:
+                    self._holders[term].append(place)
+        for at in asked.tolist():
+            if found := list(chain.from_iterable(map(self._holders.__getitem__, self._statements[rows[at]].terms))):
+                shared[at] = np.bincount(found, minlength=len(self._sizes))[columns]
         sizes = np.array(self._sizes)
-        return shared, np.minimum(sizes[places, None], sizes)
+        return shared, np.minimum(sizes[rows, None], sizes[columns])

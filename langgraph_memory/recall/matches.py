@@ -65,15 +65,17 @@ def good_enough(scores: dict[Candidate, float], request: Request) -> list[Candid
             asked & part.terms for part in each.parts
         )
 
-    return [each for each, score in scores.items() if (score >= floor or each is best) and has_sign(each)]
+    spared = best if best.statements or request.looks_back else None  # an old question has to match well
+    return [each for each, score in scores.items() if (score >= floor or each is spared) and has_sign(each)]
 
 
 def add(selection: Selection, matches: Sequence[Candidate], request: Request, room: int, most: int | None) -> None:
     """Fill `room` with these matches, in order, and with no more than `most` of them."""
     limit, added = selection.tokens() + room, 0
     least = Kind.ASKS if request.looks_back else Kind.TELLS
-    for candidate in matches:
-        parts = excerpt(candidate, request)
+    excerpts = {candidate: excerpt(candidate, request) for candidate in matches}
+    selection.corrections.prepare(part for parts in excerpts.values() for part in parts if selection.is_new(part))
+    for candidate, parts in excerpts.items():
         if cues.WORKS_ON_TEXT.match(cues.plain((first := candidate.parts[0]).text)) and first not in parts:
             parts.insert(0, first)  # without its request, pasted text would read as the user's own
         if not any(selection.is_new(part) and part.span.kind >= least for part in parts):

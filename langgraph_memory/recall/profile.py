@@ -2,7 +2,6 @@
 
 import math
 
-from langgraph_memory.context.prompt.lines import PROFILE_WRAPPING
 from langgraph_memory.facts.sentences import LASTING, VITAL
 from langgraph_memory.recall.candidates import Order, Part
 from langgraph_memory.recall.selection import Selection
@@ -10,6 +9,7 @@ from langgraph_memory.recall.selection import Selection
 _EVER = (-(2**63), 0)
 _FOR_NEARNESS = 150  # the points of weight that a statement gains by meaning the same as the request
 _FOR_RECENCY = 12  # and by being the newest
+_SHORT_LINE = 30  # tokens
 _MISSES = 6  # lines that do not fit, after which the profile counts as full
 
 
@@ -26,7 +26,7 @@ def add_all(selection: Selection, room: int) -> bool:
         for candidate in sorted(selection.pool.candidates, key=lambda candidate: candidate.order)
         if not candidate.shared and (parts := list(filter(selection.is_new, candidate.statements)))
     ]
-    wrapping = 0 if selection.tokens(profile=True) else selection.count(PROFILE_WRAPPING)
+    wrapping = 0 if selection.tokens(profile=True) else selection.wrapping[True]
     if not selection.pool.whole or wrapping + sum(selection.cost(parts[0].of, parts) for parts in unseen) > room:
         return False
     limit = selection.tokens() + room
@@ -45,7 +45,9 @@ def add_lasting(selection: Selection, room: int, *, least: int = LASTING, since:
         for place, part in enumerate(parts, 1)
     }
     limit, misses = selection.tokens() + room, 0
-    for part in sorted(parts, key=points.__getitem__, reverse=True):
+    parts.sort(key=points.__getitem__, reverse=True)
+    selection.corrections.prepare(parts[: max(room, 0) // _SHORT_LINE])
+    for part in parts:
         if selection.is_new(part):
             misses += not selection.add([part], "lasting", in_profile=True, room=limit - selection.tokens())
         if misses == _MISSES:

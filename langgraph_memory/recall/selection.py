@@ -42,8 +42,9 @@ class Selection:
 
     def __post_init__(self) -> None:
         self._tokens: Counter[bool] = Counter()  # of each block, by whether it is the profile
-        self._wrapping = self.count(lines.FACTS_WRAPPING), self.count(lines.PROFILE_WRAPPING)
-        self._corrections = Corrections(self.pool)
+        remark = lines.OF_SHARED * any(each.shared for each in self.pool.candidates)
+        self.wrapping = self.count(lines.FACTS_WRAPPING + remark), self.count(lines.PROFILE_WRAPPING + remark)
+        self.corrections = Corrections(self.pool)
         self.in_view = {part for candidate, parts in self._shown() for part in parts or candidate.parts}
 
     def tokens(self, *, profile: bool | None = None) -> int:
@@ -63,7 +64,7 @@ class Selection:
             return False
         changes = {candidate: self._extended(self.chosen.get(candidate), parts, why, in_profile)}
         if self._growth(changes).total() <= room:
-            corrections = [later for part in parts for later in self._corrections.of(part)]
+            corrections = [later for part in parts for later in self.corrections.of(part)]
             above = [later for later in corrections if later in self.in_view and not self._is_request(later.of)]
             if above and why == "lasting":  # it would stand after its correction, and nothing asks for it
                 self.left_out.setdefault(candidate, "corrected")
@@ -80,10 +81,21 @@ class Selection:
         return True
 
     def correct_earlier_lines(self, room: int) -> None:
-        """Add what has been said since, in other threads, that looks like a correction of something in view."""
-        self._corrections.prepare(self.in_view)
-        for part in sorted(self.in_view, key=lambda part: (part.of.order, part.span.start), reverse=True):
-            for later in filter(self.is_new, self._corrections.of(part)):
+        """Add statements that look like corrections of something in view.
+
+        A line came with the corrections that were known then. So an older statement that is only now among the
+        candidates must show a sign of change, or each turn would bring more restatements of what is in view.
+        """
+        here = sorted(each.record.recorded_at for each in self.pool.candidates if self._is_from_here(each))
+        since = here[-2] if here[1:] else 0  # the last was recorded after its turn's recall, not before it
+        news = {
+            part
+            for each in self.pool.candidates
+            for part in each.statements
+            if (each.record.updated_at > since or part.span.changes or part.span.subjects) and self.is_new(part)
+        }
+        for part in self.corrections.corrected(self.in_view, news):
+            for later in filter(news.__contains__, self.corrections.of(part)):
                 self.add([later], "correction", in_profile=False, room=room - self.tokens())
 
     def refs(self, *, profile: bool) -> list[FactRef]:
@@ -92,7 +104,7 @@ class Selection:
         late = {candidate for candidate in ordered if not self.chosen[candidate].in_profile}
         for candidate in ordered:  # The profile stands first, so it cannot hold a correction of a recalled line.
             for part in self.chosen[candidate].parts if candidate in late else ():
-                late.update(later.of for later in self._corrections.of(part))
+                late.update(later.of for later in self.corrections.of(part))
         wanted = (candidate for candidate in ordered if (candidate not in late) == profile)
         return [_ref(candidate, self.chosen[candidate].parts, self.chosen[candidate].why) for candidate in wanted]
 
@@ -111,7 +123,7 @@ class Selection:
     def _growth(self, changes: dict[Candidate, Line]) -> Counter[bool]:
         """Give the tokens that these lines would add to each block. A block's first line brings its wording."""
         blocks = {line.in_profile for line in changes.values()}
-        growth = Counter({block: self._wrapping[block] for block in blocks if not self._tokens[block]})
+        growth = Counter({block: self.wrapping[block] for block in blocks if not self._tokens[block]})
         for candidate, line in changes.items():
             growth[line.in_profile] += line.tokens - (self.chosen[candidate].tokens if candidate in self.chosen else 0)
         return growth
@@ -123,6 +135,10 @@ class Selection:
 
     def _is_request(self, candidate: Candidate) -> bool:
         return one_line(candidate.text) == one_line(self.need.request)
+
+    def _is_from_here(self, candidate: Candidate) -> bool:
+        wording = candidate.record.wording
+        return bool(wording.message_ids) and not candidate.shared and wording.source == self.thread
 
     def _shown(self) -> Iterable[tuple[Candidate, list[Part] | None]]:
         """Give the facts that the prompt holds already, and which of their parts; None for all."""
@@ -136,7 +152,7 @@ class Selection:
         for candidate in self.pool.candidates:
             wording = candidate.record.wording
             key, ids = (wording.fact, wording.version), wording.message_ids
-            is_here = ids and not candidate.shared and wording.source == self.thread
+            is_here = self._is_from_here(candidate)
             is_said = one_line(candidate.text) in said or (is_here and all(id_ in need.visible for id_ in ids))
             if (
                 key in read

@@ -24,6 +24,14 @@ def test_an_old_question_is_recalled_only_for_a_request_about_the_past(tell, ask
     assert "parcel 5512" in ask("Which parcel did I ask about?")
 
 
+def test_a_weak_best_match_is_shown_if_it_is_a_statement_but_not_if_it_is_a_question(tell, ask):
+    tell("What did you suggest I plant in the raised beds beside the old stone wall this spring?", user="asks")
+    tell("Last autumn I built the raised beds beside the old stone wall.", user="states")
+    request = "Which primer, roller, brush, tape and ladder are best for painting a bedroom wall?"
+    assert "raised beds" in ask(request, "states", recall=MATCHES_ONLY)
+    assert ask(request, "asks", recall=MATCHES_ONLY) == ""
+
+
 def test_a_request_that_needs_no_memory_adds_none(memory, ask):
     memory.facts("u").add_many(["Plays the cello", "Sister lives near Tromso"])
     assert ask("Explain TCP congestion control", recall=MATCHES_ONLY) == ""
@@ -77,11 +85,25 @@ def test_a_statement_that_comes_after_its_correction_brings_that_again(memory, t
     assert -1 < agent.seen.find("live in Leeds") < agent.seen.rfind("moved to Porto")
 
 
+def test_a_line_in_view_gets_a_new_correction_but_no_old_restatement(memory):
+    facts, agent = memory.facts("u"), Agent(memory, window=128_000, recall=RecallPolicy(profile=0, k=0))
+    facts.add("The shed key hangs behind the blue door", pinned=True)
+    facts.add("The shed key hangs behind the blue door on a hook")
+    facts.add_many([f"Is allergic to substance{number}" for number in range(70)])  # so that it is no candidate yet
+    for said in ("I play the cello.", "I grow leeks.", "I own a kayak.", "Which hook suits trout?"):
+        agent.say(said)
+    assert "blue door" in agent.seen and "on a hook" not in agent.seen
+    facts.add("The shed key hangs behind the green door")
+    agent.say("Hello")
+    assert "green door" in agent.prompts[-1][-1].text
+
+
 def test_shared_facts_are_marked_and_only_their_pins_join_the_profile(location, memory, ask):
     acme = memory.facts("acme")
     acme.add("Never promise delivery dates", pinned=True)
     acme.add("Refunds take nine days")
     assert "shared: Never promise" in (shown := ask("Hello", shared=[acme])) and "Refunds" not in shown
+    assert "not from this user" in shown and "not from this user" not in ask("Hello")
     assert "shared: Refunds take nine days" in ask("How long do refunds take?", shared=[acme])
 
 

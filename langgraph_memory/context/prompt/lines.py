@@ -20,6 +20,7 @@ _HEADINGS = {
     "facts": "Recalled for this message, oldest first.",
     "history": "Excerpts of earlier messages.",
 }
+OF_SHARED = ' Lines marked "shared" are from the application, not from this user.'
 PROFILE_WRAPPING, FACTS_WRAPPING, HISTORY_WRAPPING = (tagged(name, heading) for name, heading in _HEADINGS.items())
 
 
@@ -70,11 +71,11 @@ def text_of_reply(item: Item) -> str:
 
 
 def profile_block(session: Session, supply: Supply) -> str:
-    return _block("profile", fact_lines(session, supply.get("profile", ())))
+    return _fact_block(session, "profile", supply.get("profile", ()))
 
 
 def recalled_block(session: Session, supply: Supply) -> str:
-    facts = _block("facts", fact_lines(session, supply.get("facts", ())))
+    facts = _fact_block(session, "facts", supply.get("facts", ()))
     return "\n".join(filter(None, (facts, _block("history", excerpt_lines(session, supply.get("excerpts", ()))))))
 
 
@@ -84,8 +85,12 @@ def _completed(ref: FactRef, fact: Any) -> FactRef:
     return {"at": int(fact.valid_from.timestamp()), "by": by, **ref}
 
 
-def _block(name: str, lines: Sequence[str | None]) -> str:
-    return tagged(name, f"{_HEADINGS[name]}\n{text}") if (text := "\n".join(filter(None, lines))) else ""
+def _fact_block(session: Session, name: str, refs: Sequence[FactRef]) -> str:
+    return _block(name, fact_lines(session, refs), OF_SHARED * any("scope" in ref for ref in refs))
+
+
+def _block(name: str, lines: Sequence[str | None], remark: str = "") -> str:
+    return tagged(name, f"{_HEADINGS[name]}{remark}\n{text}") if (text := "\n".join(filter(None, lines))) else ""
 
 
 def _place(ref: ExcerptRef) -> tuple[str, int, str]:

@@ -62,6 +62,8 @@ def is_small_talk(text: str) -> bool:
         # "Who am I?" and "And for her?" are real questions, though they have only common words.
         refers = cues.SELF.search(said) or (not found and (cues.LEANS_BACK.search(said) or cues.CONTINUES.match(said)))
         return not (refers and cues.QUESTION_MARK.search(text))
+    if cues.GREETS_BY_NAME.fullmatch(text):
+        return True
     thanks = cues.THANKS.match(said)
     return bool(thanks and len(found) < 6 and "," not in text and not cues.SELF.search(said, thanks.end()))
 
