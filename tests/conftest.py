@@ -2,8 +2,9 @@
 
 import gc
 import os
+import shutil
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from langgraph_memory.db import Database
 
 POSTGRES = os.environ.get("TEST_POSTGRES_URL")
+RAM_DISK = "/dev/shm"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,6 +23,9 @@ settings.load_profile("seeded")
 def pytest_configure():
     if os.environ.get("REQUIRE_POSTGRES") and not POSTGRES:
         raise pytest.UsageError("REQUIRE_POSTGRES is set, but TEST_POSTGRES_URL is not.")
+    # Syncing files takes most of a short test's time, and no test cuts the power. Set TMPDIR to test on a disk.
+    if "TMPDIR" not in os.environ and os.access(RAM_DISK, os.W_OK) and shutil.disk_usage(RAM_DISK).free > 2**31:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", RAM_DISK)
 
 
 def pytest_collection_finish():
@@ -43,28 +48,83 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line("Postgres tests were skipped: set TEST_POSTGRES_URL to run them.")
 
 
+class Schema:
+    """A new schema on the tests' Postgres."""
+
+    def __init__(self):
+        self._name = f"test_{uuid.uuid4().hex}"
+        with self._admin() as admin:
+            admin.execute("SELECT pg_advisory_lock(1)")
+            admin.execute(f"CREATE EXTENSION IF NOT EXISTS vector SCHEMA public; CREATE SCHEMA {self._name}")
+
+    @property
+    def url(self):
+        options = f"-csynchronous_commit%3Doff%20-csearch_path%3D{self._name},public"  # This server never crashes.
+        return f"{POSTGRES}{'&' if '?' in POSTGRES else '?'}options={options}"
+
+    def create_tables(self):
+        with closing(Database(self.url)) as db:
+            db.read(lambda tx: None)
+        with self._admin() as admin:  # A vacuum would make the order of rows depend on earlier tests.
+            admin.execute(";".join(f"ALTER TABLE {each} SET (autovacuum_enabled = off)" for each in self._all(admin)))
+
+    def reset(self):
+        """Delete every row but the format's. The new name shuts out any thread that an earlier test left running."""
+        with self._admin() as admin:
+            admin.execute(f"ALTER SCHEMA {self._name} RENAME TO {(name := f'test_{uuid.uuid4().hex}')}")
+            self._name, settings = name, f"{name}.lgm_settings"
+            steps = [f"DELETE FROM {each}" for each in self._all(admin) if each != settings]
+            steps += [f"SELECT setval('{each}', 1, false)" for each in self._all(admin, "S")]
+            admin.execute(";".join([*steps, f"DELETE FROM {settings} WHERE name <> 'format'"]))
+
+    def close(self):
+        with self._admin() as admin:
+            admin.execute(f"DROP SCHEMA {self._name} CASCADE")
+
+    def _all(self, admin, kind="r"):
+        query = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = %s::regnamespace AND relkind = %s"
+        return [name for (name,) in admin.execute(query, [self._name, kind])]
+
+    def _admin(self):
+        import psycopg
+
+        return psycopg.connect(POSTGRES, autocommit=True, options="-c synchronous_commit=off")
+
+
 @contextmanager
 def postgres_schema():
     """The URL of a new, empty schema."""
-    import psycopg
+    with closing(Schema()) as schema:
+        yield schema.url
 
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(POSTGRES, autocommit=True) as admin:
-        admin.execute("SELECT pg_advisory_lock(1)")
-        admin.execute(f"CREATE EXTENSION IF NOT EXISTS vector SCHEMA public; CREATE SCHEMA {name}")
-    try:
-        yield f"{POSTGRES}{'&' if '?' in POSTGRES else '?'}options=-csearch_path%3D{name},public"
-    finally:
-        with psycopg.connect(POSTGRES, autocommit=True) as admin:
-            admin.execute(f"DROP SCHEMA {name} CASCADE")
+
+@pytest.fixture(scope="session")
+def _reused_schema():
+    with closing(Schema()) as schema:
+        schema.create_tables()
+        yield schema
 
 
 @pytest.fixture
-def postgres_url():
+def postgres_url(request):
+    """A new schema. Tables are slow to create, so a `location` has them already, unless marked `no_tables`."""
     if not POSTGRES:
         pytest.skip("TEST_POSTGRES_URL is not set")
-    with postgres_schema() as url:
-        yield url
+    if "location" in request.fixturenames and not request.node.get_closest_marker("no_tables"):
+        schema = request.getfixturevalue("_reused_schema")
+        schema.reset()
+        yield schema.url
+    else:
+        with postgres_schema() as url:
+            yield url
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """It is emptied afterwards, since a whole run writes gigabytes. It stays, so that its name is not used again."""
+    yield tmp_path
+    shutil.rmtree(tmp_path, ignore_errors=True)
+    tmp_path.mkdir(exist_ok=True)
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ class OwnPostgres:
             )
             (self._home / "data/postgresql.auto.conf").write_text(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n"
-                "deadlock_timeout = '100ms'\n"
+                "deadlock_timeout = '100ms'\nfsync = off\n"  # Only the server crashes, never the machine.
             )
             self.start()
         except BaseException:

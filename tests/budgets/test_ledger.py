@@ -159,6 +159,7 @@ def test_both_halves_roll_back_with_an_outer_transaction(db):
 
 
 @pytest.mark.parametrize("per", ["user", "thread", "all"])
+@pytest.mark.no_tables
 def test_four_processes_racing_for_100_calls_get_exactly_100(db, location, per):
     Ledger(Accounts(db)).set(Budget("b", per=per, model_calls=100))
     db.close()

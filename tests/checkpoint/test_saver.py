@@ -37,6 +37,7 @@ async def test_one_saver_serves_sync_and_async_runs(saver):
     assert [state async for state in app.aget_state_history(config())] == list(app.get_state_history(config()))
 
 
+@pytest.mark.no_tables
 def test_savers_write_to_one_thread_at_once(location):
     def work(n):
         with JournalSaver(location) as saver:

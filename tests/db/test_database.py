@@ -36,6 +36,7 @@ def test_a_failed_transaction_leaves_nothing_of_those_that_joined_it(db):
     assert db.read(lambda tx: get(tx, "a")) is None
 
 
+@pytest.mark.no_tables
 def test_first_opens_race_and_a_lock_serialises_writers(location):
     def increase(tx):
         tx.lock("n")
@@ -60,6 +61,7 @@ def test_a_newer_format_is_refused_untouched(folder):
     assert Path(folder, "journal.db").read_bytes() == before
 
 
+@pytest.mark.no_tables
 def test_a_migration_runs_once_and_a_failed_one_changes_nothing(db, location, monkeypatch):
     db.write(lambda tx: put(tx, "kept", 1))
     runs = []

@@ -1,3 +1,4 @@
+import functools
 import json
 import multiprocessing
 import os
@@ -37,18 +38,22 @@ SELECTORS = ["fact", "source", "thread", "text", "everything"]
 
 def unpacked(value):
     """A value, and whatever decompresses from any offset in it."""
-    if not isinstance(value, bytes | memoryview):
-        yield str(value).encode(errors="replace")
-        return
-    yield (raw := bytes(value))
+    return inflated(bytes(value)) if isinstance(value, bytes | memoryview) else [str(value).encode(errors="replace")]
+
+
+@functools.lru_cache(2_000)
+def inflated(raw):
+    found = [raw]
     for at in range(min(len(raw), 64)):
-        for inflate in (
-            zlib.decompressobj,
-            lambda: zlib.decompressobj(-15),
-            zstandard.ZstdDecompressor().decompressobj,
-        ):
+        inflaters = [zlib.decompressobj(-15)]
+        if raw[at] & 15 == zlib.DEFLATED:
+            inflaters.append(zlib.decompressobj())
+        if raw.startswith(zstandard.FRAME_HEADER, at):
+            inflaters.append(zstandard.ZstdDecompressor().decompressobj())
+        for inflater in inflaters:
             with suppress(zlib.error, zstandard.ZstdError):
-                yield inflate().decompress(raw[at:])
+                found.append(inflater.decompress(raw[at:]))
+    return found
 
 
 def places(location, text=SECRET):

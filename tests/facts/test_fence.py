@@ -152,6 +152,7 @@ def work_hard(memory, worker):
     assert texts(facts.remember("said once", key="said")) == ["said once"]
 
 
+@pytest.mark.no_tables
 def test_eight_threads_and_three_processes_at_once(location, open_at, tmp_path):
     def count_extraction(messages):
         if not is_review(messages):

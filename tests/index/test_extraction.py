@@ -35,6 +35,7 @@ def default_client(monkeypatch):
     return added[0][0][0]
 
 
+@pytest.mark.no_tables
 def test_mem0_extracts_and_the_store_is_called_directly(location, open_at, embedder, monkeypatch):
     from mem0 import Memory
 
@@ -136,6 +137,7 @@ print(*{name.partition(".")[0] for name in sys.modules})
 
 
 @pytest.mark.parametrize("embeddings", ["hash", "default"])
+@pytest.mark.no_tables
 def test_a_turn_with_no_side_model_imports_neither_mem0_nor_the_qdrant_client(location, embeddings):
     if embeddings == "default":
         need_minilm()

@@ -160,6 +160,7 @@ SERVERS = {
     [("folder", "gunicorn"), ("postgres_url", "gunicorn"), ("postgres_url", "uvicorn")],
     indirect=["location"],
 )
+@pytest.mark.no_tables
 def test_a_servers_workers_keep_every_turn_and_one_has_the_index(location, server, tmp_path):
     def ask(user, number):
         with closing(http.client.HTTPConnection(*listener.getsockname(), timeout=120)) as connection:
