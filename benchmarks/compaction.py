@@ -25,8 +25,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_memory import AgentMemory, CompactionPolicy, JournalMiddleware
-from langgraph_memory.cli import transcripts
+from langgraph_memory import AgentMemory, CompactionPolicy, JournalMiddleware, transcripts
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.evaluation.player import fault_in, joined
 from langgraph_memory.testing import ScriptedModel

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_memory import AgentMemory, MemoryNodes
-from langgraph_memory.cli import transcripts
+from langgraph_memory import AgentMemory, MemoryNodes, transcripts
 from langgraph_memory.evaluation.player import joined, play
 
 DATA = Path(os.environ["BENCH_DATA"])

@@ -191,7 +191,7 @@ def import_(
     The whole file is checked first, and importing it twice stores once. With no side model, the user's turns are
     stored word for word.
     """
-    from langgraph_memory.cli import transcripts
+    from langgraph_memory import transcripts
     from langgraph_memory.cli.commands import transfer
 
     target = _target(memory, embeddings, model)

@@ -9,7 +9,6 @@ from itertools import count
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_memory.cli.transcripts import Conversation
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
 from langgraph_memory.db import Database, Tx, replies, threads
@@ -20,6 +19,7 @@ from langgraph_memory.facts.turns import user_turns
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import says_something
+from langgraph_memory.transcripts import Conversation
 
 Scope = tuple[str, str, str | None]
 _INDEXED_CHARS = 20_000

@@ -11,7 +11,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.utils import convert_to_messages
 
-from langgraph_memory.cli import transcripts
+from langgraph_memory import transcripts
 from langgraph_memory.context.policy import require
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.graph.options import Options

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from langgraph_memory.cli.transcripts import load, read
 from langgraph_memory.context.messages import role_of
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.evaluation.player import fault_in
 from langgraph_memory.providers import speech
+from langgraph_memory.transcripts import load, read
 
 FIRST, ANSWER, SECOND = "I keep bees", "It is sunny in Ghent", "Thanks, I have two hives"
 CITY = {"city": "Ghent"}

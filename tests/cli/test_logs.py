@@ -2,9 +2,9 @@
 
 import pytest
 
-from langgraph_memory.cli.transcripts import read
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.providers import speech
+from langgraph_memory.transcripts import read
 
 ASKED, PASTED, REPLY = "Read this", "I am allergic to peanuts", "It is about an allergy"
 USER, ASSISTANT = {"role": "user", "content": ASKED}, {"role": "assistant", "content": REPLY}

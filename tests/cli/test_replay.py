@@ -1,8 +1,7 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langgraph_memory import MemoryNodes
-from langgraph_memory.cli import transcripts
+from langgraph_memory import MemoryNodes, transcripts
 from langgraph_memory.evaluation.player import fault_in, play
 from langgraph_memory.tokens import count_messages
 from tests.agents import assert_valid, prose

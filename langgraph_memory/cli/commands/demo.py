@@ -7,7 +7,8 @@ from pathlib import Path
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from langgraph_memory.cli import terminal, transcripts
+from langgraph_memory import transcripts
+from langgraph_memory.cli import terminal
 from langgraph_memory.cli.opening import Target
 from langgraph_memory.cli.terminal import brief, count, say
 from langgraph_memory.context.messages import text_of

@@ -15,7 +15,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_memory.cli import imported_threads, terminal, transcripts
+from langgraph_memory import transcripts
+from langgraph_memory.cli import imported_threads, terminal
 from langgraph_memory.cli.imported_threads import Scope
 from langgraph_memory.cli.opening import Target
 from langgraph_memory.cli.terminal import count, say

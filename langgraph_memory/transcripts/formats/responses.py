@@ -1,6 +1,6 @@
 """OpenAI's Responses API: requests, responses and their items, also as the lines of a batch or a log."""
 
-from langgraph_memory.cli.transcripts.nodes import Node, Recording, word
+from langgraph_memory.transcripts.nodes import Node, Recording, word
 
 _UNSPOKEN = ("reasoning", "compaction", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph_memory.cli.transcripts import strangers
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.transcripts import strangers
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64

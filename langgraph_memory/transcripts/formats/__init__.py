@@ -5,7 +5,7 @@ None if it has another shape. `messages` is given one record of a conversation, 
 for, or None if it has another shape.
 """
 
-from langgraph_memory.cli.transcripts.formats import chatgpt, claude, gemini, langgraph, responses, sharegpt
+from langgraph_memory.transcripts.formats import chatgpt, claude, gemini, langgraph, responses, sharegpt
 
 RECORDINGS = (chatgpt.recording, claude.recording, langgraph.recording, gemini.recording, responses.recording)
 MESSAGES = (chatgpt.messages, gemini.messages, sharegpt.messages, responses.messages)

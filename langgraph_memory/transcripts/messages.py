@@ -11,9 +11,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langgraph_memory.cli.transcripts.files import too_deep
-from langgraph_memory.cli.transcripts.machine_text import own_words
-from langgraph_memory.cli.transcripts.nodes import first, is_set, lowered, plain, word
+from langgraph_memory.transcripts.files import too_deep
+from langgraph_memory.transcripts.machine_text import own_words
+from langgraph_memory.transcripts.nodes import first, is_set, lowered, plain, word
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),

@@ -1,6 +1,6 @@
 """A LangGraph state, checkpoint or thread, as `get_state`, a checkpointer or the SDK gives it."""
 
-from langgraph_memory.cli.transcripts.nodes import Node, Recording
+from langgraph_memory.transcripts.nodes import Node, Recording
 
 _MARKS = {"next", "tasks", "checkpoint", "config", "threadid", "checkpointid"}
 

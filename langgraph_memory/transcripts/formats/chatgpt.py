@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from langgraph_memory.cli.transcripts.nodes import Node, Recording, branch, is_set, word
+from langgraph_memory.transcripts.nodes import Node, Recording, branch, is_set, word
 
 _UNSHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context", "app_pairing_content")
 _CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from langgraph_memory.cli.transcripts.nodes import Node, time_of, word
-from langgraph_memory.cli.transcripts.times import moment
+from langgraph_memory.transcripts.nodes import Node, time_of, word
+from langgraph_memory.transcripts.times import moment
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from langgraph_memory.cli.transcripts.nodes import Node, Recording, branch, word
+from langgraph_memory.transcripts.nodes import Node, Recording, branch, word
 
 
 def recording(node: Node) -> Recording | None:

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from langgraph_memory.cli.transcripts.files import too_deep
-from langgraph_memory.cli.transcripts.nodes import Node, word
+from langgraph_memory.transcripts.files import too_deep
+from langgraph_memory.transcripts.nodes import Node, word
 
 _CALLS = ("function_call", "tool_call", "function-call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")

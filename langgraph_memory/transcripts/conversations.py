@@ -10,13 +10,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.cli.transcripts import formats, strangers
-from langgraph_memory.cli.transcripts.files import JsonFile
-from langgraph_memory.cli.transcripts.formats import claude_code, mem0
-from langgraph_memory.cli.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
-from langgraph_memory.cli.transcripts.nodes import Fault, Node, Recording, time_of
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
+from langgraph_memory.transcripts import formats, strangers
+from langgraph_memory.transcripts.files import JsonFile
+from langgraph_memory.transcripts.formats import claude_code, mem0
+from langgraph_memory.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
+from langgraph_memory.transcripts.nodes import Fault, Node, Recording, time_of
 
 EXPORT_FORMAT = 1
 _LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from langgraph_memory.cli.transcripts.nodes import Node, Recording, is_set, word
+from langgraph_memory.transcripts.nodes import Node, Recording, is_set, word
 
 _UNSPOKEN = {"inlinedata", "filedata", "executablecode", "codeexecutionresult", "thoughtsignature"}
 

@@ -5,8 +5,8 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from langgraph_memory.cli.transcripts import files, read, read_export
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.transcripts import files, read, read_export
 
 EXPECTED = [
     SystemMessage("Be brief"),

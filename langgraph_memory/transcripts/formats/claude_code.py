@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from langgraph_memory.cli.transcripts.nodes import Node, is_set, word
+from langgraph_memory.transcripts.nodes import Node, is_set, word
 
 _NOT_TYPED = ("ismeta", "iscompactsummary", "isvisibleintranscriptonly", "issynthetic")
 _LEFT_OUT = ("issidechain", "parenttooluseid", "isapierrormessage")  # a sub-agent's talk, and the program's errors

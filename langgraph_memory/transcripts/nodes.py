@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from langgraph_memory.cli.transcripts.files import Trail
-from langgraph_memory.cli.transcripts.times import moment
+from langgraph_memory.transcripts.files import Trail
+from langgraph_memory.transcripts.times import moment
 
 
 class Fault(Exception):
