@@ -38,6 +38,7 @@ def standing(line: Any) -> str | None:
 _LINE: Columns = {
     "text": lambda line: faint(GONE) if line.text is None else escape(line.text, WHOLE_CHARS),
     "today": lambda line: strong(standing(line)),
+    "by": lambda line: line.by,
     "why": lambda line: line.why,
     "source": lambda line: line.source,
     "date": lambda line: line.at,

@@ -5,7 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from sqlalchemy import and_, select
+
 from langgraph_memory import display
+from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store, summaries, supplied
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import Item
@@ -16,6 +19,7 @@ from langgraph_memory.context.session import Frame, Session, Settings
 from langgraph_memory.context.supply import ExcerptRef, FactRef, Supply
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db.schema.history import entries, messages, prompts
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts.receipts import Receipts
@@ -31,21 +35,25 @@ class Line:
     Attributes:
         part: `summary`, `profile`, `note`, `fact` or `excerpt`.
         id: The id of the summary, fact or message, or the number of the note.
-        text: The line as the prompt has it, before any `redact=`. None if it has since been revoked or erased.
+        text: The words that the prompt had, before any `redact=`. None if they have since been revoked or erased.
+        by: Whose words they are: `user`, `assistant`, `tool` or a speaker's name; or `noted` for a fact that a model
+            extracted, `saved` for one that was added directly, and `shared`. None for a summary or a note.
         source: The thread or other source that it came from.
         at: When it was said or written.
+        tokens: Its size in the prompt, where a date and a label stand before the text.
         why: Why it was chosen, or left out.
         holds: Whether it could still be shown today.
     """
 
     part: str
     id: str
-    text: str | None
-    source: str | None
-    at: datetime | None
-    tokens: int
     why: str
-    holds: bool
+    text: str | None = None
+    by: str | None = None
+    source: str | None = None
+    at: datetime | None = None
+    tokens: int = 0
+    holds: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,18 +85,21 @@ class Explanation:
 
 
 def explain(db: Database, journal: Journal, name: str, message_id: str | None, agent: str | None) -> Explanation:
+    if not isinstance(message_id, str | None):
+        raise InvalidInputError("invalid_id", f"Pass the reply's id, as a string; got {type(message_id).__name__}.")
+
     def work(tx: Tx) -> Explanation:
         thread = threads.find(tx, name)
         ran = positions.of_thread(tx, thread.id) if thread else []
         if thread is None or (position := positions.main(tx, thread.id, agent)) is None:
-            raise InvalidInputError("unknown_thread", f"Memory has built no prompt in thread {name!r}. Check the id.")
+            agents = sorted({each.agent for each in ran})
+            advice = f" for agent {agent!r}. Its agents are {agents}" if ran else ". Check the id"
+            raise InvalidInputError("unknown_thread", f"Memory has built no prompt in thread {name!r}{advice}.")
         reply, record = _reply(tx, position, message_id, agent)
         position = next((each for each in ran if each.agent == record["agent"]), position)
-        marked = threads.redaction(tx, thread)
-        view = View(base=position.head.depth)
-        branch = Branch(
-            db, thread, position, view, position.head, erased=marked.ids if marked else frozenset(), is_heir=True
-        )
+        chain, marked = _chain_before(tx, thread.id, reply), threads.redaction(tx, thread)
+        erased = marked.ids if marked else frozenset()
+        branch = Branch(db, thread, position, View(base=chain.depth), chain, erased=erased, is_heir=True)
         receipts = journal.receipts(thread.user_id or "", thread.project or "", position.facts_agent)
         settings = Settings(CompactionPolicy(), NotesPolicy(), RecallPolicy())
         rebuild = _Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), receipts)
@@ -113,7 +124,7 @@ def _reply(
     if message_id is None:
         items = store.read(tx, thread, head, max(head.depth - _LOOK_BACK, 0), head.depth)
     else:
-        items = store.load(tx, thread, dict.fromkeys(sorted(store.known(tx, thread, [message_id]).values()), -1))
+        items = _versions(tx, thread, message_id)
     replies = [item for item in items if item.prefix is not None]
     records = supplied.load(tx, thread, [item.prefix for item in replies if item.prefix is not None])
     for item in reversed(replies):
@@ -124,6 +135,30 @@ def _reply(
         "No reply of the model's with a recorded prompt was found. Give the id of an AI message of this thread. "
         "Replies that were imported, or stored in format 1, have no record.",
     )
+
+
+def _versions(tx: Tx, thread: int, id_: str) -> list[Item]:
+    """Each stored version of a message, on any branch, oldest first."""
+    return store.load(tx, thread, dict.fromkeys(sorted(store.known(tx, thread, [id_]).values()), -1))
+
+
+def _chain_before(tx: Tx, thread: int, reply: Item) -> Chain:
+    """The history that a reply answered, which the thread may since have left by a fork or an edit."""
+    e, m, p = entries.c, messages.c, prompts.c
+    places = (
+        select(e.parent, e.depth)
+        .join_from(entries, messages, and_(m.thread == e.thread, m.seq == e.seq))
+        .outerjoin(prompts, and_(p.thread == e.thread, p.branch == e.parent, p.depth == e.depth))
+        .where(m.thread == thread, m.id == reply.id)
+        .order_by(p.depth.is_(None))  # An edit copies the reply to a new branch. Prefer the one that had a prompt.
+    )
+    runs: list[tuple[int, int]] = []
+    place = tx.execute(places.limit(1)).first()
+    while place and place.depth:
+        runs.insert(0, (place.parent, place.depth))
+        its_entries = select(e.parent, e.depth).where(e.thread == thread, e.branch == place.parent)
+        place = tx.execute(its_entries.order_by(e.depth).limit(1)).first()
+    return Chain.of(runs)
 
 
 @dataclass(frozen=True)
@@ -137,11 +172,7 @@ class _Rebuilding:
     def supply(self, supply: Supply) -> Iterator[Line]:
         yield from (self.fact("profile", ref) for ref in supply.get("profile", ()))
         yield from map(self.note, supply.get("notes", ()))
-        for id_, chars in supply.get("quotes", ()):
-            item = self.session.transcript.find([id_]).get(id_)
-            yield self._of_message(
-                id_, note_lines.quote(item, chars) if item else None, item, None, "cited by a goal, or pinned"
-            )
+        yield from (self.quote(id_, chars) for id_, chars in supply.get("quotes", ()))
         yield from (self.fact("fact", ref) for ref in supply.get("facts", ()))
         yield from map(self.excerpt, supply.get("excerpts", ()))
 
@@ -149,49 +180,48 @@ class _Rebuilding:
         thread = self.session.branch.thread
         found = summaries.by_id(self.tx, thread.id, [id_]).get(id_)
         if found is None or not self.session.validity.rests_on_what_stands(found):
-            return _line("summary", id_, None, thread.name, None, "it stood for earlier messages")
-        at, why = summaries.written_at(self.tx, thread.id, id_), f"it stands for {found.stop - found.start} messages"
-        return _line("summary", id_, found.text, thread.name, at, why)
+            return Line("summary", id_, "it stood for earlier messages")
+        line = Line("summary", id_, f"it stands for {found.stop - found.start} messages", found.text)
+        return _standing(line, found.text, thread.name, summaries.written_at(self.tx, thread.id, id_))
 
     def fact(self, part: str, ref: FactRef) -> Line:
-        wording = self.receipts.wording(ref)
-        text = lines.line(ref, wording.text, wording.speaker) if wording else None
-        line = _line(
-            part, ref["id"], text, wording.source if wording else None, ref.get("at"), ref.get("why", "matched")
-        )
+        line = Line(part, ref["id"], ref.get("why", "matched"))
+        if (wording := self.receipts.wording(ref)) is None:
+            return line
+        shown = lines.line(ref, wording.text, wording.speaker)
+        label = lines.line({**ref, "spans": []}, "", wording.speaker)
+        by = "shared" if "scope" in ref else wording.speaker or ref.get("by", "saved")
+        line = _standing(replace(line, text=shown.removeprefix(label), by=by), shown, wording.source, ref.get("at"))
         return replace(line, holds=self.receipts.current([ref])[0] is not None)
 
     def note(self, version: Any) -> Line:
-        thread, why = self.session.branch.thread, "pinned" if is_kept(version) else "an open note"
-        note = self.session.notes.rebuilt([version])[0]
-        copies = store.load(
-            self.tx, thread.id, dict.fromkeys(store.known(self.tx, thread.id, [version["uid"]]).values(), -1)
-        )
-        line = _line(
-            "note",
-            str(version["number"]),
-            note_line(note) if note else None,
-            thread.name,
-            copies[0].at if copies else None,
-            why,
-        )
-        latest = self.session.branch.position.data.get("note_uids", ())
-        return replace(line, holds=line.holds and version["uid"] in latest)
+        branch = self.session.branch
+        line = Line("note", str(version["number"]), "pinned" if is_kept(version) else "an open note")
+        if not (note := self.session.notes.rebuilt([version])[0]):
+            return line
+        at = next((copy.at for copy in _versions(self.tx, branch.thread.id, version["uid"])), None)
+        line = _standing(replace(line, text=note["text"]), note_line(note), branch.thread.name, at)
+        return replace(line, holds=version["uid"] in branch.position.data.get("note_uids", ()))
+
+    def quote(self, id_: str, chars: int) -> Line:
+        line, item = Line("excerpt", id_, "cited by a goal, or pinned"), self.session.transcript.find([id_]).get(id_)
+        return self._of_message(line, note_lines.quote(item, chars), item) if item else line
 
     def excerpt(self, ref: ExcerptRef) -> Line:
-        (text,) = lines.excerpt_lines(self.session, [ref])
-        elsewhere = threads.find(self.tx, ref["thread"]) if "thread" in ref else None
-        holder = (elsewhere or self.session.branch.thread).id
-        found = store.load(self.tx, holder, dict.fromkeys(store.known(self.tx, holder, [ref["id"]]).values(), -1))
-        return self._of_message(ref["id"], text, next(iter(found), None), ref.get("thread"), ref.get("why", "matched"))
+        line, (shown,) = Line("excerpt", ref["id"], ref.get("why", "matched")), lines.excerpt_lines(self.session, [ref])
+        if shown is None:
+            return line
+        if "thread" in ref and (other := threads.find(self.tx, ref["thread"])):
+            return self._of_message(line, shown, _versions(self.tx, other.id, line.id)[0], other.name)
+        return self._of_message(line, shown, self.session.transcript.find([line.id])[line.id])
 
-    def _of_message(self, id_: str, text: str | None, item: Item | None, thread: str | None, why: str) -> Line:
-        source = (item.origin if item else None) or thread or self.session.branch.thread.name
-        return _line("excerpt", id_, text, source, item.at if item else None, why)
+    def _of_message(self, line: Line, shown: str, item: Item, other_thread: str | None = None) -> Line:
+        text = shown.partition(": " if other_thread else f"{item.id}: ")[2]  # what follows the label
+        source = item.origin or other_thread or self.session.branch.thread.name
+        return _standing(replace(line, text=text, by=item.role), shown, source, item.at)
 
 
-def _line(part: str, id_: str, text: str | None, source: str | None, at: float | None, why: str) -> Line:
-    when = None if at is None or text is None else datetime.fromtimestamp(at, UTC)
-    return Line(
-        part, id_, text, source if text is not None else None, when, count_text(text or ""), why, text is not None
-    )
+def _standing(line: Line, shown: str, source: str | None, at: float | None) -> Line:
+    """Complete a line whose text is still there. `shown` is the whole of it as the prompt had it."""
+    when = None if at is None else datetime.fromtimestamp(at, UTC)
+    return replace(line, source=source, at=when, tokens=count_text(shown), holds=True)

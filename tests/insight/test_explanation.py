@@ -4,7 +4,7 @@ import json
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -69,7 +69,55 @@ def test_each_fork_has_its_own_explanation(memory):
     assert not memory.explain("t", "one").lines and "Keeps bees" in memory.explain("t").lines[0].text
 
 
-@pytest.mark.parametrize(("asked", "code"), [(("nowhere",), "unknown_thread"), (("t", "nothing"), "unknown_id")])
+def test_a_line_has_the_words_alone_and_says_whose_they_are(memory):
+    memory.facts("u").add("Motto: never hurry", pinned=True)
+    memory.facts("shop").add("Lockers close at nine")
+    agent = Agent(memory, capture=False, shared=[memory.facts("shop")])
+    agent.say(HumanMessage("The locker code is 4711", id="odd: id"), calls(call("note_add", text="Be brief")))
+    agent.chat(10)
+    agent.say("What is the locker code, and when do lockers close?")
+    assert {(line.part, line.by, line.text) for line in memory.explain("t").lines} >= {
+        ("profile", "saved", "Motto: never hurry"),
+        ("note", None, "Be brief"),
+        ("fact", "shared", "Lockers close at nine"),
+        ("excerpt", "user", "The locker code is 4711"),
+    }
+
+
+def test_an_excerpt_from_another_thread_names_that_thread(memory):
+    agent, answer = Agent(memory), "My pick: the Alfama Palace hotel in Lisbon has a rooftop pool, at 120 euros."
+    agent.say("Where should I stay?", answer, to=config("monday"))
+    agent.say("Which hotel in Lisbon did you say has a rooftop pool?")
+    (line,) = (each for each in memory.explain("t").lines if each.part == "excerpt")
+    assert (line.by, line.text, line.source) == ("assistant", answer, "monday")
+
+
+@pytest.mark.parametrize("change", ["rewind", "edit"])
+def test_a_reply_keeps_its_excerpts_when_the_thread_leaves_its_branch(location, memory, change):
+    agent = Agent(memory, capture=False)
+    agent.say("Hi")
+    start = agent.graph.get_state(config()).config["configurable"]
+    agent.say(HumanMessage("The locker code is 4711", id="code"))
+    agent.chat(10)
+    agent.say("What is the locker code?", AIMessage("4711", id="answer"))
+    before = memory.explain("t", "answer").lines
+    if change == "edit":
+        agent.graph.update_state(config(), {"messages": [HumanMessage("The locker code is 1234", id="code")]})
+    agent.say("Again", to={"configurable": config()["configurable"] | (start if change == "rewind" else {})})
+    assert "The locker code is 4711" in [line.text for line in before]
+    assert memory.explain("t", "answer").lines == before
+
+
+def test_an_unknown_agent_is_told_from_an_unknown_thread(memory):
+    Agent(memory).say("Hi")
+    with pytest.raises(AgentMemoryError, match=r"for agent 'clerk'. Its agents are \['default'\]"):
+        memory.explain("t", agent="clerk")
+
+
+@pytest.mark.parametrize(
+    ("asked", "code"),
+    [(("nowhere",), "unknown_thread"), (("t", "nothing"), "unknown_id"), (("t", AIMessage("OK")), "invalid_id")],
+)
 def test_an_unknown_thread_or_reply_is_a_clear_error(memory, asked, code):
     Agent(memory).say("Hi")
     with pytest.raises(AgentMemoryError) as raised:

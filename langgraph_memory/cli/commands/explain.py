@@ -32,7 +32,8 @@ def _section(title: str, lines: Sequence[Line]) -> None:
     say()
     say((title, "bold"))
     for line in lines:
-        say(GONE if line.text is None else brief(line.text, 2_000), indent=2)
+        by = f"{brief(line.by, 40)}: " if line.by else ""
+        say((by, "dim"), GONE if line.text is None else brief(line.text, 2_000), indent=2)
         details = [line.why, line.source and f"from {line.source}", f"{line.at:%Y-%m-%d}" if line.at else None]
         details += [count(line.tokens, "token")] if line.tokens else []
         warning = f" ({state})" if (state := standing(line)) else ""
