@@ -93,7 +93,8 @@ def _changes(chosen: Any, default: Any, prefix: str = "") -> Iterator[str]:
         if is_dataclass(usual):
             yield from _changes(value, usual, f"{name}.")
         elif value != usual:
-            yield f"{prefix}{name}={value if isinstance(value, int | float) or value == () else '…'}"
+            is_plain = isinstance(value, int | float | str | tuple | list) and len(repr(value)) <= 40
+            yield f"{prefix}{name}={repr(value) if is_plain else '…'}"
 
 
 @contextmanager

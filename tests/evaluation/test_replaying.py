@@ -35,6 +35,11 @@ def test_conversations_come_in_the_usual_shapes(memory, given, names):
     assert [[each.text for each in call.prompt] for call in result.calls] == [[TOLD[0][1]]] * len(names)
 
 
+def test_runs_that_differ_in_a_word_have_different_names(memory):
+    result = replay(TOLD, memory=memory, forget="erase", system_prompt="Be kind. " * 10)
+    assert sorted(result.name.split(", ")) == ["forget='erase'", "system_prompt=…"]
+
+
 def test_a_file_is_read_and_nothing_is_left_behind(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (file := tmp_path / "chats.jsonl").write_text(json.dumps({"id": "monday", "messages": DICTS}))
