@@ -9,6 +9,7 @@ from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import captures, facts, queue, scopes
 from langgraph_memory.db.threads import owner_of
+from langgraph_memory.insight.directory import is_erased
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.store import ownership
 
@@ -23,9 +24,9 @@ def knows(memory: AgentMemory, user: str) -> bool:
 
 
 def thread_names(memory: AgentMemory) -> list[str]:
-    """Every thread name that is taken, oldest first. That includes erased threads, and those with no user."""
-    query = select(threads.c.name).order_by(threads.c.id)
-    return parts_of(memory).db.read(lambda tx: list(tx.execute(query).scalars()))
+    """The names of the threads that were not erased, oldest first. That includes those with no user."""
+    query = select(threads.c.name, threads.c.guard).order_by(threads.c.id)
+    return parts_of(memory).db.read(lambda tx: [row.name for row in tx.execute(query) if not is_erased(row)])
 
 
 def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str, Any]]:
@@ -37,18 +38,17 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
         .where(scopes.c.user_id == user if user else scopes.c.user_id.is_not(None), facts.c.state.in_(STATES))
         .group_by(*place, facts.c.state)
     )
-    by_owner = (
-        select(threads.c.user_id, threads.c.project, func.count().label("number"))
-        .where(threads.c.user_id == user if user else threads.c.user_id.is_not(None))
-        .group_by(threads.c.user_id, threads.c.project)
+    owned = select(threads.c.user_id, threads.c.project, threads.c.guard).where(
+        threads.c.user_id == user if user else threads.c.user_id.is_not(None)
     )
 
     def load(tx: Tx) -> list[dict[str, Any]]:
         found: dict[tuple[str, ...], dict[str, int]] = defaultdict(lambda: dict.fromkeys((*STATES, "threads"), 0))
         for row in tx.execute(by_state):
             found[row.user_id, row.project, row.agent or ""][row.state] = row.number
-        for row in tx.execute(by_owner):
-            found[row.user_id, row.project or "default", ""]["threads"] += row.number
+        for row in tx.execute(owned):
+            if not is_erased(row):
+                found[row.user_id, row.project or "default", ""]["threads"] += 1
         return [
             {"user": name, "project": project, "agent": agent or None, **numbers}
             for (name, project, agent), numbers in sorted(found.items())

@@ -8,10 +8,12 @@ from sqlalchemy import select, tuple_, union
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes
+from langgraph_memory.db.schema.store import items, writers
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.facts import Fact, Page, checks
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.ids import check_id
+from langgraph_memory.store.items import labels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,12 +28,35 @@ class PendingFact(Fact):
 def users(db: Database, limit: int, after: str | None) -> Page[str]:
     size, start = checks.count(limit, "limit"), "" if after is None else check_id(after, "cursor")
     named = union(*(select(table.c.user_id).where(table.c.user_id > start) for table in (scopes, threads)))
-    found = db.read(lambda tx: tx.execute(named.order_by("user_id").limit(size + 1)).scalars().all())
+
+    def load(tx: Tx) -> list[str]:
+        listed = tx.execute(named.order_by("user_id").limit(size + 1)).scalars().all()
+        return sorted({*listed, *(user for user in _store_only_users(tx) if user > start)})
+
+    found = db.read(load)
     return Page(tuple(found[:size]), found[size - 1] if found[size:] else None)
 
 
+def _store_only_users(tx: Tx) -> set[str]:
+    """The users with no facts or threads, whose runs wrote store items under a namespace that names them.
+
+    The store keeps only a hash of each writer's id. The id itself is the namespace's label that has this hash.
+    """
+    unlisted = (
+        ~select(table.c.id).where(table.c.owner == writers.c.owner, table.c.user_id.is_not(None)).exists()
+        for table in (scopes, threads)
+    )
+    written = select(items.c.namespace, writers.c.owner).join_from(writers, items, items.c.id == writers.c.item)
+    rows = tx.execute(written.where(writers.c.owner != "", *unlisted).distinct())
+    return {label for namespace, owner in rows for label in labels(namespace) if owner_of(label) == owner}
+
+
+def is_erased(row: Any) -> bool:
+    """Whether a row of the threads table is only kept so that nothing can write an erased thread back."""
+    return bool(row.guard and row.guard.get("closed"))
+
+
 def threads_of(db: Database, user: str, limit: int, after: str | None) -> Page[str]:
-    """An erased thread keeps its row, so that nothing can write it back. It is not listed."""
     size, start = checks.count(limit, "limit"), checks.cursor(after)
     theirs = select(threads.c.id, threads.c.name, threads.c.guard).where(threads.c.owner == owner_of(user))
 
@@ -41,7 +66,7 @@ def threads_of(db: Database, user: str, limit: int, after: str | None) -> Page[s
         while len(found) <= size and (
             rows := tx.execute(theirs.where(threads.c.id > last).order_by(threads.c.id).limit(size + 1)).all()
         ):
-            found += [row for row in rows if not (row.guard and row.guard.get("closed"))]
+            found += [row for row in rows if not is_erased(row)]
             last = rows[-1].id
         return found
 

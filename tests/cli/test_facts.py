@@ -86,3 +86,14 @@ def test_status_counts_users_and_shows_a_thread(cli, location, memory):
     assert "farm" not in own
     assert cli("status", "monday", "--json").json == memory.status("monday").to_dict()
     assert f"{memory.status('monday').tokens:,}" in cli("status", "monday").out
+
+
+def test_status_leaves_out_erased_threads_and_claims_no_cost_for_unpriced_calls(cli, location, memory):
+    for thread, user in (("monday", "ana"), ("tuesday", "ana"), ("friday", "bo")):
+        Agent(memory).say("Hello", to=config(thread, user))
+    memory.erase("ana", thread="monday")
+    memory.erase("bo", everything=True)
+
+    found, shown = cli("status", "--json").json, cli("status").out
+    assert found["threads"] == ["tuesday"] and [each["threads"] for each in found["scopes"]] == [1]
+    assert "1 user, 1 thread" in shown and "unpriced" in shown and "$0.00" not in shown

@@ -1,3 +1,5 @@
+from langgraph.graph import START, MessagesState, StateGraph
+
 from tests.agents import Agent, config
 
 
@@ -19,6 +21,19 @@ def test_users_and_threads_are_listed_in_pages_until_they_are_erased(location, m
     memory.erase("cy", everything=True)
     assert paged(memory.users) == ["al", "bo", "di"]
     assert paged(lambda **page: memory.threads("bo", **page)) == ["t3", "t2", "t4"] and not memory.threads("al")
+
+
+def test_users_who_have_only_store_items_are_listed(location, memory):
+    def keep(state, config):
+        memory.store.put(("likes", config["configurable"]["user_id"]), "drink", {"is": "tea"})
+
+    graph = StateGraph(MessagesState).add_node(keep).add_edge(START, "keep").compile(store=memory.store)
+    for user in ("al", "bo", "di", "ed"):
+        graph.invoke({"messages": []}, {"configurable": {"user_id": user}})
+    for user in ("bo", "cy"):
+        memory.facts(user).add("Rows")
+    memory.erase("di", everything=True)
+    assert paged(memory.users) == ["al", "bo", "cy", "ed"]
 
 
 async def test_the_review_queue_spans_users_and_shrinks_as_it_is_worked(location, memory):

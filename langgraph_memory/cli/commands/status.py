@@ -20,7 +20,7 @@ def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
         place = {"location": label_of(memory), "bytes_on_disk": size}
         terminal.show_json(place | {"scopes": scopes, "threads": threads, "usage": usage})
         return
-    figures = [count(len({scope["user"] for scope in scopes}), "user"), count(len(threads), "thread")]
+    figures = [count(1 if user else len(list(every(memory.users))), "user"), count(len(threads), "thread")]
     say((label_of(memory), "bold"))
     say(", ".join(figures + ([f"{terminal.size(size)} on disk"] if size and not user else [])))
     rows = [
@@ -47,8 +47,8 @@ def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
         for model, each in usage["by_model"].items()
     ]
     _section(["Model", ">Calls", ">Input", ">Cached", ">Output", ">Reasoning", ">Cost"], by_model)
-    if (used := usage["used"])["model_calls"]:
-        unpriced = f", without {count(used['unpriced_calls'], 'call')} with no known price"
+    if (used := usage["used"])["priced_calls"]:
+        unpriced = f", not counting {count(used['unpriced_calls'], 'call')} with no known price"
         say()
         say(f"Model calls cost {dollars(used['usd'])}{unpriced if used['unpriced_calls'] else ''}.")
     _budgets(usage["budgets"])
