@@ -17,7 +17,7 @@ from langgraph_memory.errors import InvalidInputError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
 
 _BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
-# Every budget beside one model's given price. There is a row even if there is neither.
+# A row for each budget, each with the price that was set for one model. With no budgets, there is still one row.
 _TERMS = (
     select(*(tables.prices.c[rate] for rate in tables.RATES), tables.budgets)
     .select_from(select(literal_column("1").label("one")).subquery())
@@ -46,7 +46,7 @@ class Charge:
     _tightest: Allowance | None  # the limit that set `max_output`
     _per_token: float  # what a token of output counts for under that limit
     _settled: bool = False
-    _settling: Tx | None = None  # it is not settled until that commits
+    _settling: Tx | None = None  # the transaction that settles it; `_settled` is set once that commits
 
     def report(self, cost: Cost | None) -> None:
         """Settle in a transaction of its own. A storage failure is an event, since the reply is already paid for."""
@@ -174,16 +174,13 @@ class Accounts:
         self.db.write(work)
 
 
-Binding = list[tuple[Budget, int]]
+_Binding = list[tuple[Budget, int]]
 
 
-def _terms(tx: Tx, who: Subjects, purpose: str, cost: Cost, model: str = "") -> tuple[Binding, Rates | None]:
+def _terms(tx: Tx, who: Subjects, purpose: str, cost: Cost, model: str = "") -> tuple[_Binding, Rates | None]:
     """The budgets that limit something in `cost`, each with the subject that it limits; and the model's given price."""
-    covered, rows, size = (
-        ("all", "agent" if purpose == AGENT else "memory"),
-        tx.rows(_TERMS, {"model": model}),
-        len(tables.RATES),
-    )
+    covered = "all", "agent" if purpose == AGENT else "memory"
+    rows, size = tx.rows(_TERMS, {"model": model}), len(tables.RATES)
     binding = [
         (budget, subject)
         for budget in (_budget(*row[size:]) for row in rows if row[size] is not None)
@@ -194,7 +191,7 @@ def _terms(tx: Tx, who: Subjects, purpose: str, cost: Cost, model: str = "") -> 
     return binding, None if rows[0][0] is None else tuple(rows[0][:size])
 
 
-def _refuse_if_dollars_are_limited(binding: Binding, model: str) -> None:
+def _refuse_if_dollars_are_limited(binding: _Binding, model: str) -> None:
     for budget, _ in binding:
         if budget.usd is not None:
             raise UnknownPriceError(
@@ -217,12 +214,12 @@ def _per_token(allowance: Allowance | None, price: Quote | None) -> float:
 
 
 def _admit(
-    tx: Tx, who: Subjects, binding: Binding, least: Cost, price: Quote | None = None
+    tx: Tx, who: Subjects, binding: _Binding, least: Cost, price: Quote | None = None
 ) -> tuple[float, list[Allowance]]:
     """Lock the totals, and give the time and where each limit stands. Raises if `least` does not fit."""
     pers = {budget.per for budget, _ in binding}
-    early = tx.now()  # Reading the clock after a lock costs a round trip, which only a limit needs.
-    # The shard's lock guards its users' rows too. Always in this order, so that none deadlock.
+    early = tx.now()  # Reading the clock again after the locks costs a round trip, so that is done only under a limit.
+    # A shard's lock also guards the rows of its users. Locks are always taken in this order, to avoid deadlocks.
     if "all" in pers:
         tx.lock("ledger:all")
     tx.lock(f"ledger:{who.shard}")

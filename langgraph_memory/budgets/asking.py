@@ -22,8 +22,8 @@ _ASK = upsert(questions)
 def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> None:
     """Interrupt the running node, and on resume grant what was answered, or raise `error` if that was no.
 
-    Call it in a loop with the reservation, outside any transaction. A node starts again at each resume and is handed
-    its earlier answers again; those return at once, so that the loop comes to the new question.
+    Call it outside any transaction, in a loop that tries the reservation again. LangGraph runs the node from its start
+    at each resume and replays the earlier answers. An answer that was already acted on grants nothing a second time.
 
     The answer is True (the question's `offer`), False, or amounts such as `{"tokens": 50_000}`.
     """
@@ -33,7 +33,7 @@ def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> 
     number, ask = upcoming
     key = digest(payer.thread, config["configurable"]["checkpoint_ns"], number)
 
-    # Kept, because by the time of the answer another budget may be the one that refuses.
+    # The question is stored so that the answer goes to this budget, even if another is refusing by the time it comes.
     question = _question(ledger, error)
     ledger.db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
     answer = ask(question)

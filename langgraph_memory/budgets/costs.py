@@ -11,7 +11,7 @@ from langgraph_memory.budgets.values import MAX_AMOUNT, Cost
 from langgraph_memory.tokens import count_messages, count_text
 
 ASSUMED_OUTPUT = 1_024
-"""Reserved for a call with no cap of its own. All that a model could write would shut out the calls beside it."""
+"""Reserved for a call with no cap of its own. Reserving the model's maximum would block concurrent calls."""
 
 
 def estimate(messages: Sequence[BaseMessage], tools: Iterable[Any] = (), max_output: int | None = None) -> Cost:

@@ -21,7 +21,7 @@ from langgraph_memory.providers import given_cap
 from langgraph_memory.run_scope import ScopeRule
 from langgraph_memory.waiting import ForkSafeLock
 
-_MAX_IN_FLIGHT = 10_000  # a cancelled call never reports its end
+_MAX_IN_FLIGHT = 10_000  # The oldest are dropped beyond this, since a cancelled call never reports its end.
 _charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)
 # Shared by all meters, so that a graph and its subgraph may each have one.
 _in_flight: dict[tuple[Accounts, UUID], Charge | None] = {}
@@ -39,7 +39,7 @@ def already_charged() -> Iterator[None]:
 
 
 def _is_not_a_refusal(record: logging.LogRecord) -> bool:
-    """LangChain logs whatever a handler raises as a fault of that handler, before it passes it on."""
+    """A log filter. LangChain logs any error from a callback handler as a bug in it, even one that is meant."""
     args = record.args if isinstance(record.args, tuple) else ()
     refusals = ("BudgetExceededError(", "UnknownPriceError(", "GraphInterrupt(")
     return not (args[:1] == ("Meter",) and str(args[-1]).startswith(refusals))

@@ -14,7 +14,7 @@ from langgraph_memory.budgets.values import MAX_AMOUNT, NANO, Cost
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-_LISTED_AS = {"anthropic-bedrock": "aws"}  # LangChain's names for providers, where the list would mistake them
+_LISTED_AS = {"anthropic-bedrock": "aws"}  # providers that genai-prices knows by another name than LangChain
 _MOST_CHARS = 200
 _GIVEN = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")  # `Rates`, as the list names them
 

@@ -6,7 +6,7 @@ from langgraph_memory import errors
 
 
 class BudgetExceededError(errors.BudgetExceededError, ModelError):
-    """`ModelRetryMiddleware` retries any error but a `ModelError`, and then makes it the assistant's reply.
+    """The public error, as a `ModelError`. `ModelRetryMiddleware` would retry any other, and then make it the reply.
 
     The public class cannot have this base, since the command line imports it and must start without LangChain.
     """

@@ -1,8 +1,9 @@
 """Running totals of spending and grants.
 
-Each call is added to its user, its thread and a shard of everyone, for good and for the current month, day and hour.
-So any budget, whenever it is set, reads a bounded number of rows. A model call is also added to its model's total for
-good, which is a row of the same table, so that it takes no statement more.
+A *subject* is whoever spends: a user, a thread, an operation, or one of the shards that together are everyone. Each
+subject has a row for each purpose and *span*: all time, and the current month, day and hour. A call is added to all of
+its rows at once, so any budget, whenever it is set, reads a bounded number of rows. Totals by model are rows of the
+same table, with a span of their own, so the same statement updates them.
 """
 
 import functools
@@ -20,7 +21,7 @@ from langgraph_memory.db.schema.ledger import AMOUNTS, KEPT, MEASURES, STAGES, g
 from langgraph_memory.db.sql import Str
 from langgraph_memory.ids import digest64
 
-SHARDS = 16  # everyone's total is split, so that users do not queue on one row
+_SHARDS = 16  # everyone's total is split, so that users do not queue on one row
 EVERYONE = 0
 _SPANS: tuple[Period | None, ...] = (None, "month", "day", "hour")
 _TOTALS = [f"{stage}_{amount}" for stage in STAGES for amount in KEPT[stage]]
@@ -33,7 +34,8 @@ def _number(name: str) -> str:
     return f"CAST(:{name} AS BIGINT)"
 
 
-# A clock that has stepped back adds to the newer period, rather than spending unseen.
+# A row starts again from zero when a new period begins. If the clock steps back, the call is added to the period that
+# the row already has, so that it still counts.
 _ADD = text(f"""
     INSERT INTO lgm_spending (subject, span, purpose, start, {", ".join(_TOTALS)})
     SELECT subject, span, {_LABEL}, start, {", ".join(map(_number, _TOTALS))}
@@ -50,7 +52,7 @@ _ADD = text(f"""
         for name in _TOTALS
     )
 }""").bindparams(*_LABELS)
-# A call belongs to the period that admitted it, so it is not refunded to the next.
+# Only rows that are still in the period of the reservation change, so that a new period gets no refund from the last.
 _SETTLE = text(f"""
     UPDATE lgm_spending SET {", ".join(f"{name} = {name} + :{name}" for name in _TOTALS[len(AMOUNTS) :])}
     WHERE subject IN (:shard, :user, :thread, :operation) AND purpose = {_LABEL}
@@ -58,7 +60,7 @@ _SETTLE = text(f"""
 """).bindparams(*_LABELS)
 
 _c = spending.c
-_WHOSE: dict[bool, Any] = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(SHARDS))}")}
+_WHOSE: dict[bool, Any] = {False: _c.subject == bindparam("subject"), True: text(f"subject IN {tuple(range(_SHARDS))}")}
 _COVERED = {"all": (), "agent": (_c.purpose == AGENT,), "memory": (_c.purpose != AGENT,)}
 _GRANTED = select(*(func.sum(grants.c[measure]) for measure in MEASURES)).where(
     grants.c.budget == bindparam("budget"), grants.c.subject == bindparam("subject"), grants.c.at >= bindparam("since")
@@ -89,7 +91,7 @@ _ALL_TIME = {
 
 @dataclass(frozen=True, slots=True)
 class Subjects:
-    """A payer as the ledger knows it: hashes."""
+    """The hashes of a payer's user, thread and operation. The ledger stores no names."""
 
     user: int
     thread: int | None
@@ -106,7 +108,7 @@ class Subjects:
 
     @property
     def shard(self) -> int:
-        return self.user % SHARDS
+        return self.user % _SHARDS
 
     def under(self, budget: Budget) -> int | None:
         """Whose total `budget` limits; None if it is for threads and this call has none."""

@@ -33,9 +33,11 @@ def keep(
     turns: Mapping[str, Sequence[Fact]],
     is_new: bool,
 ) -> int:
-    """Append the words of these turns, which are facts by the id of the user's message, and count the new replies.
+    """Append a conversation's new messages to its thread, and count the replies among them.
 
-    A message is stored once. A thread that was erased whole stays so, unless `is_new` says that facts were just stored.
+    Args:
+        turns: The facts of each user message, by its id. The turn of a message that is not among them is left out.
+        is_new: This import stored new facts. Only then does a conversation whose thread was erased get a new thread.
     """
     user, project, agent = scope
     items = list(_items(conversation, source, turns))
@@ -68,7 +70,8 @@ def _items(conversation: Conversation, source: Source, turns: Mapping[str, Seque
     """What the user and the assistant said, with attached text. Tool calls, results and reasoning are left out."""
     typed = {each.id: None for each in conversation.messages if role_of(each) == "user" and user_turns([each])}
     facts: Sequence[Fact] | None = None
-    # A message that is only an attachment has no facts, so it is kept if the typed one before it is, or the first.
+    # A message that is only an attachment has no facts of its own. It is kept or left out with the typed message
+    # before it, or with the first typed message if none comes before it.
     is_kept = next(iter(typed), None) in turns
     for recorded, time in zip(conversation.messages, conversation.times, strict=True):
         role, text, id_ = role_of(recorded), speech(recorded), str(recorded.id)

@@ -18,7 +18,7 @@ from langgraph_memory.transcripts.formats import claude_code, mem0
 from langgraph_memory.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
 from langgraph_memory.transcripts.nodes import Fault, Node, Recording, time_of
 
-EXPORT_FORMAT = 1
+_EXPORT_FORMAT = 1
 _LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")
 _IDS = ("conversationid", "threadid", "sessionid")
 _NO_HEAD = Node(None, ())
@@ -70,8 +70,8 @@ def read_export(path: str | os.PathLike[str]) -> list[dict[str, Any]] | None:
     if not _is_export(header := next(values, None)):
         return None
     records: list[Any] = [header, *values]
-    if records[0].get("format") != EXPORT_FORMAT:
-        raise file.error((0,), f"this version reads exports of format {EXPORT_FORMAT} only. Upgrade the package")
+    if records[0].get("format") != _EXPORT_FORMAT:
+        raise file.error((0,), f"this version reads exports of format {_EXPORT_FORMAT} only. Upgrade the package")
     for index, record in enumerate(records):
         if not isinstance(record, dict) or not isinstance(record.get("type"), str):
             raise file.error((index,), "a record must be an object with a type. Export again")

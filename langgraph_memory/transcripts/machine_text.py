@@ -7,7 +7,7 @@ _TAGS = (
     "|ide_[a-z_]+|task-notification|user-prompt-submit-hook|(?:agent|teammate|cross-session)-message"
     "|environment_context|user_instructions|turn_aborted"
 )
-# A tag that is never closed matches up to the end, so that many of them do not each cause a search of the whole text.
+# An unclosed tag matches to the end of the text. Otherwise each of many such tags would scan the rest of the text.
 _TAGGED = re.compile(rf"<({_TAGS})(?: [^<>]{{0,500}})?>.*?(</\1>|\Z)", re.DOTALL)
 _NOTICE = re.compile(r"\[Request interrupted by user[a-z ]*\]")
 
