@@ -1,11 +1,28 @@
-"""The commands and their options. Each command imports its code only when it runs, which keeps `--help` fast."""
+"""The commands' signatures. Each command imports its code only when it runs, which keeps `--help` fast."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from langgraph_memory.cli.options import (
+    FOLDER,
+    Agent,
+    AnyUser,
+    Decision,
+    DryRun,
+    Embeddings,
+    File,
+    Json,
+    Location,
+    Project,
+    SideModel,
+    State,
+    ThreadAgent,
+    User,
+    Yes,
+    required_user,
+)
 from langgraph_memory.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -18,58 +35,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class State(StrEnum):
-    active = "active"
-    pending = "pending"
-    disabled = "disabled"
-    all = "all"
-
-
-class Decision(StrEnum):
-    activate = "activate"
-    duplicate = "duplicate"
-    supersede = "supersede"
-    conflict = "conflict"
-    reject = "reject"
-
-
-def _user(user: str | None) -> str:
-    if not user:
-        raise InvalidInputError("missing_user", "Say whose memory this is, with --user ID. There is no default user.")
-    return user
-
-
-FOLDER = ".memory"
-Location = Annotated[
-    str,
-    Option(
-        "--memory",
-        "-m",
-        metavar="LOCATION",
-        envvar="LANGGRAPH_MEMORY_LOCATION",
-        help="A folder, a postgresql:// URL, or file.py:name of your own AgentMemory.",
-    ),
-]
-User = Annotated[
-    str, Option("--user", "-u", metavar="ID", callback=_user, show_default=False, help="Whose memory. Required.")
-]
-Project = Annotated[str, Option(metavar="NAME", help="The user's project.")]
-Agent = Annotated[str | None, Option(metavar="NAME", help="One agent's own facts, in place of the project's.")]
-Embeddings = Annotated[
-    str | None,
-    Option(
-        metavar="PROVIDER:NAME",
-        envvar="LANGGRAPH_MEMORY_EMBEDDINGS",
-        help="The embedder, if not the local model. 'hash' needs no download, and matches words only.",
-    ),
-]
-SideModel = Annotated[
-    str | None, Option("--model", metavar="PROVIDER:NAME", help="The side model, for facts and summaries.")
-]
-Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-File = Annotated[str, Argument(metavar="FILE", help="OpenAI, Anthropic or LangChain messages, as JSON or JSON Lines.")]
 
 
 def _target(location: str, embeddings: str | None = None, model: str | None = None) -> "Target":
@@ -165,7 +130,7 @@ def chat(
     """
     from langgraph_memory.cli.commands import chat
 
-    default = None if _target(memory).is_applications else model
+    default = None if _target(memory).is_in_file else model
     target = _target(memory, embeddings, None if side_model == "none" else side_model or default)
     return chat.run(target, model, user, thread, window=window, system=system, project=project)
 
@@ -196,7 +161,7 @@ def import_(
 
     target = _target(memory, embeddings, model)
     if (records := transcripts.read_export(file)) is None:
-        transfer.import_transcripts(target, file, (_user(user), project, agent), source, as_json)
+        transfer.import_transcripts(target, file, (required_user(user), project, agent), source, as_json)
     elif source or agent or project != "default":
         raise InvalidInputError(
             "invalid_option", "An export keeps its own sources, projects and agents. Leave those options out."
@@ -250,9 +215,7 @@ def list_(
 @app.command()
 def review(
     fact: Annotated[str | None, Argument(metavar="FACT", help="A fact's id, or its start. By default, all.")] = None,
-    user: Annotated[
-        str | None, Option("--user", "-u", metavar="ID", help="Only this user's facts. By default, everyone's.")
-    ] = None,
+    user: AnyUser = None,
     decision: Annotated[
         Decision | None, Option(case_sensitive=False, metavar="WORD", help=f"For FACT: {', '.join(Decision)}.")
     ] = None,
@@ -271,16 +234,13 @@ def review(
 
     Shows each beside its neighbours and asks, unless given --decision, --accept or --json.
     """
-    if (decision and (accept or not fact)) or (target and not decision):
-        raise InvalidInputError(
-            "invalid_option", "--decision is for one FACT, --target goes with it, and --accept with neither."
-        )
-    if user is None and (agent or project != "default"):
-        raise InvalidInputError("invalid_option", "--project and --agent choose among one user's facts. Add --user.")
     from langgraph_memory.cli.commands import review
 
+    review.check_options(fact, decision, target, accept)
+    if user is None and (agent or project != "default"):
+        raise InvalidInputError("invalid_option", "--project and --agent choose among one user's facts. Add --user.")
     where = _target(memory, embeddings, model)
-    with where.open() if user is None else where.facts(_user(user), project, agent) as source:
+    with where.open() if user is None else where.facts(required_user(user), project, agent) as source:
         review.run(source, fact, decision and decision.value, target or [], accept=accept, as_json=as_json)
 
 
@@ -316,8 +276,8 @@ def erase(
         Option(metavar="LITERAL", help="This text, wherever it is. '-' asks for it, or reads standard input."),
     ] = None,
     everything: Annotated[bool, Option("--everything", help="All of this user, in every project.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     memory: Location = FOLDER,
     embeddings: Embeddings = None,
     as_json: Json = False,
@@ -326,15 +286,9 @@ def erase(
 
     Shows what would go, and asks. It cannot be undone.
     """
-    given = {"fact": fact, "source": source, "thread": thread, "text": text, "everything": everything or None}
-    selector = {name: value for name, value in given.items() if value is not None}
-    if len(selector) != 1:
-        raise InvalidInputError(
-            "invalid_option",
-            "Say what to erase, with exactly one of --fact, --source, --thread, --text and --everything.",
-        )
     from langgraph_memory.cli.commands import erase
 
+    selector = erase.only_one(fact=fact, source=source, thread=thread, text=text, everything=everything or None)
     with _target(memory, embeddings).open_for(user) as opened:
         erase.run(opened, user, selector, dry_run=dry_run, yes=yes, as_json=as_json)
 
@@ -342,11 +296,9 @@ def erase(
 @app.command()
 def purge(
     older_than: Annotated[str, Option(metavar="AGE", help="How long a thread must have been idle: 90d, 12h or 2w.")],
-    user: Annotated[
-        str | None, Option("--user", "-u", metavar="ID", help="Only this user's data. By default, everyone's.")
-    ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    user: AnyUser = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     memory: Location = FOLDER,
     embeddings: Embeddings = None,
     as_json: Json = False,
@@ -359,7 +311,7 @@ def purge(
     from langgraph_memory.cli.commands import purge
 
     age, target = purge.age(older_than), _target(memory, embeddings)
-    with target.open() if user is None else target.open_for(_user(user)) as opened:
+    with target.open() if user is None else target.open_for(required_user(user)) as opened:
         purge.run(opened, age, user, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
@@ -381,10 +333,8 @@ def export(
 @app.command()
 def status(
     thread: Annotated[str | None, Argument(metavar="THREAD", help="Show this thread's latest prompt.")] = None,
-    user: Annotated[
-        str | None, Option("--user", "-u", metavar="ID", help="Only this user, with their threads.")
-    ] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="One of THREAD's agents.")] = None,
+    user: AnyUser = None,
+    agent: ThreadAgent = None,
     memory: Location = FOLDER,
     as_json: Json = False,
 ) -> None:
@@ -402,7 +352,7 @@ def status(
 def explain(
     thread: Annotated[str, Argument(metavar="THREAD")],
     message_id: Annotated[str | None, Argument(metavar="MESSAGE_ID", help="A reply. By default, the latest.")] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="One of THREAD's agents.")] = None,
+    agent: ThreadAgent = None,
     memory: Location = FOLDER,
     as_json: Json = False,
 ) -> None:

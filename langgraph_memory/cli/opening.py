@@ -30,7 +30,8 @@ class Target:
     model: str | None = None
 
     @property
-    def is_applications(self) -> bool:
+    def is_in_file(self) -> bool:
+        """Whether it is the application's own `AgentMemory`, which brings its embedder and side model."""
         return bool(_IN_FILE.fullmatch(self.location))
 
     @contextmanager
@@ -39,7 +40,7 @@ class Target:
         with self._build() as memory:
             if not create:
                 _require_existing(memory)
-            elif not self.embeddings and not self.is_applications:
+            elif not self.embeddings and not self.is_in_file:
                 with terminal.progress("Loading the embedding model (23 MB, downloaded once)"):
                     minilm.SHARED.load()
             yield memory

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -30,7 +30,7 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def styled(*pieces: Piece) -> Text:
+def _styled(*pieces: Piece) -> Text:
     return Text.assemble(*(safe(each) if isinstance(each, str) else (safe(each[0]), each[1]) for each in pieces))
 
 
@@ -38,10 +38,6 @@ def brief(text: str, most: int = 300) -> str:
     """The start of `text`, on one line."""
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def size(number: int | None) -> str:
@@ -52,7 +48,7 @@ def size(number: int | None) -> str:
 
 def say(*pieces: Piece, indent: int = 0, to: Console = out) -> None:
     """Print a paragraph. In a pipe or a log, one that is not indented stays on one line."""
-    text = styled(*pieces)
+    text = _styled(*pieces)
     for line in text.wrap(to, to.width - indent) if to.is_terminal or indent else [text]:
         line.rstrip()
         to.print(" " * indent, line, sep="", soft_wrap=True)
@@ -69,7 +65,7 @@ def table(
     """Print a table. A header that starts with `>` aligns its column right; one with `=` keeps it from wrapping."""
 
     def cell(value: Piece | int) -> Text:
-        return styled(f"{value:,}" if isinstance(value, int) else value)
+        return _styled(f"{value:,}" if isinstance(value, int) else value)
 
     grid = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True, show_footer=bool(footer))
     for at, header in enumerate(headers):
@@ -83,6 +79,11 @@ def table(
     for row in rows:
         grid.add_row(*map(cell, row))
     to.print(Padding(grid, (0, 0, 0, indent), expand=False))
+
+
+def token_table(title: str, parts: Mapping[str, int]) -> None:
+    """Print a prompt's tokens by part, and their sum."""
+    table([title, ">Tokens"], [row for row in parts.items() if row[1]], footer=("all", sum(parts.values())))
 
 
 def show_json(value: object) -> None:
@@ -114,7 +115,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
 
 def ask(question: str, way_out: str) -> str:
     """A line from standard input. The question goes to standard error, which leaves standard output to `--json`."""
-    err.print(styled((question, "bold"), " "), end="", soft_wrap=True)
+    err.print(_styled((question, "bold"), " "), end="", soft_wrap=True)
     line = sys.stdin.readline()
     if not (line and sys.stdin.isatty()):
         err.print()

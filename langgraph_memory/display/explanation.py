@@ -8,7 +8,6 @@ from langgraph_memory.display.markup import (
     WHOLE_CHARS,
     Columns,
     Html,
-    bar,
     escape,
     faint,
     join,
@@ -17,6 +16,7 @@ from langgraph_memory.display.markup import (
     short_id,
     strong,
     table,
+    token_bars,
 )
 
 GONE = "Its text has since been revoked or erased."
@@ -55,7 +55,6 @@ def _section(title: str, lines: Sequence[Any]) -> Html:
 
 def view(found: Any) -> Html:
     total, stale = sum(found.parts.values()), sum(not line.holds for line in found.lines)
-    parts: Columns = {"part": lambda row: row[0], "tokens": lambda row: row[1], "": lambda row: bar(row[1], total)}
     details = {
         "reply": found.reply,
         "id": short_id(found.message_id),
@@ -65,7 +64,7 @@ def view(found: Any) -> Html:
     return panel(
         join(strong(f"Why this reply, in thread {found.thread_id}"), faint(f"· agent {found.agent}")),
         pairs(details),
-        table([row for row in found.parts.items() if row[1]], parts),
+        token_bars(found.parts, total),
         None if found.lines else faint(NOTHING),
         *(_section(title, lines) for title, lines in sections(found.lines)),
         _section(LEFT_OUT, found.left_out),

@@ -30,17 +30,6 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
-def dollars(usd: float) -> str:
-    """Cents, and up to four more places for an amount under a dollar, since one call costs a fraction of a cent."""
-    text = f"${usd:,.{2 if usd >= 1 else 6}f}"
-    return text if usd >= 1 else text[:-4] + text[-4:].rstrip("0")
-
-
-def measured(allowance: Mapping[str, Any], name: str) -> Any:
-    """An amount of a budget's limit, which is a whole number unless it is money."""
-    return dollars(allowance[name]) if allowance["measure"] == "usd" else allowance[name]
-
-
 def escape(text: str, limit: int = CELL_CHARS) -> Html:
     lines = _MOST_LINES * max(limit // CELL_CHARS, 1)
     shown = "\n".join(text[:limit].split("\n")[:lines])
@@ -127,6 +116,12 @@ def table(items: Sequence[Any], columns: Columns) -> Html:
         rows.insert(half, f'<td colspan="{len(values)}" style="{_CELL}center">{faint(f"… {hidden:,} more …")}</td>')
     head = "".join(_cell(name, right=right[name], tag="th") for name in values)
     return _table(f"<thead><tr>{head}</tr></thead>", rows)
+
+
+def token_bars(parts: Mapping[str, int], whole: int) -> Html:
+    """A prompt's tokens by part, each with a bar for its share of `whole`."""
+    columns: Columns = {"part": lambda row: row[0], "tokens": lambda row: row[1], "": lambda row: bar(row[1], whole)}
+    return table([row for row in parts.items() if row[1]], columns)
 
 
 def pairs(values: Mapping[str, object]) -> Html:

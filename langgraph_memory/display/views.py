@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from langgraph_memory.display import explanation
@@ -12,22 +12,18 @@ from langgraph_memory.display.markup import (
     Columns,
     Html,
     bar,
-    dollars,
     escape,
     faint,
     join,
-    measured,
     mono,
     pairs,
     panel,
     short_id,
     strong,
     table,
+    token_bars,
 )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+from langgraph_memory.display.words import count, dollars, measured, whose, why_unused
 
 
 def _words(name: str) -> str:
@@ -56,21 +52,12 @@ def _source(value: Any) -> Html:
 
 
 def _state(value: Any) -> Html:
-    expires = getattr(value, "expires_at", None)
-    reason = value.reason or ("expired" if expires and expires <= datetime.now(UTC) else None)
+    reason = why_unused(value)
     return join(strong(value.state) if value.state == "pending" else value.state, reason and faint(f"({reason})"))
 
 
 def _moment(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
-
-
-def whose(fact: Any) -> str | None:
-    """The user, project and agent of a fact from the queue across users. No other fact names its own."""
-    if not hasattr(fact, "user"):
-        return None
-    project = fact.project != "default" and f"project {fact.project}"
-    return _listed(filter(None, (fact.user, project, fact.agent and f"agent {fact.agent}")))
 
 
 def _of_fact(*names: str) -> Columns:
@@ -198,7 +185,7 @@ def rows(items: Sequence[Any], remark: object = None, empty: str = "Nothing foun
     if not (name := _name(items[0], _ROWS)):
         return None
     noun, columns = _ROWS[name]
-    return panel(join(strong(counted(len(items), noun)), remark), table(items, columns))
+    return panel(join(strong(count(len(items), noun)), remark), table(items, columns))
 
 
 def _page(page: Any) -> Html | None:
@@ -253,7 +240,7 @@ def _review(review: Any) -> Html:
 
 def _history(history: Any) -> Html:
     messages = history.messages()
-    return panel(strong(counted(len(messages), "message")), table(messages, _MESSAGE))
+    return panel(strong(count(len(messages), "message")), table(messages, _MESSAGE))
 
 
 def _usage(usage: Any) -> Html:
@@ -271,8 +258,6 @@ def _usage(usage: Any) -> Html:
 
 def _status(status: Any) -> Html:
     last, failure, notes = status.last_compaction, status.last_failure, status.notes
-    parts: Columns = {"part": lambda row: row[0], "tokens": lambda row: row[1], "": lambda row: bar(row[1], most)}
-    most = max(status.trigger, status.tokens)
     details = {
         "prompt": f"{status.tokens:,} tokens; compacts at {status.trigger:,}; the window is {status.window:,}",
         "compactions": join(
@@ -280,14 +265,14 @@ def _status(status: Any) -> Html:
             last and faint(join(f"· last from {last['before']:,} to {last['after']:,} tokens,", _moment(last["at"]))),
         ),
         "notes": f"{notes['count']:,} of {notes['limit']:,}; {notes['kept']:,} always shown",
-        "reading allowance": counted(status.allowance, "token"),
+        "reading allowance": count(status.allowance, "token"),
         "repeated calls": _named(status.repeated_calls),
         "last failure": failure and join(f"{failure['step']}: {failure['detail']}", faint(_moment(failure["at"]))),
     }
     return panel(
         join(strong(f"Thread {status.thread_id}"), faint(f"· agent {status.agent}{' · running' * status.running}")),
         pairs(details),
-        table([row for row in status.parts.items() if row[1]], parts),
+        token_bars(status.parts, max(status.trigger, status.tokens)),
         table(status.summaries, _SUMMARY),
         table(status.budgets, _ALLOWANCE),
     )
@@ -318,7 +303,7 @@ def _operation(operation: Any) -> Html:
 
 
 def _index_report(report: Any) -> Html:
-    title = "Journal and index agree" if report.ok else f"{counted(report.remaining, 'problem')} left"
+    title = "Journal and index agree" if report.ok else f"{count(report.remaining, 'problem')} left"
     return panel(strong(title), pairs({each.name: getattr(report, each.name) for each in fields(report)}))
 
 

@@ -10,7 +10,7 @@ from langgraph_memory.display.markup import printable
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.evaluation import views
 from langgraph_memory.evaluation.results import Recall, Replay
-from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, load, new_figure
+from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, label_prompt_axes, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +80,4 @@ def _prompts(ax: "Axes", replays: list[Replay]) -> None:
             sizes = [call.tokens for call in each.calls]
             ax.plot(range(first, first + len(sizes)), sizes, ".-", color=colour, markersize=3)
             first += len(sizes)
-    ax.set(xlabel="model call", ylabel="tokens in the prompt", ylim=(0, None))
-    ax.xaxis.set_major_locator(load("matplotlib.ticker").MaxNLocator(integer=True, min_n_ticks=1))
-    ax.yaxis.set_major_formatter("{x:,.0f}")
-    ax.spines[["top", "right"]].set_visible(False)
+    label_prompt_axes(ax)

@@ -36,7 +36,7 @@ def play(
     player = _Player(memory, on_prompt, window=window, **options)
     facts: set[str] = set()
     played = 0
-    for said, answers in turns(messages):
+    for said, answers in _turns(messages):
         config: RunnableConfig = {
             "configurable": {"thread_id": thread_id, "user_id": user},
             "recursion_limit": 3 * len(answers) + 10,
@@ -49,7 +49,7 @@ def play(
     return Conversation(thread_id, thread_id, user, player.calls, player.compactions, len(facts))
 
 
-def turns(messages: Iterable[BaseMessage]) -> Iterator[tuple[list[BaseMessage], list[BaseMessage]]]:
+def _turns(messages: Iterable[BaseMessage]) -> Iterator[tuple[list[BaseMessage], list[BaseMessage]]]:
     """Split messages into turns: the application's input, and the replies and tool results that follow it.
 
     Either part may be empty.
@@ -118,7 +118,7 @@ class _Player:
         self._ahead: deque[BaseMessage] = deque()
         self._compacted = False
         nodes = self._nodes = MemoryNodes(memory, on_event=self._note, **options)
-        _ = nodes.tools  # From their first use, prompts leave room for them.
+        _ = nodes.tools  # Prompts count the schemas of our tools only once the tools have been asked for.
         frame, self._count = nodes._binding.frame(), nodes._binding.settings.counter.message
         self._schemas, self._uncompacted = frame.tools, frame.tools + frame.system
         self._cache = PromptCache()

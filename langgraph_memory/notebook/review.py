@@ -7,10 +7,10 @@ from typing import Any
 
 from langgraph_memory.display import views
 from langgraph_memory.display.markup import CELL_CHARS, Html, escape, faint, join, panel, strong, table
+from langgraph_memory.display.words import whose
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Fact, Facts, Review
-from langgraph_memory.insight.directory import PendingFact
-from langgraph_memory.insight.paging import every
+from langgraph_memory.insight.paging import review_queue
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.notebook.support import load, require
 
@@ -51,30 +51,24 @@ class _Desk:
     @property
     def _facts(self) -> Facts:
         """The scope of the fact that is next in the queue."""
-        if isinstance(self._source, Facts):
-            return self._source
-        fact = self._queue[0]
-        assert isinstance(fact, PendingFact)
-        return self._source.facts(fact.user, fact.project, fact.agent)
+        return self._queue[0][0]
 
     def _start(self) -> None:
-        source = self._source
-        waiting = every(source.list, state="pending") if isinstance(source, Facts) else every(source.pending)
-        self._queue: deque[Fact] = deque(waiting)
+        self._queue = deque(review_queue(self._source))
         self._total, self._decided, self._skipped = len(self._queue), 0, 0
         self._show()
 
     def _show(self) -> None:
         while self._queue:
-            if (fact := self._facts.get(self._queue[0].id)) and fact.state == "pending":
+            if (fact := self._facts.get(self._queue[0][1].id)) and fact.state == "pending":
                 return self._show_fact(fact)
             self._queue.popleft()  # decided elsewhere
         done = f"{self._decided:,} decided, {self._skipped:,} skipped" if self._total else "No facts are pending"
         return self._replace(panel(strong(done)), [], [self._button("Look again", self._start)])
 
     def _show_fact(self, fact: Fact) -> None:
-        place, whose = self._total - len(self._queue) + 1, views.whose(self._queue[0])
-        title = join(strong(f"Pending fact {place:,} of {self._total:,}"), whose and f"· user {whose}")
+        place, owner = self._total - len(self._queue) + 1, whose(self._queue[0][1])
+        title = join(strong(f"Pending fact {place:,} of {self._total:,}"), owner and f"· user {owner}")
         skip = self._button("Skip", self._skip, "Leave it pending")
         try:
             review = self._facts.review(fact.id)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -38,6 +39,14 @@ def new_figure(width: float, height: float) -> "Figure":
     # Until pyplot has drawn something, IPython does not know how to show a figure.
     vars(figure)["_repr_png_"] = partial(_png, figure)
     return figure
+
+
+def label_prompt_axes(ax: "Axes", top: float | None = None) -> None:
+    """Set up axes that show the size of each model call's prompt."""
+    ax.set(xlabel="model call", ylabel="tokens in the prompt", ylim=(0, top))
+    ax.xaxis.set_major_locator(load("matplotlib.ticker").MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def _png(figure: "Figure") -> bytes:

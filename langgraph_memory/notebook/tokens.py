@@ -12,7 +12,7 @@ from langgraph_memory.notebook.support import (
     RED,
     SKY,
     YELLOW,
-    load,
+    label_prompt_axes,
     new_figure,
     require,
 )
@@ -57,11 +57,7 @@ def plot_tokens(status: Status, *, ax: "Axes | None" = None) -> "Figure":
     top = max([status.trigger, *triggers, *totals])
     if compacted := [number for number, call in enumerate(calls, 1) if call["compacted"]]:
         ax.plot(compacted, [top * 1.05] * len(compacted), "v", color=RED, markersize=6, label="compaction")
-    ax.set(xlabel="model call", ylabel="tokens in the prompt", ylim=(0, top * 1.1))
-    ticker = load("matplotlib.ticker")
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    ax.yaxis.set_major_formatter("{x:,.0f}")
-    ax.spines[["top", "right"]].set_visible(False)
+    label_prompt_axes(ax, top * 1.1)
     if calls:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, reverse=True)
     figure: Figure = ax.figure.figure

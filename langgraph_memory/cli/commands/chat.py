@@ -16,7 +16,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_memory.cli import terminal
 from langgraph_memory.cli.commands import explain, status
 from langgraph_memory.cli.opening import Target
-from langgraph_memory.cli.terminal import brief, count, say
+from langgraph_memory.cli.terminal import brief, say
+from langgraph_memory.display.words import count
 from langgraph_memory.errors import AgentMemoryError, InvalidInputError, not_set_up
 from langgraph_memory.events import MemoryEvent
 from langgraph_memory.graph.middleware import JournalMiddleware

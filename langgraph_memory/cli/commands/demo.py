@@ -10,8 +10,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph_memory import transcripts
 from langgraph_memory.cli import terminal
 from langgraph_memory.cli.opening import Target
-from langgraph_memory.cli.terminal import brief, count, say
+from langgraph_memory.cli.terminal import brief, say
 from langgraph_memory.context.messages import text_of
+from langgraph_memory.display.words import count
 from langgraph_memory.evaluation.player import play
 from langgraph_memory.evaluation.results import Call
 from langgraph_memory.facts import Facts
@@ -19,7 +20,7 @@ from langgraph_memory.graph.middleware import JournalMiddleware
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.testing import ScriptedModel
 
-SAMPLE = Path(__file__).with_name("sample.jsonl")
+_SAMPLE = Path(__file__).with_name("sample.jsonl")
 _WINDOW, _USUAL_WINDOW = 3_000, 128_000
 _USER, _THREAD = "noor", "monday"
 _QUESTION = "Which shoes would you recommend?"
@@ -35,7 +36,7 @@ _BAR = 44
 
 
 def run(embeddings: str | None) -> None:
-    (sample,) = transcripts.read(SAMPLE)
+    (sample,) = transcripts.read(_SAMPLE)
     with tempfile.TemporaryDirectory(prefix="langgraph-memory-") as folder:
         target = Target(folder, embeddings)
         with target.open(create=True) as memory:
@@ -69,11 +70,8 @@ def _heading(title: str) -> None:
 
 
 def _compact(memory: AgentMemory, messages: list[BaseMessage]) -> str:
-    prompts: list[list[BaseMessage]] = []
     with terminal.progress("Replaying", len(messages)) as advance:
-        result = play(
-            memory, messages, window=_WINDOW, thread_id=_THREAD, user=_USER, on_prompt=prompts.append, progress=advance
-        )
+        result = play(memory, messages, window=_WINDOW, thread_id=_THREAD, user=_USER, progress=advance)
     _heading(f"1. A long conversation stays within a window of {_WINDOW:,} tokens")
     calls = result.calls
     whole = max(call.uncompacted for call in calls)
@@ -83,7 +81,7 @@ def _compact(memory: AgentMemory, messages: list[BaseMessage]) -> str:
             _bar(number, call, whole)
     figures = count(len(messages), "message"), count(result.compactions, "compaction"), count(result.facts, "fact")
     say(f"{', '.join(figures)}. The largest prompt: {max(call.tokens for call in calls):,} tokens.", indent=3)
-    return "\n".join(map(text_of, prompts[-1]))
+    return "\n".join(map(text_of, calls[-1].prompt))
 
 
 def _bar(number: int, call: Call, whole: int) -> None:

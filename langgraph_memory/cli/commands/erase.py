@@ -9,10 +9,21 @@ from rich.console import Console
 
 from langgraph_memory.cli import census, terminal
 from langgraph_memory.cli.commands.facts import whole_id
-from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.cli.terminal import say
+from langgraph_memory.display.words import count
 from langgraph_memory.erasure.report import ErasureReport
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.memory import AgentMemory
+
+
+def only_one(**options: object) -> dict[str, Any]:
+    """The one option that says what to erase."""
+    if len(given := {name: value for name, value in options.items() if value is not None}) != 1:
+        raise InvalidInputError(
+            "invalid_option",
+            "Say what to erase, with exactly one of --fact, --source, --thread, --text and --everything.",
+        )
+    return given
 
 
 def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bool, yes: bool, as_json: bool) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from langgraph_memory.cli import terminal
-from langgraph_memory.cli.terminal import brief, count, say
+from langgraph_memory.cli.terminal import brief, say
 from langgraph_memory.display.explanation import GONE, LEFT_OUT, NOTHING, sections, standing
+from langgraph_memory.display.words import count
 from langgraph_memory.insight.explanation import Line
 from langgraph_memory.memory import AgentMemory
 
@@ -17,8 +18,7 @@ def run(memory: AgentMemory, thread: str, message_id: str | None, agent: str | N
     say((f"Reply {found.message_id} in thread {found.thread_id}", "bold"))
     say((brief(found.reply), "cyan"), indent=2)
     say()
-    parts = [(part, tokens) for part, tokens in found.parts.items() if tokens]
-    terminal.table(["Its prompt", ">Tokens"], parts, footer=("all", sum(found.parts.values())))
+    terminal.token_table("Its prompt", found.parts)
     if not found.lines:
         say()
         say(NOTHING)

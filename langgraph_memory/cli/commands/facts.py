@@ -1,10 +1,10 @@
 """`search`, `list` and `revoke`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
 
 from langgraph_memory.cli import terminal
-from langgraph_memory.cli.terminal import Piece, brief, count, say
+from langgraph_memory.cli.terminal import Piece, brief, say
+from langgraph_memory.display.words import count, why_unused
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Page
 
@@ -45,13 +45,6 @@ def revoke(facts: Facts, source: str, revision: str | None, as_json: bool) -> No
         say(f"And {len(changed) - 20:,} more.")
 
 
-def every(facts: Facts, state: str | None) -> Iterator[Fact]:
-    page = facts.list(state=state)
-    yield from page
-    while page.next:
-        yield from (page := facts.list(state=state, after=page.next))
-
-
 def whole_id(start: str, ids: Iterable[str], among: str) -> str:
     """The one id that begins with `start`, since tables show only the start of each."""
     found = [id_ for id_ in ids if start and id_.startswith(start)]
@@ -62,7 +55,7 @@ def whole_id(start: str, ids: Iterable[str], among: str) -> str:
 
 
 def _table(facts: Sequence[Fact], weak: Iterable[str] = ()) -> None:
-    states, dimmed = [_state(fact) for fact in facts], set(weak)
+    states, dimmed = [why_unused(fact) or fact.state for fact in facts], set(weak)
     mixed = set(states) != {"active"}
 
     def row(fact: Fact, state: str) -> list[Piece]:
@@ -71,8 +64,3 @@ def _table(facts: Sequence[Fact], weak: Iterable[str] = ()) -> None:
         return [*cells, fact.source.id if fact.source else "", *[brief(state, 12)] * mixed]
 
     terminal.table(["=Id", "=Since", "Fact", "Source", *["=State"] * mixed], map(row, facts, states))
-
-
-def _state(fact: Fact) -> str:
-    expired = fact.state == "active" and fact.expires_at and fact.expires_at <= datetime.now(UTC)
-    return "expired" if expired else fact.reason or fact.state

@@ -11,9 +11,10 @@ from langchain_core.messages import convert_to_openai_messages
 
 from langgraph_memory.cli import terminal
 from langgraph_memory.cli.opening import Target, bytes_on_disk
-from langgraph_memory.cli.terminal import Piece, count, say
+from langgraph_memory.cli.terminal import Piece, say
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.context.policy import CompactionPolicy, RecallPolicy
+from langgraph_memory.display.words import count
 from langgraph_memory.evaluation.inputs import Recording, recordings
 from langgraph_memory.evaluation.player import joined
 from langgraph_memory.evaluation.replaying import gathered, play_each

@@ -5,11 +5,11 @@ from typing import Any
 
 from langgraph_memory.cli import terminal
 from langgraph_memory.cli.commands.facts import SHORT_ID, whole_id
-from langgraph_memory.cli.terminal import brief, count, say
-from langgraph_memory.display.views import whose
-from langgraph_memory.errors import AgentMemoryError, ConflictError
+from langgraph_memory.cli.terminal import brief, say
+from langgraph_memory.display.words import count, whose
+from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Review
-from langgraph_memory.insight.paging import every
+from langgraph_memory.insight.paging import review_queue
 from langgraph_memory.memory import AgentMemory
 
 _ALONE = {"a": "activate", "r": "reject"}
@@ -19,6 +19,13 @@ _WAY_OUT = "Decisions made so far are kept. From a script, use --decision, --acc
 
 class _Quit(Exception):
     pass
+
+
+def check_options(fact: str | None, decision: str | None, targets: Sequence[str] | None, accept: bool) -> None:
+    if (decision and (accept or not fact)) or (targets and not decision):
+        raise InvalidInputError(
+            "invalid_option", "--decision is for one FACT, --target goes with it, and --accept with neither."
+        )
 
 
 def run(
@@ -31,7 +38,7 @@ def run(
     as_json: bool,
 ) -> None:
     """Work through one scope's pending facts, or those of all a memory's users."""
-    queue = _queue(source)
+    queue = review_queue(source)
     if fact is not None:
         chosen = whole_id(fact, [each.id for _, each in queue], "the pending facts")
         queue = [(facts, each) for facts, each in queue if each.id == chosen]
@@ -54,13 +61,7 @@ def run(
                 _ask_about(facts, each.id, f"{number} of {len(queue)}{owner}")
         except _Quit:
             pass
-    say(f"{count(len(_queue(source)), 'fact')} pending.")
-
-
-def _queue(source: Facts | AgentMemory) -> list[tuple[Facts, Fact]]:
-    if isinstance(source, Facts):
-        return [(source, fact) for fact in every(source.list, state="pending")]
-    return [(source.facts(fact.user, fact.project, fact.agent), fact) for fact in every(source.pending)]
+    say(f"{count(len(review_queue(source)), 'fact')} pending.")
 
 
 def _scope(fact: Fact) -> dict[str, str | None]:

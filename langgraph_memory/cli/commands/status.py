@@ -4,8 +4,8 @@ from typing import Any
 
 from langgraph_memory.cli import census, terminal
 from langgraph_memory.cli.opening import bytes_on_disk, label_of
-from langgraph_memory.cli.terminal import count, say
-from langgraph_memory.display.markup import dollars, measured
+from langgraph_memory.cli.terminal import say
+from langgraph_memory.display.words import count, dollars, measured
 from langgraph_memory.insight.paging import every
 from langgraph_memory.memory import AgentMemory
 
@@ -66,8 +66,7 @@ def thread(memory: AgentMemory, name: str, agent: str | None, as_json: bool) -> 
     say((f"Thread {status.thread_id}", "bold"), ", in a turn" if status.running else "")
     say(f"The window is {status.window:,} tokens, and compaction starts at {status.trigger:,}.")
     say()
-    parts = [(part, tokens) for part, tokens in status.parts.items() if tokens]
-    terminal.table(["Latest prompt", ">Tokens"], parts, footer=("all", status.tokens))
+    terminal.token_table("Latest prompt", status.parts)
     say()
     say(
         f"Notes: {status.notes['count']} of {status.notes['limit']}. "

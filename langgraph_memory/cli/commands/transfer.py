@@ -19,8 +19,9 @@ from langgraph_memory import transcripts
 from langgraph_memory.cli import imported_threads, terminal
 from langgraph_memory.cli.imported_threads import Scope
 from langgraph_memory.cli.opening import Target
-from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.cli.terminal import say
 from langgraph_memory.context.messages import role_of
+from langgraph_memory.display.words import count
 from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source, adding
@@ -44,7 +45,7 @@ class _Tally:
     states: dict[str, str] = field(default_factory=dict)
 
     def once(self, facts: Facts, key: str, source: Source, write: Callable[..., list[Fact]]) -> list[Fact] | None:
-        """Write under a key that is new. Give the key's facts, or None if they are withdrawn or of another source."""
+        """Call `write` unless `key` was used before. Give its facts; None if any is withdrawn or has another source."""
         if (earlier := facts.operation(key)) and earlier.state in ("done", "discarded", "erased", "revoked"):
             self.outcomes["already_imported"] += 1
             kept = [fact for fact in map(facts.get, earlier.ids) if fact and fact.source == source]

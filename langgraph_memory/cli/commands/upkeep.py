@@ -3,7 +3,8 @@
 from langgraph_memory import migration
 from langgraph_memory.cli import census, terminal
 from langgraph_memory.cli.opening import embedder
-from langgraph_memory.cli.terminal import count, say
+from langgraph_memory.cli.terminal import say
+from langgraph_memory.display.words import count
 from langgraph_memory.errors import StorageError
 from langgraph_memory.memory import AgentMemory
 
