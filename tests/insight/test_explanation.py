@@ -108,6 +108,16 @@ def test_a_reply_keeps_its_excerpts_when_the_thread_leaves_its_branch(location, 
     assert memory.explain("t", "answer").lines == before
 
 
+def test_a_copy_of_a_thread_explains_its_replies_alike(memory):
+    agent = Agent(memory, capture=False)
+    agent.say("The locker code is 4711")
+    agent.chat(10)
+    agent.say("What is the locker code?")
+    memory.checkpointer.copy_thread("t", "copy")
+    original, copy = ([(line.part, line.text) for line in memory.explain(name).lines] for name in ("t", "copy"))
+    assert copy == original and ("excerpt", "The locker code is 4711") in copy
+
+
 def test_an_unknown_agent_is_told_from_an_unknown_thread(memory):
     Agent(memory).say("Hi")
     with pytest.raises(AgentMemoryError, match=r"for agent 'clerk'. Its agents are \['default'\]"):
