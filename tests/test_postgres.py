@@ -233,6 +233,7 @@ with AgentMemory(sys.argv[1], model=side_model(), embeddings=HashEmbeddings()) a
 
 
 @pytest.mark.parametrize(("location", "kind"), [("folder", "nodes"), ("postgres_url", "middleware")], indirect=True)
+@pytest.mark.no_tables
 async def test_async_methods_leave_the_event_loop_free(location, kind, monkeypatch):
     # Blockbuster cannot see into psycopg's C code, so we also watch which threads run transactions.
     transact, used = Database._transact, set()
