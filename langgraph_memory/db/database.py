@@ -109,9 +109,15 @@ class Tx:
         return list(self.ask(statement, params).rows)
 
     def run(self, statement: Statement, *rows: Params) -> None:
-        """`ask` once for each row, as for an `upsert`, and wait for nothing."""
-        for row in rows:
-            self.ask(statement, row)
+        """Run a write with no list among its parameters, such as an `upsert`, once for each row. Wait for nothing."""
+        if len(rows) > 1 and not self._keeps:
+            plan = kept_plan(statement, self.dialect, rows[0])
+            self.statements += 1
+            bound = [plan.bind(statement, row) for row in rows]
+            self._link.submit_each(bound[0][0], [values for _, values in bound], plan)
+        else:
+            for row in rows:
+                self.ask(statement, row)
 
     def lock(self, name: str) -> None:
         """Hold a named lock from the next statement on. Take it before reading the rows that it protects."""

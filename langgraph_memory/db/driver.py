@@ -115,6 +115,11 @@ class Link(ABC):
     def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
         """Run a statement, now or together with later ones. Statements always run in the order of submission."""
 
+    def submit_each(self, sql: str, rows: Sequence[Sequence[Any]], plan: Plan) -> None:
+        """Run a write once for each set of parameters."""
+        for params in rows:
+            self.submit(sql, params, plan)
+
     @abstractmethod
     def lock(self, name: str) -> None:
         """Hold a named lock from before the next statement until the write transaction ends."""

@@ -57,6 +57,12 @@ class _Link(Link):
         reply.fill(rows, max(cursor.rowcount, 0), [None] * len(rows[0]) if rows else ())
         return reply
 
+    def submit_each(self, sql: str, rows: Sequence[Sequence[Any]], plan: Plan) -> None:
+        try:
+            self.driver.executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise self.wrapped(error) from None
+
     def lock(self, name: str) -> None:
         """A write transaction already holds the whole file."""
 
