@@ -6,7 +6,7 @@ from langchain.agents.middleware.types import ExtendedModelResponse, ModelReques
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.types import Command
 
-from langgraph_memory.budgets import Cost, Model, cap_output, chosen_cap, reported
+from langgraph_memory.budgets import Cost, Model, reported
 from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.context.messages import calls_of, text_of
 from langgraph_memory.context.prompt import prefix
@@ -16,7 +16,7 @@ from langgraph_memory.graph import ending
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.tools.hooks import STOPPED
 from langgraph_memory.graph.turn import Prompt, Turn
-from langgraph_memory.providers import is_cut_off, is_overflow, least_output
+from langgraph_memory.providers import cap_output, chosen_cap, is_cut_off, is_overflow, least_output
 
 
 class ModelCall:

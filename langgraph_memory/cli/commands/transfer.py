@@ -73,7 +73,7 @@ class _Tally:
         say((f"Stored {count(outcomes['stored'], unit)}, as {count(len(self.states), 'fact')}.", "green"))
         for number, what in (
             (read.get("replies"), "Replies kept for recall"),
-            (outcomes["already_imported"], "Already stored"),
+            (outcomes["already_imported"], "Left out, as they were imported before"),
             (outcomes["revoked"], "Left out, as their source was revoked"),
             (read.get("of_other_users"), "Left out, as they are other users'"),
             (pending, "Pending, for the review command"),
