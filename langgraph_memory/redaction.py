@@ -26,11 +26,15 @@ from langchain_core.messages import (
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from langgraph_memory.ids import digest
+
 MARKS = ("lc_source", "hide_from_ui")
 ERASED = "[erased]"
+REFS_KEY = "langgraph_memory"  # in the artifact of one of our tools' results, says what the result was made from
 SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
 _BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
 _GENERATED_ID = re.compile(r"([a-z_]+[-:]+|[mns])?([0-9a-f]{8}(-?[0-9a-f]{4}){3}-?)?[0-9a-f]{12,16}([-.:]\d+)*")
+_CITATION = "cites:"
 _APPROVAL_REQUEST = {"name", "args", "description"}
 _BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
 
@@ -54,6 +58,12 @@ def may_hold(text: str, length: int) -> bool:
 def marks_of(message: BaseMessage) -> dict[str, Any]:
     """The entries of `additional_kwargs` by which middleware marks a message in the user's role as its own."""
     return {name: value for name in MARKS if (value := message.additional_kwargs.get(name))}
+
+
+def citations(refs: Mapping[str, Any]) -> set[str]:
+    """A short key for each fact, message, note and summary that `refs` names. See `Refs` in context/messages.py."""
+    cited = [*((receipt["id"], receipt["version"]) for receipt in refs.get("facts", ())), *refs.get("ids", ())]
+    return {_CITATION + digest(*pair)[:16] for pair in cited}
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
@@ -121,7 +131,8 @@ def _hash(salt: str, text: str) -> str:
 class Redaction:
     """What must not be stored in one thread: messages and notes by id, and literals by fingerprint.
 
-    `turns` are erased turns that were still running, by the id of the user's message.
+    `turns` says what to keep out of a turn that was running during the erasure. An entry is either the id of the user's
+    message, if that turn was itself erased, or one of the `citations` of something that its tools may have just read.
     """
 
     ids: frozenset[str] = frozenset()
@@ -129,8 +140,10 @@ class Redaction:
     turns: tuple[str, ...] = ()
 
     def on_write(self, value: Any) -> Any:
-        """Like `apply`, for a value that a run is writing. Messages newly added to an erased turn are removed too."""
-        return self.apply(self._rest_of_turn(value) if self.turns else value)
+        """Like `apply`, for a value that a run is writing. What `turns` keeps out of it is removed too."""
+        if cited := {each for each in self.turns if each.startswith(_CITATION)}:
+            value = _without_results(value, cited)
+        return self.apply(self._rest_of_turn(value) if len(cited) < len(self.turns) else value)
 
     def _rest_of_turn(self, value: Any) -> Any:
         if isinstance(value, AIMessage | ToolMessage):
@@ -182,6 +195,15 @@ class Redaction:
             call["name"] = clean(call["name"])
         stand_in.name = clean(stand_in.name)
         return stand_in
+
+
+def _without_results(value: Any, cited: set[str]) -> Any:
+    """Replace each result of our tools that has one of these `citations` by its marker."""
+    if not isinstance(value, BaseMessage):
+        return descend(value, lambda each: _without_results(each, cited))
+    artifact = getattr(value, "artifact", None)
+    refs = artifact.get(REFS_KEY) if isinstance(artifact, dict) else None
+    return marker(value) if refs and cited & citations(refs) else value
 
 
 def _is_users(value: Any) -> bool:

@@ -11,7 +11,7 @@ from sqlalchemy import Text, delete, func, select, type_coerce
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context.history import erase as history_erasure
 from langgraph_memory.context.history import positions, summaries
-from langgraph_memory.context.messages import calls_of
+from langgraph_memory.context.messages import OUR_TOOLS, calls_of
 from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
@@ -146,8 +146,9 @@ class Eraser:
         busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
         running = {position.request_depth for position in busy}
         turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
+        cited = reach.citations if busy and _calls_our_tools(holding, min(depth or 0 for depth in running)) else ()
         if holding.gone or literals or changed != rewrite.Rewritten() or running:
-            threads.mark(tx, thread, Redaction(redaction.ids, literals, tuple(turns)))
+            threads.mark(tx, thread, Redaction(redaction.ids, literals, (*turns, *cited)))
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
         outcome.being_written += not turns and any(reach.touches(position.shown) for position in busy)
@@ -220,6 +221,12 @@ def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:
     by_name = selector.threads or not user or selector.stale
     concerned = table.name.in_(selector.threads) if by_name else table.owner == threads.owner_of(user or "")
     return int(tx.execute(query.where(concerned)).scalar_one())
+
+
+def _calls_our_tools(holding: Holding, start: int) -> bool:
+    """Whether a reply from this depth on calls one of our tools, whose result may be on its way to being stored."""
+    replies = (row for row in holding.rows if row.role == "assistant" and max(row.depths, default=-1) >= start)
+    return any(call["name"] in OUR_TOOLS for row in replies for call in calls_of(row.message))
 
 
 def _in_call_ids(holding: Holding, literals: tuple[str, ...]) -> bool:

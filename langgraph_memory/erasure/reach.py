@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -18,7 +19,16 @@ from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.origins import imported_turns
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.facts.erase import Erased
-from langgraph_memory.redaction import ERASED, SCALARS, Fingerprint, Redaction, is_message_dict, marker, may_hold
+from langgraph_memory.redaction import (
+    ERASED,
+    SCALARS,
+    Fingerprint,
+    Redaction,
+    citations,
+    is_message_dict,
+    marker,
+    may_hold,
+)
 
 # An id that contains a UUID names the same message in every thread. An application's own id, such as "1", may not.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -92,6 +102,12 @@ class Reach:
         """The ids that go from whichever of the user's threads holds them."""
         anywhere = (id_ for name, id_ in self._turns if name is None)
         return {each for each in (*self._ids, *anywhere) if isinstance(each, str)}
+
+    @cached_property
+    def citations(self) -> set[str]:
+        """The keys that mark a result of our tools as a quotation of something that goes."""
+        receipts = [{"id": id_, "version": version} for id_, version in self._receipts]
+        return citations({"facts": receipts, "ids": [each for each in self._ids if isinstance(each, tuple)]})
 
     def redaction(self, holding: Holding) -> Redaction:
         """The redaction for a thread's checkpoints, which may hold memory tool results that history lacks so far."""

@@ -12,10 +12,14 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from langgraph_memory import AgentMemory, JournalMiddleware, Source
+from langgraph_memory import AgentMemory, JournalMiddleware, RecallPolicy, Source
+from langgraph_memory.erasure import holdings
+from langgraph_memory.graph.tools import specs
+from langgraph_memory.graph.tools.call import Call
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 from tests.agents import Agent, call, calls, config, fetch, side_model
 from tests.erasure.test_erase import SECRET, places
@@ -197,3 +201,56 @@ def test_a_reply_that_is_being_written_with_an_erased_fact_in_view_is_reported(o
     agent.say(SAID)
     erase = lambda _: " ".join(memory.erase("u", source=TURN).out_of_reach)  # noqa: E731
     assert "1 unfinished turn" in agent.say("Who lives in what place?", erase, to=config("other"))["messages"][-1].text
+
+
+@pytest.fixture
+def after_tool(monkeypatch):
+    """Calls a function when one of our tools has read its data, and before its result is stored."""
+
+    def patch(name, then):
+        handler, description = specs._TOOLS[name]
+        monkeypatch.setitem(specs._TOOLS, name, (lambda call: (handler(call), then())[0], description))
+
+    return patch
+
+
+@pytest.mark.parametrize(
+    ("name", "chosen", "few", "checkpointer"),
+    [
+        ("memory_search", {"source": TURN}, 50, "ours"),
+        ("memory_search", {"thread": "t"}, 0, "ours"),
+        ("memory_search", {"text": SECRET}, 50, "ours"),
+        ("history_search", {"source": TURN}, 0, "ours"),
+        ("history_search", {"thread": "t"}, 50, "ours"),
+        ("history_search", {"source": TURN}, 50, "another"),
+    ],
+)
+def test_a_tool_result_that_is_stored_after_an_erasure_lacks_the_text(
+    location, memory, monkeypatch, after_tool, name, chosen, few, checkpointer
+):
+    monkeypatch.setattr(holdings, "FEW", few)
+    after_tool(name, lambda: memory.erase("u", **chosen))
+    agent = Agent(memory, checkpointer="ours" if checkpointer == "ours" else InMemorySaver())
+    agent.say(SAID)
+    search = call(name, query="live", **({"scope": "threads"} if name == "history_search" else {}))
+    agent.say("Look it up", calls(search, call("fetch", label="kept")), "Done", to=config("other"))
+    stored = [message.text for message in memory.history("other")]
+    assert places(location) == set() and SECRET not in agent.seen
+    assert stored[2] == "[erased]" and "kept" in stored[3] and stored[4] == "Done"
+
+
+def test_a_late_tool_result_stays_if_it_quotes_nothing_that_was_erased(folder, memory, after_tool):
+    after_tool("history_search", lambda: memory.erase("u", source=TURN))
+    agent = Agent(memory)
+    agent.say(SAID)
+    agent.say("I row on Sundays", to=config("rowing"))
+    agent.use("history_search", query="Sundays", scope="threads", to=config("other"))
+    assert "I row on Sundays" in texts(agent.graph, "other")[2] and places(folder) == set()
+
+
+def test_a_shared_fact_that_is_erased_during_a_search_is_not_stored(folder, memory, monkeypatch):
+    shared, fitting = memory.facts("acme"), Call.fitting
+    fact = shared.add(f"The door code is {SECRET}")
+    monkeypatch.setattr(Call, "fitting", lambda *args: (memory.erase("acme", fact=fact), fitting(*args))[1])
+    Agent(memory, shared=[shared], recall=RecallPolicy(profile=0)).use("memory_search", query="door code")
+    assert places(folder) == set()

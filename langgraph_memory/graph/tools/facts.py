@@ -40,14 +40,15 @@ def memory_search(call: Call) -> Outcome:
     lines = [f"{session.counter.shorten(line, longest - 25)} (id={refs[at]['id']})" for at, line in shown]
     count = call.fitting("facts", lines)
     receipts, end = [receipt_of(refs[at]) for at, _ in shown[:count]], shown[count - 1][0] + 1
-    if scopes := {receipt["scope"] for receipt in receipts if "scope" in receipt}:
-        session.branch.write(lambda tx: threads.borrow(tx, session.branch.thread, scopes))
     more = f"\nMore: offset={offset + end}" if refs[end:] else ""
     return Outcome(tagged("facts", "\n".join(lines[:count]), PAST) + more, {"facts": receipts})
 
 
 def _found(call: Call, query: str, most: int) -> list[FactRef]:
     own, shared = call.turn.sources.own, call.turn.sources.shared
+    if shared:  # Record this before the search, so that an erasure which overtakes the search finds this thread.
+        branch = call.session.branch
+        branch.write(lambda tx: threads.borrow(tx, branch.thread, (each.address.key for each in shared)))
     hits = call.turn.parts.journal.search(own.address if own else None, shared, Query(query, most))
     return [cast(FactRef, hit.receipt) for hit in hits]
 
