@@ -171,3 +171,35 @@ def test_a_later_reply_that_repeats_a_withdrawn_turn_is_not_recalled(memory, era
         memory.facts("u").revoke("old", "said")
     agent.say("What did you say about a diet low in sugar?", to=config("new"))
     assert "diabetes" not in agent.seen and "Rowing" in agent.seen
+
+
+@pytest.mark.parametrize("review", ["manual", "ask", lambda review: None, lambda review: 1 / 0])
+def test_a_saved_fact_waits_for_the_review_that_the_application_asked_for(memory, review):
+    facts, agent = memory.facts("u"), Agent(memory, capture=False, review=review)
+    old = facts.add("Eats everything")
+    agent.say("I am vegan", saving("Is vegan", "I am vegan", pinned=True, replaces=[old.id]))
+    assert texts(memory) == ["Eats everything"] and "Held for review" in agent.seen
+    (held,) = facts.list(state="pending")
+    assert facts.resolve(held.id, "supersede").pinned and texts(memory) == ["Is vegan"]
+
+
+@pytest.mark.parametrize(
+    ("decision", "left", "told"),
+    [
+        ("activate", ["Eats everything", "Is vegan"], "Saved as"),
+        ("supersede", ["Is vegan"], "It replaces 1"),
+        ("reject", ["Eats everything"], "Not saved"),
+    ],
+)
+def test_a_review_function_decides_once_on_a_saved_fact(memory, decision, left, told):
+    old, shown = memory.facts("u").add("Eats everything"), []
+    agent = Agent(memory, capture=False, review=lambda review: shown.append(review.fact.text) or decision)
+    agent.say("I am vegan", saving("Is vegan", "I am vegan", replaces=[old.id]))
+    assert told in agent.seen
+    replay(agent)
+    assert (texts(memory), texts(memory, state="pending"), shown) == (left, [], ["Is vegan"])
+
+
+def test_a_review_function_is_not_asked_to_approve_what_the_user_never_said(memory):
+    Agent(memory, capture=False, review=lambda review: "activate").say("Hi", saving("Is rich", "I am rich"))
+    assert texts(memory, state="pending") == ["Is rich"]

@@ -66,9 +66,10 @@ def memory_save(call: Call) -> Outcome:
     request, quote = session.branch.request, given["quote"] or text
     if request and not call.turn.options.captures(request.message):
         raise InvalidInputError("source_revoked", _NOT_KEPT)
-    said = quoting.quoted_message(call, quote)
-    active = said is not None and quoting.is_supported(call, text, quote, said)
-    source = _source(call, said if active else request)
+    said, policy = quoting.quoted_message(call, quote), call.turn.options.review
+    vouched = said is not None and quoting.is_supported(call, text, quote, said)
+    source, active = _source(call, said if vouched else request), vouched and policy == "auto"
+    replaces = _own_ids(call, given["replaces"] or [])
     try:
         saved = call.turn.parts.journal.save(
             _address(call),
@@ -78,24 +79,49 @@ def memory_save(call: Call) -> Outcome:
             message_ids=[source.revision] if source.revision else [],
             active=active,
             pinned=bool(given["pinned"]),
-            replaces=_own_ids(call, given["replaces"] or []),
+            replaces=replaces,
         )
     except ConflictError as error:
         raise ConflictError(error.code, _NOT_KEPT) if error.code == "source_revoked" else error from None
     fact = saved.fact
     if fact.state not in ("active", "pending"):
         return Outcome("That was saved before, and has since been removed or replaced. It was not saved again.")
-    if fact.state != "active":
-        fault = "the quote is not from a message of the user's" if said is None else "it says more than the quote does"
-        return Outcome(
-            f"Held for review and not remembered, since {fault}. "
-            "If the user did say it, save it again in their own words. Otherwise ask them."
-        )
-    if not active:
+    if fact.state == "active" and not active:
         return Outcome(f"That was already remembered, as fact {fact.id}. Nothing was pinned or replaced.")
-    replaced = f" It replaces {len(saved.replaced)} earlier fact(s)." * bool(saved.replaced)
-    refs = Refs(facts=[dict(fact.receipt)], written=session.transcript.latest_reply)
-    return Outcome(f"Saved{' and pinned' * fact.pinned} as fact {fact.id}.{replaced}", refs)
+    if fact.state == "active":
+        return _saved(call, fact, len(saved.replaced))
+    if vouched and call.turn.facts:
+        return _put_to_review(call, call.turn.facts, fact, replaces)
+    fault = "the quote is not from a message of the user's" if said is None else "it says more than the quote does"
+    return Outcome(
+        f"Held for review and not remembered, since {fault}. "
+        "If the user did say it, save it again in their own words. Otherwise ask them."
+    )
+
+
+def _saved(call: Call, fact: Fact, replaced: int) -> Outcome:
+    text = f"Saved{' and pinned' * fact.pinned} as fact {fact.id}."
+    refs = Refs(facts=[dict(fact.receipt)], written=call.session.transcript.latest_reply)
+    return Outcome(text + f" It replaces {replaced} earlier fact(s)." * bool(replaced), refs)
+
+
+def _put_to_review(call: Call, facts: Facts, saved: Fact, replaces: list[str]) -> Outcome:
+    """Leave a fact that the user did say to the application's `review` option, which also decides what it replaces."""
+    fact, decide = facts.get(saved.id), call.turn.options.review  # A replayed call finds it already decided.
+    if fact and fact.state == "pending":
+        if call.args["pinned"] and not fact.pinned:
+            fact = facts.pin(fact.id, version=fact.version)
+        try:
+            if callable(decide) and (decision := decide(review := facts.review(fact.id))) is not None:
+                named = [each.fact.id for each in review.neighbours if each.fact.id in replaces]
+                fact = facts.resolve(review, decision, targets=named if decision == "supersede" else None)
+        except Exception as error:
+            report("review", error, "The saved fact stays pending.")
+    if fact and fact.state == "active":
+        return _saved(call, fact, sum(fact.id in old.superseded_by for old in map(facts.get, replaces) if old))
+    if fact and fact.state == "pending":
+        return Outcome(f"Held for review as fact {fact.id}. Tell the user that it is remembered once it is approved.")
+    return Outcome("Not saved, as the application's review turned it down. Do not try again.")
 
 
 def _source(call: Call, cited: Item | None) -> Source:
@@ -139,11 +165,11 @@ def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None)
     words = {term for fact in facts for term in keywords.query_terms(fact.text)}
     repeats = not facts or not words.isdisjoint(map(keywords.term, keywords.words(said)))
     for fact in facts:
-        turn.parts.eraser.erase(user, Selector.of(fact.id, None, None, None, False), dry_run=False)
+        turn.parts.eraser.erase(user, Selector(fact=fact.id), dry_run=False)
 
     def erase_turn(values: object = None) -> None:
         try:
-            turn.parts.eraser.erase(user, Selector.of(None, request, None, None, False), dry_run=False)
+            turn.parts.eraser.erase(user, Selector(source=request), dry_run=False)
         except AgentMemoryError as error:
             report("erase", error, "The turn that asked to forget is revoked, but was not erased.")
 
