@@ -18,6 +18,7 @@ from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.db.schema.store import writers
 from langgraph_memory.db.sql import Str
+from langgraph_memory.redaction import may_hold
 from langgraph_memory.store import checks, items
 
 TYPE = "store_item"
@@ -45,7 +46,7 @@ def erase_text(tx: Tx, user: str, literals: Sequence[str]) -> Counter[str]:
 
     def holds(row: Any) -> bool:
         texts = _texts([row.key, row.namespace, json.loads(row.value)])
-        return any(each in text for text in texts for each in literals)
+        return any(each in text and may_hold(text, len(each)) for text in texts for each in literals)
 
     return _erase(tx, user, {row.id for row in _rows(tx, owned(tx, user)) if holds(row)})
 

@@ -123,6 +123,14 @@ def test_erasing_a_text_or_a_thread_takes_only_what_it_names(memory, location):
     assert keys(memory) == ["bo's", "seeded", "twice"] and "2 store item" in " ".join(report.out_of_reach)
 
 
+def test_a_short_literal_is_not_found_in_a_random_key(memory):
+    random = "0b9e4711-5c1d-4f0a-9d52-7a3e8c6f1b24"
+    for key in (random, "pin-4711"):
+        put_as(memory, "ana", "t", key)
+    memory.erase("ana", text="4711")
+    assert keys(memory) == [random]
+
+
 @pytest.mark.parametrize("selector", [{"everything": True}, {"text": MARKER}], ids=["everything", "text"])
 def test_a_run_that_an_erasure_overtakes_does_not_write_the_text_back(memory, location, selector):
     def work(store):
