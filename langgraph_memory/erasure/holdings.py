@@ -21,7 +21,7 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.erase import Erased
 
-FEW = 50  # Up to this many threads are all opened. Of more, only those are opened that the tables lead to.
+FEW = 50  # A set of up to this many threads is opened whole. In a larger one, SQL finds the threads concerned.
 
 _T, _M = core.threads.c, history.messages.c
 
@@ -31,14 +31,14 @@ class Holdings:
 
     Attributes:
         opened: By row id.
-        unopened: How many other threads could have held a copy, once `reach` has run.
+        unopened: Whether other threads could have held a copy, once `reach` has run.
     """
 
     def __init__(self, tx: Tx, serde: SerializerProtocol, user: str | None, selector: Selector) -> None:
         self._tx, self._serde, self._selector = tx, serde, selector
         self._owner = user and threads.owner_of(user)
         self.opened: dict[int, Holding] = {}
-        self.unopened = 0
+        self.unopened = False
         for names in batches(selector.threads):
             for thread in threads.hold(tx, _T.name.in_(names)):
                 if user:
@@ -52,13 +52,17 @@ class Holdings:
         """Open the threads that the erasure leads to, and work out what goes from each."""
         if erased.scopes:
             self._include(_T.id.in_(select(borrowed.c.thread).where(borrowed.c.scope.in_(erased.scopes))))
+        sought: tuple[set[str], ...] = (set(), set(), set())
         while True:
             held = [each for each in self.opened.values() if each.only or not self._selector.everything]
             reach = Reach(self._selector, erased, held)
-            if not self._open({id_ for group in self._groups for id_ in self._related(group, reach)}):
+            # Each search is a pass over a large history, so a further round looks only for what is new.
+            wanted = reach.thread_names, set(reach.fact_ids), reach.unique_ids
+            new, sought = [now - before for now, before in zip(wanted, sought, strict=True)], wanted
+            if not self._open({id_ for group in self._groups for id_ in self._related(group, *new)}):
                 break
-        unopened = (set(self._tx.execute(select(_T.id).where(group)).scalars()) for group in self._groups)
-        self.unopened = len(set[int]().union(*unopened) - self.opened.keys())
+        some = (select(_T.id).where(group).limit(len(self.opened) + 1) for group in self._groups)
+        self.unopened = any(id_ not in self.opened for query in some for id_ in self._tx.execute(query).scalars())
         return reach
 
     def _include(self, group: ColumnElement[bool], *, whole: bool = False) -> None:
@@ -88,17 +92,16 @@ class Holdings:
                 raise
         return holding
 
-    def _related(self, group: ColumnElement[bool], reach: Reach) -> Iterator[int]:
-        """The threads of a group that copy, quote or were shown what goes, and those with an unfinished turn."""
-        tx, among = self._tx, select(_T.id).where(group)
-        names, lanes = reach.thread_names, history.lanes.c
+    def _related(self, group: ColumnElement[bool], names: set[str], facts: set[str], ids: set[str]) -> Iterator[int]:
+        """Those of a group that copy, quote or were shown these threads, facts or messages, or are in mid-turn."""
+        tx, among, lanes = self._tx, select(_T.id).where(group), history.lanes.c
         for column in (_M.refs, history.summaries.c.basis, lanes.data):
             rows = select(column.table.c.thread).where(column.table.c.thread.in_(among))
-            yield from mentioning(tx, rows, column, names | reach.fact_ids)
+            yield from mentioning(tx, rows, column, names | facts)
         queries = [select(lanes.thread).where(lanes.thread.in_(among), lanes.turn.is_not(None))]
         queries += [among.where(_T.name.in_(some)) for some in batches(names)]
-        # Joined to "", the columns are read in one pass, and not looked up in each thread for each value.
-        for value, wanted in ((_M.origin.concat(""), names), (_M.id.concat(""), reach.unique_ids)):
+        # Appending "" hides the column's index. One scan is quicker than a lookup for each thread and value.
+        for value, wanted in ((_M.origin.concat(""), names), (_M.id.concat(""), ids)):
             queries += [select(_M.thread).where(_M.thread.in_(among), value.in_(some)) for some in batches(wanted)]
         for some in batches(id_ for id_, holding in self.opened.items() if holding.gone):
             families = select(func.coalesce(copies.c.family, _T.id)).where(_T.id.in_(some))

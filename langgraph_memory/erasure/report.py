@@ -49,7 +49,7 @@ class Outcome:
         elsewhere: Counts the threads whose checkpoints are not in this database.
         foreign_stores: Counts the threads that ran with a LangGraph store which is not ours.
         items_kept: Counts the store items that an erased thread wrote, and that stay because others wrote them too.
-        unopened: Counts the threads that no table connects with what was erased, and that were not read.
+        unopened: Above 0 if some threads were not read, as no table connects them with what was erased.
         being_written: Counts the unfinished turns that were shown an erased fact.
         undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
         unsure: Counts the sources that a purge kept because it could not tell whether they are deleted threads.

@@ -44,6 +44,19 @@ def test_among_many_threads_all_those_concerned_are_found(location, open_memory,
     assert "unrelated" not in opened and any("not opened" in place for place in report.out_of_reach)
 
 
+def test_a_large_history_is_searched_once_for_each_id(memory, opened, monkeypatch):
+    sought, mentioning = [], holdings.mentioning
+
+    def recording(tx, rows, column, ids):
+        sought.extend((str(column), id_) for id_ in ids)
+        return mentioning(tx, rows, column, ids)
+
+    monkeypatch.setattr(holdings, "mentioning", recording)
+    plant(memory)
+    memory.erase("u", thread="u-first")
+    assert len(opened) > 1 and len(sought) == len(set(sought)) > 0
+
+
 def test_copies_are_found_in_a_graph_that_uses_only_the_checkpointer(location, memory, opened):
     graph = StateGraph(MessagesState).add_node("idle", lambda _: {}).add_edge(START, "idle")
     for thread, said in (("t", SECRET), ("unrelated", "Hello")):
