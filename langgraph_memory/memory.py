@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
@@ -26,16 +26,17 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import ExtractionPolicy, Fact, Facts, IndexReport, Journal, Page, Source
 from langgraph_memory.ids import check_id
+from langgraph_memory.index import choose_backends
 from langgraph_memory.index.patience import Patience
 from langgraph_memory.insight import directory
 from langgraph_memory.insight.directory import PendingFact
 from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
-from langgraph_memory.twins import twin
+from langgraph_memory.twins import Closing, twin
 
 
-class AgentMemory:
+class AgentMemory(Closing):
     """Facts, history, checkpoints and budgets in one folder or Postgres database. Thread-safe; opens on first use.
 
     Args:
@@ -73,18 +74,9 @@ class AgentMemory:
         db, background = Database(location), Background()
         ledger = Accounts(db, budgets)
         side = None if model is None else SideModel(ledger, model)
-        journal = Journal(
-            db,
-            ledger,
-            model=side,
-            embeddings=embeddings,
-            mem0=mem0,
-            qdrant_url=qdrant_url,
-            background=background,
-            extraction=extraction,
-            reranker=reranker,
-        )
-        journal.embedder.patience = Patience(embedding_timeout)
+        backends = choose_backends(db, ledger, model=side, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
+        backends.embedder.patience = Patience(embedding_timeout)
+        journal = Journal(db, ledger, backends, background, extraction, reranker)
         self.checkpointer = JournalSaver(db, serde=serde)
         self.checkpointer.ledger = Ledger(ledger)
         self._parts = Parts(db, ledger, side, journal, background, Eraser(db, journal, self.checkpointer.serde))
@@ -94,7 +86,7 @@ class AgentMemory:
                 "the disk or the database too.",
                 stacklevel=2,
             )
-        self.store = store_on(db, journal.embedder, self._parts.current_scope)
+        self.store = store_on(db, backends.embedder, self._parts.current_scope)
         db.on_open.append(self._parts.eraser.resume)
 
     def __repr__(self) -> str:
@@ -224,19 +216,6 @@ class AgentMemory:
     areconcile = twin(reconcile)
     areindex = twin(reindex)
     adrain = twin(drain)
-    aclose = twin(close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
 
 def parts_of(memory: AgentMemory) -> Parts:

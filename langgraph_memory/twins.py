@@ -1,8 +1,8 @@
-"""Async twins of synchronous methods."""
+"""Async twins of synchronous methods, and of `with`."""
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 from langgraph_memory.waiting import off_loop
 
@@ -21,3 +21,26 @@ def twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
     run.__name__ = f"a{method.__name__}"
     return run
+
+
+class Closing:
+    """Gives a class that has `close` its `aclose`, `with` and `async with`."""
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    async def aclose(self) -> None:
+        """`close`, without blocking the event loop."""
+        await off_loop(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

@@ -106,7 +106,7 @@ class Eraser:
         if user:
             _erase_store_items(tx, user, selector, outcome)
         literals = tuple(map(Fingerprint.of, selector.literals))
-        # A copy's notes cite the original's messages, and would be withheld if those were marked as erased.
+        # A purge keeps the copies of an idle thread. Their notes cite its messages, which must not be marked as erased.
         living_on = {(row.origin, row.id) for each in holdings.opened.values() if each.only for row in each.rows}
         for holding in holdings.opened.values():
             if holding.thread.name in selector.threads or (selector.everything and not holding.only):
@@ -127,8 +127,9 @@ class Eraser:
         literals: tuple[Fingerprint, ...],
         outcome: Outcome,
     ) -> None:
+        """Remove what goes from a thread that stays, and leave a guard against the run that may be using it."""
         thread, redaction = holding.thread, reach.redaction(holding)
-        rows = [
+        rows = [  # Those that an earlier erasure turned into markers are not counted again.
             row
             for row in holding.gone_rows
             if row.shown_body or (message := row.message) != redaction.apply(marker(message))
@@ -179,6 +180,7 @@ class Eraser:
         return [_UNDECODABLE] * any(job["threads"] for job in jobs.values()) + [_FILES] * (not scrubbed)
 
     def _decode_again(self, tx: Tx, name: str, job: _Job) -> _Job:
+        """Redact the checkpoints that an earlier serializer could not decode, and give what is left of the job."""
         literals, left, scrub = tuple(Fingerprint(**each) for each in job["literals"]), [], job["scrub"]
         for thread_name in job["threads"]:
             if (thread := threads.find(tx, thread_name)) and (marked := threads.redaction(tx, thread)):
@@ -203,7 +205,7 @@ def _jobs(tx: Tx) -> dict[str, _Job]:
 
 
 def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) -> None:
-    """An item records no fact or turn, so `fact=` and `source=` take none. It outlives an idle thread, too."""
+    """A store item records no fact or turn, so `fact=` and `source=` erase none. Nor does purging an idle thread."""
     if selector.everything:
         outcome.counts += ownership.erase_user(tx, user)
     elif selector.text is not None:

@@ -22,13 +22,13 @@ from langgraph_memory.context.messages import digest_of, dumps, encode
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.schema.bodies import from_fields
 from langgraph_memory.db.schema.history import entries, messages, supplied
-from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.errors import StorageError
 from langgraph_memory.facts import export
 from langgraph_memory.ids import check_id
 from langgraph_memory.store import ownership
 
 FORMAT = 1
-FactRow = Mapping[str, Any]
+Record = Mapping[str, Any]
 # The parts of a position that keep refused or masked input out of other threads' prompts.
 _CARRIED = ("reworded", "captures")
 _AWKWARD = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line ends to some readers, or not encodable
@@ -37,7 +37,7 @@ _AWKWARD = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line ends to some re
 def export_user(db: Database, ledger: Accounts, serde: SerializerProtocol, user: str) -> Iterator[str]:
     """Yield a user's data as JSON lines. The facts are read in one snapshot, and each thread in one of its own."""
 
-    def records() -> Iterator[FactRow]:
+    def records() -> Iterator[Record]:
         yield {"type": "langgraph_memory_export", "format": FORMAT, "user": user, "at": datetime.now(UTC).isoformat()}
         yield from db.read(lambda tx: list(export.export(tx, user)))
         for name in db.read(lambda tx: threads.owned_by(tx, user)):
@@ -63,7 +63,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
+def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[Record]:
     thread = threads.find(tx, name)
     if thread is None or thread.closed:
         return []
@@ -78,7 +78,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
         | {name: value for name, value in position.data.items() if name in _CARRIED}
         for position in positions.of_thread(tx, thread.id)
     ]
-    records: list[FactRow] = [{"type": "thread", "project": thread.project, "shared": thread.shared, "heads": heads}]
+    records: list[Record] = [{"type": "thread", "project": thread.project, "shared": thread.shared, "heads": heads}]
     places = defaultdict(list)
     for entry in tx.execute(select(entries).where(entries.c.thread == thread.id)).all():
         places[entry.seq].append([entry.branch, entry.depth, entry.parent])
@@ -104,7 +104,7 @@ def _thread(tx: Tx, name: str, serde: SerializerProtocol) -> list[FactRow]:
     return [{"type": record["type"], "thread": name, **record} for record in records]
 
 
-def restore_user(db: Database, records: Sequence[FactRow], user: str | None = None) -> dict[str, int]:
+def restore_user(db: Database, records: Sequence[Record], user: str | None = None) -> dict[str, int]:
     """Import an export's facts, history and store items in one transaction.
 
     Existing data is kept. The export's checkpoints, records of prompts and usage are only there to be read.
@@ -120,17 +120,11 @@ def restore_user(db: Database, records: Sequence[FactRow], user: str | None = No
         counts += export.restore(tx, [record for record in records if record["type"] in export.TYPES], user=user)
         return counts + ownership.restore(tx, records, owner, records[0].get("user", owner))
 
-    try:
+    with export.checked():
         return dict(db.write(work))
-    except InvalidInputError:
-        raise
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
-        raise InvalidInputError(
-            "invalid_export", "A record lacks a field, or has a wrong one. Export it again."
-        ) from None
 
 
-def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[FactRow]) -> Counter[str]:
+def _restore_thread(tx: Tx, user: str, name: str, records: Iterable[Record]) -> Counter[str]:
     head, *rest = records
     threads.lock(tx, name)
     if known := threads.find(tx, name):

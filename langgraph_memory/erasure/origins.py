@@ -55,7 +55,7 @@ def of_import(tx: Tx, thread: Thread, rows: Collection[Held]) -> set[WordingKey]
 
 
 def of_orphans(tx: Tx, user: str, orphans: Collection[Orphan]) -> set[WordingKey]:
-    """The wordings of these conversations, but for any whose name a new thread of the user's has taken meanwhile."""
+    """The wordings of these conversations. One is skipped if the user has since started a thread with its name."""
     query = select(_W.scope, _W.doc).where(_W.scope == _S.id, _S.owner == threads.owner_of(user), ~_HAS_THREAD)
     return {
         (row.scope, row.doc)
@@ -65,10 +65,11 @@ def of_orphans(tx: Tx, user: str, orphans: Collection[Orphan]) -> set[WordingKey
 
 
 def orphans(tx: Tx, user: str | None, cutoff: float) -> tuple[list[tuple[str, Orphan]], int]:
-    """Each user's orphans that have had no new fact since `cutoff`, and a count of the sources that may be more.
+    """Each user's orphans that have had no new fact since `cutoff`, and the number of doubtful sources.
 
-    A source that names no thread may be the application's own. So it is taken for a conversation only on the word of
-    the operation that wrote one of its facts. An erasure can have removed that word, and then the source is counted.
+    A source that names no thread may be the application's own, such as a document. It counts as a conversation only if
+    a capture, `memory_save` or an import wrote one of its facts, which the operation's key or kind shows. If an
+    erasure has blanked that key, the source is doubtful, and is kept.
     """
     theirs = [_S.owner == threads.owner_of(user)] if user else []
     imported = select(_T.user_id, _M.origin, _M.turn).where(_M.thread == _T.id, _T.name.startswith(IMPORTED))
@@ -107,7 +108,7 @@ def _threadless(tx: Tx, where: list[ColumnElement[bool]]) -> Iterator[Row[Any]]:
 
 
 def _was_imported(tx: Tx, row: Row[Any]) -> bool:
-    """An operation's id is a hash of its key, and outlasts any erasure."""
+    """Whether the import command wrote this wording. If its key was erased, the key's hash is still there."""
     if row.key is not None:
         return row.key in map(_import_key, row.message_ids)
     ids = [operation_id(ScopeKey(row.user_id, row.project, row.agent), _import_key(id_)) for id_ in row.message_ids]

@@ -32,7 +32,7 @@ from langgraph_memory.redaction import (
 
 # An id that contains a UUID names the same message in every thread. An application's own id, such as "1", may not.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
-_OURS = re.compile(r"n[0-9a-f]{16}|s[0-9a-f]{12}")
+_OURS = re.compile(r"n[0-9a-f]{16}|s[0-9a-f]{12}")  # the ids of notes and summaries, which are unique too
 
 
 @dataclass
@@ -121,6 +121,7 @@ class Reach:
         return list(dict.fromkeys(row.id for row in replies if self._has_fact(row.refs)))
 
     def touches(self, refs: Refs) -> bool:
+        """Whether a text that was made from `refs` rests on anything that goes."""
         return (
             self._has_fact(refs)
             or any((name, id_) in self._ids or id_ in self._ids for name, id_ in refs.get("ids", ()))
@@ -136,6 +137,7 @@ class Reach:
         )
 
     def _named(self, holding: Holding) -> Iterable[str]:
+        """The ids that the selector reaches directly: those in an erased turn, or that hold the erased text."""
         name = holding.thread.name
         yield from (id_ for id_, turn in holding.unlisted.items() if self._in_turn(name, turn, id_))
         # Another checkpointer may hold a message that we never saw.
@@ -158,6 +160,7 @@ class Reach:
         return bool(said) and any(text in said for text in self._texts)
 
     def _resting(self, holding: Holding) -> Iterable[str]:
+        """The ids of whatever was made from something that is already known to go."""
         yield from self._supplied(holding) if holding.only else self._derived(holding)
         depths = sorted(depth for row in holding.gone_rows for depth in row.depths)
         for summary in holding.summaries:
@@ -175,6 +178,7 @@ class Reach:
                 yield row.id
 
     def _derived(self, holding: Holding) -> Iterable[str]:
+        """In one of the user's own threads, the copies of what goes, and the results and notes that cite it."""
         # Erasing a literal removes only what contains it. A note that merely cites such a message is kept.
         derived = ("memory",) if self._literals else ("memory", "note")
         yield from (id_ for id_ in holding.unlisted if id_ in self._ids)
@@ -198,6 +202,7 @@ class Reach:
                 yield from [row.id] * any(text in row.message.text for text in self._texts)
 
     def _add(self, holding: Holding, ids: Iterable[str]) -> bool:
+        """Record that these ids go from a thread, and say whether any of them is new."""
         new = set(ids) - holding.gone
         holding.gone |= new
         self._ids |= {(holding.thread.name, id_) for id_ in new}

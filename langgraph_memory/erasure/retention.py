@@ -50,7 +50,7 @@ class _Purge:
     cutoff: float
     dry_run: bool
     outcome: Outcome = field(default_factory=Outcome)
-    # A dry run takes each batch back, so it notes what is gone, to count a fact that rests on several batches.
+    # A dry run rolls each batch back. It keeps what would be gone, to count a fact that rests on several batches.
     gone_threads: dict[str | None, set[str | WordingKey]] = field(default_factory=dict)
     gone_facts: set[str] = field(default_factory=set)
 
@@ -80,7 +80,7 @@ class _Purge:
         recent = (
             exists().where(table.c.thread == _T.id, table.c.at > self.cutoff) for table in (history.messages, activity)
         )
-        # An erased thread comes up again if a fact rests on it that was spared for a pin which it has lost since.
+        # A purge spares a pinned fact. Once that is unpinned, its erased thread is taken up again, so that it goes too.
         unpinned = exists().where(
             scopes.c.owner == _T.owner,
             wordings.c.scope == scopes.c.id,

@@ -14,39 +14,16 @@ from langgraph_memory.notes import Note, NoteKind, NoteStatus
 from langgraph_memory.redaction import ERASED, spellings
 
 _LITERAL_CHARS = range(3, 32_001)
+_KEYS = """memory_context memory_notes memory_facts default next uid cites epoch before version ids quotes written
+    prepared content role type name args tool_calls tools model human user assistant system"""
+# The words of our own in stored state. Erasing a text that is part of one would leave threads unreadable.
 _STRUCTURE = (
     *(field.name for kind in (View, Note) for field in fields(kind)),
     *get_args(NoteKind),
     *get_args(NoteStatus),
     *OUR_TOOLS,
+    *_KEYS.split(),
     ERASED,
-    *(
-        "memory_context",
-        "memory_notes",
-        "memory_facts",
-        "default",
-        "next",
-        "uid",
-        "cites",
-        "epoch",
-        "before",
-        "version",
-    ),
-    *(
-        "ids",
-        "quotes",
-        "written",
-        "prepared",
-        "content",
-        "role",
-        "type",
-        "name",
-        "args",
-        "tool_calls",
-        "tools",
-        "model",
-    ),
-    *("human", "user", "assistant", "system"),
 )
 
 

@@ -58,17 +58,8 @@ def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
     checks.expiry(expiry, start)
     pinned = checks.flag(given.get("pinned", False), "pinned")
     # A pin joins the arguments only if it is set, so that keys which were stored before pins existed still match.
-    arguments = (
-        wording.text,
-        wording.source,
-        wording.revision,
-        state,
-        topic,
-        metadata,
-        start,
-        expiry,
-        *["pinned"] * pinned,
-    )
+    pin = ["pinned"] if pinned else []
+    arguments = wording.text, wording.source, wording.revision, state, topic, metadata, start, expiry, *pin
     record = FactRow(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry, pinned=pinned)
     record.reason = "manual" if state == "disabled" else None
     key = checks.key(given.get("key"))

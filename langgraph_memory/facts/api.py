@@ -385,6 +385,10 @@ def address_of(facts: Facts) -> ScopeKey:
     return facts._address
 
 
+def services_of(facts: Facts) -> Services:
+    return facts._services
+
+
 def _capture(
     messages: Any, key: object, source: object, said_at: When, metadata: object = None, expires_at: When = None
 ) -> remembering.Capture:
@@ -392,10 +396,6 @@ def _capture(
     expiry = checks.expiry(checks.moment(expires_at, "expires_at"), said, "`said_at`")
     given = checks.source(source), said, checks.metadata(metadata), expiry
     return remembering.Capture(checks.key(key), turns.conversation(messages), *given)
-
-
-def services_of(facts: Facts) -> Services:
-    return facts._services
 
 
 def checked_query(query: str, k: int, filters: Mapping[str, Any] | None, as_of: When) -> Query:

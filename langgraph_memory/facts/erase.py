@@ -13,7 +13,6 @@ from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema import facts as tables
-from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.indexing.vectors import set_setting
 from langgraph_memory.facts.reconcile import PURGE, PurgeMark, purge_mark
@@ -88,8 +87,6 @@ def erase(
 
     The wordings in `said` go as those of an erased thread do, whatever source they name.
     """
-    if sum(each is not None for each in (fact, source, thread, text, everything or None, stale)) != 1 or text == "":
-        raise InvalidInputError("invalid_selector", "Give exactly one of fact, source, thread, text or everything.")
     erased, cited = Erased(), checks.source(source)
     known = set(addresses(tx, tables.scopes.c.owner == threads.owner_of(user)).values())
     if cited:  # The source is revoked in the default scope even if nothing was written there yet.

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Boolean, Integer, Table, select
@@ -84,7 +85,7 @@ def restore(tx: Tx, items: Iterable[Mapping[str, Any]], *, user: str | None = No
     """
     grouped: dict[ScopeKey, list[Mapping[str, Any]]] = defaultdict(list)
     counts: Counter[str] = Counter()
-    try:
+    with checked():
         for item in items:
             names = check_id(user or item["user"], "user id"), check_id(item["project"], "project")
             grouped[ScopeKey(*names, checks.name(item["agent"], "agent"))].append(item)
@@ -92,13 +93,20 @@ def restore(tx: Tx, items: Iterable[Mapping[str, Any]], *, user: str | None = No
             scope = ScopeTx.acquire(tx, address)
             counts += _restore(scope, sorted(grouped[address], key=lambda item: TYPES.index(item["type"])))
             scope.flush()
+    return counts
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Turn whatever a malformed record raises in this block into `invalid_export`."""
+    try:
+        yield
     except InvalidInputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         raise InvalidInputError(
             "invalid_export", "A record lacks a field, or has a wrong one. Export it again."
         ) from None
-    return counts
 
 
 def _restore(scope: ScopeTx, items: list[Mapping[str, Any]]) -> Counter[str]:

@@ -1,12 +1,11 @@
 """`Journal`: the facts of every scope in one database, and the upkeep of their index."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from langchain_core.embeddings import Embeddings
-
 from langgraph_memory.background import Background
-from langgraph_memory.budgets import Accounts, SideModel
+from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, remembering, saving
@@ -20,39 +19,37 @@ from langgraph_memory.facts.recovery import sweep
 from langgraph_memory.facts.search.query import Query, search_scopes
 from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.facts.values import Fact, Hits, IndexReport, Source
+from langgraph_memory.facts.values import Fact, Hits, IndexReport
 from langgraph_memory.ids import check_id
-from langgraph_memory.index import choose_backends
+from langgraph_memory.index import Backends
 
 _CLOSING_SECONDS = 60.0
 
 
 class Journal:
-    """Opens nothing until it is used. Thread-safe, and usable again after `close`."""
+    """Opens nothing until it is used. Thread-safe, and usable again after `close`.
+
+    `save` and `forget` are the functions of `saving.py`, which the agent's tools call.
+    """
 
     def __init__(
         self,
         db: Database,
         ledger: Accounts,
-        *,
-        model: SideModel | None = None,
-        embeddings: Embeddings | None = None,
-        mem0: Any = None,
-        qdrant_url: str | None = None,
-        background: Background | None = None,
-        extraction: ExtractionPolicy | None = None,
-        reranker: Any = None,
+        backends: Backends,
+        background: Background,
+        extraction: ExtractionPolicy | None,
+        reranker: Any,
     ) -> None:
         if not isinstance(extraction, ExtractionPolicy | None):
             kind = type(extraction).__name__
             raise InvalidInputError("invalid_option", f"extraction must be an ExtractionPolicy; got {kind}.")
         policy = extraction or ExtractionPolicy()
-        backends = choose_backends(db, ledger, model=model, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
         self.embedder = backends.embedder
         vectors = Vectors(db, backends.store, backends.embedder)
-        self._services = Services(
-            db, ledger, backends, vectors, Indexer(vectors), background or Background(), policy, reranker
-        )
+        self._services = Services(db, ledger, backends, vectors, Indexer(vectors), background, policy, reranker)
+        self.save = partial(saving.save, self._services)
+        self.forget = partial(saving.forget, self._services)
 
     def facts(
         self, user: str, project: str = "default", agent: str | None = None, *, thread: str | None = None
@@ -76,37 +73,8 @@ class Journal:
         """Remember a thread's turns in `facts`. This raises only if they could not be stored, and reports the rest."""
         return remembering.capture_turns(self._services, address_of(facts), turns, review, background) if turns else []
 
-    def save(
-        self,
-        address: ScopeKey,
-        text: str,
-        *,
-        key: str,
-        source: Source | None,
-        message_ids: Sequence[str] = (),
-        active: bool = False,
-        pinned: bool = False,
-        replaces: Sequence[str] = (),
-    ) -> saving.Saved:
-        """Store a text that the agent wrote. Unless it is `active`, it is pending, and pins and replaces nothing."""
-        return saving.save(
-            self._services,
-            address,
-            text,
-            key=key,
-            source=source,
-            message_ids=message_ids,
-            active=active,
-            pinned=pinned,
-            replaces=replaces,
-        )
-
-    def forget(self, address: ScopeKey, ids: Sequence[str], *, key: str) -> saving.Forgotten:
-        """Delete facts for the agent, and revoke the turns that they came from."""
-        return saving.forget(self._services, address, ids, key=key)
-
     def receipts_of(self, facts: Facts) -> Receipts:
-        """The same for a scope that the application has handed in, which must be of this memory."""
+        """Like `receipts`, for a scope that the application has handed in, which must be of this memory."""
         if services_of(facts).db.backend.label != self._services.db.backend.label:
             raise InvalidInputError("invalid_option", "A shared scope must be of the same memory as the agent's own.")
         return Receipts(self._services, address_of(facts))

@@ -34,12 +34,10 @@ class Forgotten:
     Attributes:
         facts: The facts that were named, and those that say the same. They are deleted.
         others: Other facts that rested only on the same turns, and so went with them.
-        turns: The turns that were revoked, each as its thread and the id of its message.
     """
 
     facts: tuple[Fact, ...]
     others: tuple[Fact, ...]
-    turns: tuple[Source, ...]
 
 
 def save(
@@ -129,7 +127,7 @@ def forget(services: Services, address: ScopeKey, ids: Sequence[str], *, key: st
             scope.flush()
         deleted = tuple(fact for fact in gone if fact.state == "deleted")
         others = tuple(fact for fact in gone if fact.state != "deleted")
-        return Forgotten(deleted, others, _turns(own, [fact.id for fact in deleted])), scopes
+        return Forgotten(deleted, others), scopes
 
     forgotten, scopes = services.db.write(run)
     for scope in scopes:

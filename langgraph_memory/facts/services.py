@@ -40,8 +40,8 @@ class Services:
     vectors: Vectors
     indexer: Indexer
     background: Background
-    extraction: ExtractionPolicy = field(default_factory=ExtractionPolicy)
-    reranker: Any = None
+    extraction: ExtractionPolicy
+    reranker: Any
     choosers: dict[str, Chooser] = field(default_factory=dict)
     alone: set[str] = field(default_factory=set)
     next_sweep: float = 0.0

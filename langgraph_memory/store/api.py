@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Literal, Self
+from typing import Literal
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import RunnableConfig
@@ -17,12 +17,13 @@ from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, ProviderError
 from langgraph_memory.index import Embedder, choose_backends
+from langgraph_memory.redaction import Redaction
 from langgraph_memory.run_scope import RunScope, ScopeRule
 from langgraph_memory.store import checks, indexing, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.items import Draft, Row
 from langgraph_memory.store.search import Searcher
-from langgraph_memory.twins import twin
+from langgraph_memory.twins import Closing, twin
 from langgraph_memory.waiting import off_loop
 
 ScopeOf = Callable[[RunnableConfig], RunScope]
@@ -30,7 +31,7 @@ _SWEEP_SECONDS = 60
 _ALL = 2**31 - 1
 
 
-class JournalStore(BaseStore):
+class JournalStore(BaseStore, Closing):
     """A LangGraph store with keyword and vector search. Sync and async; safe across threads and processes.
 
     `memory.store` is one of these, on the memory's database and with its embedder.
@@ -178,19 +179,6 @@ class JournalStore(BaseStore):
     aimport_from = twin(import_from)
     areindex = twin(reindex)
     asweep_ttl = twin(sweep_ttl)
-    aclose = twin(close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
 
 def store_on(db: Database, embedder: Embedder, scope_of: ScopeOf) -> JournalStore:
@@ -208,8 +196,9 @@ def _unerased(tx: Tx, drafts: list[Draft], thread_name: str | None) -> list[Draf
     thread = threads.find(tx, thread_name)
     if thread is None or not thread.guard:
         return drafts
-    if thread.closed or (erased := threads.redaction(tx, thread)) is None:
-        return [] if thread.closed else drafts
+    if thread.closed:
+        return []
+    erased = threads.redaction(tx, thread) or Redaction()
     contents = [(draft, [draft.row.key, draft.row.namespace, draft.row.item().value]) for draft in drafts]
     return [draft for draft, content in contents if erased.apply(content) == content]
 

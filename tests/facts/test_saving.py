@@ -1,5 +1,7 @@
 """What the agent's tools do to facts: saving one, and forgetting some."""
 
+import json
+
 import pytest
 
 from langgraph_memory import Source
@@ -8,6 +10,11 @@ from langgraph_memory.memory import parts_of
 from tests.facts.kit import code, day, receipts_of, texts
 
 ANA = ScopeKey("ana", "default")
+
+
+def revoked(memory):
+    records = map(json.loads, memory.export("ana"))
+    return [(each["source"], each["revision"]) for each in records if each["type"] == "revocation"]
 
 
 @pytest.fixture
@@ -68,7 +75,7 @@ def test_forgetting_revokes_every_turn_behind_a_fact_and_brings_back_nothing(mem
     save("Likes tea", "m3")
     gone = journal.forget(ANA, [porto.id], key="forget")
     assert (texts(gone.facts), texts(gone.others)) == (["Lives in Porto"], ["Has a dog now"])
-    assert gone.turns == (Source("t1", "m1"), Source("t1", "m2"))
+    assert revoked(memory) == [("t1", "m1"), ("t1", "m2")]
     assert journal.forget(ANA, [porto.id], key="forget") == gone
     assert receipts_of(memory).withdrawn([porto.receipt]) == [True]
     assert code(save, "Lives in Porto", "m1", key="again") == "source_revoked"
@@ -77,11 +84,11 @@ def test_forgetting_revokes_every_turn_behind_a_fact_and_brings_back_nothing(mem
     assert texts(facts.list()) == ["Likes tea"]
 
 
-def test_forgetting_takes_repeats_and_leaves_the_application_s_sources(facts, journal):
+def test_forgetting_takes_repeats_and_leaves_the_application_s_sources(memory, facts, journal):
     fact, _ = (facts.add(text, source=Source("crm", "v1")) for text in ("Earns 90,000", "Works in sales"))
     facts.add("Earns 90,000", valid_from=day(1))
     gone = journal.forget(ANA, [fact.id], key="forget")
-    assert (len(gone.facts), gone.turns) == (2, ())
+    assert (len(gone.facts), revoked(memory)) == (2, [])
     facts.add("Joined in May", source=Source("crm", "v1"))
     assert texts(facts.list()) == ["Works in sales", "Joined in May"]
     assert code(journal.forget, ANA, [fact.id], key="another") == "not_found"
