@@ -10,8 +10,10 @@ from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
+from langgraph_memory.facts.sentences import cues
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
 from langgraph_memory.providers import valid_unicode, without_reasoning
 from langgraph_memory.redaction import MARKS
@@ -152,7 +154,14 @@ def split(text: str, most: int = MAX_TEXT) -> Iterator[str]:
 def speaker(turn: Turn) -> str | None:
     """The message's name, or the one that its text begins with, as in "Ana: Hello"."""
     match = _PREFIX.match(turn["text"])
-    return turn["name"] or (match[1] if match and not match[1].rpartition(" ")[2][0].islower() else None)
+    return turn["name"] or (match[1] if match and _is_name(match[1]) else None)
+
+
+def _is_name(label: str) -> bool:
+    """Tell "Ana de Sousa" from "Dear diary", "Translate into German" and "Update"."""
+    said = cues.plain(label)
+    is_other = cues.COMMAND.match(said) or cues.HEADING.match(said) or not STOP_WORDS.isdisjoint(label.split())
+    return not (is_other or label.rpartition(" ")[2][0].islower())
 
 
 def attributed(text: str, name: str | None) -> str:

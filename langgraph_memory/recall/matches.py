@@ -80,10 +80,21 @@ def add(selection: Selection, matches: Sequence[Candidate], request: Request, ro
             parts.insert(0, first)  # without its request, pasted text would read as the user's own
         if not any(selection.is_new(part) and part.span.kind >= least for part in parts):
             continue
+        if not (request.is_personal or request.looks_back) and _adds_only_a_question(selection, candidate):
+            continue
         if added == most:
             selection.left_out.setdefault(candidate, "over the limit")
         else:
             added += selection.add(parts, "matched", in_profile=False, room=limit - selection.tokens())
+
+
+def _adds_only_a_question(selection: Selection, candidate: Candidate) -> bool:
+    """Say whether a short turn's statements are all in view, so that only the request beside them would be added."""
+    return (
+        bool(candidate.statements)
+        and len(candidate.text) <= _WHOLE
+        and not any(map(selection.is_new, candidate.statements))
+    )
 
 
 def excerpt(candidate: Candidate, request: Request) -> list[Part]:

@@ -41,9 +41,10 @@ class Request:
         said = cues.plain(text)
         telling = len(telling_terms(text))
         leans = cues.CONTINUES.match(said) or cues.LEANS_BACK.search(said)
-        if not telling or (leans and telling <= _SHORT):
-            text = "\n".join([*_context(need), text])
         looks_back = bool(cues.LOOKS_BACK.search(said))
+        # In "How did we fix that connection error?", the words point to the past, and not to the last message.
+        if not telling or (leans and telling <= (1 if looks_back else _SHORT)):
+            text = "\n".join([*_context(need), text])
         asks_assistant = bool(cues.ASKS_ASSISTANT.search(said))
         is_personal = not asks_assistant and (looks_back or bool(cues.ASKS_OF_SELF.search(said)))
         is_general = bool(cues.ASKS_OF_THE_WORLD.match(said)) and not (looks_back or cues.SELF.search(said))

@@ -22,6 +22,7 @@ def stored_spans(memory):
 def test_all_that_a_new_user_stated_is_shown_in_any_language_and_nothing_else(location, tell, ask):
     stated = ["Gluten wrecks my stomach.", "Mam dwa koty.", "私は大阪に住んでいます。", "No emojis please."]
     others = ["Hey there!", "Wo ist mein Paket?", "Cancel the booking", "谢谢", "Is it raining?", "Cheers, Nova!"]
+    others += ["Thanks Nova, that fixed it!", "Translate into German: I am a doctor.", "Proofread: I has two sons."]
     tell(*stated, *others, "Great, thanks. I use a wheelchair, is the venue open on Monday?")
     shown = ask("Good morning")
     assert [text for text in [*stated, "I use a wheelchair"] if text not in shown] == []

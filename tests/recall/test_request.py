@@ -32,6 +32,26 @@ def test_a_weak_best_match_is_shown_if_it_is_a_statement_but_not_if_it_is_a_ques
     assert ask(request, "asks", recall=MATCHES_ONLY) == ""
 
 
+def test_the_request_beside_a_statement_in_view_is_not_recalled(tell, ask):
+    tell("Our shop runs on Postgres. Can you show me how to add a custom user model?")
+    shown = ask("Add a Postgres index for the shop")
+    assert "runs on Postgres" in shown and "custom user model" not in shown
+
+
+def test_a_question_about_the_past_is_not_searched_with_the_last_message(memory, tell):
+    tell(("Why is there a connection error on startup?", "The proxy was off, so attach the database again."))
+    agent = Agent(memory, window=128_000)
+    agent.say("Suggest a birthday cake with oranges, almonds and polenta for Saturday")
+    agent.say("How did we fix that connection error?")
+    assert "attach the database" in agent.prompts[-1][-1].text
+
+
+@pytest.mark.parametrize("heading", ["Update", "Correction", "FYI"])
+def test_a_heading_is_no_speaker_so_it_does_not_hide_a_correction(tell, ask, heading):
+    tell("I live in Leeds.", f"{heading}: I moved to Porto.")
+    assert f"user: {heading}: I moved to Porto" in ask("Trains from Leeds?", recall=MATCHES_ONLY)
+
+
 def test_a_request_that_needs_no_memory_adds_none(memory, ask):
     memory.facts("u").add_many(["Plays the cello", "Sister lives near Tromso"])
     assert ask("Explain TCP congestion control", recall=MATCHES_ONLY) == ""

@@ -44,9 +44,15 @@ PLEASANTRIES = frozenset(
     )
 )
 THANKS = _any("thanks thank_you i_(really_)?appreciate i_hope good_(point|idea) great_(point|idea)", "^")
+HEADING = _any(
+    r"""notes? ps nb fyi btw correction context background question q issue problem task goal todo example important
+    reminder remember also again actually subject re title summary text prompt input output result step \w*error
+    \w*exception \w*warning nota frage achtung hinweis""",
+    "^",
+)
 GREETS_BY_NAME = re.compile(  # matched against the text as it was written, since only its capital shows a name
-    r"\s*(?i:hi|hello|hey|thanks|thank you|cheers|wow|bye|good (?:morning|evening|night)|hola|gracias|bonjour|salut|"
-    r"merci|hallo|danke|ciao|grazie),? [A-Z][a-z]+[.!\s]*"
+    r"^\s*(?i:hi|hello|hey|thanks|thank you|cheers|wow|bye|good (?:morning|evening|night)|hola|gracias|bonjour|salut|"
+    r"merci|hallo|danke|ciao|grazie),? [A-Z][a-z]+(?:[.!\s]*$|, )"
 )
 OPENER = re.compile(
     r"^(?:(?:hi|hello|hey|ok|okay|yes|yeah|no(?= i\b)|oh|well|so|and|but|also|then|now|just|please|pls|kindly|great|"

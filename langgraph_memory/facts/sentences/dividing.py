@@ -56,14 +56,13 @@ def sentences(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_small_talk(text: str) -> bool:
+    text = cues.GREETS_BY_NAME.sub("", text)
     said = cues.plain(text)
     found = [word for word in said.split() if word[0].isalnum() and word not in STOP_WORDS]
     if all(word in cues.PLEASANTRIES for word in found):
         # "Who am I?" and "And for her?" are real questions, though they have only common words.
         refers = cues.SELF.search(said) or (not found and (cues.LEANS_BACK.search(said) or cues.CONTINUES.match(said)))
         return not (refers and cues.QUESTION_MARK.search(text))
-    if cues.GREETS_BY_NAME.fullmatch(text):
-        return True
     thanks = cues.THANKS.match(said)
     return bool(thanks and len(found) < 6 and "," not in text and not cues.SELF.search(said, thanks.end()))
 
@@ -174,7 +173,7 @@ def _hands_over(sentence: str) -> int:
 def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     if is_small_talk(sentence):
         return Kind.SMALL_TALK, 0, False
-    whole = cues.plain(sentence)
+    whole = cues.plain(cues.GREETS_BY_NAME.sub("", sentence))
     said, changes = cues.OPENER.sub("", whole), bool(cues.CHANGE.search(whole))
     english = bool(cues.ENGLISH.search(whole)) or said.count(" ") < 3
     asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
