@@ -46,6 +46,20 @@ def test_pasted_words_are_not_the_users_own(tell, ask, said):
     assert ask("Hello") == ""
 
 
+def test_remarks_on_the_chat_and_suppositions_stay_out_and_politely_worded_rules_come_in(tell, ask):
+    stated = [
+        "Don't use tabs, we have a linter.",
+        "Can you keep your replies short?",
+        "I can't code.",
+        "My back is bad.",
+    ]
+    others = ["I don't follow.", "I love that plan!", "Still the same error.", "Suppose I were diabetic, what then?"]
+    others += ["Tell me a story where I am a knight.", "ValueError: bad input", "Can you check these answers?"]
+    tell(*stated, *others)
+    shown = ask("Hello")
+    assert [text for text in stated if text not in shown] == [] == [text for text in others if text in shown]
+
+
 def test_when_not_all_fits_instructions_and_health_outlast_newer_talk(memory, ask):
     lasting = ["Always put type hints in your code.", "I'm diabetic.", "My name is Wanjiru."]
     memory.facts("u").remember([" ".join(["The build is red again.", *lasting, "Can you look?"]), *PASSING])

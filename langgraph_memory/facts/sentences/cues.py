@@ -43,11 +43,25 @@ PLEASANTRIES = frozenset(
         いいえ さようなら 안녕하세요 감사합니다 고마워요 네 สวัสดี ขอบคุณ"""
     )
 )
+OF_THE_CHAT = PLEASANTRIES | frozenset(
+    words(
+        """don didn doesn isn ll let mean means meant agree disagree confused follow lost wrong correct true clear
+        question another other last first second third option same thing things something still already yet tried trying
+        ran getting error errors fails failed failing issue pasted sent typo sec moment minute wait hold test testing
+        like love liked loved want maybe probably quite bit here answer suggestion approach plan worry pick choose"""
+    )
+)
+"""A sentence made of these alone is about the conversation, and says nothing outside it."""
+SUPPOSES = re.compile(
+    r"^(?:imagine(?! my)|suppose|supposing|pretend|hypothetically|let s (?:say|pretend|imagine)|what if)\b"
+    r"|^if (?:i|we) (?:had(?! to)|were)\b"
+    r"|^(?:write|tell|make) .{0,40}\b(?:story|poem|song|scene|joke|tale) (?:where|in which)\b"
+)
 THANKS = _any("thanks thank_you i_(really_)?appreciate i_hope good_(point|idea) great_(point|idea)", "^")
 HEADING = _any(
-    r"""notes? ps nb fyi btw correction context background question q issue problem task goal todo example important
-    reminder remember also again actually subject re title summary text prompt input output result step \w*error
-    \w*exception \w*warning nota frage achtung hinweis""",
+    r"""dear rules? notes? ps nb fyi btw correction context background question q issue problem task goal todo
+    example important reminder remember also again actually subject re title summary text prompt input output result
+    step \w*error \w*exception \w*warning nota frage achtung hinweis""",
     "^",
 )
 GREETS_BY_NAME = re.compile(  # matched against the text as it was written, since only its capital shows a name
@@ -82,11 +96,11 @@ COMMAND = _any(
     tell translate treat try update use write always never prefer follow cite dime dame reserva cancela escribe
     envia busca explica traduce ayudame muestra(me)? recomienda(me)? haz(me)? donne dis_moi ecris envoie annule
     explique traduis schicke? schreibe? sag_mir gib_mir zeige? erklare? storniere ubersetze scrivi dimmi escreva
-    напиши расскажи покажи 帮 请""",
+    act_as напиши расскажи покажи 帮 请""",
     "^",
 )
 SETS_A_RULE = re.compile(
-    r"^(?:(?:use|prefer|format|avoid|include|assume|follow|cite|stick to|keep) (?!the |an? |my |\w+ing$)"
+    r"^(?:(?:use|prefer|format|avoid|include|assume|follow|cite|stick to|keep|rule) (?!the |an? |my |\w+ing$)"
     r"|\w+ me (?:rather than|instead of))"
 )
 _POLITELY = "^((can|could|would|will) you (please )?)?"
@@ -132,6 +146,8 @@ MANNER = _any(
     bullets? emojis? jargon markdown metric units celsius spelling language formal informal explanations apologi\\w+
     文回 语回"""
 )
+ALL_ANSWERS = _any("(keep|keeping|make|making|limit)_(your_|the_|all_)?(answer|replie|response|explanation)s")
+BANS = _any(r"(don_t|do_not|stop)_(use|using|suggest\w*|recommend\w*|include|mention\w*)_\w+", "^")
 FORBIDS_ONE = re.compile(r"^(?:don t|do not) \w+ (?:the|my|that) ")
 FORBIDS = _any("don_t do_not stop avoid no", "^")
 SAFETY = _any(

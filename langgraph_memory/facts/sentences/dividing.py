@@ -16,14 +16,14 @@ _BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|\s*\n\
 _UNFINISHED = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Nr|vs|approx|e\.g|i\.e|[A-Z])|^\W*\d+)\.$")
 _FENCED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _COMMA = re.compile(r"[,，、]\s*(?=[^,，、]*$)")
-_CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|#|//|<)")
+_CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|Traceback|\w+Error:|#|//|<)")
 
 
 class Kind(IntEnum):
     """What a span does. The numbers are stored."""
 
     SMALL_TALK = 0
-    ASKS = 1  # a bare question, or a one-off command
+    ASKS = 1  # a bare question, a one-off command, or a remark on the conversation
     TELLS = 2  # worth finding, but no part of a profile: pasted material, or a request that gives something away
     STATES = 3
 
@@ -175,16 +175,22 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
         return Kind.SMALL_TALK, 0, False
     whole = cues.plain(cues.GREETS_BY_NAME.sub("", sentence))
     said, changes = cues.OPENER.sub("", whole), bool(cues.CHANGE.search(whole))
+    if not changes and cues.OF_THE_CHAT.issuperset(set(whole.split()) - STOP_WORDS):
+        return Kind.ASKS, 0, False
     english = bool(cues.ENGLISH.search(whole)) or said.count(" ") < 3
     asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
     orders = bool(cues.COMMAND.match(said) or (english and _is_imperative(said)))
-    if _instructs(said, asks, orders) and not _hands_over(sentence):
+    # "Don't use tabs, we have a linter" is a rule by its first clause.
+    rule = cues.OPENER.sub("", cues.plain(sentence.partition(", ")[0])) if cues.BANS.match(said) else ""
+    if (_instructs(said, asks, orders) or (rule and _instructs(rule, asks, orders))) and not _hands_over(sentence):
         is_particular = cues.FORBIDS_ONE.match(said) and not (cues.STANDING.search(said) or cues.MANNER.search(said))
         return Kind.STATES, LASTING - 5 if is_particular else VITAL + 5, changes
     if cues.ASKS_FOR_CHANGE.match(said) and _subjects(said):
         return Kind.STATES, VITAL - 5, True
     if cues.DECIDES.match(said) and not asks:
         return Kind.STATES, LASTING + 10, changes
+    if cues.SUPPOSES.match(said):
+        return Kind.TELLS, 0, False
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
     wish = cues.WISH.search(said)
     # In "I have five children, so I need a van", the wish only follows from a statement.
@@ -215,7 +221,8 @@ def _instructs(said: str, asks: bool, orders: bool) -> bool:
     standing, manner = cues.STANDING.search(said), cues.MANNER.search(said)
     to_you = said.startswith(("can you", "could you", "would you", "you ")) or " you to " in said
     if asks:
-        return bool(to_you and standing and not standing[0].startswith(("when ", "if ")))
+        is_always = standing and not standing[0].startswith(("when ", "if "))
+        return bool(to_you and (is_always or (cues.ALL_ANSWERS.search(said) and not cues.POINTS.search(said))))
     if standing and (orders or to_you or standing.start() == 0):
         is_story = standing[0] in ("when i", "when we", "whenever", "every time") and said.count(" i ") > 1
         return not is_story and (standing[0] not in ("when i", "when we") or bool(cues.ADDRESSES.search(said)))
