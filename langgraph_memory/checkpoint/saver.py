@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -44,7 +44,7 @@ from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
 from langgraph_memory.redaction import apply_to_metadata
 from langgraph_memory.run_scope import named_user
-from langgraph_memory.twins import twin
+from langgraph_memory.twins import Closing, twin
 from langgraph_memory.waiting import off_loop
 
 _PAGE = 32
@@ -52,7 +52,7 @@ _PAGE = 32
 _HOLD = select(core.threads.c.id).where(core.threads.c.name == bindparam("name")).with_for_update()
 
 
-class JournalSaver(BaseCheckpointSaver[str]):
+class JournalSaver(BaseCheckpointSaver[str], Closing):
     """A checkpointer for any graph, which stores each message once. Sync and async; safe across threads and processes.
 
     Example:
@@ -77,18 +77,6 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     def __repr__(self) -> str:
         return f"JournalSaver({self._db.backend.label!r})"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
     def close(self) -> None:
         """Release the connections and the cache. Using the saver again reopens it."""
@@ -343,7 +331,6 @@ class JournalSaver(BaseCheckpointSaver[str]):
         return True
 
     # Mypy wrongly reports `self` in these async methods as an argument that the override narrows.
-    aclose = twin(close)
     aget_tuple = twin(get_tuple)  # type: ignore[arg-type]
     aget_delta_channel_history = twin(get_delta_channel_history)  # type: ignore[arg-type]
     anotes = twin(notes)

@@ -13,14 +13,13 @@ from pydantic import BaseModel
 from langgraph_memory.ids import digest64
 from langgraph_memory.masking import mask_message
 from langgraph_memory.providers import speech
-from langgraph_memory.redaction import marks_of
+from langgraph_memory.redaction import REFS_KEY, marks_of
 
 NOTE_TOOLS = ("note_add", "note_update", "note_delete")
 READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")
 SAVING_TOOLS = ("memory_save", "memory_forget")
 OUR_TOOLS = (*NOTE_TOOLS, *READING_TOOLS, *SAVING_TOOLS, "compress_context", "context_status")
 NOT_SENT = "[not sent to the model]"
-REFS_KEY = "langgraph_memory"
 
 
 class Refs(TypedDict, total=False):

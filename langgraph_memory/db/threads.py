@@ -35,7 +35,7 @@ class Guard(TypedDict, total=False):
     Attributes:
         closed: The whole thread was erased, so every write is dropped.
         literals: Fingerprints of erased text, which is replaced wherever a write contains it.
-        turns: Erased turns that were still running, each named by the id of its user message.
+        turns: What to keep out of the turns that were still running, as `Redaction` describes.
     """
 
     closed: bool

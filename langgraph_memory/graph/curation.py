@@ -15,6 +15,7 @@ from langgraph_memory.facts import Facts, Review
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.capture import capture
 from langgraph_memory.graph.state import FACTS_KEY, values_of
+from langgraph_memory.graph.tools.facts import held_for_review
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import masking
@@ -36,6 +37,8 @@ def remember_turn(turn: Turn, *, ends: bool) -> Update:
             made = capture(turn)
             add(facts=len(made))
         pending = [fact.id for fact in made if fact.state == "pending"]
+        if turn.facts and binding.options.review != "auto":
+            pending += _still_pending(turn.facts, [*dict.fromkeys(held_for_review(turn))])
         if turn.facts and pending and binding.options.review == "ask" and _can_ask(turn.config):
             pending = _ask_until_answered(turn, turn.facts, pending)
         if ends:

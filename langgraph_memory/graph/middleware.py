@@ -32,7 +32,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     state_schema = MiddlewareState
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
-        captures = options.get("facts", True) and options.get("capture", True)
+        captures = options.get("facts", True) and (options.get("capture", True) or options.get("review") == "ask")
         kind: Any = _WithoutCapture if cls is JournalMiddleware and not captures else cls
         instance: Self = super().__new__(kind)
         return instance

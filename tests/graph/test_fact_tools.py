@@ -5,6 +5,7 @@ import re
 import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError, CompactionPolicy, MemoryNodes, Source
 from langgraph_memory.tokens import count_json
@@ -198,6 +199,14 @@ def test_a_review_function_decides_once_on_a_saved_fact(memory, decision, left, 
     assert told in agent.seen
     replay(agent)
     assert (texts(memory), texts(memory, state="pending"), shown) == (left, [], ["Is vegan"])
+
+
+def test_a_person_is_asked_about_a_saved_fact_when_the_turn_ends(memory, kind):
+    agent = Agent(memory, kind, capture=False, review="ask")
+    (question,) = agent.say("I am vegan", saving("Is vegan", "I am vegan"))["__interrupt__"]
+    assert [review["fact"]["text"] for review in question.value["reviews"]] == ["Is vegan"] and texts(memory) == []
+    agent.graph.invoke(Command(resume=True), config())
+    assert texts(memory) == ["Is vegan"]
 
 
 def test_a_review_function_is_not_asked_to_approve_what_the_user_never_said(memory):

@@ -1,5 +1,6 @@
 """What the agent's tools for facts do: search, save and forget."""
 
+import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -17,11 +18,13 @@ from langgraph_memory.facts.search.query import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.tools import quoting
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
+from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import mask
 from langgraph_memory.run_scope import missing_user
 
 _NOT_KEPT = "Nothing that was said there may be remembered. Tell the user that it was not saved."
+_HELD = re.compile(r"Held for review as fact (\w+)")
 _HITS, _LISTED = 8, 30
 _MOST_IDS = 20
 _LONGEST_LISTING = 10_000
@@ -122,6 +125,13 @@ def _put_to_review(call: Call, facts: Facts, saved: Fact, replaces: list[str]) -
     if fact and fact.state == "pending":
         return Outcome(f"Held for review as fact {fact.id}. Tell the user that it is remembered once it is approved.")
     return Outcome("Not saved, as the application's review turned it down. Do not try again.")
+
+
+def held_for_review(turn: Turn) -> list[str]:
+    """The ids of the facts that `memory_save` has left to the application's review in this turn."""
+    branch = turn.session.branch
+    results = (item.message for item in branch.span(branch.turn_start, branch.chain.depth) if item.role == "memory")
+    return [held[1] for each in results if each.name == "memory_save" and (held := _HELD.match(each.text))]
 
 
 def _source(call: Call, cited: Item | None) -> Source:
