@@ -85,6 +85,14 @@ def test_what_is_forgotten_comes_back_by_no_search_or_recall(memory, kind, forge
     assert ("zq4711" in "".join(memory.export("u"))) == (forget == "revoke")
 
 
+@pytest.mark.parametrize(
+    ("said", "is_told"), [("I live in Leeds. I have a bad back.", True), ("I have a bad back.", False)]
+)
+def test_the_model_is_told_when_a_forgotten_message_said_more(memory, said, is_told):
+    (fact,) = memory.facts("u").remember([HumanMessage(said, id="m1")])
+    assert ("The rest of" in Agent(memory).use("memory_forget", ids=[fact.id]).text) == is_told
+
+
 def test_another_users_fact_cannot_be_forgotten_or_replaced(memory):
     theirs = memory.facts("other").add("Keeps bees")
     agent = Agent(memory, forget="erase")

@@ -15,6 +15,7 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.query import Query
+from langgraph_memory.facts.sentences import sentences
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.tools import quoting
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
@@ -161,6 +162,8 @@ def memory_forget(call: Call) -> Outcome:
         return Outcome("This turn will not be remembered. No earlier fact was forgotten, since you gave no id.")
     text = f"Forgot {len(ids)} fact(s), with the turns that they came from. Nothing from this turn is kept unless you "
     text += "save it from now on."
+    if any(fact.message_ids and not fact.inferred and len([*sentences(fact.text)]) > 1 for fact in gone.facts):
+        text += " The rest of what the user said in those messages went too. Tell the user so."
     if gone.others:
         text += f" {len(gone.others)} other fact(s) from the same turns went too. Tell the user so."
     return Outcome(text)
