@@ -101,7 +101,7 @@ class AgentMemory(Closing):
         return self._parts.facts(self._parts.current_scope(ensure_config()))
 
     def users(self, *, limit: int = 100, after: str | None = None) -> Page[str]:
-        """The ids of the users who have facts or threads, in order. Pass a page's `next` as `after` for more."""
+        """The ids of the users who have facts, threads or store items. Pass a page's `next` as `after` for more."""
         return directory.users(self._parts.db, limit, after)
 
     def threads(self, user: str, *, limit: int = 100, after: str | None = None) -> Page[str]:

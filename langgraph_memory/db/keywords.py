@@ -54,6 +54,10 @@ _REMOVE_KNOWN = delete(postings).where(
 _DROP_EMPTY = delete(corpora).where(
     corpora.c.kind == bindparam("kind"), corpora.c.corpus == bindparam("corpus"), corpora.c.docs == 0
 )
+_DROPS = [
+    delete(table).where(table.c.kind == bindparam("kind"), table.c.corpus == bindparam("corpus"))
+    for table in (postings, corpora)
+]
 _COUNT = upsert(corpora, add=["docs", "length"])
 _ADD = upsert(postings)
 # On Postgres each statement has a cost of its own, so these do with arrays what `_ADD` and `_NEWEST` do for one term.
@@ -138,8 +142,8 @@ class KeywordIndex:
                 tx.execute(_COUNT, {**key, "docs": -len(lengths), "length": -sum(lengths.values())})
 
     def drop(self, tx: Tx, corpus: int) -> None:
-        for table in (postings, corpora):
-            tx.execute(delete(table).where(table.c.kind == self.kind, table.c.corpus == corpus))
+        for statement in _DROPS:
+            tx.execute(statement, {"kind": self.kind, "corpus": corpus})
 
     def remove_known(self, tx: Tx, corpus: int, doc: int, terms: Collection[int], length: int) -> None:
         """Forget one document without reading its corpus. `terms` and `length` are as `add` counted them."""

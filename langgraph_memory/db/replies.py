@@ -2,9 +2,8 @@
 
 import struct
 from collections.abc import Collection, Mapping
-from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, select
+from sqlalchemy import bindparam, delete, func, select
 
 from langgraph_memory.db import keywords
 from langgraph_memory.db.database import Tx
@@ -14,6 +13,8 @@ from langgraph_memory.db.sql import batches, upsert
 _R = replies.c
 _ADD = upsert(replies)
 _LAST = select(func.max(_R.doc)).where(_R.scope == bindparam("scope"))
+_REMOVE_ALL = delete(replies).where(_R.thread == bindparam("of")).returning(_R.scope, _R.doc, _R.terms)
+_REMOVE_SOME = _REMOVE_ALL.where(_R.seq.in_(bindparam("seqs", expanding=True)))
 
 
 def expect(tx: Tx, scope: int) -> None:
@@ -34,14 +35,8 @@ def add(tx: Tx, scope: int, texts: Mapping[tuple[int, int], str]) -> None:
 
 def remove(tx: Tx, thread: int, seqs: Collection[int] | None = None) -> None:
     """Forget these messages of a thread, or with None all of them."""
-    if seqs is None:
-        _remove(tx, _R.thread == thread)
-    for batch in batches(seqs or ()):
-        _remove(tx, (_R.thread == thread) & _R.seq.in_(batch))
-
-
-def _remove(tx: Tx, condition: ColumnElement[bool]) -> None:
-    row: Any
-    for row in tx.execute(delete(replies).where(condition).returning(_R.scope, _R.doc, _R.terms)).all():
+    found = [tx.execute(_REMOVE_ALL, {"of": thread})] if seqs is None else []
+    found += [tx.execute(_REMOVE_SOME, {"of": thread, "seqs": batch}) for batch in batches(seqs or ())]
+    for row in [row for result in found for row in result.all()]:
         length, *terms = struct.unpack(f"<{len(row.terms) // 8}q", row.terms)
         keywords.REPLIES.remove_known(tx, row.scope, row.doc, terms, length)

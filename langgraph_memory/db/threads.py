@@ -24,6 +24,8 @@ _COPIED = upsert(copies, replace=["family"])
 _TOUCH = upsert(activity, replace=["at"])
 _DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.supplied, history.lanes)
+_CLEARS = [delete(table).where(table.c.thread == bindparam("of")) for table in (*_HISTORY, borrowed, copies, activity)]
+_CHANGE = update(threads).where(threads.c.id == bindparam("of"))
 
 
 class Guard(TypedDict, total=False):
@@ -118,7 +120,7 @@ def acquiring(tx: Tx, name: str) -> Callable[[], Thread]:
 
 
 def change(tx: Tx, thread: Thread, **values: Any) -> Thread:
-    tx.execute(update(threads).where(threads.c.id == thread.id).values(**values))
+    tx.execute(_CHANGE, {"of": thread.id, **values})
     return replace(thread, **values)
 
 
@@ -260,8 +262,8 @@ def copy_rows(tx: Tx, table: Table, source: Thread, target: Thread, *where: Colu
 
 def clear(tx: Tx, thread: Thread) -> None:
     """Delete a thread's history and summaries. Keep its owner and its markers, which are the ids of erased messages."""
-    for table in (*_HISTORY, borrowed, copies, activity):
-        tx.execute(delete(table).where(table.c.thread == thread.id))
+    for statement in _CLEARS:
+        tx.execute(statement, {"of": thread.id})
     keywords.HISTORY.drop(tx, thread.id)
     replies.remove(tx, thread.id)
     change(tx, thread, indexed=0)

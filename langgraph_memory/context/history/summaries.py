@@ -17,6 +17,7 @@ _S = summaries.c
 _SELECT = select(*(column for column in _S if column.name not in ("thread", "at"))).where(
     _S.thread == bindparam("thread")
 )
+_EVERY = _SELECT.order_by(_S.at)
 _BY_ID = _SELECT.where(_S.id.in_(bindparam("ids", expanding=True)))
 _WITHIN = _SELECT.where(
     _S.start >= bindparam("first"),
@@ -95,7 +96,7 @@ def within(tx: Tx, thread: int, purpose: str, start: int, stop: int) -> list[Sum
 
 
 def every(tx: Tx, thread: int) -> list[Summary]:
-    return [Summary(**row._mapping) for row in tx.execute(_SELECT.order_by(_S.at), {"thread": thread}).all()]
+    return [Summary(**row._mapping) for row in tx.execute(_EVERY, {"thread": thread}).all()]
 
 
 def drop(tx: Tx, thread: int, ids: Collection[str]) -> None:
