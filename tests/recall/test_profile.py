@@ -60,6 +60,15 @@ def test_remarks_on_the_chat_and_suppositions_stay_out_and_politely_worded_rules
     assert [text for text in stated if text not in shown] == [] == [text for text in others if text in shown]
 
 
+def test_pasted_logs_and_settings_stay_out_of_the_profile(tell, ask):
+    stated = ["Always build with --release", "We log at DEBUG level", "tabs are four wide", "allergies: sesame"]
+    others = ["cargo build --verbose", "WARN disk nearly full", "https://example.com/a", "pool:", "size: twelve"]
+    tell(*stated[:2], *others[:3], "pool:\n  size: twelve")
+    tell("style:\n  - tabs are four wide", "form\n  allergies: sesame")
+    shown = ask("Hello")
+    assert [text for text in stated if text not in shown] == [] == [text for text in others if text in shown]
+
+
 def test_when_not_all_fits_instructions_and_health_outlast_newer_talk(memory, ask):
     lasting = ["Always put type hints in your code.", "I'm diabetic.", "My name is Wanjiru."]
     memory.facts("u").remember([" ".join(["The build is red again.", *lasting, "Can you look?"]), *PASSING])

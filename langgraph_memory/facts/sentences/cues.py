@@ -45,10 +45,12 @@ PLEASANTRIES = frozenset(
 )
 OF_THE_CHAT = PLEASANTRIES | frozenset(
     words(
-        """don didn doesn isn ll let mean means meant agree disagree confused follow lost wrong correct true clear
+        """don didn doesn isn ll let mean means meant agree disagree confused follow wrong correct true clear
         question another other last first second third option same thing things something still already yet tried trying
         ran getting error errors fails failed failing issue pasted sent typo sec moment minute wait hold test testing
-        like love liked loved want maybe probably quite bit here answer suggestion approach plan worry pick choose"""
+        like love liked loved want maybe probably quite bit here answer suggestion approach plan worry pick choose
+        entiendo funciona por todo necesito ayuda c est je ne pas comprends marche fonctionne
+        ich das hat es nicht verstehe funktioniert geht non capisco funziona entendi не понимаю работает"""
     )
 )
 """A sentence made of these alone is about the conversation, and says nothing outside it."""

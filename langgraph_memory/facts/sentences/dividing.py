@@ -12,9 +12,15 @@ LASTING = 40  # the weight from which a statement counts as lasting
 VITAL = 80  # the weight of standing instructions, and of statements on health and safety
 LONGEST = 400  # characters in a span
 _PASTED = 1_000  # in a turn longer than this, a sentence that is not about the user is taken for pasted material
-_BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|\s*\n\s*")
+_BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|(?<!\s)\s*\n\s*")
 _UNFINISHED = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Nr|vs|approx|e\.g|i\.e|[A-Z])|^\W*\d+)\.$")
 _FENCED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_MACHINE_LINE = re.compile(  # of a log, a shell or a configuration file
+    r"^(?:(?: {2,}|\t)[A-Za-z_\"']|\$ |[a-z_]+:\n[ \t]+[a-z_]|https?://\S+$"
+    r"|[^\n]*(?:\b(?:ERR|ERROR|WARN|WARNING|FAILED|FATAL|DEBUG)\b|\b\d+ (?:failed|passed)\b)"
+    r"|[a-z][^\n.]* --[a-z]\S*(?: \S+)?$)[^\n]*",
+    re.MULTILINE,
+)
 _COMMA = re.compile(r"[,，、]\s*(?=[^,，、]*$)")
 _CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|Traceback|\w+Error:|#|//|<)")
 
@@ -69,16 +75,19 @@ def is_small_talk(text: str) -> bool:
 
 def divide(text: str) -> list[Span]:
     """Give at least one span. Each statement is its own, and other sentences of one kind are joined."""
-    quoted = [*(match.span() for match in _FENCED.finditer(text)), *_material(text)]
+    quoted = bytearray(len(text))  # 1 for each character that is not the user's own speech
+    lines = (line.span() for line in _MACHINE_LINE.finditer(text) if not _is_personal(cues.plain(line[0])))
+    for start, stop in (*(match.span() for match in _FENCED.finditer(text)), *_material(text), *lines):
+        quoted[start:stop] = b"\1" * (stop - start)
     spans: list[Span] = []
     for start, stop in _clauses(text):
         sentence = text[start:stop]
-        if any(begin <= start < end for begin, end in quoted) or _CODE.search(sentence):
+        if quoted[start] or _CODE.search(sentence):
             span = Span(start, stop, Kind.TELLS)
         else:
             span = Span(start, stop, *_judge(sentence, len(text) > _PASTED))
         if span.kind in (Kind.ASKS, Kind.TELLS) and (colon := _hands_over(sentence)):
-            quoted.append((start + colon, len(text)))
+            quoted[start + colon :] = b"\1" * (len(text) - start - colon)
         spans.append(span._replace(subjects=_subjects(cues.plain(sentence))) if span.kind == Kind.STATES else span)
     return _joined(spans) or [Span(0, len(text), Kind.SMALL_TALK)]
 
@@ -92,6 +101,10 @@ def divide_fact(text: str, *, inferred: bool) -> list[Span]:
     least = 0 if inferred and cues.PASSING.search(said) else LASTING + 5
     weight = min(max(weight, least), VITAL + 10)
     return [Span(0, len(text), Kind.STATES, weight, bool(cues.CHANGE.search(said)), _subjects(said))]
+
+
+def _is_personal(said: str) -> bool:
+    return bool(cues.SELF.search(said) or cues.SAFETY.search(said) or cues.STANDING.search(said))
 
 
 def _subjects(said: str) -> int:
