@@ -89,6 +89,7 @@ def test_it_reports_each_conversation_and_leaves_nothing_behind(cli, transcript,
     assert short["tokens_with_compaction"] == short["tokens_without_compaction"]
     assert (long["facts"], short["facts"], report["total"]["model_calls"]) == (6, 1, 13)
     assert report["total"]["bytes_on_disk"] > long["bytes_on_disk"] > 0
+    assert report["total"]["bytes_on_disk"] - long["bytes_on_disk"] - short["bytes_on_disk"] > 100_000  # empty tables
     assert list(tmp_path.iterdir()) == [file]
 
 

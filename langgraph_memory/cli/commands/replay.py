@@ -71,6 +71,7 @@ def _measured(
 ) -> Iterator[tuple[Conversation, Row]]:
     with terminal.progress("Replaying", sum(len(messages) for _, messages in found)) as advance:
         played = play_each(memory, found, window=window, user=user, progress=advance, **policies)
+        memory.users(limit=1)  # This makes the empty tables, which are no conversation's doing.
         before = _settled_size(memory)
         for result, (name, messages) in zip(played, found, strict=True):
             after = _settled_size(memory)
