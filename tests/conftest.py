@@ -1,13 +1,16 @@
 """Fixtures for all tests. `location` runs a test on a folder and, with TEST_POSTGRES_URL, on Postgres too."""
 
+import functools
 import gc
 import os
 import shutil
+import tempfile
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
+from pydantic._internal import _fields
 
 from langgraph_memory.db import Database
 
@@ -20,12 +23,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+# The repr of a message has pydantic parse the signatures of `dict` and `list` anew, which is nine tenths of its cost.
+if hasattr(_fields, "takes_validated_data_argument"):
+    _fields.takes_validated_data_argument = functools.cache(_fields.takes_validated_data_argument)
+
+
+def pytest_configure(config):
     if os.environ.get("REQUIRE_POSTGRES") and not POSTGRES:
         raise pytest.UsageError("REQUIRE_POSTGRES is set, but TEST_POSTGRES_URL is not.")
     # Syncing files takes most of a short test's time, and no test cuts the power. Set TMPDIR to test on a disk.
     if "TMPDIR" not in os.environ and os.access(RAM_DISK, os.W_OK) and shutil.disk_usage(RAM_DISK).free > 2**31:
-        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", RAM_DISK)
+        home = tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="tests-", dir=RAM_DISK)
+        os.chmod(home, 0o711)  # Postgres runs as another user.
+        config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
 def pytest_collection_finish():

@@ -136,7 +136,11 @@ print(*{name.partition(".")[0] for name in sys.modules})
 """
 
 
-@pytest.mark.parametrize("embeddings", ["hash", "default"])
+@pytest.mark.parametrize(
+    ("location", "embeddings"),
+    [("folder", "hash"), ("folder", "default"), ("postgres_url", "hash")],
+    indirect=["location"],
+)
 @pytest.mark.no_tables
 def test_a_turn_with_no_side_model_imports_neither_mem0_nor_the_qdrant_client(location, embeddings):
     if embeddings == "default":
