@@ -10,6 +10,7 @@ import pytest
 from langgraph_memory import Budget
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.index import Point, minilm
+from langgraph_memory.index.minilm import SHARED
 from langgraph_memory.index.stores import pgvector
 from langgraph_memory.index.stores.qdrant import QdrantStore
 from langgraph_memory.memory import parts_of
@@ -134,6 +135,16 @@ def test_the_default_embedder_finds_by_meaning(folder, open_at):
     facts.add_many(["I am allergic to peanuts", "My sister plays the cello", "I drive a red Volvo"])
     hits = facts.search("Which car do I own?")
     assert (hits[0].fact.text, [hit.relevant for hit in hits]) == ("I drive a red Volvo", [True, False, False])
+
+
+def test_the_default_embedder_does_not_embed_a_query_again_as_a_document(monkeypatch):
+    need_minilm()
+    engine, seen = SHARED.load(), []
+    texts = ["I keep bees. They swarm.", "I keep bees.", "They swarm."]
+    fresh, embed = SHARED.embed_documents(texts), engine.embed
+    monkeypatch.setattr(engine, "embed", lambda texts, **options: seen.extend(texts) or embed(texts, **options))
+    assert SHARED.embed_query(texts[1]) == fresh[1] and SHARED.embed_documents(texts) == fresh
+    assert sorted(seen) == sorted(texts)
 
 
 def test_a_missing_pgvector_is_a_clear_error(postgres_url, open_at, monkeypatch):
