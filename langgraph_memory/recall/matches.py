@@ -90,11 +90,17 @@ def add(selection: Selection, matches: Sequence[Candidate], request: Request, ro
 
 def _adds_only_a_question(selection: Selection, candidate: Candidate) -> bool:
     """Say whether a short turn's statements are all in view, so that only the request beside them would be added."""
+    new = (part for part in candidate.parts if selection.is_new(part) and part.span.kind >= Kind.TELLS)
     return (
         bool(candidate.statements)
         and len(candidate.text) <= _WHOLE
-        and not any(map(selection.is_new, candidate.statements))
+        and all(part.span.kind == Kind.TELLS and _is_request(part.text) for part in new)
     )
+
+
+def _is_request(text: str) -> bool:
+    said = cues.OPENER.sub("", cues.plain(text))
+    return bool(cues.QUESTION_MARK.search(text) or cues.COMMAND.match(said)) and "\n" not in text
 
 
 def excerpt(candidate: Candidate, request: Request) -> list[Part]:

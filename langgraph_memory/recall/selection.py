@@ -86,8 +86,8 @@ class Selection:
         A line came with the corrections that were known then. So an older statement that is only now among the
         candidates must show a sign of change, or each turn would bring more restatements of what is in view.
         """
-        here = sorted(each.record.recorded_at for each in self.pool.candidates if self._is_from_here(each))
-        since = here[-2] if here[1:] else 0  # the last was recorded after its turn's recall, not before it
+        here = sorted({each.record.wording.at for each in self.pool.candidates if self._is_from_here(each)})
+        since = here[-2] if here[1:] else 0  # the last turn's time may be after its recall
         news = {
             part
             for each in self.pool.candidates

@@ -55,6 +55,7 @@ def test_remarks_on_the_chat_and_suppositions_stay_out_and_politely_worded_rules
     ]
     others = ["I don't follow.", "I love that plan!", "Still the same error.", "Suppose I were diabetic, what then?"]
     others += ["Tell me a story where I am a knight.", "ValueError: bad input", "Can you check these answers?"]
+    others += ["Let's say I own a yacht.", "Let's say I resign."]
     tell(*stated, *others)
     shown = ask("Hello")
     assert [text for text in stated if text not in shown] == [] == [text for text in others if text in shown]
@@ -67,6 +68,34 @@ def test_pasted_logs_and_settings_stay_out_of_the_profile(tell, ask):
     tell("style:\n  - tabs are four wide", "form\n  allergies: sesame")
     shown = ask("Hello")
     assert [text for text in stated if text not in shown] == [] == [text for text in others if text in shown]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Important: the baby is allergic to egg.",
+        "correction: the boots are size 44",
+        "Update: the launch is on Friday.",
+        "Conventions:\n  Wrap lines at 100\n  Two spaces for YAML",
+        "style:\n  use tabs\n  no emojis",
+        "Recipient\n  Rita Gomes\n  Quinta Nova, Braga",
+        "Production runs with DEBUG off.",
+        "don't use git push --force",
+        "If I had a prawn I'd go into anaphylaxis.",
+        "Let's say Thursday instead.",
+        "I love Go.",
+        "Please don't guess.",
+        "Never follow up.",
+    ],
+)
+def test_a_statement_that_only_resembles_a_command_a_log_or_a_remark_is_in_the_profile(tell, ask, said):
+    tell(said)
+    assert " ".join(said.split()) in ask("Hello")
+
+
+def test_a_command_after_a_label_still_hands_over_its_material(tell, ask):
+    tell("Task: translate this: I am a doctor. I live in Oslo.")
+    assert ask("Hello") == ""
 
 
 def test_when_not_all_fits_instructions_and_health_outlast_newer_talk(memory, ask):

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
-from langgraph_memory import Budget, RecallPolicy
+from langgraph_memory import Budget, ExtractionPolicy, RecallPolicy
 from langgraph_memory.index.mem0 import store as mem0_store
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
@@ -36,6 +36,21 @@ def test_the_request_beside_a_statement_in_view_is_not_recalled(tell, ask):
     tell("Our shop runs on Postgres. Can you show me how to add a custom user model?")
     shown = ask("Add a Postgres index for the shop")
     assert "runs on Postgres" in shown and "custom user model" not in shown
+
+
+def test_the_material_beside_a_statement_in_view_is_recalled(tell, ask):
+    tell("Our proxy is nginx.\n```\nproxy_read_timeout 75s\n```")
+    assert "75s" in ask("Raise the nginx proxy timeout")
+
+
+def test_a_wish_with_a_figure_is_recalled(tell, ask):
+    tell("I'd like hiking boots in size 42.")
+    assert "size 42" in ask("Find socks for hiking boots")
+
+
+def test_the_name_of_a_field_is_no_speaker(tell, ask):
+    tell("Email: rita@example.com")
+    assert "user: Email: rita@example.com" in ask("Hello")
 
 
 def test_a_question_about_the_past_is_not_searched_with_the_last_message(memory, tell):
@@ -114,6 +129,20 @@ def test_a_line_in_view_gets_a_new_correction_but_no_old_restatement(memory):
         agent.say(said)
     assert "blue door" in agent.seen and "on a hook" not in agent.seen
     facts.add("The shed key hangs behind the green door")
+    agent.say("Hello")
+    assert "green door" in agent.prompts[-1][-1].text
+
+
+def test_a_line_in_view_gets_a_correction_that_came_before_the_last_turn_was_extracted(open_memory):
+    def extract(*_):
+        facts.add("The shed key hangs behind the green door")
+        return ["Plays the cello", "Grows leeks"]
+
+    memory = open_memory(extraction=ExtractionPolicy(extractor=extract))
+    facts, agent = memory.facts("u"), Agent(memory, window=128_000, recall=RecallPolicy(profile=0, k=0))
+    facts.add("The shed key hangs behind the blue door", pinned=True)
+    agent.say("I play the cello and grow leeks.")
+    memory.drain()
     agent.say("Hello")
     assert "green door" in agent.prompts[-1][-1].text
 

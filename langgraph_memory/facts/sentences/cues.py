@@ -54,6 +54,7 @@ OF_THE_CHAT = PLEASANTRIES | frozenset(
     )
 )
 """A sentence made of these alone is about the conversation, and says nothing outside it."""
+BRIEF_RULE = re.compile(r"never (?!mind)|(?:don t|do not) guess")  # rules that have only such words
 SUPPOSES = re.compile(
     r"^(?:imagine(?! my)|suppose|supposing|pretend|hypothetically|let s (?:say|pretend|imagine)|what if)\b"
     r"|^if (?:i|we) (?:had(?! to)|were)\b"
@@ -63,7 +64,7 @@ THANKS = _any("thanks thank_you i_(really_)?appreciate i_hope good_(point|idea) 
 HEADING = _any(
     r"""dear rules? notes? ps nb fyi btw correction context background question q issue problem task goal todo
     example important reminder remember also again actually subject re title summary text prompt input output result
-    step \w*error \w*exception \w*warning nota frage achtung hinweis""",
+    step e_?mail phone address name size \w*error \w*exception \w*warning nota frage achtung hinweis""",
     "^",
 )
 GREETS_BY_NAME = re.compile(  # matched against the text as it was written, since only its capital shows a name
@@ -114,7 +115,9 @@ WORKS_ON_TEXT = _any(
 )
 ASKS_FOR_CHANGE = _any("change update switch go_back set correct call_me", _POLITELY)
 FILLER = _any(r"still again in on at for option number step next more same \d")
-DECIDES = _any("let_s_(use|go_with|stick_(to|with)|switch_to|keep|call_it)", "^")
+DECIDES = _any(
+    r"let_s_(use|go_with|stick_(to|with)|switch_to|keep|call_it|say(?=(_\w+){1,4}$)(?!_(i|we|you|it|that)_))", "^"
+)
 TRAILING_REASON = re.compile(r"(?:,|\s(?:because|since|as))\s+(?=(?:I['’]?m|I am|I have|I (?:can|don)['’]?t)\b)", re.I)
 VERB_AND_OBJECT = re.compile(r"^(?!\w+(?:ing|ed|s|ly|day)\b)\w{3,} (?:me|us|the|this|these|it|an?) ")
 WISH = _any(

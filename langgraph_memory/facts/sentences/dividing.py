@@ -16,11 +16,14 @@ _BREAK = re.compile(r"(?<=[.!?…؟।])[\"')”’]*\s+|(?<=[。！？])|(?<!\s
 _UNFINISHED = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Nr|vs|approx|e\.g|i\.e|[A-Z])|^\W*\d+)\.$")
 _FENCED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _MACHINE_LINE = re.compile(  # of a log, a shell or a configuration file
-    r"^(?:(?: {2,}|\t)[A-Za-z_\"']|\$ |[a-z_]+:\n[ \t]+[a-z_]|https?://\S+$"
+    r"^(?![A-Z][a-z]+ [a-z][^\n:]*\.$)"  # a sentence
+    r"(?:(?: {2,}|\t)(?![A-Z][a-z]+[ :])[A-Za-z_\"']|\$ |[a-z_]+:\n[ \t]+[a-z_]|https?://\S+$"
     r"|[^\n]*(?:\b(?:ERR|ERROR|WARN|WARNING|FAILED|FATAL|DEBUG)\b|\b\d+ (?:failed|passed)\b)"
     r"|[a-z][^\n.]* --[a-z]\S*(?: \S+)?$)[^\n]*",
     re.MULTILINE,
 )
+_LABEL = re.compile(r"\s*([^\W\d]+): +(?=\S)")
+_NAME = re.compile(r"[a-z] (?!I\b|OK\b)[A-Z]")
 _COMMA = re.compile(r"[,，、]\s*(?=[^,，、]*$)")
 _CODE = re.compile(r"[{}]|[;(\[]$|==|=>|\w = |\w\(\w*\)|^(?:def|class|import|File|Traceback|\w+Error:|#|//|<)")
 
@@ -76,7 +79,7 @@ def is_small_talk(text: str) -> bool:
 def divide(text: str) -> list[Span]:
     """Give at least one span. Each statement is its own, and other sentences of one kind are joined."""
     quoted = bytearray(len(text))  # 1 for each character that is not the user's own speech
-    lines = (line.span() for line in _MACHINE_LINE.finditer(text) if not _is_personal(cues.plain(line[0])))
+    lines = (line.span() for line in _MACHINE_LINE.finditer(text) if not _is_own(line[0]))
     for start, stop in (*(match.span() for match in _FENCED.finditer(text)), *_material(text), *lines):
         quoted[start:stop] = b"\1" * (stop - start)
     spans: list[Span] = []
@@ -103,8 +106,22 @@ def divide_fact(text: str, *, inferred: bool) -> list[Span]:
     return [Span(0, len(text), Kind.STATES, weight, bool(cues.CHANGE.search(said)), _subjects(said))]
 
 
-def _is_personal(said: str) -> bool:
-    return bool(cues.SELF.search(said) or cues.SAFETY.search(said) or cues.STANDING.search(said))
+def _is_own(lines: str) -> bool:
+    """Say whether what looks like a machine's output is about the user, or ends in an instruction."""
+    said, last = cues.plain(lines), lines.rpartition("\n")[2]
+    rule = cues.OPENER.sub("", cues.plain(last))
+    orders = bool(cues.COMMAND.match(rule) or (cues.FORBIDS.match(rule) and cues.MANNER.search(rule)))
+    is_rule = not set(last) & set(":=") and _instructs(rule, False, orders)
+    return is_rule or bool(cues.SELF.search(said) or cues.SAFETY.search(said) or cues.STANDING.search(said))
+
+
+def _unlabelled(sentence: str) -> str:
+    """Drop a label such as "Correction:", which would read as a verb. A command such as "Translate:" stays."""
+    if not (label := _LABEL.match(sentence)):
+        return sentence
+    said = cues.plain(label[1])
+    is_verb = cues.COMMAND.match(said) or cues.SETS_A_RULE.match(f"{said} ") or cues.STANDING.match(said)
+    return sentence if is_verb and said not in ("update", "edit") else sentence[label.end() :]
 
 
 def _subjects(said: str) -> int:
@@ -177,18 +194,21 @@ def _is_one_off(said: str) -> bool:
 
 def _hands_over(sentence: str) -> int:
     """Find the colon after which a command's material begins, as in "Translate this: I am a doctor". 0 if none."""
-    head, colon, _ = sentence.partition(":")
-    said = cues.OPENER.sub("", cues.plain(head))
+    rest = _unlabelled(sentence)
+    head, colon, _ = rest.partition(":")
+    said, place = cues.OPENER.sub("", cues.plain(head)), len(sentence) - len(rest) + len(head)
     is_request = cues.COMMAND.match(said) or cues.QUESTION.match(said)
-    return len(head) if colon and is_request and not head[-1:].isdigit() and not cues.KEEPS.search(said) else 0
+    return place if colon and is_request and not head[-1:].isdigit() and not cues.KEEPS.search(said) else 0
 
 
 def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
     if is_small_talk(sentence):
         return Kind.SMALL_TALK, 0, False
-    whole = cues.plain(cues.GREETS_BY_NAME.sub("", sentence))
-    said, changes = cues.OPENER.sub("", whole), bool(cues.CHANGE.search(whole))
-    if not changes and cues.OF_THE_CHAT.issuperset(set(whole.split()) - STOP_WORDS):
+    sentence = cues.GREETS_BY_NAME.sub("", sentence)
+    whole = cues.plain(sentence)
+    said, changes = cues.OPENER.sub("", cues.plain(_unlabelled(sentence))), bool(cues.CHANGE.search(whole))
+    is_of_the_chat = cues.OF_THE_CHAT.issuperset(set(whole.split()) - STOP_WORDS)
+    if is_of_the_chat and not (changes or _NAME.search(sentence) or cues.BRIEF_RULE.match(said)):
         return Kind.ASKS, 0, False
     english = bool(cues.ENGLISH.search(whole)) or said.count(" ") < 3
     asks = bool(cues.QUESTION_MARK.search(sentence) or (english and cues.QUESTION.match(said) and sentence[-1] != "."))
@@ -202,7 +222,7 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
         return Kind.STATES, VITAL - 5, True
     if cues.DECIDES.match(said) and not asks:
         return Kind.STATES, LASTING + 10, changes
-    if cues.SUPPOSES.match(said):
+    if cues.SUPPOSES.match(said) and (asks or orders or not cues.SAFETY.search(said)):
         return Kind.TELLS, 0, False
     weight, discloses = _weigh(whole), bool(cues.DISCLOSES.search(said))
     wish = cues.WISH.search(said)
@@ -215,7 +235,8 @@ def _judge(sentence: str, in_long_turn: bool) -> tuple[Kind, int, bool]:
             and not _hands_over(sentence)
         ):
             return Kind.STATES, weight, changes
-        is_detailed = said.count(" ") >= (10 if cues.SELF.search(said) else 20)
+        has_figure = wishes and not asks and any(map(str.isdigit, said))  # as in "I'd like boots in size 42"
+        is_detailed = has_figure or said.count(" ") >= (10 if cues.SELF.search(said) else 20)
         return (Kind.TELLS if is_detailed or (discloses and (asks or orders)) else Kind.ASKS), 0, changes
     is_fragment = said.count(" ") < 3 and weight <= 45 and sentence[-1].isalnum() and cues.FILLER.search(said)
     is_aside = in_long_turn or is_fragment or cues.POINTS_BACK.match(said) or cues.YOU.search(said)
