@@ -158,9 +158,9 @@ def speaker(turn: Turn) -> str | None:
 
 
 def _is_name(label: str) -> bool:
-    """Tell "Ana de Sousa" from "Dear diary", "Translate into German" and "Update"."""
+    """Tell "Maria do Carmo" from "Dear diary", "Translate into German" and "Update"."""
     said = cues.plain(label)
-    is_other = cues.COMMAND.match(said) or cues.HEADING.match(said) or not STOP_WORDS.isdisjoint(label.split())
+    is_other = cues.COMMAND.match(said) or cues.HEADING.match(said) or STOP_WORDS.intersection(label.split()) - {"do"}
     return not (is_other or label.rpartition(" ")[2][0].islower())
 
 

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sqlalchemy import BindParameter, ColumnElement, Select, bindparam, select, union
@@ -26,6 +26,8 @@ Order = tuple[int, int]  # when a wording was said, and its number
 MATCHES = 32  # the best by meaning, and as many by keyword
 _LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
 _POSTINGS = 250  # for each of the request's terms
+_MOST_SENTENCES = 8_192
+_terms: dict[int, frozenset[int]] = {}  # by a sentence's hash, since one user's turns have mostly the same candidates
 
 _S = spans.c
 _ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
@@ -71,13 +73,11 @@ class Part:
 
     @property
     def terms(self) -> frozenset[int]:
-        return _terms(self.text)
-
-
-@lru_cache(8_192)
-def _terms(sentence: str) -> frozenset[int]:
-    """A user's turns have mostly the same candidates, one after another."""
-    return frozenset(ranking.telling_terms(sentence))
+        if (terms := _terms.get(key := hash(self.text))) is None:
+            if len(_terms) >= _MOST_SENTENCES:
+                _terms.clear()
+            terms = _terms[key] = frozenset(ranking.telling_terms(self.text))
+        return terms
 
 
 @dataclass(eq=False)
