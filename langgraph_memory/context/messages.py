@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import json
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -60,11 +60,7 @@ class Item:
     prefix: int | None = None  # for a reply, a digest of the prompt that it answered
 
 
-_PLAIN_ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant"}
-_MOST_DIGESTS = 100_000
-_digests: dict[
-    int, int
-] = {}  # by Python's own hash of a message's fields, which is much quicker but differs by process
+PLAIN_ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant"}
 
 
 def role_of(message: BaseMessage) -> str:
@@ -77,7 +73,7 @@ def role_of(message: BaseMessage) -> str:
 
 
 def _sent_role(message: BaseMessage) -> str:
-    if role := _PLAIN_ROLES.get(type(message)):  # isinstance is slow on pydantic's classes, and this is in every loop
+    if role := PLAIN_ROLES.get(type(message)):  # isinstance is slow on pydantic's classes, and this is in every loop
         return role
     if isinstance(message, HumanMessage):
         return "user"
@@ -134,10 +130,10 @@ def _plain(value: object) -> object:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def digest_of(message: BaseMessage, role: str | None = None) -> int:
-    """Stands for all that a model would be sent of this message, and its id. Give its `role`, if that is known."""
+def digest_of(message: BaseMessage) -> int:
+    """Stands for all that a model would be sent of this message, and its id."""
     fields = message.__dict__  # this runs for every message at every step, and pydantic's attributes are slow
-    role = _sent_role(message) if role in (None, "application") else role
+    role = _sent_role(message)
     content = fields["content"] if isinstance(fields["content"], str) else dumps(fields["content"])
     if role in ("tool", "memory") and isinstance(message, ToolMessage):
         more = message.tool_call_id
@@ -146,27 +142,6 @@ def digest_of(message: BaseMessage, role: str | None = None) -> int:
     else:
         more = ""
     return digest64(f"{role}\0{fields['id']}\0{fields['name']}\0{more}\0{content}".encode(errors="surrogatepass"))
-
-
-def items_of(messages: Sequence[BaseMessage], start: int) -> list[Item]:
-    """These messages as items, from depth `start` on. Every step does this for a whole thread, so it must be quick."""
-    if len(_digests) >= _MOST_DIGESTS:
-        _digests.clear()
-    items, turn = [], None
-    for depth, message in enumerate(messages, start):
-        fields, role, refs = message.__dict__, _PLAIN_ROLES.get(type(message)), None
-        id_, content = str(fields["id"]), fields["content"]
-        if role is None or fields["additional_kwargs"]:
-            role = role_of(message)
-            refs = refs_of(message) if role == "memory" else None
-        if type(content) is not str or fields.get("tool_calls") or fields.get("invalid_tool_calls"):
-            digest = digest_of(message, role)
-        else:
-            key = hash((role, id_, fields["name"], fields.get("tool_call_id"), content))
-            digest = _digests.get(key) or _digests.setdefault(key, digest_of(message, role))
-        turn = id_ if role == "user" else turn
-        items.append(Item(depth, message, id_, digest, role, turn, None, refs))
-    return items
 
 
 def identified(message: BaseMessage, depth: int) -> BaseMessage:

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from langgraph_memory.context.messages import digest_of
+from langgraph_memory.memo import Memo
 from langgraph_memory.tokens import count_message, count_text
 
 _OUR_TAG = re.compile(r"<(?=[\s/]*memory)", re.IGNORECASE)
@@ -18,17 +19,15 @@ class Counter:
 
     def __init__(self, custom: Callable[[list[BaseMessage]], int] | None = None) -> None:
         self._custom = custom
-        self._counts: dict[int, int] = {}
-        self._fingerprints: dict[int, int] = {}
+        self._counts = Memo[int](_CACHED)
+        self._fingerprints = Memo[int](_CACHED)
 
     def message(self, message: BaseMessage, digest: int | None = None) -> int:
         if digest is None:  # made for this prompt, so its id may be new each time
             digest = digest_of(message.model_copy(update={"id": None}))
         count = self._counts.get(digest)
         if count is None:
-            if len(self._counts) >= _CACHED:
-                self._counts.clear()
-            count = self._counts[digest] = self._custom([message]) if self._custom else count_message(message)
+            count = self._counts.keep(digest, self._custom([message]) if self._custom else count_message(message))
         return count
 
     def fingerprint(self, message: BaseMessage, digest: int | None = None) -> int:
@@ -39,11 +38,7 @@ class Counter:
         blocks = ({"type": "text", "text": each} if isinstance(each, str) else each for each in given)
         content = [without_cache_mark(block) for block in blocks if "cachePoint" not in block]
         found = digest_of(message.model_copy(update={"id": None, "content": content}))
-        if digest is not None:
-            if len(self._fingerprints) >= _CACHED:
-                self._fingerprints.clear()
-            self._fingerprints[digest] = found
-        return found
+        return found if digest is None else self._fingerprints.keep(digest, found)
 
     def text(self, text: str) -> int:
         return self.message(HumanMessage(text, id=None)) if self._custom and text else count_text(text)

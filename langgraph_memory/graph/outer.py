@@ -38,7 +38,7 @@ def overlay_of(
     """How outer middleware turned the state's messages, `held`, into `wanted`: what now stands at each depth."""
     if len(held) == len(wanted) and all(map(is_, held, wanted)):
         return {}
-    originals = {item.depth: message for item, message in zip(branch.lead + branch.items, held, strict=True)}
+    originals = {item.depth: message for item, message in zip([*branch.lead, *branch.items], held, strict=True)}
     depths = {message.id or id(message): depth for depth, message in originals.items()}
     first = max(branch.view.base, branch.view.cut)
     overlay: dict[int, list[BaseMessage]] = {item.depth: [] for item in branch.items}
@@ -74,6 +74,6 @@ def refused(branch: Branch) -> list[Item]:
     request = branch.request
     if request is None or not branch.is_new_turn or request.id == branch.view.asked:
         return []
-    earlier = reversed(branch.items[: request.depth + 1 - branch.view.base])
+    earlier = (branch.items[at] for at in range(request.depth - branch.view.base, -1, -1))
     new = takewhile(lambda item: item.role != "assistant" and item.id != branch.view.asked, earlier)
     return [replace(item, message=marker(item.message, NOT_SENT)) for item in new if item.role == "user"]

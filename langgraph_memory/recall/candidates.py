@@ -20,14 +20,14 @@ from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.spans import marked, spans_of
 from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
 from langgraph_memory.index import Vector
+from langgraph_memory.memo import Memo
 
 Order = tuple[int, int]  # when a wording was said, and its number
 
 MATCHES = 32  # the best by meaning, and as many by keyword
 _LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
 _POSTINGS = 250  # for each of the request's terms
-_MOST_SENTENCES = 8_192
-_terms: dict[int, frozenset[int]] = {}  # by a sentence's hash, since one user's turns have mostly the same candidates
+_terms = Memo[frozenset[int]](8_192)  # by a sentence's hash, since one user's turns have mostly the same candidates
 
 _S = spans.c
 _ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
@@ -74,9 +74,7 @@ class Part:
     @property
     def terms(self) -> frozenset[int]:
         if (terms := _terms.get(key := hash(self.text))) is None:
-            if len(_terms) >= _MOST_SENTENCES:
-                _terms.clear()
-            terms = _terms[key] = frozenset(ranking.telling_terms(self.text))
+            terms = _terms.keep(key, frozenset(ranking.telling_terms(self.text)))
         return terms
 
 

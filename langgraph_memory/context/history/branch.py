@@ -1,6 +1,5 @@
 """Opening a branch: one transaction that stores a state's messages in history, and fits the view to them."""
 
-from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import is_
@@ -10,7 +9,8 @@ from langchain_core.messages import BaseMessage
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.history.positions import AgentPosition, PositionData
-from langgraph_memory.context.messages import Item, Refs, digest_of, identified, items_of, role_of
+from langgraph_memory.context.items import Items
+from langgraph_memory.context.messages import Item, Refs, digest_of, identified, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
@@ -51,7 +51,7 @@ class Branch:
     view: View
     chain: Chain = field(default_factory=Chain)
     lead: list[Item] = field(default_factory=list)
-    items: list[Item] = field(default_factory=list)
+    items: Items = field(default_factory=Items)
     erased: frozenset[str] = frozenset()
     stopped: bool = False
     is_heir: bool = False
@@ -65,7 +65,7 @@ class Branch:
         """`running` says whether a turn is under way (True) or over (False). None leaves the position as it is."""
         # Digesting a long thread is slow, so it is done before the lock is taken. Few openings have to repeat it.
         count = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
-        items = items_of(messages[count:], view.base if view else 0)
+        items = Items(messages[count:])
 
         def work(tx: Tx) -> "Branch":
             acquired, asked = threads.acquiring(tx, place.thread), positions.ask(tx, place.thread)
@@ -77,7 +77,7 @@ class Branch:
             # State may lose our keys, as a nested agent's does. The position's copy is checked like any other.
             left = {**position.data.get("view", {}), "base": 0, "inherited": 0, "recalled": False}
             start = View.of(view.plain() if view else left)
-            branch = cls(db, thread, position, start, items=list(items))
+            branch = cls(db, thread, position, start, items=items)
             branch._within = _outer_request(tx, others, place.path)
             if running and thread.guard and _is_resumed(messages, thread.guard.get("turns", ())):
                 branch.thread = threads.resume_turn(tx, thread)
@@ -161,9 +161,9 @@ class Branch:
         if unnamed:
             self.position.data["unnamed"] = True
         named = self._redact(tx, named)
-        if (self.items and self.items[0].depth != base) or not all(map(is_, named, messages)):
-            self.items = items_of(named[count:], base)
-        self.lead = items_of(named[:count], -count)
+        is_as_given = all(map(is_, named, messages))
+        self.items = self.items.starting_at(base) if is_as_given else Items(named[count:], base)
+        self.lead = list(Items(named[:count], -count))
         self._add_refs()
         if self.thread.closed:
             self.chain = Chain(((0, base + len(self.items)),))
@@ -177,7 +177,7 @@ class Branch:
             self.chain = (
                 store.append(tx, self.thread.id, hint, self.items[hint.depth - base :], ends)
                 if is_same
-                else store.follow(tx, self.thread.id, head.prefix(base), self.items, hint)
+                else store.follow(tx, self.thread.id, head.prefix(base), self.items[:], hint)
             )
         head = self._take_up_latest_view(head)
         self.view.keep_only(self.chain.common(head))
@@ -254,7 +254,9 @@ class Branch:
     def _add_refs(self) -> None:
         """Say what a sub-agent's requests rest on, and the reply to the latest prompt."""
         if self._within:
-            self.items = [replace(item, refs=self._within) if item.role == "user" else item for item in self.items]
+            for at, item in enumerate(self.items):
+                if item.role == "user":
+                    self.items[at] = replace(item, refs=self._within)
         if sent := self.position.data.get("sent"):
             at = sent["depth"] - self.view.base
             if 0 <= at < len(self.items) and self.items[at].role == "assistant":
@@ -263,9 +265,7 @@ class Branch:
     def _checksum(self, head: Chain) -> int:
         """Stands for the state's messages up to the end of `head`, and for where they are stored."""
         place = repr((self.thread.generation, self.view.base, head.runs)).encode()
-        return digest64(
-            place + array("q", [item.digest for item in self.items[: head.depth - self.view.base]]).tobytes()
-        )
+        return digest64(place + self.items.digests[: head.depth - self.view.base].tobytes())
 
     def _advance(self, tx: Tx, running: bool) -> None:
         """Move the position here: its head, its calibration, and whether its turn was asked to stop."""

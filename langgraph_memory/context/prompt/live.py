@@ -47,21 +47,22 @@ def _overlaid(session: Session, item: Item) -> Iterator[Item]:
 
 def adding_tools(branch: Branch, stop: int) -> list[int]:
     """The depths of the system messages in state, before `stop`, that add tools."""
-    return [
-        item.depth
-        for item in branch.items
-        if item.depth < stop and item.role == "system" and stays_system(item.message)
-    ]
+    return [item.depth for item in branch.items.system() if item.depth < stop and stays_system(item.message)]
 
 
 def _with_added_tools(session: Session, items: list[Item]) -> list[Item]:
     """A system message that adds tools outlasts its turn's compaction, since the model would lose those tools."""
     if not (session.view.cut or session.view.progress):
         return items
-    depths = {item.depth for item in items}
     branch, evicted = session.branch, [at for at in session.view.added_tools if at < session.view.base]
     gone = [item for at in evicted for item in branch.span(at, at + 1)]
-    gone += [item for item in branch.items if item.role == "system" or item.depth in session.overlay]
+    if session.overlay:
+        gone += [item for item in branch.items if item.role == "system" or item.depth in session.overlay]
+    else:
+        gone += branch.items.system()
+    if not gone:
+        return items
+    depths = {item.depth for item in items}
     carried = [
         each
         for item in gone

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.facts.sentences import cues
+from langgraph_memory.memo import Memo
 
 LASTING = 40  # the weight from which a statement counts as lasting
 VITAL = 80  # the weight of standing instructions, and of statements on health and safety
@@ -48,6 +49,9 @@ class Span(NamedTuple):
     subjects: int = 0  # a bit for each of `cues.SUBJECTS` that it speaks of
 
 
+_divided = Memo[tuple[Span, ...]](4_096)
+
+
 def sentences(text: str) -> Iterator[tuple[int, int]]:
     """Give the bounds of each sentence or line. One that is too long for a span is cut between words."""
     start = 0
@@ -78,6 +82,11 @@ def is_small_talk(text: str) -> bool:
 
 def divide(text: str) -> list[Span]:
     """Give at least one span. Each statement is its own, and other sentences of one kind are joined."""
+    # This is slow, and a text is divided for its rows, for its vectors, and each time that recall might quote it.
+    return list(_divided.get(key := hash(text)) or _divided.keep(key, tuple(_divide(text))))
+
+
+def _divide(text: str) -> list[Span]:
     quoted = bytearray(len(text))  # 1 for each character that is not the user's own speech
     lines = (line.span() for line in _MACHINE_LINE.finditer(text) if not _is_own(line[0]))
     for start, stop in (*(match.span() for match in _FENCED.finditer(text)), *_material(text), *lines):
