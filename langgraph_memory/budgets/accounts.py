@@ -12,6 +12,7 @@ from langgraph_memory.budgets.refusal import BudgetExceededError, UnknownPriceEr
 from langgraph_memory.budgets.totals import Entry, Subjects
 from langgraph_memory.budgets.values import AGENT, NANO, Allowance, Budget, Cost, Payer, Usage, check_amount, limits_of
 from langgraph_memory.db import Database, Tx, upsert
+from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema import ledger as tables
 from langgraph_memory.errors import InvalidInputError, StorageError, describe
 from langgraph_memory.events import MemoryEvent, emit
@@ -68,6 +69,7 @@ class Accounts:
     def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
         self.db = db
         self._pending = checked_budgets(budgets)
+        self._has_met_budget = False
 
     def store_pending(self) -> None:
         """Store the budgets given at construction. Call it before opening a write that `reserve` is to join."""
@@ -100,6 +102,10 @@ class Accounts:
         if not operation:
             self.store_pending()
         return self.db.read(work)
+
+    def expect(self, tx: Tx, model: Model) -> None:
+        """Send ahead the query with which `reserve` begins, for a call to this model."""
+        tx.expect(_TERMS, {"model": model.name})
 
     def reserve(
         self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1, model: Model = UNKNOWN
@@ -138,16 +144,19 @@ class Accounts:
         _check_cost(cost)
         who, is_alone = Subjects.of(payer), not self.db.in_transaction
 
-        def work(tx: Tx) -> None:
-            binding = _terms(tx, who, purpose, cost)[0]
+        def add(tx: Tx, binding: _Binding, if_no_budget: bool = False) -> Reply:
             if is_alone and not binding:
                 tx.spare_the_sync()
             now, _ = _admit(tx, who, binding, cost)
-            totals.add(tx, Entry(who, purpose, "", now), cost, settled=True)
+            return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
 
         self.store_pending()
+        if not (local or self._has_met_budget):  # Not reading the budgets first saves one of two round trips.
+            if self.db.write(lambda tx: add(tx, [], if_no_budget=True)).count:
+                return
+            self._has_met_budget = True
         if not local or self.db.read(lambda tx: _terms(tx, who, purpose, cost)[0]):
-            self.db.write(work)
+            self.db.write(lambda tx: add(tx, _terms(tx, who, purpose, cost)[0]))
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.

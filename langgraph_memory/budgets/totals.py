@@ -36,14 +36,14 @@ def _number(name: str) -> str:
 
 # A row starts again from zero when a new period begins. If the clock steps back, the call is added to the period that
 # the row already has, so that it still counts.
-_ADD = text(f"""
+_ADDING = f"""
     INSERT INTO lgm_spending (subject, span, purpose, start, {", ".join(_TOTALS)})
     SELECT subject, span, {_LABEL}, start, {", ".join(map(_number, _TOTALS))}
     FROM (SELECT {_number("shard")} AS subject, 3 AS spans UNION ALL SELECT {_number("user")}, 3
           UNION ALL SELECT {_number("thread")}, 3 UNION ALL SELECT {_number("operation")}, 0) AS subjects,
          (SELECT 0 AS span, 0 AS start UNION ALL SELECT {_BY_MODEL}, 0 UNION ALL SELECT 1, {_number("month")}
           UNION ALL SELECT 2, {_number("day")} UNION ALL SELECT 3, {_number("hour")}) AS periods
-    WHERE subject IS NOT NULL AND span <= spans AND {_LABEL} <> ''
+    WHERE subject IS NOT NULL AND span <= spans AND {_LABEL} <> '' AND %s
     ON CONFLICT (subject, span, purpose) DO UPDATE SET
     start = CASE WHEN excluded.start > lgm_spending.start THEN excluded.start ELSE lgm_spending.start END,
     {
@@ -51,7 +51,10 @@ _ADD = text(f"""
         f"{name} = excluded.{name} + CASE WHEN excluded.start > lgm_spending.start THEN 0 ELSE lgm_spending.{name} END"
         for name in _TOTALS
     )
-}""").bindparams(*_LABELS)
+}"""
+_ADD, _ADD_IF_NO_BUDGET = (
+    text(_ADDING % condition).bindparams(*_LABELS) for condition in ("TRUE", "NOT EXISTS (SELECT 1 FROM lgm_budgets)")
+)
 # Only rows that are still in the period of the reservation change, so that a new period gets no refund from the last.
 _SETTLE = text(f"""
     UPDATE lgm_spending SET {", ".join(f"{name} = {name} + :{name}" for name in _TOTALS[len(AMOUNTS) :])}
@@ -154,9 +157,10 @@ def _amounts(stage: str, cost: Cost, sign: int = 1) -> dict[str, int]:
     return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in KEPT[stage]}
 
 
-def add(tx: Tx, entry: Entry, cost: Cost, *, settled: bool) -> None:
+def add(tx: Tx, entry: Entry, cost: Cost, *, settled: bool, if_no_budget: bool = False) -> Reply:
+    """Add a call to the totals. The count of the reply is 0 if `if_no_budget` kept it out."""
     amounts = _amounts("reported", cost, int(settled)) | _amounts("unsettled", cost, int(not settled))
-    tx.run(_ADD, _rows(entry) | _amounts("reserved", cost) | amounts)
+    return tx.ask(_ADD_IF_NO_BUDGET if if_no_budget else _ADD, _rows(entry) | _amounts("reserved", cost) | amounts)
 
 
 def settle(tx: Tx, entry: Entry, reserved: Cost, cost: Cost) -> None:

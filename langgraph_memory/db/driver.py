@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, TextClause
+from sqlalchemy import CompoundSelect, Connection, Select, TextClause
 from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db.statements import Plan
 
-Statement = Select[*tuple[Any, ...]] | TextClause
+Statement = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]] | TextClause
 
 
 class Reply:

@@ -8,7 +8,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from py_rust_stemmers import SnowballStemmer
 from sqlalchemy import bindparam, delete, select, text
 
 from langgraph_memory.db.database import Tx
+from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema.core import corpora, postings
 from langgraph_memory.db.sql import array_of, batches, upsert
 from langgraph_memory.ids import digest64
@@ -155,9 +156,13 @@ class KeywordIndex:
 
     def scores(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> Scores:
         """Each matching document's BM25 score. `newest` limits each term to its latest documents, to bound the cost."""
-        scores, key = Scores(), {"kind": self.kind, "corpus": corpus}
+        return self.ask(tx, corpus, terms, newest=newest)()
+
+    def ask(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> Callable[[], Scores]:
+        """Ask for `scores`. Queries that are submitted before the result is called share its round trip."""
         if not terms:
-            return scores
+            return Scores
+        key = {"kind": self.kind, "corpus": corpus}
         stats = tx.ask(_STATS, key)
         if not newest:
             replies = [tx.ask(_ALL, {**key, "terms": terms})]
@@ -165,25 +170,30 @@ class KeywordIndex:
             replies = [tx.ask(_NEWEST_OF_MANY, {**key, "terms": array_of(terms), "limit": newest})]
         else:
             replies = [tx.ask(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
-        by_term: dict[int, list[Any]] = defaultdict(list)
-        for reply in replies:
-            for row in reply.rows:
-                by_term[row[0]].append(row)
-        if not by_term:
-            return scores
-        docs, total = stats.rows[0]
-        mean, rarities = total / docs, []
-        for rows in by_term.values():
-            holding: float = len(rows)
-            if holding == newest:  # assume that the term is as frequent in the older documents
-                holding = min(docs, docs * holding / max(docs - rows[-1][1], holding))
-            rarities.append(math.log(1 + (docs - holding + 0.5) / (holding + 0.5)))
-            weight = rarities[-1] * (_K1 + 1)
-            for _, doc, frequency, length in rows:
-                gain = weight * frequency / (frequency + _K1 * (1 - _B + _B * length / mean))
-                scores[doc] = scores.get(doc, 0) + gain
-        scores.full = sum(rarities) + (len(terms) - len(rarities)) * math.log(1 + max(docs - 0.5, 0.5) / 1.5)
+        return lambda: _bm25(len(terms), stats, replies, newest)
+
+
+def _bm25(terms: int, stats: Reply, replies: list[Reply], newest: int | None) -> Scores:
+    scores = Scores()
+    by_term: dict[int, list[Any]] = defaultdict(list)
+    for reply in replies:
+        for row in reply.rows:
+            by_term[row[0]].append(row)
+    if not by_term:
         return scores
+    docs, total = stats.rows[0]
+    mean, rarities = total / docs, []
+    for rows in by_term.values():
+        holding: float = len(rows)
+        if holding == newest:  # assume that the term is as frequent in the older documents
+            holding = min(docs, docs * holding / max(docs - rows[-1][1], holding))
+        rarities.append(math.log(1 + (docs - holding + 0.5) / (holding + 0.5)))
+        weight = rarities[-1] * (_K1 + 1)
+        for _, doc, frequency, length in rows:
+            gain = weight * frequency / (frequency + _K1 * (1 - _B + _B * length / mean))
+            scores[doc] = scores.get(doc, 0) + gain
+    scores.full = sum(rarities) + (terms - len(rarities)) * math.log(1 + max(docs - 0.5, 0.5) / 1.5)
+    return scores
 
 
 FACTS = KeywordIndex(1)

@@ -35,6 +35,9 @@ class Str(TypeDecorator[str]):
     def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[str | None], str | None]:
         return _unescaped
 
+    def read_column(self, values: Sequence[str | None]) -> Iterable[str | None]:
+        return map(_unescaped, values) if "\uffff" in "".join(filter(None, values)) else values
+
 
 def _escaped(value: str | None) -> str | None:
     if value is None or (value.isascii() and "\0" not in value):
@@ -59,6 +62,9 @@ class Json(TypeDecorator[Any]):
 
     def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[str | None], Any]:
         return lambda value: None if value is None else _DECODE(value)[0]
+
+    def read_column(self, values: Sequence[str | None]) -> Any:
+        return _DECODE(f"[{','.join([value or 'null' for value in values])}]")[0]
 
 
 def upsert(

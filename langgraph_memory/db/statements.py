@@ -6,13 +6,13 @@ most of ours, and cannot send several at once, so db/driver.py runs them instead
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from sqlalchemy import Dialect, Integer
 from sqlalchemy.engine.result import SimpleResultMetaData
 
-from langgraph_memory.db.sql import Str, array_of, array_of_texts
+from langgraph_memory.db.sql import Json, Str, array_of, array_of_texts
 
 Params = Mapping[str, Any]
 _MOST_PLANS = 4_000
@@ -91,16 +91,20 @@ class Plan:
     def read(self, rows: list[Any], codes: Sequence[Any]) -> list[Any]:
         """Convert the driver's rows. `codes` are its names for the columns' types."""
         if self._readers is None:
-            readers = [
-                kind.result_processor(self._dialect, code) for kind, code in zip(self._types, codes, strict=False)
-            ]
+            readers = [self._reader(kind, code) for kind, code in zip(self._types, codes, strict=False)]
             self._readers = [(position, read) for position, read in enumerate(readers) if read]
         if not self._readers or not rows:
             return rows
         columns: list[Any] = list(zip(*rows, strict=True))
         for position, read in self._readers:
-            columns[position] = map(read, columns[position])
+            columns[position] = read(columns[position])
         return list(zip(*columns, strict=True))
+
+    def _reader(self, kind: Any, code: Any) -> Any:
+        """The function that converts a column's values, if they need it. Our own types do a whole column at once."""
+        if isinstance(kind, Str | Json):
+            return kind.read_column
+        return (read := kind.result_processor(self._dialect, code)) and partial(map, read)
 
 
 def plan_of(statement: Any, dialect: Dialect, params: Params) -> Plan | None:

@@ -1,17 +1,19 @@
 """Checking receipts: whether the text that a receipt names may still be shown."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import scopes, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import reading
-from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
-from langgraph_memory.facts.values import Fact
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +27,13 @@ class Receipts:
     def agent(self) -> str | None:
         return self.address.agent
 
-    def current(self, receipts: Iterable[Any]) -> list[Fact | None]:
+    def current(self, receipts: Iterable[Any]) -> list[Brief | None]:
         """For each receipt, its fact if that is still usable and still has the same text."""
-        return [record.to_fact() if record else None for record, _ in self._check(receipts)]
+        return self._check(receipts, reading.current)
 
     def withdrawn(self, receipts: Iterable[Any]) -> list[bool]:
         """For each receipt, whether that text was revoked, deleted or erased, and not merely replaced or expired."""
-        return [withdrawn for _, withdrawn in self._check(receipts)]
+        return [withdrawn for _, withdrawn in self._check(receipts, reading.check)]
 
     def wording(self, receipt: Mapping[str, Any]) -> Wording | None:
         """The text that a receipt names, even if it was since replaced. None if it was withdrawn."""
@@ -48,7 +50,7 @@ class Receipts:
     def _address(self, tx: Tx, key: str | None) -> ScopeKey | None:
         return self.address if key is None else addresses(tx, scopes.c.key == key).get(key)
 
-    def _check(self, receipts: Iterable[Any]) -> list[tuple[FactRow | None, bool]]:
+    def _check(self, receipts: Iterable[Any], check: Callable[[Tx, str, list[tuple[str, int]]], list[T]]) -> list[T]:
         """A receipt with a `scope` is that of a shared fact, and is checked in the scope that has this key."""
         given = (
             list(receipts) if isinstance(receipts, Iterable) and not isinstance(receipts, Mapping | str) else receipts
@@ -56,11 +58,11 @@ class Receipts:
         pairs = checks.receipts(given)
         keys = [each.get("scope") if isinstance(each, Mapping) else None for each in given]
 
-        def work(tx: Tx) -> list[tuple[FactRow | None, bool]]:
-            found: dict[tuple[str, int], tuple[FactRow | None, bool]] = {}
+        def work(tx: Tx) -> list[T]:
+            found: dict[tuple[str, int], T] = {}
             for key in set(keys):
                 its = [pair for pair, each in zip(pairs, keys, strict=True) if each == key]
-                found.update(zip(its, reading.check(tx, self.address.key if key is None else key, its), strict=True))
+                found.update(zip(its, check(tx, self.address.key if key is None else key, its), strict=True))
             return [found[pair] for pair in pairs]
 
         return self.services.db.read(work) if pairs else []

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,11 +14,13 @@ from langgraph_memory.db.schema.recall import STATED, spans
 from langgraph_memory.facts.indexing.packing import Array, cosines, unpack
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.search.query import NOT_EXPIRED, keyword_scores
+from langgraph_memory.facts.search.query import keyword_scores
 from langgraph_memory.facts.sentences import Kind, Span
-from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage import briefs
+from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spans import marked, spans_of
-from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
+from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
 from langgraph_memory.index import Vector
 from langgraph_memory.memo import Memo
 
@@ -29,11 +31,12 @@ _LASTING, _NEWEST, _CHANGES, _DEEP, _DEEP_MATCHES = 64, 48, 32, 256, 8
 _POSTINGS = 250  # for each of the request's terms
 _terms = Memo[frozenset[int]](8_192)  # by a sentence's hash, since one user's turns have mostly the same candidates
 
+_KINDS = {kind.value: kind for kind in Kind}  # much quicker than calling `Kind`
+
 _S = spans.c
-_ITS = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
-_USABLE = (facts.c.state.concat("") == "active", NOT_EXPIRED)  # `concat` keeps SQLite off the index on state
 _DOCS: BindParameter[Any] = bindparam("docs", expanding=True)
-_IS_USABLE = select(facts.c.id).where(*_ITS, *_USABLE, wordings.c.doc == _S.doc).exists()
+_USABLE = (*briefs.JOINED, *briefs.IS_USABLE)
+_IS_USABLE = select(facts.c.id).where(*_USABLE, wordings.c.doc == _S.doc).exists()
 
 
 def _first(count: int, condition: ColumnElement[bool], *order: Any) -> Select[Any]:
@@ -49,8 +52,7 @@ _KNOWN = union(
     select(facts.c.doc).where(facts.c.scope == HERE, facts.c.id.in_(bindparam("ids", expanding=True))),
 )
 _PARTS = select(_S.doc, _S.vector).where(_S.scope == HERE, _S.deep.is_(True)).order_by(_S.doc.desc()).limit(_DEEP)
-_SHOWABLE = select(wordings.c.doc).where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
-_RECORDS = RECORDS.where(*_ITS, *_USABLE, wordings.c.doc.in_(_DOCS))
+_SHOWABLE = select(wordings.c.doc).where(*_USABLE, wordings.c.doc.in_(_DOCS))
 _SPANS = (
     select(_S.doc, _S.start, _S.stop, _S.kind, _S.weight, _S.changes, _S.subjects, _S.vector)
     .where(_S.scope == HERE, _S.doc.in_(_DOCS))
@@ -58,7 +60,7 @@ _SPANS = (
 )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Part:
     """One span of a candidate. `near` is its closeness to the request, and `row` its place in `Pool.vectors`."""
 
@@ -78,7 +80,7 @@ class Part:
         return terms
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Candidate:
     """A usable fact, and the evidence that it bears on the request.
 
@@ -87,22 +89,20 @@ class Candidate:
         text: Its text as it may be shown, after redaction.
         near: How close its meaning is to the request, as a whole or in its best part.
         covers: The share of the request's keywords that it has, by their weight.
+        statements: Those of its parts that state something.
     """
 
-    record: FactRow
+    fact: Brief
     shared: str | None
     text: str
     near: float = 0.0
     covers: float = 0.0
     parts: list[Part] = field(default_factory=list)
+    statements: list[Part] = field(default_factory=list)
 
     @property
     def order(self) -> Order:
-        return self.record.wording.at, self.record.wording.doc
-
-    @cached_property
-    def statements(self) -> list[Part]:
-        return [part for part in self.parts if part.span.kind == Kind.STATES]
+        return self.fact.at, self.fact.doc
 
 
 class Probe(NamedTuple):
@@ -133,30 +133,27 @@ class Pool:
 
         `dense` has the cosines from the vector index. The facts with ids `in_view` are read besides the matches.
         """
-        at = {"here": scope.id, "at": scope.now}
+        tx, at, spec = scope.tx, {"here": scope.id, "at": scope.now}, self.probe.spec
+        count = MATCHES + min(len(in_view), MATCHES)
         # These are submitted before any is read, so that on Postgres they share a round trip.
-        known = scope.tx.execute(_KNOWN, {**at, "ids": list(in_view)})
-        standing = None if shared else scope.tx.execute(_STANDING, at)
-        deep = scope.tx.execute(_PARTS, at) if self.probe.vector else None
+        known = tx.ask(_KNOWN, {**at, "ids": list(in_view)})
+        standing = None if shared else tx.ask(_STANDING, at)
+        deep = tx.ask(_PARTS, at) if self.probe.vector else None
+        by_meaning = _ask_showable(scope, dense, count)
         keyword = keyword_scores(scope, self.probe.terms, _POSTINGS)
-        docs = set(known.scalars().all())
-        stated = set(standing.scalars().all()) if standing else set()
+        stated = {doc for (doc,) in standing.rows} if standing else set()
         self.whole &= len(stated) < _LASTING
-        for scores in (dense, keyword):
-            docs.update(_showable(scope, scores, MATCHES + min(len(in_view), MATCHES)))
-        docs |= stated | self._deep_matches(deep.all() if deep else ())
-        rows = scope.tx.execute(_SPANS, {**at, "docs": list(docs)})
-        records = scope.records(_RECORDS, docs=list(docs), at=scope.now)
-        by_doc = defaultdict(list)
-        for row in rows.all():
+        docs = {doc for (doc,) in known.rows}.union(by_meaning(), _ask_showable(scope, keyword, count)())
+        docs |= stated | self._deep_matches(deep.rows if deep else ())
+        rows = tx.ask(_SPANS, {**at, "docs": list(docs)})
+        found, by_doc = briefs.by_doc(scope, list(docs)), defaultdict(list)
+        for row in rows.rows:
             by_doc[row[0]].append(row)
-        for record in records:
-            doc, spec = record.wording.doc, self.probe.spec
-            candidate = Candidate(record, scope.address.key if shared else None, self.redact(record.wording.text))
-            candidate.near = spec.closeness(dense[doc]) if spec and doc in dense else 0.0
-            candidate.covers = keyword.share(doc)
-            if candidate.text.strip():
-                self._add(candidate, by_doc[doc])
+        for fact in found:
+            if (text := self.redact(fact.text)).strip():
+                near = spec.closeness(dense[fact.doc]) if spec and fact.doc in dense else 0.0
+                key = scope.address.key if shared else None
+                self._add(Candidate(fact, key, text, near, keyword.share(fact.doc)), by_doc[fact.doc])
 
     def compare(self) -> None:
         """Once all scopes are read, set how close each part is to the request."""
@@ -178,26 +175,31 @@ class Pool:
         return {rows[at][0] for at in heapq.nlargest(_DEEP_MATCHES, range(len(rows)), key=found.__getitem__)}
 
     def _add(self, candidate: Candidate, rows: list[Any]) -> None:
-        wording, lasting = candidate.record.wording, candidate.record.lasting
-        found = [Span(row[1], row[2], Kind(row[3]), row[4] or 0, row[5], row[6]) for row in rows]
+        fact = candidate.fact
+        found = [Span(row[1], row[2], _KINDS[row[3]], row[4] or 0, row[5], row[6]) for row in rows]
         packed = [row[-1] for row in rows]
-        if not rows or candidate.text != wording.text:  # redaction has moved the characters
-            found = spans_of(replace(wording, text=candidate.text))
+        if not rows or candidate.text != fact.text:  # redaction has moved the characters
+            found = spans_of(Wording(candidate.text, speaker=fact.speaker, spoken=fact.spoken, inferred=fact.inferred))
             packed = packed if len(packed) == len(found) else [None] * len(found)
-        for span, vector in zip(found, packed, strict=True):
-            span = span if lasting is None else span._replace(weight=marked(span.weight, lasting))
-            candidate.parts.append(Part(candidate, span, len(self._packed)))
-            self._packed.append(vector)
+        if fact.lasting is not None:
+            found = [span._replace(weight=marked(span.weight, fact.lasting)) for span in found]
+        candidate.parts = [Part(candidate, span, row) for row, span in enumerate(found, len(self._packed))]
+        candidate.statements = [part for part in candidate.parts if part.span.kind == Kind.STATES]
+        self._packed += packed
         self.candidates.append(candidate)
 
 
-def _showable(scope: ScopeTx, scores: dict[int, float], count: int) -> list[int]:
-    """Give the best `count` wordings that may be shown, looking further down if many may not."""
-    best = heapq.nlargest(min(count * 16, 2_000), scores, key=lambda doc: (scores[doc], doc))
+def _ask_showable(scope: ScopeTx, scores: dict[int, float], count: int) -> Callable[[], list[int]]:
+    """Ask for the best `count` wordings that may be shown. The answer looks further down if many may not."""
+    best = [doc for _, doc in sorted(zip(scores.values(), scores, strict=True), reverse=True)[: min(count * 16, 2_000)]]
     if len(best) <= count:
-        return best
-    for some in (best[: count * 2], best):
-        usable = {row[0] for row in scope.run(_SHOWABLE, docs=some, at=scope.now)}
-        if len(usable) >= count or len(some) == len(best):
-            break
-    return [doc for doc in best if doc in usable][:count]
+        return lambda: best
+    at = {"here": scope.id, "at": scope.now}
+    first = scope.tx.ask(_SHOWABLE, {**at, "docs": best[: count * 2]})
+
+    def answer() -> list[int]:
+        is_enough = len(first.rows) >= count or len(best) <= count * 2
+        usable = {doc for (doc,) in (first.rows if is_enough else scope.tx.rows(_SHOWABLE, {**at, "docs": best}))}
+        return [doc for doc in best if doc in usable][:count]
+
+    return answer

@@ -56,7 +56,7 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     if not is_whole and policy.profile:
         profile.add_vital(selection, min(share * 2 // 3 - selection.tokens(profile=True), left()))
         if held:  # a full profile must not keep out an allergy that was mentioned since, in another thread
-            since = max((each.order for each in gathered.pool.candidates if each.record.id in held), default=(0, 0))
+            since = max((each.order for each in gathered.pool.candidates if each.fact.id in held), default=(0, 0))
             profile.add_vital(selection, min(need.profile_tokens // 4, left()), since=since)
 
     scores = matches.ranked(gathered.pool, request) if policy.k != 0 else {}
@@ -64,7 +64,7 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     quoted, tokens = _quote(session, sources, gathered.messages, request, left() // (2 if best else 1))
     budget -= tokens
     own = {ref["id"] for ref in quoted if "thread" not in ref}
-    best = [each for each in best if not (each.record.wording.spoken and own & {*each.record.wording.message_ids})]
+    best = [each for each in best if not (each.fact.spoken and own & {*each.fact.message_ids})]
     reserved = 0 if is_whole else max(min(share - selection.tokens(profile=True), left()) // 3, 0)
     matches.add(selection, best, request, left() - reserved, policy.k)
     if not is_whole and policy.profile:
@@ -102,14 +102,18 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
             gathered.messages += excerpts.of_this_thread(tx, session, need, request)
         for each, looked in found:
             scope, is_own = ScopeTx(tx, each.address, looked.row), each is sources.own
+            wants_replies = is_own and request.text and policy.threads and policy.passages
+            scores = excerpts.ask_replies(scope, request) if wants_replies else None
             if scope.docs:
                 gathered.pool.read(scope, dense.get(each.address, {}), in_view, shared=not is_own)
-            if is_own and request.text and policy.threads and policy.passages:
-                gathered.messages += excerpts.of_other_threads(scope, session, need, request, gathered.pool)
+            if scores:
+                gathered.messages += excerpts.of_other_threads(scope, session, need, request, gathered.pool, scores())
         return gathered
 
     gathered = db.read(read)
     gathered.pool.compare()
+    if not any(each.services.reranker is not None for each in named.values()):  # Facts may be revoked while it works.
+        session.validity.take_as_current(each.fact for each in gathered.pool.candidates)
     return gathered
 
 

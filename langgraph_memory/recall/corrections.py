@@ -78,7 +78,7 @@ class Corrections:
         voices: dict[object, int] = {}
         rows = []
         for place, part in enumerate(self._statements):
-            said, span = part.of.record.wording, part.span
+            said, span = part.of.fact, part.span
             voice = voices.setdefault((said.speaker, part.of.shared), len(voices))
             rows.append((place, voice, said.doc, said.at, said.spoken, span.changes, span.subjects))
         return np.array(rows, np.int64).T
@@ -104,7 +104,8 @@ class Corrections:
         stated_together = (was.doc == now.doc) | ((was.at == now.at) & (now.spoken == 0))
         possible = (now.place > was.place) & (now.voice == was.voice) & (changes | ~stated_together)
 
-        cosines, spec = np.einsum("ij,kj->ik", self._vectors[rows], self._vectors[columns]), self._pool.probe.spec
+        # `@` would start BLAS's threads, whose spinning costs far more.
+        cosines, spec = np.vecdot(self._vectors[rows, None], self._vectors[columns]), self._pool.probe.spec
         closeness = spec.closeness(cosines) if spec else cosines
         by_words = cosines == 0  # One of the two has no vector.
         shared, fewer = self._shared_terms(rows, columns, possible & (by_words | (closeness >= _ALIKE)))

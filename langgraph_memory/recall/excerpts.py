@@ -17,9 +17,9 @@ from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import replies
-from langgraph_memory.facts.search.query import NOT_EXPIRED
 from langgraph_memory.facts.search.ranking import strength, telling_terms
 from langgraph_memory.facts.sentences import Kind, divide, is_small_talk, sentences
+from langgraph_memory.facts.storage.briefs import NOT_EXPIRED
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
 from langgraph_memory.recall.candidates import Pool
 from langgraph_memory.recall.request import Request
@@ -87,9 +87,15 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> li
     return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
 
 
-def of_other_threads(scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool) -> list[Found]:
+def ask_replies(scope: ScopeTx, request: Request) -> Callable[[], keywords.Scores]:
+    """Ask for the `scores` that `of_other_threads` takes."""
+    return keywords.REPLIES.ask(scope.tx, scope.id, request.terms[:_MOST_TERMS], newest=_REPLY_POSTINGS)
+
+
+def of_other_threads(
+    scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool, scores: keywords.Scores
+) -> list[Found]:
     """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
-    scores = keywords.REPLIES.scores(scope.tx, scope.id, request.terms[:_MOST_TERMS], newest=_REPLY_POSTINGS)
     least = _COVERS_IF_ASKED if request.asks_assistant else _COVERS
     best = [doc for doc in heapq.nlargest(40, scores, key=lambda doc: (scores[doc], doc)) if scores.share(doc) >= least]
     places = {row.doc: row for row in scope.run(_PLACES, docs=best, own=session.branch.thread.id)} if best else {}
@@ -130,8 +136,7 @@ def _answers(scope: ScopeTx, session: Session, pool: Pool) -> Sequence[Row[Any]]
     best = max(turns, key=turns.__getitem__, default=None)
     if best is None or turns[best] < _ANSWERED:
         return []
-    wording = best.record.wording
-    return scope.run(_ANSWER, name=wording.source, turn=wording.revision, own=session.branch.thread.id)
+    return scope.run(_ANSWER, name=best.fact.source, turn=best.fact.revision, own=session.branch.thread.id)
 
 
 def _on_branch(tx: Tx, thread: int, seq: int) -> Iterator[Item]:

@@ -32,8 +32,8 @@ def ranked(pool: Pool, request: Request) -> dict[Candidate, float]:
     }
     if request.is_personal and scores:
         _spread(pool, scores)
-    turns = {each.record.wording.doc: each for each in scores if not each.shared}
-    known = {doc: ranking.Candidate.of(each.record.wording) for doc, each in turns.items()}
+    turns = {each.fact.doc: each for each in scores if not each.shared}
+    known = {doc: ranking.Candidate.of(each.fact) for doc, each in turns.items()}
     if ranking.is_dialogue(known):
         heard = ranking.in_dialogue(request.text, known, {doc: scores[each] for doc, each in turns.items()})
         scale = max(scores[each] for each in turns.values()) / (max(heard.values()) or 1)

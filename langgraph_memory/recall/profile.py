@@ -15,7 +15,7 @@ _MISSES = 6  # lines that do not fit, after which the profile counts as full
 
 def add_pinned(selection: Selection) -> None:
     for candidate in selection.pool.candidates:
-        if candidate.record.pinned:
+        if candidate.fact.pinned:
             selection.add(candidate.parts, "pinned", in_profile=True, room=math.inf)
 
 

@@ -5,7 +5,7 @@ imported are found through the facts that cite them, a batch at a time.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Row, and_, bindparam, exists, func, select
@@ -69,13 +69,13 @@ def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = 
         wanted = defaultdict(set, {thread: set(turns)} if thread and turns else {})
         for row in cited:
             wanted[row.source].add(row.revision)
-        texts: dict[tuple[int, int], str] = {}
-        for name in sorted(wanted):  # threads are locked before the scope, as an erasure locks them
-            texts |= _unindexed(tx, own.address, name, wanted[name], is_capturing=name == thread)
-        if texts:
-            if scope.row and not own.address.agent:  # An agent's scope may need another lock first.
-                tx.lock(f"scope:{own.address.key}")
-                replies.expect(tx, scope.id)
+        # Threads are locked in order and before the scope, as an erasure locks them.
+        asked = [_ask_unindexed(tx, own.address, name, wanted[name], name == thread) for name in sorted(wanted)]
+        if asked and scope.row and not own.address.agent:  # An agent's scope may need another lock first.
+            tx.lock(f"scope:{own.address.key}")
+            replies.expect(tx, scope.id)
+            tx.expect(FIND, {"key": own.address.key})
+        if texts := {place: text for answer in asked for place, text in answer().items()}:
             replies.add(tx, ScopeTx.acquire(tx, own.address).id, texts)
         if is_behind(scope):
             tx.run(_ANSWERED, {"scope": scope.id, "answered": cited[-1].doc if len(cited) == BATCH else scope.docs})
@@ -95,13 +95,20 @@ def says_something(text: str) -> bool:
     return len(found) >= _FEWEST_WORDS or (len(found) > 1 and any(map(str.isdigit, found)))
 
 
-def _unindexed(tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool) -> dict[tuple[int, int], str]:
+def _ask_unindexed(
+    tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool
+) -> Callable[[], dict[tuple[int, int], str]]:
+    """Ask for the texts of a thread's replies to these turns that are not indexed yet, by thread and seq."""
     found = threads.finding(tx, name)
     asked = [tx.execute(_NEW, {"name": name, "turns": batch}) for batch in batches(turns)]
-    if (thread := found()) is None or (thread.user_id, thread.project) != (address.user, address.project):
-        return {}
-    if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
-        return {}
-    rows = [row for result in asked for row in result.all()]
-    texts = {(thread.id, row.seq): speech(decode(row.shown or row.body))[:_CHARS] for row in rows}
-    return {place: text for place, text in texts.items() if says_something(text)}
+
+    def answer() -> dict[tuple[int, int], str]:
+        if (thread := found()) is None or (thread.user_id, thread.project) != (address.user, address.project):
+            return {}
+        if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
+            return {}
+        rows = [row for result in asked for row in result.all()]
+        texts = {(thread.id, row.seq): speech(decode(row.shown or row.body))[:_CHARS] for row in rows}
+        return {place: text for place, text in texts.items() if says_something(text)}
+
+    return answer

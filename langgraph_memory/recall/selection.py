@@ -55,7 +55,7 @@ class Selection:
         return part not in self.in_view and not (part.of in self.chosen and part in self.chosen[part.of].parts)
 
     def cost(self, candidate: Candidate, parts: Iterable[Part]) -> int:
-        return self.count(lines.line(_ref(candidate, parts, ""), candidate.text, candidate.record.wording.speaker)) + 1
+        return self.count(lines.line(_ref(candidate, parts, ""), candidate.text, candidate.fact.speaker)) + 1
 
     def add(self, parts: Sequence[Part], why: str, *, in_profile: bool, room: float) -> bool:
         """Show these parts of one fact, if they and their corrections take no more than `room` further tokens."""
@@ -86,13 +86,13 @@ class Selection:
         A line came with the corrections that were known then. So an older statement that is only now among the
         candidates must show a sign of change, or each turn would bring more restatements of what is in view.
         """
-        here = sorted({each.record.wording.at for each in self.pool.candidates if self._is_from_here(each)})
+        here = sorted({each.fact.at for each in self.pool.candidates if self._is_from_here(each)})
         since = here[-2] if here[1:] else 0  # the last turn's time may be after its recall
         news = {
             part
             for each in self.pool.candidates
             for part in each.statements
-            if (each.record.updated_at > since or part.span.changes or part.span.subjects) and self.is_new(part)
+            if (each.fact.updated_at > since or part.span.changes or part.span.subjects) and self.is_new(part)
         }
         for part in self.corrections.corrected(self.in_view, news):
             for later in filter(news.__contains__, self.corrections.of(part)):
@@ -137,8 +137,7 @@ class Selection:
         return one_line(candidate.text) == one_line(self.need.request)
 
     def _is_from_here(self, candidate: Candidate) -> bool:
-        wording = candidate.record.wording
-        return bool(wording.message_ids) and not candidate.shared and wording.source == self.thread
+        return bool(candidate.fact.message_ids) and not candidate.shared and candidate.fact.source == self.thread
 
     def _shown(self) -> Iterable[tuple[Candidate, list[Part] | None]]:
         """Give the facts that the prompt holds already, and which of their parts; None for all."""
@@ -150,15 +149,11 @@ class Selection:
         for ref in fact_refs(list(need.shown)):
             refs.setdefault((ref["id"], ref["version"]), []).append(ref)
         for candidate in self.pool.candidates:
-            wording = candidate.record.wording
-            key, ids = (wording.fact, wording.version), wording.message_ids
+            fact = candidate.fact
+            key, ids = (fact.id, fact.version), fact.message_ids
             is_here = self._is_from_here(candidate)
             is_said = one_line(candidate.text) in said or (is_here and all(id_ in need.visible for id_ in ids))
-            if (
-                key in read
-                or (is_said and not candidate.record.pinned)
-                or (is_here and wording.spoken and ids[0] in excerpted)
-            ):
+            if key in read or (is_said and not fact.pinned) or (is_here and fact.spoken and ids[0] in excerpted):
                 yield candidate, None
             for ref in refs.get(key, ()):
                 bounds = ref.get("spans") or [[0, len(candidate.text)]]
@@ -171,9 +166,9 @@ def worth_showing(candidate: Candidate) -> list[Part]:
 
 
 def _ref(candidate: Candidate, parts: Iterable[Part], why: str) -> FactRef:
-    wording, wanted = candidate.record.wording, set(parts)
-    by = "user" if wording.spoken else "noted" if wording.inferred else "saved"
-    ref = FactRef(id=wording.fact, version=wording.version, at=wording.at // 1_000_000, by=by, why=why)
+    fact, wanted = candidate.fact, set(parts)
+    by = "user" if fact.spoken else "noted" if fact.inferred else "saved"
+    ref = FactRef(id=fact.id, version=fact.version, at=fact.at // 1_000_000, by=by, why=why)
     if candidate.shared:
         ref["scope"] = candidate.shared
     if len(wanted) < len(candidate.parts):

@@ -140,7 +140,8 @@ def test_links_and_receipts_follow_the_text(memory, facts):
         False,
         True,
     ]
-    assert receipts_of(memory).current([a.receipt, b.receipt]) == [annotated, None]
+    current = receipts_of(memory).current([a.receipt, b.receipt])
+    assert [fact and (fact.id, fact.text) for fact in current] == [(a.id, "a"), None]
     for ends in ((a, b), (a, c)):
         with pytest.raises(ConflictError):
             facts.link(*ends)

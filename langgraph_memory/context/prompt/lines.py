@@ -35,10 +35,10 @@ def fact_lines(session: Session, refs: Sequence[FactRef]) -> list[str | None]:
     """Give a line for each reference, or None if its fact no longer holds. What is read is kept for the session."""
 
     def one(ref: FactRef, fact: Any, text: str) -> str:
-        key = (ref["id"], ref["version"], ref.get("at"), ref.get("by"), "scope" in ref, str(ref.get("spans")), text)
-        if key not in session.loaded:
-            session.loaded[key] = line(_completed(ref, fact), text, fact.speaker)
-        return str(session.loaded[key])
+        # A reference is never changed in place, and holding it here keeps its id from being used again.
+        if (known := session.loaded.get(key := (id(ref), text))) is None:
+            known = session.loaded[key] = line(_completed(ref, fact), text, fact.speaker), ref
+        return str(known[0])
 
     return [
         one(ref, fact, text) if fact and (text := mask(fact.text)) else None
@@ -82,7 +82,7 @@ def recalled_block(session: Session, supply: Supply) -> str:
 def _completed(ref: FactRef, fact: Any) -> FactRef:
     """Give a bare receipt the time and the author that the fact itself suggests."""
     by = "noted" if fact.inferred else "user" if fact.message_ids else "saved"
-    return {"at": int(fact.valid_from.timestamp()), "by": by, **ref}
+    return {"at": fact.valid_from // 1_000_000, "by": by, **ref}
 
 
 def _fact_block(session: Session, name: str, refs: Sequence[FactRef]) -> str:

@@ -51,8 +51,10 @@ _NEXT, _NEXT_BY_KEY = _QUEUED.where(queue.c.scope == HERE), _QUEUED.where(queue.
 _DROPS = _NEXT.where(wordings.c.indexed.is_not(True))
 _ROW = (queue.c.scope == HERE, queue.c.doc == bindparam("number"))
 _DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
-_SPANS = select(spans.c.doc, spans.c.start, spans.c.stop, spans.c.kind, spans.c.form).where(
-    spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True))
+_PARTS = select(spans.c.doc, spans.c.start, spans.c.stop, spans.c.kind, spans.c.form)
+_SPANS = _PARTS.where(spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)))
+_NEXT_SPANS = _PARTS.where(
+    spans.c.scope == KEYED, spans.c.doc.in_(select((_next := _NEXT_BY_KEY.subquery()).c.doc).where(_next.c.indexed))
 )
 _EMBEDDED = update(spans).where(
     spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at")
@@ -140,10 +142,9 @@ class Indexer:
 
     def _read(self, tx: Tx, key: str) -> _Claim:
         tx.lock(f"scope:{key}")
-        scope, queued = tx.execute(_SCOPE, {"key": key}), tx.execute(_NEXT_BY_KEY, {"key": key})
-        spec, found, rows = IndexSpec.read(tx), scope.one(), queued.all()
-        docs = [row.doc for row in rows if row.indexed]
-        return _Claim(found, spec, rows, tx.execute(_SPANS, {"here": found.id, "docs": docs}).all())
+        scope, queued, parts = (tx.execute(query, {"key": key}) for query in (_SCOPE, _NEXT_BY_KEY, _NEXT_SPANS))
+        spec = IndexSpec.read(tx)
+        return _Claim(scope.one(), spec, queued.all(), parts.all())
 
     def flush(
         self,

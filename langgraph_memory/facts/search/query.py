@@ -19,6 +19,7 @@ from langgraph_memory.facts.indexing.packing import cosines, unpack
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
 from langgraph_memory.facts.search import ranking, reranking
 from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage.briefs import IS_USABLE, NOT_EXPIRED
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import FIND, HERE, RECORDS, ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import attributed
@@ -38,8 +39,7 @@ _WHOLE = RECORDS.where(*_ITS)
 _ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
 _CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
 _LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
-NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
-_USABLE = _LIGHT.where(facts.c.doc == wordings.c.doc, facts.c.state.concat("") == "active", NOT_EXPIRED)
+_USABLE = _LIGHT.where(*IS_USABLE)
 _VECTORS = select(spans.c.doc, spans.c.vector).where(
     spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)), spans.c.vector.is_not(None)
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from langgraph_memory.db.keywords import STOP_WORDS, term, words
-from langgraph_memory.facts.storage.records import Wording
+from langgraph_memory.facts.storage.briefs import Brief
 
 REACH = 2  # how many turns on each side of a turn add to its score
 _DENSE = 0.4  # the weight of the vector score; the keyword score has the rest
@@ -30,9 +30,8 @@ class Candidate(NamedTuple):
     asks: bool
 
     @classmethod
-    def of(cls, wording: Wording) -> "Candidate":
-        text = wording.text
-        return cls(wording.spoken, wording.speaker, wording.at, len(text), "?" in text or "？" in text)
+    def of(cls, fact: Brief) -> "Candidate":
+        return cls(fact.spoken, fact.speaker, fact.at, len(fact.text), "?" in fact.text or "？" in fact.text)
 
 
 def strength(near: float, covers: float) -> float:

@@ -7,6 +7,8 @@ from sqlalchemy import ColumnElement, bindparam, select
 
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
+from langgraph_memory.facts.storage import briefs
+from langgraph_memory.facts.storage.briefs import Brief
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import BY_ID, BY_KEY_AND_ID, CURRENT, HERE, ScopeTx, record_of
 from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
@@ -76,12 +78,25 @@ def history(scope: ScopeTx, id_: str) -> list[Change]:
     ]
 
 
+def current(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief | None]:
+    """For each receipt: its fact, if that is usable and still has the text."""
+    usable = briefs.by_id(tx, key, {id_ for id_, _ in receipts}, _now(tx))
+    # Only a receipt for some other version than that of the fact's wording needs the fact's history.
+    others = [(id_, version) for id_, version in receipts if id_ in usable and usable[id_].version != version]
+    stale = {pair for pair, (record, _) in zip(others, check(tx, key, others), strict=True) if not record}
+    return [None if pair in stale else usable.get(pair[0]) for pair in receipts]
+
+
+def _now(tx: Tx) -> int:
+    return int((tx.now() if tx.writes else time.time()) * 1_000_000)
+
+
 def check(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:
     """For each receipt: its fact, if that is usable and still has the text; and whether that text was withdrawn."""
     asked = batches({id_ for id_, _ in receipts})
     rows = [row for ids in asked for row in tx.rows(BY_KEY_AND_ID, {"key": key, "ids": ids})]
     now = {record.id: record for record in (record_of(row[1:]) for row in rows)}
-    at = int((tx.now() if tx.writes else time.time()) * 1_000_000)
+    at = _now(tx)
     texts = {
         (record.id, record.wording.version): (record.wording.doc, record.wording.revoked) for record in now.values()
     }
