@@ -68,9 +68,9 @@ _ADD_MANY = text(
     "CAST(:doc AS bigint[]), CAST(:frequency AS int[]), CAST(:length AS int[])) ON CONFLICT DO NOTHING"
 )
 _NEWEST_OF_MANY = text(
-    "SELECT found.* FROM unnest(CAST(:terms AS bigint[])) WITH ORDINALITY AS asked (term, place), LATERAL ("
+    "SELECT found.* FROM unnest((SELECT CAST(:terms AS bigint[]))) WITH ORDINALITY AS asked (term, place), LATERAL ("
     "SELECT term, doc, frequency, length FROM lgm_postings WHERE kind = :kind AND corpus = :corpus "
-    "AND term = asked.term ORDER BY doc DESC LIMIT :limit) AS found ORDER BY asked.place, found.doc DESC"
+    "AND term = asked.term ORDER BY doc DESC LIMIT (SELECT CAST(:limit AS int))) AS found ORDER BY asked.place, found.doc DESC"
 )
 
 
@@ -164,10 +164,10 @@ class KeywordIndex:
             return Scores
         key = {"kind": self.kind, "corpus": corpus}
         stats = tx.ask(_STATS, key)
-        if not newest:
-            replies = [tx.ask(_ALL, {**key, "terms": terms})]
-        elif tx.dialect.name == "postgresql":
+        if tx.dialect.name == "postgresql":  # It would plan `_ALL` anew each time, which takes longer than running it.
             replies = [tx.ask(_NEWEST_OF_MANY, {**key, "terms": array_of(terms), "limit": newest})]
+        elif not newest:
+            replies = [tx.ask(_ALL, {**key, "terms": terms})]
         else:
             replies = [tx.ask(_NEWEST, {**key, "term": hashed, "limit": newest}) for hashed in terms]
         return lambda: _bm25(len(terms), stats, replies, newest)

@@ -63,9 +63,8 @@ class Services:
         """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
 
         def work(tx: Tx) -> tuple[ScopeTx, IndexSpec | None]:
-            tx.expect(FIND, {"key": address.key})
-            spec = IndexSpec.read(tx)
-            return ScopeTx.find(tx, address), spec
+            row, spec = tx.execute(FIND, {"key": address.key}), IndexSpec.read(tx)
+            return ScopeTx(tx, address, row.first()), spec
 
         return self.db.read(work)
 

@@ -191,7 +191,7 @@ class Pool:
 
 def _ask_showable(scope: ScopeTx, scores: dict[int, float], count: int) -> Callable[[], list[int]]:
     """Ask for the best `count` wordings that may be shown. The answer looks further down if many may not."""
-    best = [doc for _, doc in sorted(zip(scores.values(), scores, strict=True), reverse=True)[: min(count * 16, 2_000)]]
+    best = ranking.best_first(scores)[: min(count * 16, 2_000)]
     if len(best) <= count:
         return lambda: best
     at = {"here": scope.id, "at": scope.now}

@@ -1,6 +1,5 @@
 """Choosing excerpts of messages: this thread's that have left the prompt, and the assistant's from other threads."""
 
-import heapq
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import replies
-from langgraph_memory.facts.search.ranking import strength, telling_terms
+from langgraph_memory.facts.search.ranking import best_first, strength, telling_terms
 from langgraph_memory.facts.sentences import Kind, divide, is_small_talk, sentences
 from langgraph_memory.facts.storage.briefs import NOT_EXPIRED
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
@@ -97,7 +96,7 @@ def of_other_threads(
 ) -> list[Found]:
     """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
     least = _COVERS_IF_ASKED if request.asks_assistant else _COVERS
-    best = [doc for doc in heapq.nlargest(40, scores, key=lambda doc: (scores[doc], doc)) if scores.share(doc) >= least]
+    best = [doc for doc in best_first(scores)[:40] if scores.share(doc) >= least]
     places = {row.doc: row for row in scope.run(_PLACES, docs=best, own=session.branch.thread.id)} if best else {}
     best = [doc for doc in best if doc in places]
     best = [doc for doc in best if scores[doc] >= _OF_BEST * scores[best[0]]]

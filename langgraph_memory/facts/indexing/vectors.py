@@ -29,7 +29,7 @@ _SET = upsert(settings, replace=["value"])
 
 
 def setting(tx: Tx, name: str) -> Any:
-    return tx.execute(_GET, {"name": name}).scalar()
+    return next((value for (value,) in tx.rows(_GET, {"name": name})), None)
 
 
 def set_setting(tx: Tx, name: str, value: Any) -> None:

@@ -1,6 +1,5 @@
 """Search. The indexes suggest wordings; the journal decides which of them may be shown, and supplies the text."""
 
-import heapq
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -218,11 +217,11 @@ def dense_scores(
     seconds = services.vectors.embedder.patience.query if store.remote else None
     with store_errors():
         rows = within(seconds, lambda: store.nearest(spec.scope(address.key), vector, depth))
-    ours = {int(row.id[24:], 16): row for row in rows if row.id.startswith(prefix)}
-    scores = {doc: row.score for doc, row in ours.items() if row.intact}
+    ours = [(int(id_[24:], 16), score, intact) for id_, _, score, intact in rows if id_[:24] == prefix]
+    scores = {doc: score for doc, score, intact in ours if intact}
     if any(map(math.isnan, scores.values())):
         scores = services.read(address, lambda scope: _cosines(scope, spec, vector, list(scores)))
-    if altered := list(ours.keys() - scores.keys()):
+    if altered := [doc for doc, _, _ in ours if doc not in scores]:
         # Someone wrote over these rows, so their scores mean nothing. Make them again from the journal's text.
         held = services.read(address, lambda scope: scope.wordings(wordings.c.doc.in_(altered), wordings.c.indexed))
         if held:
@@ -257,7 +256,7 @@ def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> t
         reached *= 4
         admit(by_keyword[:reached])
     by_keyword = [doc for doc in by_keyword[:reached] if doc in candidates][:pool]
-    by_dense = sorted((doc for doc in dense if doc in candidates), key=lambda doc: (-dense[doc], -doc))[:pool]
+    by_dense = [doc for doc in ranking.best_first(dense) if doc in candidates][:pool]
     anchors = [doc for doc in by_dense[:_ANCHORS] + by_keyword[:_ANCHORS] if candidates[doc].spoken]
     anchors = anchors if ranking.is_dialogue(candidates) else []
     around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
@@ -265,7 +264,7 @@ def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> t
     candidates = {doc: candidates[doc] for doc in {*by_dense, *by_keyword, *around} if doc in candidates}
     dense = {doc: dense[doc] for doc in by_dense}
     scores = ranking.fuse(query.text, candidates, dense, {doc: keyword[doc] for doc in candidates if doc in keyword})
-    best = heapq.nlargest(query.k, scores, key=lambda doc: (scores[doc], doc))
+    best = ranking.best_first(scores)[: query.k]
     records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
     found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs, not scope.queued)
     return found, len(by_dense) == pool
@@ -278,7 +277,7 @@ def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> Callable[[], dict
     asked = [scope.tx.execute(statement, {"here": scope.id, "docs": batch, "at": at}) for batch in batches(docs)]
 
     def answer() -> dict[int, ranking.Candidate]:
-        rows = [row for result in asked for row in result.all()]
+        rows: list[Any] = [row for each in asked for row in (each.plain() if statement is _USABLE else each.all())]
         if query.filters:
             rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
         if query.as_of is not None:

@@ -39,6 +39,11 @@ def strength(near: float, covers: float) -> float:
     return near + _FOR_KEYWORDS * min(covers, 1)
 
 
+def best_first(scores: Mapping[int, float]) -> list[int]:
+    """Give the wordings' numbers by falling score. Of two that tie, the newer comes first."""
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
+
+
 def fuse(
     query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
 ) -> dict[int, float]:
