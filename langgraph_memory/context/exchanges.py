@@ -1,7 +1,7 @@
 """Grouping messages so that a tool call and its results stay or go together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -14,22 +14,23 @@ class Exchange:
     """A message and, if it calls tools, the result of each call, or None where there is none."""
 
     item: Item
-    calls: list[Any] = field(default_factory=list)
-    results: list[Item | None] = field(default_factory=list)
+    calls: Sequence[Any] = ()
+    results: Sequence[Item | None] = ()
 
 
 def exchanges(items: Iterable[Item]) -> list[Exchange]:
     """Pair each result with the nearest open call of its id, since ids repeat. A result with no call is left out."""
     found: list[Exchange] = []
-    waiting: dict[str, list[tuple[Exchange, int]]] = {}
+    waiting: dict[str, list[tuple[list[Item | None], int]]] = {}
     for item in items:
         if item.role in ("tool", "memory") and isinstance(item.message, ToolMessage):
             if places := waiting.get(item.message.tool_call_id):
-                exchange, position = places.pop()
-                exchange.results[position] = item
-            continue
-        calls = calls_of(item.message)
-        found.append(exchange := Exchange(item, calls, [None] * len(calls)))
-        for position in reversed(range(len(calls))) if calls else ():
-            waiting.setdefault(calls[position]["id"], []).append((exchange, position))
+                results, position = places.pop()
+                results[position] = item
+        elif calls := calls_of(item.message):
+            found.append(Exchange(item, calls, results := [None] * len(calls)))
+            for position in reversed(range(len(calls))):
+                waiting.setdefault(calls[position]["id"], []).append((results, position))
+        else:
+            found.append(Exchange(item))
     return found

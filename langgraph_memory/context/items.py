@@ -54,7 +54,7 @@ class Items(Sequence[Item]):
 
     def _build(self, at: int) -> Item:
         message = self._messages[at]
-        id_, role = str(message.id), role_of(message)
+        id_, role = str(message.__dict__["id"]), role_of(message)
         turn = id_ if role == "user" else self._turn_before(at)
         refs = refs_of(message) if role == "memory" else None
         # A background job may read the same items, and each place must keep the first one that was built for it.

@@ -67,10 +67,12 @@ _ADD_MANY = text(
     "SELECT CAST(:kind AS int), CAST(:corpus AS bigint), * FROM unnest(CAST(:term AS bigint[]), "
     "CAST(:doc AS bigint[]), CAST(:frequency AS int[]), CAST(:length AS int[])) ON CONFLICT DO NOTHING"
 )
+# The inner SELECTs hide the values from the planner. It would plan anew for each, which is slower than the query.
 _NEWEST_OF_MANY = text(
     "SELECT found.* FROM unnest((SELECT CAST(:terms AS bigint[]))) WITH ORDINALITY AS asked (term, place), LATERAL ("
     "SELECT term, doc, frequency, length FROM lgm_postings WHERE kind = :kind AND corpus = :corpus "
-    "AND term = asked.term ORDER BY doc DESC LIMIT (SELECT CAST(:limit AS int))) AS found ORDER BY asked.place, found.doc DESC"
+    "AND term = asked.term ORDER BY doc DESC LIMIT (SELECT CAST(:limit AS int))) AS found "
+    "ORDER BY asked.place, found.doc DESC"
 )
 
 
@@ -164,7 +166,7 @@ class KeywordIndex:
             return Scores
         key = {"kind": self.kind, "corpus": corpus}
         stats = tx.ask(_STATS, key)
-        if tx.dialect.name == "postgresql":  # It would plan `_ALL` anew each time, which takes longer than running it.
+        if tx.dialect.name == "postgresql":
             replies = [tx.ask(_NEWEST_OF_MANY, {**key, "terms": array_of(terms), "limit": newest})]
         elif not newest:
             replies = [tx.ask(_ALL, {**key, "terms": terms})]

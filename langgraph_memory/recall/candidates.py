@@ -162,10 +162,11 @@ class Pool:
             return
         found = cosines(self.vectors, vector)
         for candidate in self.candidates:
+            whole = candidate.near
             for part in candidate.parts:
-                part.near = spec.closeness(found[part.row]) if found[part.row] else candidate.near
-            told = [part.near for part in candidate.parts if part.span.kind >= Kind.TELLS]
-            candidate.near = max([candidate.near, *told])
+                part.near = spec.closeness(cosine) if (cosine := found[part.row]) else whole
+                if part.near > candidate.near and part.span.kind >= Kind.TELLS:
+                    candidate.near = part.near
 
     def _deep_matches(self, rows: Sequence[Any]) -> set[int]:
         """Find long turns by their later parts, which their own vectors hardly reflect."""

@@ -32,6 +32,8 @@ class _Traits(NamedTuple):
 
 class Corrections:
     def __init__(self, pool: Pool) -> None:
+        import numpy as np
+
         self._pool = pool
         ordered = sorted(pool.candidates, key=lambda candidate: candidate.order)
         self._statements = [part for candidate in ordered for part in candidate.statements]
@@ -39,7 +41,7 @@ class Corrections:
         self._found: dict[Part, list[Part]] = {}
         # Finding a statement's terms is slow, so these have only the statements whose terms have been needed.
         self._holders: dict[int, list[int]] = defaultdict(list)
-        self._sizes = [-1] * len(self._statements)
+        self._sizes = np.full(len(self._statements), -1)
 
     def of(self, part: Part) -> list[Part]:
         """Give the likeliest correction of a statement and the latest, and then the latest of each of those in turn."""
@@ -122,13 +124,14 @@ class Corrections:
         import numpy as np
 
         asked, shared = np.flatnonzero(wanted.any(1)), np.zeros(wanted.shape)
-        for place in np.union1d(rows[asked], columns[wanted.any(0)]).tolist():
-            if self._sizes[place] < 0:
-                self._sizes[place] = len(terms := self._statements[place].terms)
-                for term in terms:
-                    self._holders[term].append(place)
+        if not len(asked):
+            return shared, shared
+        needed = np.union1d(rows[asked], columns[wanted.any(0)])
+        for place in needed[self._sizes[needed] < 0].tolist():
+            self._sizes[place] = len(terms := self._statements[place].terms)
+            for term in terms:
+                self._holders[term].append(place)
         for at in asked.tolist():
             if found := list(chain.from_iterable(map(self._holders.__getitem__, self._statements[rows[at]].terms))):
                 shared[at] = np.bincount(found, minlength=len(self._sizes))[columns]
-        sizes = np.array(self._sizes)
-        return shared, np.minimum(sizes[rows, None], sizes[columns])
+        return shared, np.minimum(self._sizes[rows, None], self._sizes[columns])

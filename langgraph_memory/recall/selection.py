@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from langgraph_memory.context.messages import Item
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.supply import FactRef, fact_refs
 from langgraph_memory.context.text import one_line
 from langgraph_memory.facts.sentences import Kind
+from langgraph_memory.memo import Memo
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.candidates import Candidate, Part, Pool
 from langgraph_memory.recall.corrections import Corrections
 from langgraph_memory.recall.values import Need
+
+_speeches = Memo[int](50_000)  # by a message's digest, since each turn compares candidates with all that is in view
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +146,7 @@ class Selection:
     def _shown(self) -> Iterable[tuple[Candidate, list[Part] | None]]:
         """Give the facts that the prompt holds already, and which of their parts; None for all."""
         need = self.need
-        said = {one_line(speech(item.message)) for item in need.visible.values() if item.role == "user"}
+        said = {_hash_of_speech(item) for item in need.visible.values() if item.role == "user"}
         read = {(receipt["id"], receipt["version"]) for receipt in need.read}
         excerpted = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()) if "thread" not in ref}
         refs: dict[tuple[str, int], list[FactRef]] = {}
@@ -152,13 +156,17 @@ class Selection:
             fact = candidate.fact
             key, ids = (fact.id, fact.version), fact.message_ids
             is_here = self._is_from_here(candidate)
-            is_said = one_line(candidate.text) in said or (is_here and all(id_ in need.visible for id_ in ids))
+            is_said = (is_here and all(map(need.visible.__contains__, ids))) or hash(one_line(candidate.text)) in said
             if key in read or (is_said and not fact.pinned) or (is_here and fact.spoken and ids[0] in excerpted):
                 yield candidate, None
             for ref in refs.get(key, ()):
                 bounds = ref.get("spans") or [[0, len(candidate.text)]]
                 if parts := [each for each in candidate.parts if any(a <= each.span.start < b for a, b in bounds)]:
                     yield candidate, parts
+
+
+def _hash_of_speech(item: Item) -> int:
+    return _speeches.get(item.digest) or _speeches.keep(item.digest, hash(one_line(speech(item.message))))
 
 
 def worth_showing(candidate: Candidate) -> list[Part]:

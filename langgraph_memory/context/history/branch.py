@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from operator import is_
+from operator import attrgetter, is_
 
 from langchain_core.messages import BaseMessage
 
@@ -18,6 +18,8 @@ from langgraph_memory.db.threads import Thread
 from langgraph_memory.ids import digest64
 from langgraph_memory.redaction import ERASED, Redaction, marker
 from langgraph_memory.run_scope import RunScope
+
+_ID = attrgetter("id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,7 +162,8 @@ class Branch:
         self._find_base(tx, head, messages[count : count + 1])
         base = self.view.base
         named = list(messages)
-        for at in (unnamed := [at for at, message in enumerate(messages) if not message.id]):
+        unnamed = [] if all(map(_ID, messages)) else [at for at, message in enumerate(messages) if not message.id]
+        for at in unnamed:
             named[at] = identified(messages[at], base + at - count if at >= count else at)
         if place.stateless or self.position.data.get("unnamed"):
             named[count:] = self._under_stored_ids(tx, named[count:], place.stateless)

@@ -22,7 +22,8 @@ def unpack(packed: Sequence[bytes | None], size: int) -> Array:
     """Give a row of length 1 for each. It is all zeros if there is no vector, or only one from an earlier embedder."""
     import numpy as np
 
-    joined = b"".join(each if each and len(each) == size else bytes(size) for each in packed)
+    missing = bytes(size)
+    joined = b"".join([each if each and len(each) == size else missing for each in packed])
     return unit(np.frombuffer(joined, np.int8).reshape(len(packed), size))
 
 
@@ -37,5 +38,5 @@ def unit(vectors: "Sequence[Vector] | Array") -> Array:
     import numpy as np
 
     array = np.asarray(vectors, dtype=np.float32)
-    scaled: Array = array / np.maximum(np.linalg.norm(array, axis=1, keepdims=True), 1e-20)
+    scaled: Array = array / np.maximum(np.sqrt(np.vecdot(array, array)), 1e-20)[:, None]
     return scaled
