@@ -19,7 +19,8 @@ from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search.profile import profile
-from langgraph_memory.facts.search.query import MAX_QUERY, Query, search
+from langgraph_memory.facts.search.query import MAX_QUERY, search
+from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
 from langgraph_memory.facts.storage.operations import Request

@@ -16,7 +16,8 @@ from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.reconcile import purge, reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
-from langgraph_memory.facts.search.query import Query, search_scopes
+from langgraph_memory.facts.search.query import search_scopes
+from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.values import Fact, Hits, IndexReport

@@ -14,7 +14,7 @@ from langgraph_memory.db.schema.recall import STATED, spans
 from langgraph_memory.facts.indexing.packing import Array, cosines, unpack
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.search.query import keyword_scores
+from langgraph_memory.facts.search.query import ask_keywords
 from langgraph_memory.facts.sentences import Kind, Span
 from langgraph_memory.facts.storage import briefs
 from langgraph_memory.facts.storage.briefs import Brief
@@ -140,7 +140,7 @@ class Pool:
         standing = None if shared else tx.ask(_STANDING, at)
         deep = tx.ask(_PARTS, at) if self.probe.vector else None
         by_meaning = _ask_showable(scope, dense, count)
-        keyword = keyword_scores(scope, self.probe.terms, _POSTINGS)
+        keyword = ask_keywords(scope, self.probe.terms, _POSTINGS)()
         stated = {doc for (doc,) in standing.rows} if standing else set()
         self.whole &= len(stated) < _LASTING
         docs = {doc for (doc,) in known.rows}.union(by_meaning(), _ask_showable(scope, keyword, count)())

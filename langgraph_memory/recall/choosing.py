@@ -88,7 +88,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
             spec, vector = query.embed(services, spec, sources.redact(request.text), payer)
             probe = probe._replace(spec=spec, vector=vector)
             for each in stocked:
-                dense[each.address] = query.dense_scores(services, each.address, spec, vector, 4 * MATCHES)[0]
+                dense[each.address] = query.dense_scores(services, each.address, spec, vector, 4 * MATCHES)
         except AgentMemoryError as error:
             report("recall", error, "Recall goes by keyword.")
     searches_thread = excerpts.has_left(session) and bool(request.text or need.goals)

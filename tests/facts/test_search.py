@@ -1,3 +1,7 @@
+import random
+
+import pytest
+
 from langgraph_memory import Budget
 from langgraph_memory.memory import parts_of
 from tests.facts.kit import day, fail, texts
@@ -9,6 +13,36 @@ def test_facts_that_may_not_be_shown_do_not_crowd_out_those_that_may(facts):
     facts.add_many([{"text": text, "metadata": {"kind": "drink"}} for text in ("a long story on tea", "coffee")])
     assert texts(facts.search("green tea", filters={"kind": ["drink"]})) == ["a long story on tea", "coffee"]
     assert len(facts.search("green tea", k=500)) == 152
+
+
+@pytest.mark.parametrize("disabled", [0, 0.1, 0.6])
+def test_a_filter_that_every_fact_passes_changes_no_hit_and_no_score(facts, disabled):
+    """Without a filter only the best suggestions are checked, and with one all of them."""
+    rng = random.Random(0)
+    words = [
+        "tea",
+        "coffee",
+        "violin",
+        "garden",
+        "Oslo",
+        "train",
+        "sister",
+        "winter",
+        "bread",
+        "chess",
+        "river",
+        "lamp",
+        "piano",
+        "market",
+    ]
+    sentences = {" ".join(rng.sample(words, rng.randint(2, 6))) for _ in range(80)}
+    states = {text: "disabled" if rng.random() < disabled else "active" for text in sorted(sentences)}
+    facts.add_many({"text": text, "state": state, "metadata": {"kind": "any"}} for text, state in states.items())
+    for k in (1, 3, 8, 50):
+        for query in (" ".join(rng.sample(words, 2)) for _ in range(5)):
+            plain, filtered = (facts.search(query, k=k, filters=each) for each in (None, {"kind": "any"}))
+            assert list(plain) == list(filtered)
+            assert len(plain) == min(k, list(states.values()).count("active"))
 
 
 def test_any_string_is_a_query(facts):

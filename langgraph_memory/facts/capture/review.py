@@ -17,7 +17,8 @@ from langgraph_memory.facts.capture import judging
 from langgraph_memory.facts.indexing.indexer import Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.search.query import Query, nearest
+from langgraph_memory.facts.search.query import nearest
+from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle
 from langgraph_memory.facts.storage.records import FactRow

@@ -1,81 +1,39 @@
 """Search. The indexes suggest wordings; the journal decides which of them may be shown, and supplies the text."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, keywords
-from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError
-from langgraph_memory.facts import checks
 from langgraph_memory.facts.indexing.packing import cosines, unpack
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
 from langgraph_memory.facts.search import ranking, reranking
+from langgraph_memory.facts.search.sifting import Found, Query, sift
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.briefs import IS_USABLE, NOT_EXPIRED
-from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import FIND, HERE, RECORDS, ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import FIND, HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import attributed
-from langgraph_memory.facts.values import Hit, Hits, Receipt, Scalar
-from langgraph_memory.index import Vector
+from langgraph_memory.facts.values import Hit, Hits, Receipt
+from langgraph_memory.index import Store, Vector
+from langgraph_memory.index.stores.base import Match
 from langgraph_memory.waiting import within
 
 MAX_QUERY = 8_000  # characters; the rest is not read
-_POOL = 100
-_ANCHORS = 40  # the best of each kind, whose neighbouring turns are read too
 _PER_TERM = 2_000  # in a large scope, a word that more facts than this have counts only for the newest
 _RARE = 1.0  # BM25 under this comes from words that most of a scope's facts have
 _FEW = 30
 
-_ITS = (facts.c.id == wordings.c.fact, wordings.c.doc.in_(bindparam("docs", expanding=True)))
-_WHOLE = RECORDS.where(*_ITS)
-_ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
-_CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
-_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
-_USABLE = _LIGHT.where(*IS_USABLE)
 _VECTORS = select(spans.c.doc, spans.c.vector).where(
     spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)), spans.c.vector.is_not(None)
 )
-_FILTERED = _USABLE.add_columns(facts.c.metadata)
-_HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
-    wordings.c.indexed,
-    facts.c.valid_from <= bindparam("at"),
-    (facts.c.state == "active") | (facts.c.ended_at > bindparam("at")),
-    NOT_EXPIRED,
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    text: str
-    k: int
-    filters: Mapping[str, list[Scalar]] = field(default_factory=dict)
-    as_of: int | None = None
-
-
-@dataclass(slots=True)
-class Found:
-    """The best facts for a query, with scores by wording number.
-
-    Attributes:
-        dense: The cosines from the vector index.
-        keyword: The BM25 scores.
-        docs: How many wordings the scope has had.
-        complete: False if the vector index could not be asked, or lags behind the journal.
-    """
-
-    records: list[FactRow]
-    scores: dict[int, float]
-    dense: dict[int, float]
-    keyword: keywords.Scores
-    docs: int
-    complete: bool
 
 
 def search(services: Services, scope: ScopeTx, spec: IndexSpec | None, query: Query) -> Hits:
@@ -176,21 +134,34 @@ def nearest(
 
     `looked` is the scope as it was just read, which saves waiting for its row.
     """
-    pool = max(_POOL, 2 * query.k)
-    depth, caught_up = pool + pool // 4, False
+    depth, caught_up = query.pool + query.pool // 4, False
     dense: dict[int, float] = {}
+    keyword: keywords.Scores | None = None
+    terms = keywords.query_terms(query.text)
+
+    def both(store: Store, name: str, vector: Vector, tx: Tx) -> tuple[list[Match], keywords.Scores]:
+        asked = ask_keywords(ScopeTx(tx, address, looked.row if looked else None), terms)
+        return store.nearest(name, vector, depth), asked()
 
     def rank(tx: Tx) -> tuple[Found, bool]:
         again = tx.execute(FIND, {"key": address.key})
-        found, enough = _rank(ScopeTx(tx, address, looked.row if looked else again.first()), query, dense, pool)
+        scope = ScopeTx(tx, address, looked.row if looked else again.first())
+        scores = ask_keywords(scope, terms)() if keyword is None else keyword
+        found, enough = sift(scope, query, dense, scores)
         found.complete = not ScopeTx(tx, address, again.first()).queued if looked else found.complete
         return found, enough
 
     while True:
-        dense, deeper = {}, False
+        dense, keyword, deeper = {}, None, False
         if spec and vector:
             try:
-                dense, deeper = dense_scores(services, address, spec, vector, depth)
+                if looked and services.vectors.store.in_journal:  # The two indexes can then share a round trip.
+                    with store_errors():
+                        work = partial(both, services.vectors.open(spec), spec.scope(address.key), vector)
+                        rows, keyword = services.db.read(work)
+                else:
+                    rows = _nearest_rows(services, address, spec, vector, depth)
+                dense, deeper = _scored(services, address, spec, vector, rows), len(rows) == depth
             except AgentMemoryError as error:
                 report("search", error, "Search answers by keyword.")
                 vector = None
@@ -205,18 +176,28 @@ def nearest(
             return found
 
 
-def keyword_scores(scope: ScopeTx, terms: list[int], per_term: int = _PER_TERM) -> keywords.Scores:
-    return keywords.FACTS.scores(scope.tx, scope.id, terms, newest=per_term if scope.docs > 2 * per_term else None)
+def ask_keywords(scope: ScopeTx, terms: list[int], per_term: int = _PER_TERM) -> Callable[[], keywords.Scores]:
+    return keywords.FACTS.ask(scope.tx, scope.id, terms, newest=per_term if scope.docs > 2 * per_term else None)
 
 
 def dense_scores(
     services: Services, address: ScopeKey, spec: IndexSpec, vector: Vector, depth: int
-) -> tuple[dict[int, float], bool]:
-    """Give the cosine of each of the nearest wordings, and whether the index may have more rows."""
-    store, prefix = services.vectors.open(spec), spec.prefix(address.key)
+) -> dict[int, float]:
+    """Give the cosine of each of the nearest wordings."""
+    return _scored(services, address, spec, vector, _nearest_rows(services, address, spec, vector, depth))
+
+
+def _nearest_rows(services: Services, address: ScopeKey, spec: IndexSpec, vector: Vector, depth: int) -> list[Match]:
+    store = services.vectors.open(spec)
     seconds = services.vectors.embedder.patience.query if store.remote else None
     with store_errors():
-        rows = within(seconds, lambda: store.nearest(spec.scope(address.key), vector, depth))
+        return within(seconds, lambda: store.nearest(spec.scope(address.key), vector, depth))
+
+
+def _scored(
+    services: Services, address: ScopeKey, spec: IndexSpec, vector: Vector, rows: list[Match]
+) -> dict[int, float]:
+    prefix = spec.prefix(address.key)
     ours = [(int(id_[24:], 16), score, intact) for id_, _, score, intact in rows if id_[:24] == prefix]
     scores = {doc: score for doc, score, intact in ours if intact}
     if any(map(math.isnan, scores.values())):
@@ -227,7 +208,7 @@ def dense_scores(
         if held:
             _, fresh = services.vectors.embed(spec, [wording.embedded for wording in held], address.payer())
             scores |= {wording.doc: cosine(vector, each) for wording, each in zip(held, fresh, strict=True)}
-    return scores, len(rows) == depth
+    return scores
 
 
 def _cosines(scope: ScopeTx, spec: IndexSpec, vector: Vector, docs: list[int]) -> dict[int, float]:
@@ -237,62 +218,3 @@ def _cosines(scope: ScopeTx, spec: IndexSpec, vector: Vector, docs: list[int]) -
     known = dict(sorted(zip((row.doc for row in rows), found, strict=True), key=lambda pair: pair[1]))
     # A wording whose spans have no vectors yet keeps the store's order, below the level that counts as relevant.
     return {doc: known.get(doc, spec.floor - 0.01 - 0.2 * place / len(docs)) for place, doc in enumerate(docs)}
-
-
-def _rank(scope: ScopeTx, query: Query, dense: dict[int, float], pool: int) -> tuple[Found, bool]:
-    by_meaning = _showable(scope, query, set(dense))  # It shares a round trip with the keywords.
-    keyword = keyword_scores(scope, keywords.query_terms(query.text))
-    candidates, checked = by_meaning(), set(dense)
-
-    def admit(docs: Iterable[int]) -> None:
-        fresh = set(docs) - checked
-        checked.update(fresh)
-        candidates.update(_showable(scope, query, fresh)())
-
-    by_keyword = sorted(keyword, key=keyword.__getitem__, reverse=True)
-    reached = pool
-    admit(by_keyword[:reached])
-    while reached < len(by_keyword) and sum(doc in candidates for doc in by_keyword[:reached]) < pool:
-        reached *= 4
-        admit(by_keyword[:reached])
-    by_keyword = [doc for doc in by_keyword[:reached] if doc in candidates][:pool]
-    by_dense = [doc for doc in ranking.best_first(dense) if doc in candidates][:pool]
-    anchors = [doc for doc in by_dense[:_ANCHORS] + by_keyword[:_ANCHORS] if candidates[doc].spoken]
-    anchors = anchors if ranking.is_dialogue(candidates) else []
-    around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
-    admit(around)
-    candidates = {doc: candidates[doc] for doc in {*by_dense, *by_keyword, *around} if doc in candidates}
-    dense = {doc: dense[doc] for doc in by_dense}
-    scores = ranking.fuse(query.text, candidates, dense, {doc: keyword[doc] for doc in candidates if doc in keyword})
-    best = ranking.best_first(scores)[: query.k]
-    records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
-    found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs, not scope.queued)
-    return found, len(by_dense) == pool
-
-
-def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> Callable[[], dict[int, ranking.Candidate]]:
-    """Ask which of these wordings may be shown. The answer comes with the next one that is read."""
-    statement = _HELD if query.as_of is not None else _FILTERED if query.filters else _USABLE
-    at = scope.now if query.as_of is None else query.as_of
-    asked = [scope.tx.execute(statement, {"here": scope.id, "docs": batch, "at": at}) for batch in batches(docs)]
-
-    def answer() -> dict[int, ranking.Candidate]:
-        rows: list[Any] = [row for each in asked for row in (each.plain() if statement is _USABLE else each.all())]
-        if query.filters:
-            rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
-        if query.as_of is not None:
-            rows = list(filter(_held_at(scope, rows, at), rows))
-        return {row[0]: ranking.Candidate._make(row[1:6]) for row in rows}
-
-    return answer
-
-
-def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:
-    """A test of whether a row's fact was switched on at that time, and had that wording."""
-    then: dict[str, int] = {}
-    for batch in batches({row.id for row in rows if row.version > 1}):
-        for wording in scope.wordings(wordings.c.fact.in_(batch), wordings.c.indexed):
-            # Each correction has one wording in the indexes. The first wording holds from the fact's own start.
-            if wording.fact not in then or wording.at <= at:
-                then[wording.fact] = wording.doc
-    return lambda row: then.get(row.id, row.doc) == row.doc and not any(a <= at < b for a, b in row.gaps or ())

@@ -44,15 +44,21 @@ def best_first(scores: Mapping[int, float]) -> list[int]:
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
 
-def fuse(
-    query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
-) -> dict[int, float]:
+def blend(dense: Mapping[int, float], keyword: Mapping[int, float]) -> dict[int, float]:
     """Score each wording by its vector and keyword matches, relative to the best of each."""
     low, high = min(dense.values(), default=0), max(dense.values(), default=0)
     best = max(keyword.values(), default=0)
     own = {doc: _DENSE * ((score - low) / (high - low) if high > low else 1) for doc, score in dense.items()}
     for doc, score in keyword.items():
         own[doc] = own.get(doc, 0) + (1 - _DENSE) * score / best
+    return own
+
+
+def fuse(
+    query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
+) -> dict[int, float]:
+    """`blend` the matches and, in a dialogue, add what each turn gains from the others."""
+    own = blend(dense, keyword)
     if not is_dialogue(candidates):
         return own
     # Without vectors, a turn that has none of the words is too wild a guess.

@@ -14,7 +14,7 @@ from langgraph_memory.db import keywords, threads
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
-from langgraph_memory.facts.search.query import Query
+from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.sentences import sentences
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.tools import quoting
