@@ -224,7 +224,24 @@ class Database:
             pause = min(pause * 2, 1)
 
     def _attempt(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
-        with pool.link(self.backend.writing() if writes else None) as link:
+        """Run `work`. If a lock is slow to come, start again on one of the connections that may wait for long.
+
+        Otherwise the requests of one user, whose rows a long erasure holds, say, could take every connection.
+        """
+
+        def waiting(tx: Tx) -> T:
+            tx._link.wait_for_locks()
+            return work(tx)
+
+        try:
+            return self._borrow(pool, work, writes, synced, waiting=False)
+        except DBAPIError as error:
+            if not self.backend.is_locked_out(error):
+                raise
+        return self._borrow(pool, waiting, writes, synced, waiting=True)
+
+    def _borrow(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool, waiting: bool) -> tuple[T, Tx]:
+        with pool.link(self.backend.writing() if writes else None, waiting=waiting) as link:
             try:
                 try:
                     return self._run(link, work, writes, synced, origin=getattr(work, "__code__", type(work)))

@@ -133,6 +133,9 @@ class Link(ABC):
     def spare_the_sync(self) -> None:  # noqa: B027
         """Let this commit return before it is on the disk, if the database can still arrange that."""
 
+    def wait_for_locks(self) -> None:  # noqa: B027
+        """Let this transaction wait for its locks for as long as the database's own settings allow."""
+
     def flush(self) -> None:  # noqa: B027
         """Run the statements that wait."""
 

@@ -29,6 +29,7 @@ _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _LOCK = f"{_CLOCK} FROM pg_advisory_xact_lock($1::bigint)"
 _SET = "SELECT set_config($1, $2, $3)"
 
+_FIRST_WAIT = "1s"  # for a lock; see `Database._attempt`
 _CLOCK_SECONDS = 10  # for how long a reading of the server's clock is carried forward with ours
 _QUIET_SECONDS = 1  # after this long, a connection must answer once before it is trusted with a commit
 _MOST_WAITING, _MOST_REPEATED, _MOST_PREPARED, _MOST_COUNTED = 1_000, 24, 400, 4_000
@@ -62,9 +63,11 @@ class Pipeline(Link):
         self._pooled = True
         self._exchange([process := Reply(self, "SELECT pg_backend_pid()")])
         self._pooled = process.rows[0][0] != self._pg.backend_pid
+        self._lock_timeout = settings.get("lock_timeout")  # None stands for the server's default.
+        settings = {**settings, "lock_timeout": _FIRST_WAIT}
         setting = [Reply(self, _SET, (name, value, self._pooled)) for name, value in settings.items()]
         self._setting = setting if self._pooled else []
-        if setting and not self._pooled:
+        if not self._pooled:
             self._exchange(setting)
 
     def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
@@ -82,6 +85,9 @@ class Pipeline(Link):
 
     def spare_the_sync(self) -> None:
         self.submit(_SET, ("synchronous_commit", "off", True))
+
+    def wait_for_locks(self) -> None:
+        self.submit(_SET, ("lock_timeout", self._lock_timeout, True))
 
     def now(self) -> float:
         """The server's time. It is never ahead of the server, nor before the moment at which a lock was granted."""

@@ -29,7 +29,7 @@ _SETTING = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
 
 class Postgres(Backend):
-    most_connections = 16
+    most_connections, most_waiting = 16, 12
 
     def __init__(self, url: str) -> None:
         try:
@@ -87,6 +87,9 @@ class Postgres(Backend):
     def is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong URL than a restart, so that fails at once.
         return getattr(error.orig, "sqlstate", None) in _TRANSIENT or (self._reached and _is_lost(error))
+
+    def is_locked_out(self, error: DBAPIError) -> bool:
+        return getattr(error.orig, "sqlstate", None) == "55P03"
 
     def explain(self, error: DBAPIError) -> StorageError:
         cause = str(error.orig).partition("\n")[0]  # further lines quote rows

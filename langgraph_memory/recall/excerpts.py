@@ -101,7 +101,7 @@ def of_other_threads(
     best = [doc for doc in best if doc in places]
     best = [doc for doc in best if scores[doc] >= _OF_BEST * scores[best[0]]]
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
-    asked = telling_terms(request.text)
+    asked = request.telling
     matching = [places[doc] for doc in best[: 3 if request.asks_assistant else 1]]
     answers = _answers(scope, session, pool) if request.asks_assistant else []
     found = [
@@ -155,7 +155,7 @@ def _is_telling(item: Item, request: Request) -> bool:
 
 def _window(text: str, request: Request, chars: int) -> list[int]:
     """Give the run of whole sentences, within `chars`, that has the most of the request's rarer words."""
-    bounds, asked = list(islice(sentences(text), 400)), telling_terms(request.text)
+    bounds, asked = list(islice(sentences(text), 400)), request.telling
     having = [asked & telling_terms(text[start:stop]) for start, stop in bounds]
     rarity = {term: 1 / count for term in asked if (count := sum(term in each for each in having))}
     best = (-1.0, [0, 0])

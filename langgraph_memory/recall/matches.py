@@ -56,7 +56,7 @@ def good_enough(scores: dict[Candidate, float], request: Request) -> list[Candid
     """Give the matches that are worth their tokens. The best needs only some sign of bearing on the request."""
     if not scores:
         return []
-    best, asked = next(iter(scores)), ranking.telling_terms(request.text)
+    best, asked = next(iter(scores)), request.telling
     of_best, least = _IF_PERSONAL if request.is_personal else _IF_GENERAL if request.is_general else _USUAL
     floor = max(min(of_best * scores[best], _SURE), least)
 
@@ -106,7 +106,7 @@ def _is_request(text: str) -> bool:
 def excerpt(candidate: Candidate, request: Request) -> list[Part]:
     """Give a short fact whole, but for its small talk. Of a long one, give the best part and what stands around it."""
     parts = worth_showing(candidate)
-    asked = ranking.telling_terms(request.text)
+    asked = request.telling
     told = [part for part in parts if part.span.kind != Kind.ASKS or (request.looks_back and asked & part.terms)]
     parts = told if _length(told) >= _ENOUGH else parts
     if _length(parts) <= _WHOLE:

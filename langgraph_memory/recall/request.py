@@ -51,6 +51,11 @@ class Request:
         return cls(text, looks_back, asks_assistant, is_personal, is_general)
 
     @cached_property
+    def telling(self) -> set[int]:
+        """Those of its terms that are uncommon enough to make a text relevant."""
+        return telling_terms(self.text)
+
+    @cached_property
     def terms(self) -> list[int]:
         """Its keywords. Of a long request these are the longest words, since those tend to be the rarest."""
         found = sorted(dict.fromkeys(keywords.words(self.text)), key=len, reverse=True)

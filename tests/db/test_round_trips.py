@@ -164,6 +164,15 @@ def test_running_out_of_connections_is_a_storage_error(db, monkeypatch):
     assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("busy", 0)
 
 
+def test_a_lock_timeout_in_the_url_still_ends_a_wait(db, postgres_url):
+    with closing(Database(f"{postgres_url}%20-clock_timeout%3D50")) as hasty, psycopg.connect(postgres_url) as admin:
+        hasty.read(lambda tx: get(tx, "a"))
+        admin.execute("SELECT * FROM lgm_settings FOR UPDATE")
+        with pytest.raises(StorageError, match="lock timeout"):
+            hasty.write(lambda tx: put(tx, a=1))
+    assert db.read(lambda tx: get(tx, "a")) == 0
+
+
 def test_large_batches_go_both_ways(db):
     values = {f"key{n}": "x" * 3_000 for n in range(2_500)}
 

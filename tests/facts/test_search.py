@@ -19,22 +19,7 @@ def test_facts_that_may_not_be_shown_do_not_crowd_out_those_that_may(facts):
 def test_a_filter_that_every_fact_passes_changes_no_hit_and_no_score(facts, disabled):
     """Without a filter only the best suggestions are checked, and with one all of them."""
     rng = random.Random(0)
-    words = [
-        "tea",
-        "coffee",
-        "violin",
-        "garden",
-        "Oslo",
-        "train",
-        "sister",
-        "winter",
-        "bread",
-        "chess",
-        "river",
-        "lamp",
-        "piano",
-        "market",
-    ]
+    words = ["tea", "coffee", "violin", "garden", "Oslo", "train", "sister", "winter", "bread", "chess", "river"]
     sentences = {" ".join(rng.sample(words, rng.randint(2, 6))) for _ in range(80)}
     states = {text: "disabled" if rng.random() < disabled else "active" for text in sorted(sentences)}
     facts.add_many({"text": text, "state": state, "metadata": {"kind": "any"}} for text, state in states.items())

@@ -1,12 +1,15 @@
 import asyncio
 import contextvars
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
-from langgraph_memory import events, waiting
+from langgraph_memory import AgentMemory, events, waiting
 from langgraph_memory.background import Background
+from langgraph_memory.testing import HashEmbeddings
 from langgraph_memory.waiting import off_loop, within
 from tests.agents import Agent, call, calls, config
 from tests.facts.kit import Embedder, side_model
@@ -65,3 +68,32 @@ def test_a_background_job_that_gets_no_thread_is_reported_and_blocks_no_later_on
     background.submit("ann", "capture", lambda: ran.append(2))
     assert background.wait(30) and ran == [2]
     assert [(event.kind, event.step) for event in heard] == [("fallback", "capture")]
+
+
+@pytest.mark.postgres
+def test_requests_that_wait_for_one_users_rows_leave_connections_for_other_users(postgres_url):
+    def say(user, thread):
+        return len(Agent(memory).say("I keep bees", to=config(thread, user))["messages"])
+
+    def waiting_for_locks():
+        query = "SELECT count(*) FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+        return watcher.execute(query, [holder.info.backend_pid]).fetchone()[0]
+
+    threads = [f"ann-{number}" for number in range(20)]
+    with (
+        AgentMemory(postgres_url, embeddings=HashEmbeddings()) as memory,
+        ThreadPoolExecutor(len(threads) + 1) as pool,
+        psycopg.connect(postgres_url, autocommit=True) as watcher,
+        psycopg.connect(postgres_url) as holder,
+    ):
+        assert [say("ann", thread) for thread in threads] == [2] * len(threads)
+        holder.execute("SELECT id FROM lgm_threads FOR UPDATE")  # as a long erasure does
+        held_up = [pool.submit(say, "ann", thread) for thread in threads]
+        deadline = time.monotonic() + 30
+        while waiting_for_locks() < 8 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(1.5)  # By now the first of them have given up once, and wait again.
+        assert pool.submit(say, "bob", "bob-0").result(30) == 2
+        assert not any(each.done() for each in held_up)
+        holder.commit()
+        assert [each.result(60) for each in held_up] == [4] * len(threads)
