@@ -90,12 +90,15 @@ def erase_users(memory, folder):
 
 
 def erase_threads(memory, count):
-    """The time to erase one thread of a user who has `count` threads of one turn each."""
+    """The times to erase one of the newest and one of the oldest of a user's `count` threads, of one turn each."""
     say, user = speaker(memory), f"with-{count}"
     for number, text in enumerate(texts_of(count, count)):
         say(user, f"{user}-{number}", text)
     memory.drain()
-    return statistics.median(seconds(lambda n=n: memory.erase(user, thread=f"{user}-{n}")) for n in range(ROUNDS))
+    return [
+        statistics.median(seconds(lambda n=n: memory.erase(user, thread=f"{user}-{n}")) for n in numbers)
+        for numbers in (range(count - ROUNDS, count), range(ROUNDS))
+    ]
 
 
 def mem0s(folder):
@@ -126,7 +129,8 @@ if __name__ == "__main__":
         with AgentMemory(first, embeddings=HashEmbeddings(384)) as memory:
             populate(memory, range(args.users))
             show(*erase_users(memory, first))
-            for count in (ROUNDS, args.threads):
-                print(f"| One thread of a user who has {count:,} | {erase_threads(memory, count):.2f} s |")
+            for count in (2 * ROUNDS, args.threads):
+                newest, oldest = erase_threads(memory, count)
+                print(f"| A new thread of a user who has {count:,}; an old one | {newest:.2f} s; {oldest:.2f} s |")
         theirs, theirs_left = mem0s(second)
     print(f"| Mem0's `delete_all`, among 10,000 facts | {theirs:.2f} s; text left: {'yes' if theirs_left else 'no'} |")

@@ -7,6 +7,7 @@ database server's. Round trips are counted by a loopback proxy, which also adds 
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import random
@@ -15,7 +16,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
+from statistics import mean, median
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
@@ -125,7 +126,11 @@ def each_turn(server: str, delay: float | None) -> dict[str, tuple[float, float,
         urls |= {name: proxy.url for name, proxy in proxies.items()}
         turns = {name: stack.enter_context(SET_UPS[name](url)) for name, url in urls.items()}
         cpu, wall = ({name: [] for name in turns} for _ in range(2))
+        stack.callback(gc.unfreeze)
         for number in range(WARM_TURNS + TURNS):
+            if number == WARM_TURNS:
+                # A full collection of all the modules costs as much as many turns, and would hit one side by chance.
+                gc.freeze()
             for name, turn in turns.items():
                 if number == WARM_TURNS and proxies:
                     proxies[name].round_trips = 0
@@ -149,14 +154,14 @@ def turn_costs(server: str) -> None:
             row(f"{what}, a turn with {label}", results[name][column], results[peer][column])
 
 
-def medians(rounds: int, *works: Turn) -> list[float]:
+def timings(rounds: int, *works: Turn) -> list[list[float]]:
     times = [[] for _ in works]
     for number in range(rounds):
         for work, taken in zip(works, times, strict=True):
             began = time.perf_counter()
             work(number)
             taken.append((time.perf_counter() - began) * 1000)
-    return [median(taken) for taken in times]
+    return times
 
 
 def search(server: str) -> None:
@@ -178,7 +183,7 @@ def search(server: str) -> None:
         populate(memory, range(100))
         fill_store(store, range(100))
         analyse(url)
-        row("Ms, `search` of 10,000 facts over 100 users", *medians(len(asked), own, peer))
+        row("Ms, `search` of 10,000 facts over 100 users", *map(median, timings(len(asked), own, peer)))
 
 
 def long_thread(_: str) -> None:
@@ -190,7 +195,9 @@ def long_thread(_: str) -> None:
             agent.invoke({"messages": [*earlier, HumanMessage("Hello")]}, request(0, name)[1])
         memory.drain()
         turns = [lambda number, name=name: agents[name].invoke(*request(number, name)) for name in agents]
-        row("Ms, a turn after 4,000 messages in a folder; the same with no middleware", *medians(21, *turns))
+        times = timings(61, *turns)
+        row("Ms, a turn after 4,000 messages in a folder; the same with no middleware", *map(median, times))
+        row("The same as a mean, which counts the turns with a full garbage collection", *map(mean, times))
 
 
 def concurrent(server: str) -> None:
