@@ -69,7 +69,7 @@ class Accounts:
     def __init__(self, db: Database, budgets: Iterable[Budget] = ()) -> None:
         self.db = db
         self._pending = checked_budgets(budgets)
-        self._has_met_budget = False
+        self._has_seen_budgets = False
 
     def store_pending(self) -> None:
         """Store the budgets given at construction. Call it before opening a write that `reserve` is to join."""
@@ -151,10 +151,11 @@ class Accounts:
             return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
 
         self.store_pending()
-        if not (local or self._has_met_budget):  # Not reading the budgets first saves one of two round trips.
+        # Where no budget was ever set, a write that checks this for itself saves one of two round trips.
+        if is_alone and not (local or self._has_seen_budgets):
             if self.db.write(lambda tx: add(tx, [], if_no_budget=True)).count:
                 return
-            self._has_met_budget = True
+            self._has_seen_budgets = True
         if not local or self.db.read(lambda tx: _terms(tx, who, purpose, cost)[0]):
             self.db.write(lambda tx: add(tx, _terms(tx, who, purpose, cost)[0]))
 

@@ -24,7 +24,8 @@ from langgraph_memory.ids import digest64
 _SHARDS = 16  # everyone's total is split, so that users do not queue on one row
 EVERYONE = 0
 _SPANS: tuple[Period | None, ...] = (None, "month", "day", "hour")
-_TOTALS = [f"{stage}_{amount}" for stage in STAGES for amount in KEPT[stage]]
+_COLUMNS = {stage: [(amount, f"{stage}_{amount}") for amount in KEPT[stage]] for stage in STAGES}
+_TOTALS = [column for stage in STAGES for _, column in _COLUMNS[stage]]
 _BY_MODEL = -1  # the span of a model's total
 _LABELS = bindparam("purpose", type_=Str), bindparam("model", type_=Str)
 _LABEL = f"CASE span WHEN {_BY_MODEL} THEN :model ELSE :purpose END"
@@ -35,7 +36,7 @@ def _number(name: str) -> str:
 
 
 # A row starts again from zero when a new period begins. If the clock steps back, the call is added to the period that
-# the row already has, so that it still counts.
+# the row already has, so that it still counts. `%s` takes a further condition, below.
 _ADDING = f"""
     INSERT INTO lgm_spending (subject, span, purpose, start, {", ".join(_TOTALS)})
     SELECT subject, span, {_LABEL}, start, {", ".join(map(_number, _TOTALS))}
@@ -154,7 +155,7 @@ def _rows(entry: Entry) -> dict[str, Any]:
 
 
 def _amounts(stage: str, cost: Cost, sign: int = 1) -> dict[str, int]:
-    return {f"{stage}_{amount}": sign * getattr(cost, amount) for amount in KEPT[stage]}
+    return {column: sign * getattr(cost, amount) for amount, column in _COLUMNS[stage]}
 
 
 def add(tx: Tx, entry: Entry, cost: Cost, *, settled: bool, if_no_budget: bool = False) -> Reply:

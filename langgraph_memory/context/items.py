@@ -23,6 +23,7 @@ class Items(Sequence[Item]):
         self.start, self.digests = start, _digests_of(messages) if digests is None else digests
         self._messages = messages
         self._built: dict[int, Item] = {}
+        self._scanned = range(0)  # places that have no user's message, and follow one or the start
 
     def starting_at(self, start: int) -> Self:
         """The same messages as new items, without digesting them again."""
@@ -52,21 +53,31 @@ class Items(Sequence[Item]):
         others = [at for at, kind in enumerate(map(type, self._messages)) if kind not in PLAIN_ROLES]
         return [self[at] for at in others if role_of(self._messages[at]) == "system"]
 
+    def request(self) -> Item | None:
+        """The last of the user's messages."""
+        return None if (at := self._request_before(len(self))) < 0 else self[at]
+
     def _build(self, at: int) -> Item:
         message = self._messages[at]
         id_, role = str(message.__dict__["id"]), role_of(message)
-        turn = id_ if role == "user" else self._turn_before(at)
-        refs = refs_of(message) if role == "memory" else None
-        # A background job may read the same items, and each place must keep the first one that was built for it.
-        return self._built.setdefault(at, Item(self.start + at, message, id_, self.digests[at], role, turn, None, refs))
+        request = at if role == "user" else self._request_before(at)
+        turn = None if request < 0 else str(self._messages[request].__dict__["id"])
+        item = Item(self.start + at, message, id_, self.digests[at], role, turn)
+        item.refs = refs_of(message) if role == "memory" else None
+        # Prompts compare items with `is`, so a place keeps its first item, even if a background job builds another.
+        return self._built.setdefault(at, item)
 
-    def _turn_before(self, at: int) -> str | None:
-        for earlier in range(at - 1, -1, -1):
-            if item := self._built.get(earlier):
-                return item.turn
-            if role_of(message := self._messages[earlier]) == "user":
-                return str(message.id)
-        return None
+    def _request_before(self, stop: int) -> int:
+        """The place of the last of the user's messages before `stop`, or -1. A long turn is scanned only once."""
+        scanned = self._scanned
+        for at in range(stop - 1, -2, -1):
+            if at in scanned:
+                self._scanned = range(scanned.start, max(scanned.stop, stop))
+                return scanned.start - 1
+            if at < 0 or role_of(self._messages[at]) == "user":
+                break
+        self._scanned = range(at + 1, stop)
+        return at
 
 
 def _digests_of(messages: Sequence[BaseMessage]) -> "array[int]":

@@ -16,7 +16,7 @@ class Backend(ABC):
 
     label: str  # the location, safe to show
     folder: Path | None = None
-    most_connections = most_waiting = float("inf")  # in all, and those that may wait long for a lock
+    most_connections = float("inf")
 
     @abstractmethod
     def engine(self) -> Engine: ...
@@ -43,8 +43,8 @@ class Backend(ABC):
     def scrub(self, connection: Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
-    def is_locked_out(self, error: DBAPIError) -> bool:
-        """Whether a transaction gave up on a lock, which it would have waited for after `Link.wait_for_locks`."""
+    def is_lock_timeout(self, error: DBAPIError) -> bool:
+        """Whether a transaction gave up on a lock that another one holds."""
         return False
 
     def writing(self) -> AbstractContextManager[object]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,8 +16,9 @@ from sqlalchemy.exc import DBAPIError
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Link, Repeated, Reply, Result, SnapshotLost, Statement
+from langgraph_memory.db.lock_waits import SetLimit
 from langgraph_memory.db.pool import Pool
-from langgraph_memory.db.postgres import Postgres
+from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
 from langgraph_memory.db.statements import Params, Plan, kept_plan, plan_of
 from langgraph_memory.errors import InvalidInputError
@@ -224,29 +226,19 @@ class Database:
             pause = min(pause * 2, 1)
 
     def _attempt(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
-        """Run `work`. If a lock is slow to come, start again on one of the connections that may wait for long.
+        return pool.lock_waits.run(partial(self._borrow, pool, work, writes, synced))
 
-        Otherwise the requests of one user, whose rows a long erasure holds, say, could take every connection.
-        """
-
-        def waiting(tx: Tx) -> T:
-            tx._link.wait_for_locks()
-            return work(tx)
-
-        try:
-            return self._borrow(pool, work, writes, synced, waiting=False)
-        except DBAPIError as error:
-            if not self.backend.is_locked_out(error):
-                raise
-        return self._borrow(pool, waiting, writes, synced, waiting=True)
-
-    def _borrow(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool, waiting: bool) -> tuple[T, Tx]:
-        with pool.link(self.backend.writing() if writes else None, waiting=waiting) as link:
+    def _borrow(
+        self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
+    ) -> tuple[T, Tx]:
+        with pool.link(self.backend.writing() if writes else None) as link:
             try:
                 try:
-                    return self._run(link, work, writes, synced, origin=getattr(work, "__code__", type(work)))
+                    return self._run(
+                        link, work, writes, synced, set_limit, origin=getattr(work, "__code__", type(work))
+                    )
                 except SnapshotLost:
-                    return self._run(link, work, writes, synced, origin=None)
+                    return self._run(link, work, writes, synced, set_limit, origin=None)
             except DBAPIError as error:
                 if error.connection_invalidated:
                     pool.drop_idle()  # they have probably been lost as well
@@ -254,10 +246,19 @@ class Database:
                     raise self.backend.explain(error) from None
                 raise
 
-    def _run(self, link: Link, work: Callable[[Tx], T], writes: bool, synced: bool, origin: object) -> tuple[T, Tx]:
+    def _run(
+        self,
+        link: Link,
+        work: Callable[[Tx], T],
+        writes: bool,
+        synced: bool,
+        set_limit: SetLimit,
+        origin: object,
+    ) -> tuple[T, Tx]:
         tx = self._current.tx = Tx(link, self.backend, writes)
         try:
             link.begin(writes=writes, synced=synced, origin=origin)
+            set_limit(link)
             result = work(tx)
             link.commit()
         except BaseException:

@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db.statements import Plan
 
+FIRST_LOCK_WAIT = 1.0  # seconds, unless a transaction sets its own limit; see db/lock_waits.py
 Statement = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]] | TextClause
 
 
@@ -133,8 +134,8 @@ class Link(ABC):
     def spare_the_sync(self) -> None:  # noqa: B027
         """Let this commit return before it is on the disk, if the database can still arrange that."""
 
-    def wait_for_locks(self) -> None:  # noqa: B027
-        """Let this transaction wait for its locks for as long as the database's own settings allow."""
+    def limit_lock_waits(self, seconds: float | None) -> None:  # noqa: B027
+        """Set how long this transaction waits for each lock. None leaves that to the database's own settings."""
 
     def flush(self) -> None:  # noqa: B027
         """Run the statements that wait."""

@@ -163,7 +163,7 @@ class KeywordIndex:
     def ask(self, tx: Tx, corpus: int, terms: list[int], *, newest: int | None = None) -> Callable[[], Scores]:
         """Ask for `scores`. Queries that are submitted before the result is called share its round trip."""
         if not terms:
-            return Scores
+            return Scores  # Calling it gives empty scores.
         key = {"kind": self.kind, "corpus": corpus}
         stats = tx.ask(_STATS, key)
         if tx.dialect.name == "postgresql":

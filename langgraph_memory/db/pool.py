@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Link
+from langgraph_memory.db.lock_waits import LockWaits
 from langgraph_memory.errors import StorageError
 from langgraph_memory.waiting import FORK_SECONDS
 
@@ -39,36 +40,32 @@ class Pool:
             )
         self._backend = backend
         self._engine = backend.engine()
+        self.lock_waits = LockWaits(backend)
         self._changed = threading.Condition()
         self._idle: list[Link] = []
         self._links: set[Link] = set()
         self._users: list[int] = []  # the threads that have a link, or are about to
-        self._waiting = 0  # how many of them may wait long for a lock
         self._closed = self._forking = False
         with _registering:
             _pools.add(self)
 
     @contextmanager
-    def link(self, turn: AbstractContextManager[object] | None = None, *, waiting: bool = False) -> Iterator[Link]:
-        """Borrow a connection. With `turn`, which is a lock, wait for that first and hold it meanwhile.
-
-        `waiting` says that it may wait long for a lock of the database's. Some connections are never lent for that.
-        """
+    def link(self, turn: AbstractContextManager[object] | None = None) -> Iterator[Link]:
+        """Borrow a connection. With `turn`, which is a lock, wait for that first and hold it meanwhile."""
         with self._changed:
-            if not self._changed.wait_for(lambda: self._has_room(waiting), _WAIT_SECONDS):
+            if not self._changed.wait_for(self._has_room, _WAIT_SECONDS):
                 raise StorageError(
                     "busy",
-                    f"No connection to {self._backend.label} came free in {_WAIT_SECONDS:g} seconds, with "
-                    f"{len(self._users)} in use. Check the server for locks and slow queries, and try again.",
+                    f"All {len(self._users)} connections to {self._backend.label} stayed in use for "
+                    f"{_WAIT_SECONDS:g} seconds. Check the server for locks and slow queries, and try again.",
                 )
             self._users.append(threading.get_ident())
-            self._waiting += waiting
         link = None
         try:
             with turn or nullcontext():
                 yield (link := self._take())
         finally:
-            self._give(link, waiting)
+            self._give(link)
 
     def _take(self) -> Link:
         with self._changed:
@@ -78,18 +75,17 @@ class Pool:
         self._links.add(link)
         return link
 
-    def _give(self, link: Link | None, waiting: bool) -> None:
+    def _give(self, link: Link | None) -> None:
         with self._changed:
             if link and (link.is_closed or self._closed or len(self._idle) >= _MOST_IDLE):
                 self._drop(link)
             elif link:
                 self._idle.append(link)
             self._users.remove(threading.get_ident())
-            if self._forking or self._waiting:  # The first in line may be unable to use this connection.
+            if self._forking:
                 self._changed.notify_all()
             else:
                 self._changed.notify()
-            self._waiting -= waiting
 
     def drop_idle(self) -> None:
         with self._changed:
@@ -105,9 +101,8 @@ class Pool:
         link.close()
         self._links.discard(link)
 
-    def _has_room(self, waiting: bool) -> bool:
-        is_full = len(self._users) >= self._backend.most_connections
-        return not (self._forking or is_full or (waiting and self._waiting >= self._backend.most_waiting))
+    def _has_room(self) -> bool:
+        return not self._forking and len(self._users) < self._backend.most_connections
 
     def _pause(self) -> None:
         with self._changed:

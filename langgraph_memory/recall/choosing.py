@@ -112,8 +112,6 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
 
     gathered = db.read(read)
     gathered.pool.compare()
-    if not any(each.services.reranker is not None for each in named.values()):  # Facts may be revoked while it works.
-        session.validity.take_as_current(each.fact for each in gathered.pool.candidates)
     return gathered
 
 

@@ -10,7 +10,7 @@ from langchain.agents import create_agent
 from sqlalchemy import bindparam, select, text
 
 from langgraph_memory import JournalSaver, StorageError
-from langgraph_memory.db import Database, pool, upsert
+from langgraph_memory.db import Database, lock_waits, pool, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import config
@@ -171,6 +171,17 @@ def test_a_lock_timeout_in_the_url_still_ends_a_wait(db, postgres_url):
         with pytest.raises(StorageError, match="lock timeout"):
             hasty.write(lambda tx: put(tx, a=1))
     assert db.read(lambda tx: get(tx, "a")) == 0
+
+
+def test_with_no_place_to_wait_a_lock_that_stays_taken_is_a_storage_error(postgres_url, monkeypatch):
+    monkeypatch.setattr(lock_waits, "_PLACES", 0)
+    monkeypatch.setattr(lock_waits, "_GIVE_UP", 0.1)
+    with closing(Database(postgres_url)) as db, psycopg.connect(postgres_url) as admin:
+        db.write(lambda tx: put(tx, a=0))
+        admin.execute("SELECT * FROM lgm_settings FOR UPDATE")
+        with pytest.raises(StorageError, match="stayed taken") as caught:
+            db.write(lambda tx: put(tx, a=1))
+        assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("busy", 0)
 
 
 def test_large_batches_go_both_ways(db):

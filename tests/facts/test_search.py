@@ -30,6 +30,15 @@ def test_a_filter_that_every_fact_passes_changes_no_hit_and_no_score(facts, disa
             assert len(plain) == min(k, list(states.values()).count("active"))
 
 
+def test_a_short_dialogue_is_found_among_many_plain_facts(facts):
+    facts.add_many(
+        f"Ben has an instrument lesson in week {number}, in the old school by the river" for number in range(36)
+    )
+    turns = ("Ana", "Which instrument is your lesson on?"), ("Ben", "The cello, mostly")
+    facts.remember([{"role": "user", "name": name, "content": text} for name, text in turns])
+    assert list(facts.search("Ben instrument lesson", k=3)) == list(facts.search("Ben instrument lesson", k=60))[:3]
+
+
 def test_any_string_is_a_query(facts):
     wanted = {
         "*": "x",

@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -91,3 +92,18 @@ def test_no_route_carries_it(steps, extracts):
         assert (
             "REDACTED_EMAIL" in flat(model.prompts[-1]) and embedder.calls and not re.search("kim@|example.org", sent)
         )
+
+
+def test_a_fact_that_is_revoked_while_a_slow_redactor_reads_it_is_not_shown(memory):
+    facts = memory.facts("u")
+    facts.add("My locker code is 7734", source="form")
+
+    def redact(text):
+        if "7734" in text and not revoked:
+            revoked.extend(elsewhere.submit(facts.revoke, "form").result(30))
+        return text
+
+    revoked, agent = [], Agent(memory, redact=redact)
+    with ThreadPoolExecutor(1) as elsewhere:
+        agent.say("What is my locker code?")
+    assert len(revoked) == 1 and "7734" not in agent.seen

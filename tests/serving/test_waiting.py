@@ -94,6 +94,11 @@ def test_requests_that_wait_for_one_users_rows_leave_connections_for_other_users
             time.sleep(0.05)
         time.sleep(1.5)  # By now the first of them have given up once, and wait again.
         assert pool.submit(say, "bob", "bob-0").result(30) == 2
+        with psycopg.connect(postgres_url) as other:  # Bob's own wait ends when his lock is free, whoever else waits.
+            other.execute("SELECT id FROM lgm_threads WHERE user_id = 'bob' FOR UPDATE")
+            again = pool.submit(say, "bob", "bob-0")
+            time.sleep(1.2)
+        assert again.result(30) == 4
         assert not any(each.done() for each in held_up)
         holder.commit()
         assert [each.result(60) for each in held_up] == [4] * len(threads)

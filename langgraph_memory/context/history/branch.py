@@ -96,7 +96,7 @@ class Branch:
     @property
     def request(self) -> Item | None:
         """The user's message that began the current turn."""
-        return next((item for item in reversed(self.items) if item.role == "user"), None)
+        return self.items.request()
 
     @property
     def turn_start(self) -> int:

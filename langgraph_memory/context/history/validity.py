@@ -136,10 +136,6 @@ class Validity:
         self._current |= self._unchecked(receipts)
         return [self._current.get(_key(receipt)) for receipt in receipts]
 
-    def take_as_current(self, facts: Iterable[Any]) -> None:
-        """Spare the check of facts that this step has just read, and found usable."""
-        self._current = {(fact.id, fact.version): fact for fact in facts} | self._current
-
     def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> set[tuple[str, int]]:
         stale = {_key(each): each for each, fact in zip(receipts, self.current(receipts), strict=True) if not fact}
         if or_outdated or not stale:

@@ -35,7 +35,7 @@ def fact_lines(session: Session, refs: Sequence[FactRef]) -> list[str | None]:
     """Give a line for each reference, or None if its fact no longer holds. What is read is kept for the session."""
 
     def one(ref: FactRef, fact: Any, text: str) -> str:
-        # A reference is never changed in place, and holding it here keeps its id from being used again.
+        # A reference is never changed in place, and holding it here keeps Python from reusing its `id()`.
         if (known := session.loaded.get(key := (id(ref), text))) is None:
             known = session.loaded[key] = line(_completed(ref, fact), text, fact.speaker), ref
         return str(known[0])

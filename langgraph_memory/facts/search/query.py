@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, select
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, keywords
-from langgraph_memory.db.schema.facts import wordings
+from langgraph_memory.db.schema.facts import queue, wordings
 from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.packing import cosines, unpack
@@ -31,6 +31,7 @@ _PER_TERM = 2_000  # in a large scope, a word that more facts than this have cou
 _RARE = 1.0  # BM25 under this comes from words that most of a scope's facts have
 _FEW = 30
 
+_QUEUED = select(queue.c.doc).where(queue.c.scope == HERE).limit(1)
 _VECTORS = select(spans.c.doc, spans.c.vector).where(
     spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)), spans.c.vector.is_not(None)
 )
@@ -139,16 +140,16 @@ def nearest(
     keyword: keywords.Scores | None = None
     terms = keywords.query_terms(query.text)
 
-    def both(store: Store, name: str, vector: Vector, tx: Tx) -> tuple[list[Match], keywords.Scores]:
+    def ask_both_indexes(store: Store, name: str, vector: Vector, tx: Tx) -> tuple[list[Match], keywords.Scores]:
         asked = ask_keywords(ScopeTx(tx, address, looked.row if looked else None), terms)
         return store.nearest(name, vector, depth), asked()
 
     def rank(tx: Tx) -> tuple[Found, bool]:
-        again = tx.execute(FIND, {"key": address.key})
-        scope = ScopeTx(tx, address, looked.row if looked else again.first())
+        scope = ScopeTx(tx, address, looked.row) if looked else ScopeTx.find(tx, address)
+        queued = tx.ask(_QUEUED, {"here": scope.id})
         scores = ask_keywords(scope, terms)() if keyword is None else keyword
         found, enough = sift(scope, query, dense, scores)
-        found.complete = not ScopeTx(tx, address, again.first()).queued if looked else found.complete
+        found.complete = not queued.rows
         return found, enough
 
     while True:
@@ -157,7 +158,7 @@ def nearest(
             try:
                 if looked and services.vectors.store.in_journal:  # The two indexes can then share a round trip.
                     with store_errors():
-                        work = partial(both, services.vectors.open(spec), spec.scope(address.key), vector)
+                        work = partial(ask_both_indexes, services.vectors.open(spec), spec.scope(address.key), vector)
                         rows, keyword = services.db.read(work)
                 else:
                     rows = _nearest_rows(services, address, spec, vector, depth)

@@ -1,8 +1,8 @@
 """Sifting what the indexes suggest: the journal says which wordings may be shown, and the best of those are kept."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, bindparam, func, select
 
@@ -26,6 +26,11 @@ _CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(w
 _LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
 _USABLE = _LIGHT.where(*IS_USABLE)
 _WHOLE_USABLE = _WHOLE.where(*IS_USABLE)
+_SPEAKERS = (
+    select(wordings.c.speaker)
+    .where(wordings.c.scope == HERE, _ITS[1], wordings.c.spoken, wordings.c.speaker.is_not(None))
+    .distinct()
+)
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
 _HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
     wordings.c.indexed,
@@ -64,37 +69,51 @@ class Found:
     dense: dict[int, float]
     keyword: keywords.Scores
     docs: int
-    complete: bool
+    complete: bool = True
 
 
 def sift(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> tuple[Found, bool]:
-    """Give the best facts, and False if more rows from the vector index might improve on them."""
+    """Give the best facts, and whether the vector index's rows were enough to find them."""
     is_plain = not query.filters and query.as_of is None and query.pool == _POOL
     if is_plain and (found := _check_the_best(scope, query, dense, keyword)):
         return found, len(found.records) == query.k
     return _check_all(scope, query, dense, keyword)
 
 
+class _Guess(NamedTuple):
+    """A ranking that takes for granted that the suggestions may be shown. Each list has the best first."""
+
+    by_dense: list[int]
+    by_keyword: list[int]
+    scores: dict[int, float]
+    best: list[int]
+
+    @classmethod
+    def of(cls, dense: dict[int, float], keyword: keywords.Scores, without: Collection[int] = ()) -> "_Guess":
+        by_dense, by_keyword = (
+            [doc for doc in ranking.best_first(each) if doc not in without][:_POOL] for each in (dense, keyword)
+        )
+        matching = keyword.keys() & {*by_dense, *by_keyword}
+        scores = ranking.blend({doc: dense[doc] for doc in by_dense}, {doc: keyword[doc] for doc in matching})
+        return cls(by_dense, by_keyword, scores, ranking.best_first(scores))
+
+    def rests_on(self, hits: int, ends: int) -> set[int]:
+        """Give the first hits, and the wordings at the ends of the two lists, which set the scale of the scores."""
+        return {*self.best[:hits], *self.by_dense[:ends], *self.by_dense[-ends:], *self.by_keyword[:ends]}
+
+
 def _check_the_best(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> Found | None:
-    """Rank first, and read only the best. None if too few of those may be shown, or if one may be from a dialogue."""
-    orders = ranking.best_first(dense), ranking.best_first(keyword)
-
-    def rank(gone: set[int], spare: int) -> tuple[dict[int, float], dict[int, float], list[int], set[int]]:
-        """Give the cosines, the scores and the best of the others; and the wordings on which that ranking rests."""
-        by_dense, by_keyword = ([doc for doc in order if doc not in gone][:_POOL] for order in orders)
-        near = {doc: dense[doc] for doc in by_dense}
-        scores = ranking.blend(near, {doc: keyword[doc] for doc in keyword.keys() & {*by_dense, *by_keyword}})
-        best, ends = ranking.best_first(scores)[: query.k + spare], 2 if spare else 1
-        # The wordings at the ends of each list set the scale of the scores.
-        return near, scores, best, {*best, *by_dense[:ends], *by_dense[-ends:], *by_keyword[:ends]}
-
-    near, scores, best, asked = rank(set(), _SPARE)
+    """Rank first, and read only the best. None if too few of those may be shown, or if there may be a dialogue."""
+    guess = _Guess.of(dense, keyword)
+    speakers = scope.tx.ask(_SPEAKERS, {"here": scope.id, "docs": list({*dense, *guess.by_keyword})})
+    asked = guess.rests_on(query.k + _SPARE, ends=2)
     records = {each.wording.doc: each for each in scope.records(_WHOLE_USABLE, docs=list(asked), at=scope.now)}
-    if gone := asked - records.keys():
-        near, scores, best, asked = rank(gone, 0)
-    if not records.keys() >= asked or any(each.wording.speaker for each in records.values()):
+    if unusable := asked - records.keys():
+        guess = _Guess.of(dense, keyword, without=unusable)
+    if len(speakers.rows) > 1 or not records.keys() >= guess.rests_on(query.k, ends=1):
         return None
-    return Found([records[doc] for doc in best[: query.k]], scores, near, keyword, scope.docs, not scope.queued)
+    best, cosines = [records[doc] for doc in guess.best[: query.k]], {doc: dense[doc] for doc in guess.by_dense}
+    return Found(best, guess.scores, cosines, keyword, scope.docs)
 
 
 def _check_all(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> tuple[Found, bool]:
@@ -124,7 +143,7 @@ def _check_all(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: k
     scores = ranking.fuse(query.text, candidates, dense, {doc: keyword[doc] for doc in candidates if doc in keyword})
     best = ranking.best_first(scores)[: query.k]
     records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
-    found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs, not scope.queued)
+    found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs)
     return found, len(by_dense) == pool
 
 

@@ -11,7 +11,11 @@ from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeTx
 
 
 class Brief(NamedTuple):
-    """What recall and prompts need of a fact. Those from `doc` on are the fields of its current `Wording`."""
+    """What recall and prompts need of a fact.
+
+    Each field is read from the column of its name: those before `doc` from the fact's row, and the others from its
+    current wording's. So `version` is the version that brought this text, as in a receipt.
+    """
 
     id: str
     valid_from: int

@@ -95,7 +95,7 @@ class PgvectorStore(Store):
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
         statement = _statement(
-            "SELECT id::text, payload ->> 'user_id', "  # The server does what `read` would, since parsing JSON is slow.
+            "SELECT id::text, "  # The server does what `read` would, since parsing JSON is slow.
             "payload -> 'data' = '\"\"' AND jsonb_typeof(payload -> 'mark') = 'number', "
             f"vector OPERATOR({self._schema}.<=>) CAST(:vector AS {self._schema}.vector) AS d "
             f"FROM {self._table} WHERE scope = :scope AND {self._schema}.vector_dims(vector) = :size "
@@ -103,7 +103,7 @@ class PgvectorStore(Store):
         )
         params = {"scope": scope, "vector": _literal(vector), "size": len(vector), "limit": limit}
         rows = self._db.read(lambda tx: tx.rows(statement, params))
-        return [Match(id_, str(of), 0.0 if math.isnan(far) else 1 - far, bool(intact)) for id_, of, intact, far in rows]
+        return [Match(id_, scope, 0.0 if math.isnan(far) else 1 - far, bool(intact)) for id_, intact, far in rows]
 
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         statement = text(

@@ -19,7 +19,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format
 from sqlalchemy import Connection
 
-from langgraph_memory.db.driver import Link, Reply, SnapshotLost
+from langgraph_memory.db.driver import FIRST_LOCK_WAIT, Link, Reply, SnapshotLost
 from langgraph_memory.db.statements import Plan
 from langgraph_memory.ids import digest64
 
@@ -29,7 +29,6 @@ _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _LOCK = f"{_CLOCK} FROM pg_advisory_xact_lock($1::bigint)"
 _SET = "SELECT set_config($1, $2, $3)"
 
-_FIRST_WAIT = "1s"  # for a lock; see `Database._attempt`
 _CLOCK_SECONDS = 10  # for how long a reading of the server's clock is carried forward with ours
 _QUIET_SECONDS = 1  # after this long, a connection must answer once before it is trusted with a commit
 _MOST_WAITING, _MOST_REPEATED, _MOST_PREPARED, _MOST_COUNTED = 1_000, 24, 400, 4_000
@@ -64,7 +63,7 @@ class Pipeline(Link):
         self._exchange([process := Reply(self, "SELECT pg_backend_pid()")])
         self._pooled = process.rows[0][0] != self._pg.backend_pid
         self._lock_timeout = settings.get("lock_timeout")  # None stands for the server's default.
-        settings = {**settings, "lock_timeout": _FIRST_WAIT}
+        settings = {**settings, "lock_timeout": f"{FIRST_LOCK_WAIT}s"}
         setting = [Reply(self, _SET, (name, value, self._pooled)) for name, value in settings.items()]
         self._setting = setting if self._pooled else []
         if not self._pooled:
@@ -86,8 +85,8 @@ class Pipeline(Link):
     def spare_the_sync(self) -> None:
         self.submit(_SET, ("synchronous_commit", "off", True))
 
-    def wait_for_locks(self) -> None:
-        self.submit(_SET, ("lock_timeout", self._lock_timeout, True))
+    def limit_lock_waits(self, seconds: float | None) -> None:
+        self.submit(_SET, ("lock_timeout", self._lock_timeout if seconds is None else f"{seconds}s", True))
 
     def now(self) -> float:
         """The server's time. It is never ahead of the server, nor before the moment at which a lock was granted."""

@@ -12,7 +12,7 @@ from langgraph_memory.db.driver import Link
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 if TYPE_CHECKING:
-    from langgraph_memory.db.pipeline import Pipeline
+    from langgraph_memory.db.postgres.pipeline import Pipeline
 
 # Serialisation failure, deadlock, and the three ways in which a server says that it is restarting.
 _TRANSIENT = ("40001", "40P01", "57P01", "57P02", "57P03")
@@ -29,7 +29,7 @@ _SETTING = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
 
 class Postgres(Backend):
-    most_connections, most_waiting = 16, 12
+    most_connections = 16
 
     def __init__(self, url: str) -> None:
         try:
@@ -77,7 +77,7 @@ class Postgres(Backend):
         self._reached = True
 
     def link(self, connection: Connection) -> Link:
-        from langgraph_memory.db.pipeline import Pipeline  # it needs psycopg, which is optional
+        from langgraph_memory.db.postgres.pipeline import Pipeline  # it needs psycopg, which is optional
 
         return Pipeline(connection, self._settings)
 
@@ -88,7 +88,7 @@ class Postgres(Backend):
         # A server that never answered is more likely a wrong URL than a restart, so that fails at once.
         return getattr(error.orig, "sqlstate", None) in _TRANSIENT or (self._reached and _is_lost(error))
 
-    def is_locked_out(self, error: DBAPIError) -> bool:
+    def is_lock_timeout(self, error: DBAPIError) -> bool:
         return getattr(error.orig, "sqlstate", None) == "55P03"
 
     def explain(self, error: DBAPIError) -> StorageError:

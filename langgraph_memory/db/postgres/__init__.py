@@ -1,0 +1,1 @@
+"""Postgres as a database. Only `pipeline` needs psycopg, which is optional."""
