@@ -151,7 +151,7 @@ class Accounts:
             return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
 
         self.store_pending()
-        # Where no budget was ever set, a write that checks this for itself saves one of two round trips.
+        # With no budgets, one statement can find that out and record the call, which saves one of two round trips.
         if is_alone and not (local or self._has_seen_budgets):
             if self.db.write(lambda tx: add(tx, [], if_no_budget=True)).count:
                 return

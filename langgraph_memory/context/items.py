@@ -23,7 +23,8 @@ class Items(Sequence[Item]):
         self.start, self.digests = start, _digests_of(messages) if digests is None else digests
         self._messages = messages
         self._built: dict[int, Item] = {}
-        self._scanned = range(0)  # places that have no user's message, and follow one or the start
+        # The last run of places found to hold no user message. It begins just after a user message, or at 0.
+        self._scanned = range(0)
 
     def starting_at(self, start: int) -> Self:
         """The same messages as new items, without digesting them again."""

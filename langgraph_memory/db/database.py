@@ -26,7 +26,7 @@ from langgraph_memory.errors import InvalidInputError
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 
-_RETRY_SECONDS = 20
+_RETRY_SECONDS, _FIRST_PAUSE = 20, 0.01
 _MOST_KEPT = 24  # answers
 
 
@@ -215,12 +215,14 @@ class Database:
         return result
 
     def _retrying(self, attempt: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.01
+        deadline, pause = time.monotonic() + _RETRY_SECONDS, _FIRST_PAUSE
         while True:
             try:
                 return attempt()
             except DBAPIError as error:
-                if not self.backend.is_transient(error) or time.monotonic() > deadline:
+                # The first attempt may have spent all the time waiting for a lock, so there is always a second.
+                is_late = pause > _FIRST_PAUSE and time.monotonic() > deadline
+                if is_late or not self.backend.is_transient(error):
                     raise self.backend.explain(error) from None
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, 1)

@@ -174,14 +174,31 @@ def test_a_lock_timeout_in_the_url_still_ends_a_wait(db, postgres_url):
 
 
 def test_with_no_place_to_wait_a_lock_that_stays_taken_is_a_storage_error(postgres_url, monkeypatch):
-    monkeypatch.setattr(lock_waits, "_PLACES", 0)
+    monkeypatch.setattr(lock_waits, "_PLACES", dict.fromkeys(lock_waits._PLACES, 0))
     monkeypatch.setattr(lock_waits, "_GIVE_UP", 0.1)
     with closing(Database(postgres_url)) as db, psycopg.connect(postgres_url) as admin:
         db.write(lambda tx: put(tx, a=0))
         admin.execute("SELECT * FROM lgm_settings FOR UPDATE")
-        with pytest.raises(StorageError, match="stayed taken") as caught:
+        with pytest.raises(StorageError, match="could not be had") as caught:
             db.write(lambda tx: put(tx, a=1))
         assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("busy", 0)
+
+
+def test_a_lock_in_demand_gets_a_full_wait_while_the_unlimited_places_are_taken(postgres_url, monkeypatch):
+    monkeypatch.setattr(lock_waits, "_PLACES", lock_waits._PLACES | {None: 0})
+    monkeypatch.setattr(lock_waits, "_GIVE_UP", 0)
+    attempts = []
+
+    def work(tx):
+        attempts.append(put(tx, a=1))
+        if len(attempts) == 2:
+            threading.Timer(0.1, admin.commit).start()
+
+    with closing(Database(postgres_url)) as db, psycopg.connect(postgres_url) as admin:
+        db.write(lambda tx: put(tx, a=0))
+        admin.execute("SELECT * FROM lgm_settings FOR UPDATE")
+        db.write(work)
+        assert (len(attempts), db.read(lambda tx: get(tx, "a"))) == (2, 1)
 
 
 def test_large_batches_go_both_ways(db):

@@ -98,7 +98,7 @@ class _Guess(NamedTuple):
         return cls(by_dense, by_keyword, scores, ranking.best_first(scores))
 
     def rests_on(self, hits: int, ends: int) -> set[int]:
-        """Give the first hits, and the wordings at the ends of the two lists, which set the scale of the scores."""
+        """Give the first hits, and what sets the scale of the scores: each list's best, and the worst by meaning."""
         return {*self.best[:hits], *self.by_dense[:ends], *self.by_dense[-ends:], *self.by_keyword[:ends]}
 
 
