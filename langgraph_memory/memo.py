@@ -1,4 +1,4 @@
-"""A bounded cache for what is worked out from users' text."""
+"""A bounded cache that does not hold on to its inputs."""
 
 from typing import TypeVar
 
@@ -6,7 +6,7 @@ V = TypeVar("V")
 
 
 class Memo(dict[int, V]):
-    """Results by a hash of their input. It is emptied when it is full.
+    """Results by a number that stands for their input, such as its hash. It is emptied when it is full.
 
     `functools.lru_cache` would hold on to the input itself, and so keep erased text in the process's memory.
     """

@@ -67,7 +67,8 @@ _ADD_MANY = text(
     "SELECT CAST(:kind AS int), CAST(:corpus AS bigint), * FROM unnest(CAST(:term AS bigint[]), "
     "CAST(:doc AS bigint[]), CAST(:frequency AS int[]), CAST(:length AS int[])) ON CONFLICT DO NOTHING"
 )
-# The inner SELECTs hide the values from the planner. It would plan anew for each, which is slower than the query.
+# The inner SELECTs hide the parameters from the planner, so that it keeps one plan. Otherwise it plans every call
+# anew, which takes longer than running the query.
 _NEWEST_OF_MANY = text(
     "SELECT found.* FROM unnest((SELECT CAST(:terms AS bigint[]))) WITH ORDINALITY AS asked (term, place), LATERAL ("
     "SELECT term, doc, frequency, length FROM lgm_postings WHERE kind = :kind AND corpus = :corpus "

@@ -1,6 +1,6 @@
 """What every operation on facts works with: transactions on a scope, the index, the models and the background pool."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -20,6 +20,13 @@ T = TypeVar("T")
 Chooser = Callable[[Review], str | None]
 
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
+
+
+def look(tx: Tx, addresses: Iterable[ScopeKey]) -> tuple[list[ScopeTx], IndexSpec | None]:
+    """Read these scopes' rows and the index's spec, in one round trip."""
+    asked = [(address, tx.execute(FIND, {"key": address.key})) for address in addresses]
+    spec = IndexSpec.read(tx)
+    return [ScopeTx(tx, address, result.first()) for address, result in asked], spec
 
 
 @dataclass
@@ -61,12 +68,8 @@ class Services:
 
     def look(self, address: ScopeKey) -> tuple[ScopeTx, IndexSpec | None]:
         """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
-
-        def work(tx: Tx) -> tuple[ScopeTx, IndexSpec | None]:
-            row, spec = tx.execute(FIND, {"key": address.key}), IndexSpec.read(tx)
-            return ScopeTx(tx, address, row.first()), spec
-
-        return self.db.read(work)
+        (scope,), spec = self.db.read(lambda tx: look(tx, [address]))
+        return scope, spec
 
     def write(
         self,

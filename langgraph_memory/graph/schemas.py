@@ -7,6 +7,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph_memory.context.messages import dumps
 from langgraph_memory.context.text import Counter, without_cache_mark
 from langgraph_memory.ids import digest
+from langgraph_memory.memo import Memo
 from langgraph_memory.providers import is_deferred
 
 _CACHED = 1_000
@@ -23,15 +24,13 @@ class Size(NamedTuple):
 class SchemaSizes:
     def __init__(self, counter: Counter) -> None:
         self._counter = counter
-        self._sizes: dict[int, tuple[Any, Size]] = {}  # holding the tool keeps its id from being used again
+        self._sizes = Memo[tuple[Any, Size]](_CACHED)  # holding the tool keeps its id from being used again
 
     def of(self, tool: Any) -> Size:
         if (known := self._sizes.get(id(tool))) is None:
-            if len(self._sizes) >= _CACHED:
-                self._sizes.clear()
             text = dumps(_schema(tool), compact=True)
             counted = "" if is_deferred(tool) else text
-            known = self._sizes[id(tool)] = (tool, Size(self._counter.text(counted), len(counted), digest(text)))
+            known = self._sizes.keep(id(tool), (tool, Size(self._counter.text(counted), len(counted), digest(text))))
         return known[1]
 
 

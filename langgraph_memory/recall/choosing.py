@@ -13,6 +13,7 @@ from langgraph_memory.facts.indexing.backfill import divide_some
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search import query, reranking
+from langgraph_memory.facts.services import look
 from langgraph_memory.facts.storage.transaction import ScopeTx
 from langgraph_memory.recall import excerpts, matches, profile, replies
 from langgraph_memory.recall.candidates import MATCHES, Candidate, Pool, Probe
@@ -77,7 +78,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
     """Ask the embedder and the vector index, and then read all the rest in one transaction."""
     db, policy = session.branch.db, session.settings.recall
     named = {each.address.key: each for each in (*sources.shared, *filter(None, [sources.own]))}
-    scopes, spec = db.read(lambda tx: query.look(tx, [each.address for each in named.values()]))
+    scopes, spec = db.read(lambda tx: look(tx, [each.address for each in named.values()]))
     found = [(each, scope) for each, scope in zip(named.values(), scopes, strict=True) if scope.row]
     for each, scope in found:
         _catch_up(each, scope, with_replies=each is sources.own and policy.threads)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from langgraph_memory import ConflictError, Facts, InvalidInputError, Source
+from langgraph_memory.facts.values import from_micros
 from tests.facts.kit import code, day, receipts_of, texts
 
 
@@ -141,7 +142,10 @@ def test_links_and_receipts_follow_the_text(memory, facts):
         True,
     ]
     current = receipts_of(memory).current([a.receipt, b.receipt])
-    assert [fact and (fact.id, fact.text) for fact in current] == [(a.id, "a"), None]
+    assert [fact and (fact.id, fact.text, fact.version, from_micros(fact.updated_at)) for fact in current] == [
+        (a.id, "a", annotated.text_version, annotated.updated_at),
+        None,
+    ]
     for ends in ((a, b), (a, c)):
         with pytest.raises(ConflictError):
             facts.link(*ends)

@@ -1,7 +1,7 @@
 """Search. The indexes suggest wordings; the journal decides which of them may be shown, and supplies the text."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -18,8 +18,8 @@ from langgraph_memory.facts.indexing.packing import cosines, unpack
 from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, cosine, store_errors
 from langgraph_memory.facts.search import ranking, reranking
 from langgraph_memory.facts.search.sifting import Found, Query, sift
-from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.transaction import FIND, HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.services import Services, look
+from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Hit, Hits, Receipt
 from langgraph_memory.index import Store, Vector
@@ -58,13 +58,6 @@ def search_scopes(services: Services, own: ScopeKey | None, shared: Sequence[Sco
         for address, hit in found
     )
     return Hits(tuple(hits), degraded=not complete)
-
-
-def look(tx: Tx, addresses: Iterable[ScopeKey]) -> tuple[list[ScopeTx], IndexSpec | None]:
-    """Read these scopes' rows and the index's spec, in one round trip."""
-    asked = [(address, tx.execute(FIND, {"key": address.key})) for address in addresses]
-    spec = IndexSpec.read(tx)
-    return [ScopeTx(tx, address, result.first()) for address, result in asked], spec
 
 
 def embed(services: Services, spec: IndexSpec | None, text: str, payer: Payer) -> tuple[IndexSpec, Vector]:

@@ -10,7 +10,7 @@ from langgraph_memory.db import batches, keywords
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.storage.briefs import IS_USABLE, NOT_EXPIRED
+from langgraph_memory.facts.storage.briefs import IS_USABLE, JOINED, NOT_EXPIRED
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Scalar
@@ -19,16 +19,16 @@ _POOL = 100
 _ANCHORS = 40  # the best of each kind, whose neighbouring turns are read too
 _SPARE = 3  # hits beyond `k` that are read in case some of the best may not be shown
 
-_ITS = (facts.c.id == wordings.c.fact, wordings.c.doc.in_(bindparam("docs", expanding=True)))
-_WHOLE = RECORDS.where(*_ITS)
+_ASKED = wordings.c.doc.in_(bindparam("docs", expanding=True))
+_WHOLE = RECORDS.where(facts.c.id == wordings.c.fact, _ASKED)
 _ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
 _CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
-_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(wordings.c.scope == HERE, facts.c.scope == HERE, *_ITS)
+_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(*JOINED, _ASKED)
 _USABLE = _LIGHT.where(*IS_USABLE)
 _WHOLE_USABLE = _WHOLE.where(*IS_USABLE)
 _SPEAKERS = (
     select(wordings.c.speaker)
-    .where(wordings.c.scope == HERE, _ITS[1], wordings.c.spoken, wordings.c.speaker.is_not(None))
+    .where(wordings.c.scope == HERE, _ASKED, wordings.c.spoken, wordings.c.speaker.is_not(None))
     .distinct()
 )
 _FILTERED = _USABLE.add_columns(facts.c.metadata)

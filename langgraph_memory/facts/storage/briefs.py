@@ -1,4 +1,4 @@
-"""Usable facts in brief. A turn reads hundreds of them, and whole records would take twice as long."""
+"""Usable facts in brief. A turn reads hundreds of them, and needs under half of their columns."""
 
 from collections.abc import Collection
 from typing import NamedTuple
