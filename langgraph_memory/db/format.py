@@ -10,7 +10,7 @@ from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sql import upsert
 from langgraph_memory.errors import StorageError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _schema(connection: Connection) -> str | None:
@@ -35,7 +35,7 @@ def _add_what_is_missing(connection: Connection) -> None:
                 index.create(connection, checkfirst=False)
 
 
-STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing}
+STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _add_what_is_missing}
 """`STEPS[n]` turns format n into n + 1. A new database is made in the newest format directly."""
 
 
