@@ -103,10 +103,6 @@ class Accounts:
             self.store_pending()
         return self.db.read(work)
 
-    def expect(self, tx: Tx, model: Model) -> None:
-        """Send ahead the query with which `reserve` begins, for a call to this model."""
-        tx.expect(_TERMS, {"model": model.name})
-
     def reserve(
         self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1, model: Model = UNKNOWN
     ) -> Charge:

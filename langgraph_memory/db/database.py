@@ -4,7 +4,6 @@ import os
 import random
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,19 +14,18 @@ from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Link, Repeated, Reply, Result, SnapshotLost, Statement
+from langgraph_memory.db.driver import Link, Reply, Result, SnapshotLost, Statement
 from langgraph_memory.db.lock_waits import SetLimit
 from langgraph_memory.db.pool import Pool
 from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
-from langgraph_memory.db.statements import Params, Plan, kept_plan, plan_of
+from langgraph_memory.db.statements import Params, kept_plan, plan_of
 from langgraph_memory.errors import InvalidInputError
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _RETRY_SECONDS, _FIRST_PAUSE = 20, 0.01
-_MOST_KEPT = 24  # answers
 
 
 class Tx:
@@ -49,14 +47,11 @@ class Tx:
         self._link = link
         self._backend = backend
         self._locks: set[str] = set()
-        self._keeps = False
-        self._kept: deque[Reply] = deque(maxlen=_MOST_KEPT)
 
     @property
     def connection(self) -> Connection:
         """SQLAlchemy's own connection, for changing the schema. Getting it can cost a round trip."""
         self.statements += 1
-        self._kept.clear()
         return self._link.direct()
 
     def execute(self, statement: Executable, params: Params | Sequence[Params] | None = None) -> Result:
@@ -65,7 +60,7 @@ class Tx:
         if (plan := plan_of(statement, self.dialect, sets[0])) is None:
             return cast(Result, self.connection.execute(statement, params))
         self.statements += 1
-        return Result(plan, [self._submit(plan, statement, each) for each in sets])
+        return Result(plan, [self._link.submit(*plan.bind(statement, each), plan) for each in sets])
 
     def execute_each(self, statement: Executable, rows: Sequence[Params]) -> None:
         """Run `statement` once for each row, of which there may be none."""
@@ -79,32 +74,7 @@ class Tx:
         """
         plan = kept_plan(statement, self.dialect, params)
         self.statements += 1
-        return self._submit(plan, statement, params)
-
-    def expect(self, query: Statement, params: Params) -> None:
-        """Send a query ahead, with the next round trip, because some later code will probably run it.
-
-        From here on, a query that is repeated gets its earlier answer, unless a lock or a write to one of its tables
-        has come between. So a wrong guess does no harm. A write should hold the lock that guards what it reads.
-        """
-        if self.dialect.name == "postgresql":
-            self._keeps = True
-            self.ask(query, params)
-
-    def _submit(self, plan: Plan, statement: Any, params: Params) -> Reply:
-        sql, values = plan.bind(statement, params)
-        if not self._keeps:
-            return self._link.submit(sql, values, plan)
-        if not plan.tables:
-            self._kept.clear()
-        elif statement.is_select:
-            if earlier := next((each for each in self._kept if (each.sql, each.params) == (sql, values)), None):
-                return Repeated(earlier)
-            self._kept.append(self._link.submit(sql, values, plan))
-            return self._kept[-1]
-        for changed in [each for each in self._kept if each.plan and each.plan.tables & plan.tables]:
-            self._kept.remove(changed)
-        return self._link.submit(sql, values, plan)
+        return self._link.submit(*plan.bind(statement, params), plan)
 
     def rows(self, statement: Statement, params: Params) -> list[Sequence[Any]]:
         """`ask`, and wait for the rows."""
@@ -112,7 +82,7 @@ class Tx:
 
     def run(self, statement: Statement, *rows: Params) -> None:
         """Run a write with no list among its parameters, such as an `upsert`, once for each row. Wait for nothing."""
-        if len(rows) > 1 and not self._keeps:
+        if len(rows) > 1:
             plan = kept_plan(statement, self.dialect, rows[0])
             self.statements += 1
             bound = [plan.bind(statement, row) for row in rows]
@@ -124,7 +94,6 @@ class Tx:
     def lock(self, name: str) -> None:
         """Hold a named lock from the next statement on. Take it before reading the rows that it protects."""
         if name not in self._locks:
-            self._kept.clear()
             self._link.lock(name)
             self._locks.add(name)
 

@@ -17,11 +17,6 @@ _REMOVE_ALL = delete(replies).where(_R.thread == bindparam("of")).returning(_R.s
 _REMOVE_SOME = _REMOVE_ALL.where(_R.seq.in_(bindparam("seqs", expanding=True)))
 
 
-def expect(tx: Tx, scope: int) -> None:
-    """Send ahead the query of `add`. The caller has asked for the scope's lock."""
-    tx.expect(_LAST, {"scope": scope})
-
-
 def add(tx: Tx, scope: int, texts: Mapping[tuple[int, int], str]) -> None:
     """Index messages, by thread and seq, that are not indexed yet. The caller holds their threads and the scope."""
     if not texts:

@@ -56,10 +56,6 @@ class Revocations:
         rows = (row for reply in replies for row in reply.rows)
         return lambda: Revoked(frozenset((source, None if whole else revision) for source, revision, whole in rows))
 
-    def expect(self, tx: Tx, sources: Collection[str]) -> None:
-        for params in self._about(sources):
-            tx.expect(_OF_SOURCES, params)
-
     def _about(self, sources: Collection[str]) -> list[dict[str, Any]]:
         return [{**self.params, "sources": some} for some in batches(sorted({*sources, *map(_hidden, sources)}))]
 

@@ -22,7 +22,7 @@ from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage import context, lifecycle, operations, spans
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, mended, speaker
+from langgraph_memory.facts.turns import Turn, mended
 from langgraph_memory.facts.values import Fact, Operation, Scalar, Source
 
 _ADD = insert(captures)
@@ -176,8 +176,6 @@ def _begin(
     services: Services, asked: Sequence[tuple[Request, Capture]], policy: str, me: str | None, scope: ScopeTx
 ) -> _Begun:
     """Journal each capture whose key is new. One that needs no model and no review is stored and ended at once."""
-    if asked:  # There is nearly always one, and these queries then share a round trip with the first below.
-        _expect_reads(services, scope, *asked[0])
     begun = _Begun(spec=IndexSpec.read(scope.tx))
     known = operations.earlier(scope, [request for request, _ in asked])
     withdrawn = context.withdrawn(scope, [turn for _, capture in asked for turn in capture.turns])
@@ -220,15 +218,6 @@ def _begin(
         is_only = len(queued) == 1 and not (scope.row and scope.row.capturing)
         begun.loaded = job.load(scope, queued[0], is_only=is_only)
     return begun
-
-
-def _expect_reads(services: Services, scope: ScopeTx, request: Request, capture: Capture) -> None:
-    operations.expect(scope, request)
-    if capture.source:
-        scope.address.revocations.expect(scope.tx, [capture.source.id])
-    context.expect(scope, capture.turns)
-    for turn in [] if services.extracts else capture.turns[-1:]:
-        lifecycle.expect_identical(scope, mended(turn)["text"], speaker(turn))
 
 
 def _outcome(scope: ScopeTx, row: Row[Any]) -> list[Fact] | ConflictError:

@@ -71,20 +71,10 @@ class Services:
         (scope,), spec = self.db.read(lambda tx: look(tx, [address]))
         return scope, spec
 
-    def write(
-        self,
-        address: ScopeKey,
-        work: Callable[[ScopeTx], T],
-        *,
-        create: bool = True,
-        expect: Callable[[Tx], object] | None = None,
-    ) -> tuple[T, ScopeTx]:
-        """Run `work` under the scope's lock. For a scope that exists, `expect` can send queries along with the lock."""
+    def write(self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True) -> tuple[T, ScopeTx]:
+        """Run `work` under the scope's lock."""
 
         def run(tx: Tx) -> tuple[T, ScopeTx]:
-            if expect and not create:
-                tx.lock(f"scope:{address.key}")
-                expect(tx)
             scope = ScopeTx.acquire(tx, address) if create else ScopeTx.lock(tx, address)
             result = work(scope)
             scope.flush()

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -204,10 +203,9 @@ class Turn:
         layout, answered = prefix.sealed(self.session, layout)
         record = status.recorder(self.session, layout, answered)
         cost, least, model = price(system, layout) if price else (None, 1, None)
-        expect = partial(ledger.expect, model=model) if model else None
 
         def work(tx: Tx) -> Prompt | None:
-            if not branch.write(record, expect=expect) and not branch.thread.closed:
+            if not branch.write(record) and not branch.thread.closed:
                 return None
             charge = (
                 ledger.reserve(self.payer, "agent", cost, least_output=least, model=model) if cost and model else None

@@ -71,10 +71,6 @@ def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = 
             wanted[row.source].add(row.revision)
         # Threads are locked in order and before the scope, as an erasure locks them.
         asked = [_ask_unindexed(tx, own.address, name, wanted[name], name == thread) for name in sorted(wanted)]
-        if thread in wanted and scope.row and not own.address.agent:  # An agent's scope may need another lock first.
-            tx.lock(f"scope:{own.address.key}")
-            replies.expect(tx, scope.id)
-            tx.expect(FIND, {"key": own.address.key})
         if texts := {place: text for answer in asked for place, text in answer().items()}:
             replies.add(tx, ScopeTx.acquire(tx, own.address).id, texts)
         if is_behind(scope):

@@ -213,27 +213,6 @@ def test_large_batches_go_both_ways(db):
     assert db.read(lambda tx: dict(tx.execute(select(settings).where(settings.c.name.in_(values))).all())) == values
 
 
-def test_an_expected_query_is_answered_early_until_a_write_or_a_lock_may_change_its_answer(db, proxy):
-    def twice(tx):
-        tx.expect(GET, {"name": "a"})
-        assert (get(tx, "b"), get(tx, "a"), get(tx, "b")) == (0, 0, 0)
-
-    assert trips(proxy, lambda: db.write(twice)) == 2
-
-    def changing(tx):
-        tx.expect(GET, {"name": "a"})
-        put(tx, a=[1])
-        get(tx, "a").append("the caller's own")
-        assert (get(tx, "a"), get(tx, "b")) == ([1], 0)
-        other = threading.Thread(target=db.write, args=[lambda tx: put(tx, b=2)])
-        other.start()
-        other.join()
-        tx.lock("b")
-        assert get(tx, "b") == 2
-
-    db.write(changing)
-
-
 def test_a_silent_server_is_given_up_after_a_minute_unless_the_url_says_otherwise(postgres_url):
     with closing(Database(f"{postgres_url}&keepalives_idle=7")) as db:
         used = db.read(lambda tx: tx.connection.connection.dbapi_connection.info.get_parameters())

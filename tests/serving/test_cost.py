@@ -23,7 +23,7 @@ def side_reply(messages):
     return json.dumps({"memory": [{"text": f"Owns a {latest}"}]})
 
 
-@pytest.mark.parametrize(("side", "transactions", "round_trips"), [(False, 12, 36), (True, 18, 54)])
+@pytest.mark.parametrize(("side", "transactions", "round_trips"), [(False, 12, 80), (True, 18, 120)])
 def test_a_turn_takes_few_transactions_and_round_trips(postgres_url, monkeypatch, side, transactions, round_trips):
     begun, run = [], Database._run
 

@@ -114,18 +114,12 @@ class Branch:
             return held
         return self.db.read(lambda tx: store.read(tx, self.thread.id, self.chain, start, min(stop, base))) + held
 
-    def write(self, work: Callable[[Tx], object], *, expect: Callable[[Tx], object] | None = None) -> bool:
-        """Run `work` unless an erasure or a deletion has overtaken this branch, whose text may then be stale.
-
-        `expect` can send queries along with the thread's lock.
-        """
+    def write(self, work: Callable[[Tx], object]) -> bool:
+        """Run `work` unless an erasure or a deletion has overtaken this branch, whose text may then be stale."""
 
         def guarded(tx: Tx) -> bool:
             threads.lock(tx, self.thread.name)
-            found = threads.finding(tx, self.thread.name)
-            if expect:
-                expect(tx)
-            now = found()
+            now = threads.find(tx, self.thread.name)
             fresh = (
                 now is not None
                 and not now.closed

@@ -9,14 +9,13 @@ under its own capture, which is then left with only the review to do.
 import random
 import time
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Row, bindparam, select
 
-from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import (
     BudgetExceededError,
@@ -34,7 +33,7 @@ from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.indexing.indexer import Prepared
 from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations, reading, spans
+from langgraph_memory.facts.storage import lifecycle, operations, spans
 from langgraph_memory.facts.storage.operations import Result
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
@@ -170,11 +169,8 @@ class _Job:
             raise _Changed
         operations.change_capture(scope, self._id, holder=self._me, until=lease_end(self._services, scope))
 
-    def _step(self, work: Callable[[ScopeTx], T], *reads: Collection[str], reads_turns: bool = False) -> T:
-        """Run `work` in a transaction that renews the lease. Raises `_Overtaken` if the lease has been lost.
-
-        Each of `reads` has the ids of facts that `work` will read together.
-        """
+    def _step(self, work: Callable[[ScopeTx], T], *, reads_turns: bool = False) -> T:
+        """Run `work` in a transaction that renews the lease. Raises `_Overtaken` if the lease has been lost."""
 
         def fenced(scope: ScopeTx) -> T:
             row = find(scope, self._id)
@@ -186,14 +182,7 @@ class _Job:
             scope.operation = self._id
             return work(scope)
 
-        def expect(tx: Tx) -> None:
-            tx.expect(_GET, {"here": self._row.scope, "operation": self._id})
-            if reads_turns and self._row.source is not None:
-                self._address.revocations.expect(tx, [self._row.source])
-            for ids in filter(None, reads):
-                reading.expect_facts(tx, self._row.scope, ids)
-
-        return self._services.write(self._address, fenced, create=False, expect=expect)[0]
+        return self._services.write(self._address, fenced, create=False)[0]
 
     def _renew(self) -> None:
         self._step(lambda scope: None, reads_turns=True)
@@ -336,7 +325,7 @@ class _Job:
             operations.change(scope, self._id, result=result)
             return left, result, None
 
-        left, self._result, self._facts = self._step(apply, ids[:1], [each.fact.id for each in draft.review.neighbours])
+        left, self._result, self._facts = self._step(apply)
         return left
 
     def _settle_one(self, id_: str) -> None:

@@ -181,13 +181,7 @@ class _Gathered:
 
 
 def _gather(scope: ScopeTx, id_: str, count: int) -> _Gathered:
-    newest = {"here": scope.id, "now": scope.now}
-    scope.tx.expect(_GET, {"here": scope.id, "id": id_})
-    scope.tx.expect(_RECENT, {**newest, "count": count + 1})
-    scope.tx.expect(_UNINDEXED, {**newest, "count": count})
     record = pending(scope, id_)
-    lifecycle.expect_identical(scope, record.wording.text, record.wording.speaker)
-    scope.tx.expect(_SIBLINGS, {"here": scope.id, "batch": record.batch})
     found = _Gathered(scope.epoch, [record], _stands(scope, record), looked=scope)
     if found.stands and not found.stands[2]:
         return found

@@ -29,14 +29,6 @@ def _cited(scope: ScopeTx, turns: Sequence[Turn]) -> tuple[set[str], list[dict[s
     return sources, [{"names": sorted({*sources, scope.address.thread or ""}), "ids": some} for some in batches(ids)]
 
 
-def expect(scope: ScopeTx, turns: Sequence[Turn]) -> None:
-    """Send ahead the queries of `withdrawn`."""
-    sources, asked = _cited(scope, turns)
-    scope.address.revocations.expect(scope.tx, sources)
-    for params in asked:
-        scope.tx.expect(_ERASED, params)
-
-
 def withdrawn(scope: ScopeTx, turns: Sequence[Turn]) -> Callable[[Turn], bool]:
     """Give a test of whether one of these turns is context from a message that was revoked or erased."""
     sources, asked = _cited(scope, turns)

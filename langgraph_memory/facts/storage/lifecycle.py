@@ -44,10 +44,6 @@ def identical(scope: ScopeTx, wording: Wording, *, or_pending: bool = False) -> 
     return sorted(found, key=lambda record: -record.seq)
 
 
-def expect_identical(scope: ScopeTx, text: str, speaker: str | None) -> None:
-    scope.tx.expect(_SAME, {"here": scope.id, "digest": text_digest(text, speaker)})
-
-
 def cites(scope: ScopeTx, record: FactRow, wording: Wording) -> bool:
     """Say whether a fact already rests on the source and the messages of `wording`."""
     held = scope.wordings(wordings.c.fact == record.id)

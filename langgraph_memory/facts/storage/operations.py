@@ -55,12 +55,6 @@ def find(scope: ScopeTx, ids: Iterable[str]) -> dict[str, Row[Any]]:
     return {row.id: row for batch in batches(ids) for row in scope.run(_FIND, ids=batch)}
 
 
-def expect(scope: ScopeTx, request: Request) -> None:
-    """Send ahead the query of `earlier`."""
-    if not request.generated:
-        scope.tx.expect(_FIND, {"here": scope.id, "ids": [request.id]})
-
-
 def earlier(scope: ScopeTx, requests: Sequence[Request]) -> dict[str, Row[Any]]:
     """The records of those requests that were made before. Raises if a key was used for something else."""
     rows = find(scope, {request.id for request in requests if not request.generated})

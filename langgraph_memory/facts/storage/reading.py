@@ -1,7 +1,7 @@
 """Reads that need no index: pages, history and receipts."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import ColumnElement, bindparam, select
 
@@ -10,7 +10,7 @@ from langgraph_memory.db.schema.facts import changes, facts, operations, wording
 from langgraph_memory.facts.storage import briefs
 from langgraph_memory.facts.storage.briefs import Brief
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import BY_ID, BY_KEY_AND_ID, CURRENT, HERE, ScopeTx, record_of
+from langgraph_memory.facts.storage.transaction import BY_KEY_AND_ID, CURRENT, HERE, ScopeTx, record_of
 from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
 
 _WORDED = (wordings.c.scope == HERE, changes.c.scope == HERE, wordings.c.doc == changes.c.doc)
@@ -28,11 +28,6 @@ _VERSIONS = select(changes.c.fact, changes.c.version, changes.c.doc, wordings.c.
 _OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, wordings.c.revoked).where(
     wordings.c.scope == HERE, wordings.c.fact.in_(bindparam("ids", expanding=True))
 )
-
-
-def expect_facts(tx: Tx, scope: int, ids: Collection[str]) -> None:
-    """Send ahead the query of `ScopeTx.get_many`."""
-    tx.expect(BY_ID, {"here": scope, "ids": list(set(ids))})
 
 
 def page(
