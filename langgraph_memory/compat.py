@@ -4,13 +4,15 @@
 """
 
 import contextvars
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import AsyncExitStack, ExitStack
-from dataclasses import replace
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import set_config_context, var_child_runnable_config
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import (
@@ -23,8 +25,9 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.errors import ParentCommand
+from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime, get_runtime
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 from langgraph_memory.errors import StorageError
 from langgraph_memory.waiting import off_loop
@@ -134,6 +137,18 @@ class Run:
     def nodes(self) -> list[str]:
         return list(self._loop.nodes)
 
+    @property
+    def has_new_input(self) -> bool:
+        """Whether the outermost run on this thread was given input, as opposed to being resumed."""
+        outer = Run.of(self._loop.config)
+        if outer is not None and outer._thread_id == self._thread_id:
+            return outer.has_new_input
+        return _is_new_input(self._loop.input)
+
+    @property
+    def _thread_id(self) -> str:
+        return str(self._loop.config["configurable"].get("thread_id"))
+
     def at_end(self, name: Hashable, action: Callable[[dict[str, Any]], object] | None) -> None:
         """Call `action` with the final state, unless the run fails or is interrupted.
 
@@ -155,6 +170,91 @@ class Run:
             loop.stack.push(leave)
         elif is_first:
             loop.stack.push_async_exit(aleave)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The graph that is calling a checkpointer, and whether it does so to start a run with new input."""
+
+    nodes: Iterable[object]
+    has_new_input: bool
+
+
+_awaiting_caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("awaiting_caller", default=None)
+
+
+def find_caller() -> Caller | None:
+    """The graph that is reading from the checkpointer. None if the application's own code is.
+
+    LangGraph passes a checkpointer nothing but the config, which tells neither the graph nor its input. Both are
+    needed to refuse a run before its thread is streamed, so they are taken from the call stack.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        module = frame.f_globals.get("__name__")
+        if module in ("langgraph.pregel._runner", "langgraph.pregel._retry"):
+            return None  # A node's own code is calling.
+        if module in ("langgraph.pregel._loop", "langgraph.pregel.main"):
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, Pregel):
+                return Caller(owner.nodes.values(), has_new_input=False)
+            if owner is not None and frame.f_code.co_name in ("__enter__", "__aenter__"):
+                is_subgraph = bool(owner.checkpoint_config["configurable"].get("checkpoint_ns"))
+                is_resumed = is_subgraph and (outer := Run.of(owner.config)) is not None and not outer.has_new_input
+                return Caller(owner.nodes.values(), _is_new_input(owner.input) and not is_resumed)
+        frame = frame.f_back
+    return _awaiting_caller.get()
+
+
+@contextmanager
+def keeping_caller() -> Iterator[None]:
+    """Let `find_caller` work in the threads that this block awaits, whose stacks do not lead to the graph."""
+    token = _awaiting_caller.set(find_caller())
+    try:
+        yield
+    finally:
+        _awaiting_caller.reset(token)
+
+
+def _is_new_input(given: object) -> bool:
+    if isinstance(given, Command):
+        return given.resume is None
+    return given is not None
+
+
+def list_parts(node: Any) -> list[object]:
+    """What a graph's node is made of: its runnable, its subgraph's nodes, and what their functions close over.
+
+    A graph that a function merely refers to is left out, as are tools, since either may run on another thread.
+    """
+    found: dict[int, object] = {}
+    waiting = [node.bound]
+    while waiting:
+        part = waiting.pop()
+        if id(part) in found:
+            continue
+        found[id(part)] = part
+        if isinstance(part, Pregel):
+            waiting += [inner.bound for inner in part.nodes.values()]
+        elif isinstance(part, Runnable):
+            waiting += [vars(part).get(name) for name in ("func", "afunc", "bound")]
+        else:
+            waiting += [held for held in _list_held(part) if not isinstance(held, Pregel)]
+    return list(found.values())
+
+
+def _list_held(part: object) -> list[Any]:
+    """What a method, a partial or a closure holds."""
+    if inspect.ismethod(part):
+        return [part.__self__]
+    if isinstance(part, partial):
+        return [part.func, *part.args, *part.keywords.values()]
+    held = []
+    if inspect.isfunction(part):
+        for cell in part.__closure__ or ():
+            with suppress(ValueError):  # The variable has no value yet.
+                held.append(cell.cell_contents)
+    return held
 
 
 def is_stock_serde(serde: object) -> bool:

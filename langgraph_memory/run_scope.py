@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
+from weakref import WeakSet
 
 from langchain_core.runnables import RunnableConfig
 
@@ -25,6 +26,7 @@ class RunScope:
         project: None where no option names one, and the thread has not been looked up yet.
         agent: The agent whose own facts are used; None for the project's.
         shared: An option named another user than the config does, such as a chat room.
+        is_anonymous: The run brings new input and names no user, so it must not act as the thread's owner.
     """
 
     user: str | None
@@ -32,11 +34,15 @@ class RunScope:
     agent: str | None
     thread: str | None
     shared: bool = False
+    is_anonymous: bool = False
 
     def on(self, thread: Thread | None) -> Self:
         """This scope with its gaps filled from the stored thread. Raises if that thread is someone else's."""
         if thread is None:
             return replace(self, project=self.project or DEFAULT_PROJECT)
+        # Code that has no options cannot tell whom a `user` option names. The agent that has the option checks that.
+        if self.is_anonymous and thread.owner and not (self.project is None and thread.shared):
+            raise missing_user()
         if self.project is None:
             threads.check_user(thread, self.user)
             return replace(self, user=thread.user_id or self.user, project=thread.project or DEFAULT_PROJECT)
@@ -64,14 +70,40 @@ class ScopeRule:
     user: Named | None = None
     project: Named | None = None
     agent: str | None = None
+    needs_user: bool = False
 
     def apply(self, config: Mapping[str, Any]) -> RunScope:
         """The scope according to the config and the options alone."""
         named = named_user(config)
         chosen = _value(self.user, config)
-        user = named if chosen is None else check_id(chosen, "user id")
+        if chosen is None:
+            user = named
+        elif chosen == "":
+            raise missing_user()
+        else:
+            user = check_id(chosen, "user id")
         project = None if self.project is None else check_id(_value(self.project, config), "project")
-        return RunScope(user, project, self.agent, thread_id(config), shared=user != named)
+        is_anonymous = user is None and _has_new_input(config)
+        return RunScope(user, project, self.agent, thread_id(config), user != named, is_anonymous)
+
+
+class Scoped:
+    """A part of a graph that has a scope rule. The checkpointer looks for these in the graph that calls it."""
+
+    _scope_rule: ScopeRule
+
+
+_rules_by_database: dict[str, WeakSet[ScopeRule]] = {}
+
+
+def rules_on(db: Database) -> WeakSet[ScopeRule]:
+    """The rules of this process's agents on a database, whichever `AgentMemory` or `JournalSaver` opened it."""
+    return _rules_by_database.setdefault(db.backend.label, WeakSet())
+
+
+def _has_new_input(config: Mapping[str, Any]) -> bool:
+    run = compat.Run.of(cast(RunnableConfig, config)) if config.get("configurable") else None
+    return run is not None and run.has_new_input
 
 
 def named_user(config: Mapping[str, Any]) -> str | None:

@@ -41,6 +41,11 @@ def config(thread="t", user="u"):
     return {"configurable": {"thread_id": thread, "user_id": user}, "recursion_limit": 2000}
 
 
+def fork_point(graph, to):
+    """A config that forks from the thread's latest checkpoint, as the same user."""
+    return {**to, "configurable": {**to["configurable"], **graph.get_state(to).config["configurable"]}}
+
+
 def flat(messages):
     return "\n".join(map(text_of, messages))
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -119,5 +120,6 @@ class Meter(BaseCallbackHandler):
     def _running_payer(self, metadata: Mapping[str, Any]) -> Payer:
         # A model called outside any graph has no running config, only its metadata.
         scope = ScopeRule().apply(compat.running_config() or {"configurable": metadata})
-        scope = scope if scope.user else scope.resolved(self._ledger.db)
+        if scope.user is None:  # Refusing a run is the agent's job. Whatever it lets through must be paid for.
+            scope = replace(scope, is_anonymous=False).resolved(self._ledger.db)
         return Payer(scope.user, scope.thread)

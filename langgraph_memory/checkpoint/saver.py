@@ -25,8 +25,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
 from sqlalchemy import bindparam, select
 
+from langgraph_memory import compat
 from langgraph_memory.budgets import Accounts, Ledger
 from langgraph_memory.checkpoint import delta, listing, records, upkeep
+from langgraph_memory.checkpoint.access import Visitor, identify_visitor
 from langgraph_memory.checkpoint.blobs import Vault, ask_vault
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
@@ -84,20 +86,27 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         self._cache.clear()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        (name, ns), user = _address(config), named_user(config)
+        name, ns = _address(config)
+        visitor = identify_visitor(self._db, config)
 
-        def read(tx: Tx) -> builtins.list[Loaded]:
+        def read(tx: Tx) -> tuple[Thread | None, builtins.list[Loaded]]:
             if tx.writes:  # It has joined a write, which has no snapshot.
                 tx.ask(_HOLD, {"name": name})
             asked = records.ask(tx, name, ns, get_checkpoint_id(config))
-            if not (vault := self._open(tx, name, user)):
-                return []
+            if not (vault := self._open(tx, name, visitor)):
+                return None, []
             if vault.thread.guard and not ns:
                 self._readers.add(vault.thread)
-            return records.load_asked(vault, *asked)
+            return vault.thread, records.load_asked(vault, *asked)
 
-        found = self._db.read(read)
+        thread, found = self._db.read(read)
+        if not ns and visitor.must_claim(thread):
+            self._db.write(lambda tx: visitor.claim(tx, name))
         return found[0].build(self._codec) if found else None
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with compat.keeping_caller():
+            return await off_loop(self.get_tuple, config)
 
     def list(
         self,
@@ -107,14 +116,15 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        given, user = (config or {}).get("configurable") or {}, named_user(config or {})
+        given = (config or {}).get("configurable") or {}
+        visitor = identify_visitor(self._db, config or {})
         name = _address(config)[0] if config and "thread_id" in given else None
         limit = None if limit is None else max(limit, 0)
         until = get_checkpoint_id(before) if before else None
         bounds = (given.get("checkpoint_ns"), given.get("checkpoint_id") or None, until)
 
         def read(tx: Tx, wanted: Sequence[listing.Address]) -> builtins.list[Loaded]:
-            return listing.page(lambda thread: self._open(tx, thread, user), wanted, filter or {})
+            return listing.page(lambda thread: self._open(tx, thread, visitor), wanted, filter or {})
 
         found = self._db.read(lambda tx: listing.addresses(tx, name, *bounds, None if filter else limit))
         pages = (self._db.read(partial(read, wanted=batch)) for batch in batches(found, _PAGE))
@@ -130,28 +140,39 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         found = self.list(config, filter=filter, before=before, limit=limit)
-        while item := await off_loop(lambda: next(found, None)):
+        with compat.keeping_caller():
+            item = await off_loop(lambda: next(found, None))
+        while item:
             yield item
+            item = await off_loop(lambda: next(found, None))
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         name, ns = _address(config)
+        visitor = identify_visitor(self._db, config)
 
         def read(tx: Tx) -> dict[str, DeltaChannelHistory]:
-            vault = self._open(tx, name, named_user(config))
+            vault = self._open(tx, name, visitor)
             if vault and (target := records.get(vault, ns, get_checkpoint_id(config))):
                 return delta.history(vault, target, channels)
             return {channel: {"writes": []} for channel in channels}
 
         return self._db.read(read) if channels else {}
 
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        with compat.keeping_caller():
+            return await off_loop(partial(self.get_delta_channel_history, config=config, channels=channels))
+
     def notes(self, config: RunnableConfig, agent: str | None = None) -> builtins.list[Note]:
         """An agent's notes at the checkpoint that `config` names, or at the thread's latest."""
         name, ns = _address(config)
+        visitor = identify_visitor(self._db, config)
 
         def read(tx: Tx) -> dict[str, Any]:
-            vault = self._open(tx, name, named_user(config))
+            vault = self._open(tx, name, visitor)
             record = vault and records.get(vault, ns, get_checkpoint_id(config))
             if not vault or not record or NOTES_KEY not in record.values:
                 return {}
@@ -177,11 +198,16 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         )
         # With durability="exit" the input has no checkpoint of its own, and shows only in its channel's version.
         begins = not ns and (metadata.get("source") in ("input", "update") or START in new_versions or not parent)
+        # A run was checked when it read its thread, unless a wrapper around this saver kept its graph from view.
+        is_input = not ns and metadata.get("source") == "input" and compat.runtime_of(config) is not None
+        visitor = identify_visitor(self._db, config, has_new_input=True) if is_input else None
 
         def write(tx: Tx) -> None:
             thread, open_vault = self._acquire(tx, name, self._lock(tx, name))
             user, record = named_user(config), given
             threads.check_user(thread, user)
+            if visitor:
+                visitor.check(thread)
             if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
                 if thread.closed:
                     threads.drop_derived_markers(tx, thread)
@@ -331,8 +357,6 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         return True
 
     # Mypy wrongly reports `self` in these async methods as an argument that the override narrows.
-    aget_tuple = twin(get_tuple)  # type: ignore[arg-type]
-    aget_delta_channel_history = twin(get_delta_channel_history)  # type: ignore[arg-type]
     anotes = twin(notes)
     aput = twin(put)  # type: ignore[arg-type]
     aput_writes = twin(put_writes)  # type: ignore[arg-type]
@@ -369,12 +393,11 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         # Lifting a guard may open a vault of its own first, which makes that reply stale.
         return thread, partial(self._vault, tx, asked=None if thread.guard else asked)
 
-    def _open(self, tx: Tx, name: str, user: str | None) -> Vault | None:
+    def _open(self, tx: Tx, name: str, visitor: Visitor) -> Vault | None:
         asked = None if tx.writes else ask_vault(tx, name)
-        if thread := threads.find(tx, name):
-            threads.check_user(thread, user)
-            return self._vault(tx, thread, asked)
-        return None
+        thread = threads.find(tx, name)
+        visitor.check(thread)
+        return self._vault(tx, thread, asked) if thread else None
 
     def _change(self, thread_id: str, work: Callable[[Tx, Thread], object]) -> None:
         name = check_id(thread_id, "thread id")

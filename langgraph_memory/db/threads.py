@@ -127,7 +127,7 @@ def change(tx: Tx, thread: Thread, **values: Any) -> Thread:
 def check_user(thread: Thread, user: str | None) -> None:
     """Refuse a config that names someone other than the thread's owner."""
     if user is not None and thread.owner and not thread.shared and thread.owner != owner_of(user):
-        raise _foreign(thread, "user")
+        raise foreign(thread, "user")
 
 
 def admit(tx: Tx, thread: Thread, user: str | None) -> Thread:
@@ -152,17 +152,17 @@ def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = Fal
 
 def check_owner(thread: Thread, user: str) -> None:
     if thread.owner not in (None, owner_of(user)):
-        raise _foreign(thread, "user")
+        raise foreign(thread, "user")
 
 
 def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False) -> None:
-    if not (shared and thread.project is None):
+    if not (shared and thread.project is None and not thread.shared):
         check_owner(thread, user)
     if thread.project not in (None, project):
-        raise _foreign(thread, "project")
+        raise foreign(thread, "project")
 
 
-def _foreign(thread: Thread, what: str) -> ConflictError:
+def foreign(thread: Thread, what: str) -> ConflictError:
     return ConflictError("foreign_thread", f"Thread {thread.name!r} belongs to another {what}. Use a new thread id.")
 
 

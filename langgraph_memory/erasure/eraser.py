@@ -213,6 +213,8 @@ def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) 
     elif selector.thread is not None:
         counts, outcome.items_kept = ownership.erase_thread(tx, user, selector.thread)
         outcome.counts += counts
+    if selector.everything or selector.text is not None:
+        outcome.doubtful_items = ownership.count_doubtful(tx, user)
 
 
 def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:

@@ -49,6 +49,7 @@ class Outcome:
         elsewhere: Counts the threads whose checkpoints are not in this database.
         foreign_stores: Counts the threads that ran with a LangGraph store which is not ours.
         items_kept: Counts the store items that an erased thread wrote, and that stay because others wrote them too.
+        doubtful_items: Counts the store items that have the user's id as a label, but may be another user's.
         unopened: Above 0 if some threads were not read, as no table connects them with what was erased.
         being_written: Counts the unfinished turns that were shown an erased fact.
         undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
@@ -65,6 +66,7 @@ class Outcome:
     elsewhere: int = 0
     foreign_stores: int = 0
     items_kept: int = 0
+    doubtful_items: int = 0
     unopened: int = 0
     adopted: int = 0
     being_written: int = 0
@@ -96,6 +98,11 @@ class Outcome:
                 f"the LangGraph store that {self.foreign_stores} thread(s) ran with, which is not ours",
             ),
             (self.items_kept, f"{self.items_kept} store item(s) that other threads wrote too: erase those with text="),
+            (
+                self.doubtful_items,
+                f"{self.doubtful_items} store item(s) that have this user's id as a label, but may be another user's: "
+                "find them with store.list_namespaces",
+            ),
             (
                 self.unsure,
                 f"the facts of {self.unsure} source(s) that may be deleted threads: erase those with thread=",

@@ -22,7 +22,7 @@ from langgraph_memory.masking import redactor
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.providers import window_of
-from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
+from langgraph_memory.run_scope import RunScope, ScopeRule, nesting, rules_on
 from langgraph_memory.store import JournalStore
 
 _NOMINAL_WINDOW = 200_000  # for steps that build no prompt, in a graph that never names a window
@@ -43,8 +43,10 @@ class Binding:
         self.shared = [self.parts.journal.receipts_of(each) for each in options.shared]
         self.sizes = SchemaSizes(self.settings.counter)
         self.offered: Sequence[Any] = ()
-        self.rule = ScopeRule(options.user, options.project, options.agent if options.agent_facts else None)
+        facts_agent = options.agent if options.agent_facts else None
+        self.rule = ScopeRule(options.user, options.project, facts_agent, needs_user=options.facts is True)
         self.parts.rules.add(self.rule)
+        rules_on(self.parts.db).add(self.rule)
 
     def scope(self, config: RunnableConfig) -> RunScope:
         """The run's scope, for a step that does not open the thread's history."""

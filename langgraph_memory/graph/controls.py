@@ -20,6 +20,7 @@ from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.state import values_of
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.notes import NOTES_KEY, Note, NoteKind, NoteStatus, to_note
+from langgraph_memory.run_scope import Scoped
 from langgraph_memory.twins import twin
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -105,7 +106,7 @@ class Notebook:
         return result
 
 
-class Controls:
+class Controls(Scoped):
     """Methods of both `MemoryNodes` and `JournalMiddleware`. `graph` is the compiled graph or agent."""
 
     _binding: Binding

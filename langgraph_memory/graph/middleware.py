@@ -42,6 +42,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     ) -> None:
         self._name = name
         self._binding = Binding(memory, Options(**options))
+        self._scope_rule = self._binding.rule
         self.tools = make_tools(self._binding)
 
     @property

@@ -19,13 +19,14 @@ from langgraph_memory.graph.tools.hooks import ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
+from langgraph_memory.run_scope import Scoped
 from langgraph_memory.twins import twin
 from langgraph_memory.waiting import off_loop
 
 Update = dict[str, Any]
 
 
-class _Node(RunnableLambda[Any, Update]):
+class _Node(RunnableLambda[Any, Update], Scoped):
     """A node that runs in a thread when the graph is async, and that another node can also call."""
 
     def __init__(self, binding: Binding, work: Callable[[Binding, Any, RunnableConfig], Update], name: str) -> None:
@@ -37,6 +38,7 @@ class _Node(RunnableLambda[Any, Update]):
             return await off_loop(run, state, config)
 
         super().__init__(run, arun, name=name)
+        self._scope_rule = binding.rule
 
     def __call__(self, state: Any, config: RunnableConfig | None = None) -> Update:
         return self.invoke(state, config)
@@ -63,6 +65,7 @@ class MemoryNodes(Controls, ToolHooks):
 
     def __init__(self, memory: AgentMemory, **options: Unpack[OptionArguments]) -> None:
         binding = self._binding = Binding(memory, Options(**options))
+        self._scope_rule = binding.rule
         self.recall = _Node(binding, _recall, "recall")
         self.compact = _Node(binding, _compact, "compact")
         self.remember = _Node(binding, curation.remember, "remember")

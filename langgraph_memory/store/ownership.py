@@ -1,7 +1,7 @@
 """Erasing, purging, exporting and restoring a user's items, in the caller's transaction.
 
-An item belongs to every user whose run has written it since it was created, and to a user whose id is one of the labels
-of its namespace.
+An item belongs to every user whose run has written it since it was created. An item that no user's run wrote belongs to
+the user whose id is a label of its namespace, unless that label may mean something else.
 """
 
 import json
@@ -15,6 +15,8 @@ from langgraph.store.base import PutOp
 from sqlalchemy import literal, select
 
 from langgraph_memory.db import Tx, batches, threads
+from langgraph_memory.db.schema import core
+from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.db.schema.store import writers
 from langgraph_memory.db.sql import Str
@@ -27,12 +29,56 @@ _COLUMNS = [*(table.c[name] for name in items.Row._fields), table.c.expires_at, 
 
 def owned(tx: Tx, user: str) -> set[str]:
     """The ids of a user's items, with those that have expired but are still stored."""
-    found = set(tx.execute(select(writers.c.item).where(writers.c.owner == threads.owner_of(user))).scalars())
+    return _sort_items(tx, user)[0]
+
+
+def count_doubtful(tx: Tx, user: str) -> int:
+    """Count the items that have the user's id as a label, but may be someone else's. Erasure and export leave them."""
+    return len(_sort_items(tx, user)[1])
+
+
+def _sort_items(tx: Tx, user: str) -> tuple[set[str], set[str]]:
+    """The ids of the items that are the user's, and of the other items that have the user's id as a label."""
+    own = set(tx.execute(select(writers.c.item).where(writers.c.owner == threads.owner_of(user))).scalars())
+    doubtful = set()
+    labelled = _find_labelled(tx, user)
+    is_common = _is_common_label(user, labelled)
+    other_labels = {label for row in labelled for label in items.labels(row.namespace)} - {user}
+    other_users = _find_users(tx, other_labels)
+    rivals = {label for label in other_users if not _is_common_label(label, _find_labelled(tx, label))}
+    with_writer = {row.id for row in labelled if row.owner}
+    for row in labelled:
+        if row.id in with_writer or is_common or rivals.intersection(items.labels(row.namespace)):
+            doubtful.add(row.id)
+        else:
+            own.add(row.id)
+    return own, doubtful - own
+
+
+def _find_labelled(tx: Tx, label: str) -> list[Any]:
+    """The id, namespace and writer of the items that have this label. An item has a row for each of its writers."""
     # LIKE only narrows the rows down: on SQLite it ignores case, and a user id may hold periods.
-    named = literal(".", Str).concat(table.c.namespace).contains(f".{user}.", autoescape=True)
-    spaces = tx.execute(select(table.c.namespace).distinct().where(named)).scalars().all()
-    for batch in batches(each for each in spaces if user in items.labels(each)):
-        found.update(tx.execute(select(table.c.id).where(table.c.namespace.in_(batch))).scalars())
+    named = literal(".", Str).concat(table.c.namespace).contains(f".{label}.", autoescape=True)
+    query = select(table.c.id, table.c.namespace, writers.c.owner).outerjoin(writers, writers.c.item == table.c.id)
+    return [row for row in tx.execute(query.where(named)).all() if label in items.labels(row.namespace)]
+
+
+def _is_common_label(label: str, labelled: Iterable[Any]) -> bool:
+    """Whether another user's run wrote under this label beside their own id, as in `("memories", "bob")`."""
+    for namespace, owner in {(row.namespace, row.owner) for row in labelled if row.owner}:
+        if any(other != label and threads.owner_of(other) == owner for other in items.labels(namespace)):
+            return True
+    return False
+
+
+def _find_users(tx: Tx, labels: Iterable[str]) -> set[str]:
+    """Those of the labels that are the id of a user who has threads, facts or store items."""
+    by_owner = {threads.owner_of(label): label for label in labels}
+    found: set[str] = set()
+    for column in (core.threads.c.owner, scopes.c.owner, writers.c.owner):
+        for batch in batches(by_owner):
+            owners = tx.execute(select(column).distinct().where(column.in_(batch))).scalars()
+            found.update(by_owner[owner] for owner in owners)
     return found
 
 

@@ -154,7 +154,7 @@ def test_a_copy_outlives_its_original_and_keeps_its_owner(saver, db):
     saver.delete_thread("t")
     assert saver.get_tuple(config("copy")).metadata["thread_id"] == "copy"
     assert code(lambda: say(app, "hi", "copy", user_id="bob")) == "foreign_thread"
-    assert say(app, "more", "copy")["messages"][0].content == noise(0)
+    assert say(app, "more", "copy", user_id="ann")["messages"][0].content == noise(0)
     saver.delete_thread("copy")
     assert rows(db) == []
 
@@ -182,7 +182,7 @@ def test_imported_threads_keep_their_history_and_resume(saver, state, kind):
     ]
     assert code(lambda: saver.get_tuple(config(user_id="bob"))) == "foreign_thread"
     assert build(saver).invoke(Command(resume="yes"), config()) == build(old).invoke(Command(resume="yes"), config())
-    assert len(say(build(saver), "again")["messages"]) == 15
+    assert len(say(build(saver), "again", user_id="ann")["messages"]) == 15
 
 
 def test_bad_arguments_are_named(saver):

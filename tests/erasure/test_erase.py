@@ -29,7 +29,7 @@ from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.facts import Journal
 from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
-from tests.agents import Agent, call, calls, config, flat, side_model
+from tests.agents import Agent, call, calls, config, flat, fork_point, side_model
 
 SECRET = f"MARK{uuid.uuid4().int % 10**18}X"
 OTHERS = "MARK424242424242X"
@@ -78,7 +78,7 @@ def plant(memory, secret=SECRET, user="u", **options):
     agent.say("Good morning", to=first)
     work = calls(call("fetch", label=secret), call("note_add", text=f"Key {secret}", pinned=True))
     agent.say(HumanMessage(f"I live in {secret}", id=f"{user}-said"), work, f"So, {secret}", to=first)
-    fork = agent.graph.get_state(first).config
+    fork = fork_point(agent.graph, first)
     agent.say("Abandoned", calls(call("note_list")), to=first)
     agent.say("Forked", calls(call("history_search", query="live")), to=fork)
     agent.controls.compact_now(agent.graph, first)

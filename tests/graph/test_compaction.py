@@ -15,7 +15,7 @@ from langgraph_memory import AgentMemoryError, Budget, CompactionPolicy, Journal
 from langgraph_memory.context.history import store, summaries
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
-from tests.agents import MARKER, Agent, call, calls, config, flat, prose, repeat_markers
+from tests.agents import MARKER, Agent, call, calls, config, flat, fork_point, prose, repeat_markers
 
 LARGE = {"max_input_tokens": 100_000}
 
@@ -253,7 +253,7 @@ def test_summaries_of_changed_messages_are_rebuilt(agent_with, kind, change):
 def test_a_fork_sees_nothing_that_the_summariser_read_on_the_other_branch(agent_with):
     agent = agent_with()
     agent.chat(8)
-    fork = agent.graph.get_state(config()).config
+    fork = fork_point(agent.graph, config())
     agent.say(f"MARK500X {prose(900)}")
     agent.say(f"MARK600X {prose(900)}", to=fork)
     assert "memory_summary" in agent.seen and "MARK500X" not in agent.seen

@@ -16,7 +16,7 @@ from langgraph_memory import CompactionPolicy, JournalMiddleware, MemoryNodes, M
 from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
-from tests.agents import MARKER, assert_valid, call, calls, config, fetch, flat, prose, side_model
+from tests.agents import MARKER, assert_valid, call, calls, config, fetch, flat, fork_point, prose, side_model
 from tests.mock_openai import MockOpenAI
 
 NAMES = ["JournalMiddleware", "SummarizationMiddleware"]
@@ -169,7 +169,7 @@ class TestTwoAgentsOnOneThread:
 
         say(graph, "One")
         say(graph, "Two")
-        fork = graph.get_state(config()).config
+        fork = fork_point(graph, config())
         say(graph, "Three")
         assert notes() == ["Kept", "Secret", "Later"]
         assert notes(fork) == ["Kept", "Secret"]

@@ -9,7 +9,7 @@ from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError, CompactionPolicy, MemoryNodes, Source
 from langgraph_memory.tokens import count_json
-from tests.agents import Agent, call, calls, config, flat, prose
+from tests.agents import Agent, call, calls, config, flat, fork_point, prose
 
 
 def texts(memory, user="u", **options):
@@ -59,7 +59,7 @@ def test_a_tool_result_cannot_plant_a_fact(memory, quote):
 def test_the_users_words_count_after_a_tool_call_and_after_eviction_but_not_on_another_branch(memory):
     agent = Agent(memory, capture=False, compaction=CompactionPolicy(evict=True))
     agent.say("Hello")
-    fork = agent.graph.get_state(config()).config
+    fork = fork_point(agent.graph, config())
     agent.say("I keep bees on the roof", calls(call("fetch")))
     agent.chat(10)
     agent.say("Remember that", saving("The user keeps bees", "I keep bees"))

@@ -25,7 +25,7 @@ from langgraph_memory import (
     RecallPolicy,
 )
 from langgraph_memory.testing import ScriptedModel
-from tests.agents import Agent, call, calls, config, flat, prose, repeat_markers, side_model
+from tests.agents import Agent, call, calls, config, flat, fork_point, prose, repeat_markers, side_model
 
 
 def texts(facts, **options):
@@ -99,14 +99,13 @@ def test_the_user_comes_from_the_option_the_context_the_config_or_the_thread(mem
         agent.invoke({"messages": [text]}, {"configurable": configurable}, context=context)
 
     run("from context", {"thread_id": "a", "user_id": "no"}, Context("yes"))
-    run("from thread", {"thread_id": "a"})
     for user in ("ann", "bob"):
         run(
             f"from {user}",
             {"thread_id": "room", "user_id": user},
             user=lambda config: config["configurable"]["thread_id"],
         )
-    assert texts(memory.facts("yes")) == ["from context", "from thread"] and texts(memory.facts("room")) == [
+    assert texts(memory.facts("yes")) == ["from context"] and texts(memory.facts("room")) == [
         "from ann",
         "from bob",
     ]
@@ -158,7 +157,7 @@ def test_a_limit_of_two_calls_allows_two_however_the_thread_is_rewound(location,
     memory = open_memory(budgets=[Budget("two", covers="agent", model_calls=2)])
     agent = Agent(memory, kind)
     agent.say("One")
-    start = agent.graph.get_state(config()).config
+    start = fork_point(agent.graph, config())
     agent.say("Two", to=start)
     with pytest.raises(BudgetExceededError, match="2 of 2"):
         agent.say("Three", to=start)

@@ -12,7 +12,7 @@ from langgraph.graph import START, StateGraph
 
 from langgraph_memory import CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState, RecallPolicy
 from langgraph_memory.testing import ScriptedModel
-from tests.agents import Agent, call, calls, config, fetch, flat, prose
+from tests.agents import Agent, call, calls, config, fetch, flat, fork_point, prose
 
 ANIMALS = ["zebra", "quokka", "narwhal", "ibis", "tapir", "gecko", "okapi", "lemur", "heron", "bison"]
 ON_REQUEST = RecallPolicy(profile=0)
@@ -44,7 +44,7 @@ def test_what_a_turn_was_given_stays_with_it_across_a_restart_and_a_fork(locatio
     first = Agent(memory, kind, checkpointer=saver, recall=ON_REQUEST, window=50_000)
     first.say("zebra?", calls(call("note_add", text="First draft", key="plan")))
     first.say("quokka?", calls(call("note_add", text="Second draft", key="plan")), calls(call("fetch")))
-    fork = first.graph.get_state(config()).config
+    fork = fork_point(first.graph, config())
     first.say("narwhal?")
     memory.close()
     second = Agent(open_memory(), kind, checkpointer=saver, recall=ON_REQUEST, window=50_000)

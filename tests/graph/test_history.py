@@ -8,7 +8,7 @@ from langgraph_memory import AgentMemoryError, Budget, HandoffPolicy
 from langgraph_memory.context import handoff
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
-from tests.agents import Agent, call, calls, config, fetch, flat, prose, repeat_markers
+from tests.agents import Agent, call, calls, config, fetch, flat, fork_point, prose, repeat_markers
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_search_is_ranked_or_literal_and_any_text_is_a_safe_query(location, memo
 def test_a_cursor_pages_through_everything_and_is_tied_to_query_scope_and_branch(memory, literal):
     agent = Agent(memory, facts=False)
     agent.say("Hello")
-    fork = agent.graph.get_state(config()).config
+    fork = fork_point(agent.graph, config())
     for number in range(7):
         agent.say(f"zebra {number}")
     history = memory.history("t")
@@ -60,7 +60,7 @@ def test_a_cursor_pages_through_everything_and_is_tied_to_query_scope_and_branch
 def test_no_scope_reaches_another_user_project_or_abandoned_branch(location, memory):
     agent = Agent(memory, facts=False)
     agent.say("zebra kept", to=config("other"))
-    fork = agent.graph.get_state(config("other")).config
+    fork = fork_point(agent.graph, config("other"))
     agent.say(HumanMessage("zebra abandoned", id="abandoned"), to=config("other"))
     agent.say("Something else", to=fork)
     agent.say(HumanMessage("zebra of a stranger", id="strange"), to=config("theirs", "stranger"))

@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from langgraph_memory import AgentMemoryError, JournalMiddleware, MemoryNodes, MemoryStateModel, NotesPolicy
 from langgraph_memory.testing import ScriptedModel
-from tests.agents import Agent, call, calls, config, flat, prose, repeat_markers
+from tests.agents import Agent, call, calls, config, flat, fork_point, prose, repeat_markers
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_a_refused_edit_says_why_and_changes_nothing(memory, tool, args, code):
 def test_sources_must_be_on_this_branch_and_a_policy_can_require_them(memory):
     agent = Agent(memory, facts=False, notes=NotesPolicy(require_sources=True))
     agent.say(HumanMessage("Shared", id="shared"))
-    fork = agent.graph.get_state(config()).config
+    fork = fork_point(agent.graph, config())
     agent.say(HumanMessage("Abandoned", id="abandoned"))
     assert "unknown_source" in agent.use("note_add", to=fork, text="x", sources=["abandoned"]).text
     assert "source_required" in agent.use("note_add", text="x").text
@@ -108,7 +108,7 @@ def test_sources_must_be_on_this_branch_and_a_policy_can_require_them(memory):
 
 def test_a_fork_sees_its_own_notes(agent):
     agent.use("note_add", text="shared")
-    fork = agent.graph.get_state(config()).config
+    fork = fork_point(agent.graph, config())
     agent.use("note_add", text="abandoned")
     agent.use("note_add", to=fork, text="mine")
     assert [note.text for note in notes(agent).values()] == ["shared", "mine"]

@@ -22,7 +22,7 @@ from langgraph.types import Command, interrupt
 from langgraph_memory import AgentMemoryError, CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
-from tests.agents import MARKER, Agent, call, calls, config, fetch, flat, prose, side_model
+from tests.agents import MARKER, Agent, call, calls, config, fetch, flat, fork_point, prose, side_model
 
 
 @pytest.fixture(params=["ours", "in memory", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -74,7 +74,7 @@ def test_notes_are_edited_on_the_head_and_on_a_fork_of_a_delta_channel(memory, s
 
     middleware.notebook(agent, config()).add("First")
     texts(HumanMessage("One"))
-    fork = agent.get_state(config()).config
+    fork = fork_point(agent, config())
     middleware.notebook(agent, config()).add("Second")
     assert texts(HumanMessage("Two")) == ["One", "OK", "Two", "OK"]
     inside = next(each for each in agent.get_state_history(config()) if each.next == ("model",)).config

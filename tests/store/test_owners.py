@@ -102,6 +102,28 @@ def test_a_label_must_be_the_whole_user_id(memory, location):
     assert keys(memory) == ["case", "like", "part"]
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["id last", "id first"])
+def test_a_user_named_like_a_label_gets_no_one_elses_items(memory, location, order):
+    in_run(memory, "bo", "b", lambda store: store.put(("notes", "bo")[::order], "written", {"text": MARKER}))
+    memory.store.put(("notes", "bo")[::order], "seeded", {"text": MARKER})
+    memory.store.put(("notes", "cy")[::order], "unknown user's", {"text": MARKER})
+    put_as(memory, "notes", "n", "own")
+    assert MARKER not in "".join(memory.export("notes"))
+    assert "store_items" not in memory.erase("notes", text=MARKER).counts
+    report = memory.erase("notes", everything=True)
+    assert report.counts["store_items"] == 1 and "3 store item(s)" in " ".join(report.out_of_reach)
+    memory.erase("bo", everything=True)
+    assert keys(memory) == ["unknown user's"]
+
+
+def test_an_item_that_is_labelled_with_two_users_is_left(memory):
+    for user in ("ana", "bo"):
+        put_as(memory, user, user, user)
+    memory.store.put(("ana", "bo"), "whose", {})
+    assert "1 store item(s)" in " ".join(memory.erase("ana", everything=True).out_of_reach)
+    assert keys(memory) == ["bo", "whose"]
+
+
 def test_an_item_that_several_users_wrote_goes_with_any_of_them(memory, location):
     put_as(memory, "ana", "a", "both")
     put_as(memory, "bo", "b", "both")
