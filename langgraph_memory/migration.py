@@ -66,7 +66,7 @@ def migrate(
     report = progress or (lambda *_: None)
     with closing(db):
         with bulk_copy.snapshot(folder) as rows:
-            spec = IndexSpec.read(Tx(Sqlite(folder).link(rows.connection), db.backend, writes=False))
+            spec = IndexSpec.read(Tx(Sqlite(folder).wrap_connection(rows.connection), db.backend, writes=False))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
             if spec and spec.store == EmbeddedStore.kind:
                 vectors.reach(None)  # without pgvector, fail before the long part

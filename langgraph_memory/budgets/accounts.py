@@ -142,7 +142,7 @@ class Accounts:
 
         def add(tx: Tx, binding: _Binding, if_no_budget: bool = False) -> Reply:
             if is_alone and not binding:
-                tx.spare_the_sync()
+                tx.commit_asynchronously()
             now, _ = _admit(tx, who, binding, cost)
             return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
 

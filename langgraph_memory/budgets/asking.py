@@ -35,7 +35,7 @@ def ask_for_more(ledger: Accounts, error: BudgetExceededError, payer: Payer) -> 
 
     # The question is stored so that the answer goes to this budget, even if another is refusing by the time it comes.
     question = _question(ledger, error)
-    ledger.db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}).close())
+    ledger.db.write(lambda tx: tx.execute(_ASK, {"id": key, "question": question, "answered": False}))
     answer = ask(question)
 
     def act(tx: Tx) -> Exception | None:

@@ -35,7 +35,7 @@ class Ledger:
         """Store a budget, in place of any of the same name. It applies to what is already spent."""
         (budget,) = checked_budgets([budget])
         self._accounts.store_pending()
-        self._db.write(lambda tx: tx.execute(SET_BUDGET, asdict(budget)).close())
+        self._db.write(lambda tx: tx.execute(SET_BUDGET, asdict(budget)))
 
     def remove(self, name: str) -> None:
         """Remove a budget and its grants. Spending stays on record."""
@@ -103,7 +103,7 @@ class Ledger:
         for name, rate in rates.items():
             check_dollars(rate, f"A price's {name}", "invalid_price")
         row = {"model": check_id(model, "model's name"), **rates}
-        self._db.write(lambda tx: tx.execute(upsert(tables.prices, replace=list(rates)), row).close())
+        self._db.write(lambda tx: tx.execute(upsert(tables.prices, replace=list(rates)), row))
 
     def usage(self, user: str | None = None, thread: str | None = None, *, operation: str | None = None) -> Usage:
         """What the operation spent, else the thread, else the user, else everyone.

@@ -4,15 +4,16 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine
+import sqlalchemy
+from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError
 
-from langgraph_memory.db.driver import Link
+from langgraph_memory.db.driver import Connection
 from langgraph_memory.errors import StorageError
 
 
 class Backend(ABC):
-    """One kind of database. Engines are in autocommit mode; a `Link` begins and ends transactions itself."""
+    """One kind of database. Engines are in autocommit mode; a `Connection` begins and ends transactions itself."""
 
     label: str  # the location, safe to show
     folder: Path | None = None
@@ -22,10 +23,10 @@ class Backend(ABC):
     def engine(self) -> Engine: ...
 
     @abstractmethod
-    def link(self, connection: Connection) -> Link: ...
+    def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection: ...
 
     @abstractmethod
-    def now(self, link: Link) -> float:
+    def now(self, connection: Connection) -> float:
         """Seconds since the epoch, by the clock that all processes share."""
 
     @abstractmethod
@@ -36,11 +37,11 @@ class Backend(ABC):
     def explain(self, error: DBAPIError) -> StorageError: ...
 
     @abstractmethod
-    def prepare(self, connection: Connection) -> None:
+    def prepare(self, connection: sqlalchemy.Connection) -> None:
         """Set up a database whose format has been accepted. No transaction is open."""
 
     @abstractmethod
-    def scrub(self, connection: Connection) -> bool:
+    def scrub(self, connection: sqlalchemy.Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
     def is_lock_timeout(self, error: DBAPIError) -> bool:

@@ -12,10 +12,10 @@ from sqlalchemy import Connection, Table, func, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
-from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
+from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 BATCH_ROWS = 20_000

@@ -4,106 +4,31 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
-from sqlalchemy import Connection, Executable
+from sqlalchemy import bindparam, select, text
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Link, Reply, Result, SnapshotLost, Statement
+from langgraph_memory.db.driver import Connection, RequirementFailed
 from langgraph_memory.db.lock_waits import SetLimit
-from langgraph_memory.db.pool import Pool
+from langgraph_memory.db.pool import ConnectionPool
 from langgraph_memory.db.postgres.backend import Postgres
+from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
-from langgraph_memory.db.statements import Params, kept_plan, plan_of
-from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.db.transaction import Tx as Tx
+from langgraph_memory.errors import InvalidInputError, StorageError
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 
-_RETRY_SECONDS, _FIRST_PAUSE = 20, 0.01
-
-
-class Tx:
-    """One transaction.
-
-    On Postgres a statement is sent only when its result is read, or a later one's, or at the commit. So submit the
-    queries that do not depend on each other before reading any of them, and they share one round trip. It follows that
-    a statement's error may be raised by a later call.
-
-    Attributes:
-        statements: How many statements have been submitted so far.
-    """
-
-    def __init__(self, link: Link, backend: Backend, writes: bool) -> None:
-        self.writes = writes
-        self.after_commit: list[Callable[[], object]] = []
-        self.statements = 0
-        self.dialect = link.dialect
-        self._link = link
-        self._backend = backend
-        self._locks: set[str] = set()
-
-    @property
-    def connection(self) -> Connection:
-        """SQLAlchemy's own connection, for changing the schema. Getting it can cost a round trip."""
-        self.statements += 1
-        return self._link.direct()
-
-    def execute(self, statement: Executable, params: Params | Sequence[Params] | None = None) -> Result:
-        """Run `statement`, once for each set of parameters if there are several."""
-        sets = [params] if isinstance(params, Mapping) else params or [{}]
-        if (plan := plan_of(statement, self.dialect, sets[0])) is None:
-            return cast(Result, self.connection.execute(statement, params))
-        self.statements += 1
-        return Result(plan, [self._link.submit(*plan.bind(statement, each), plan) for each in sets])
-
-    def execute_each(self, statement: Executable, rows: Sequence[Params]) -> None:
-        """Run `statement` once for each row, of which there may be none."""
-        if rows:
-            self.execute(statement, rows)
-
-    def ask(self, statement: Statement, params: Params) -> Reply:
-        """A faster `execute` for a frequent statement, whose reply has `rows` that are plain tuples.
-
-        The statement is compiled once and kept, so build it at import.
-        """
-        plan = kept_plan(statement, self.dialect, params)
-        self.statements += 1
-        return self._link.submit(*plan.bind(statement, params), plan)
-
-    def rows(self, statement: Statement, params: Params) -> list[Sequence[Any]]:
-        """`ask`, and wait for the rows."""
-        return list(self.ask(statement, params).rows)
-
-    def run(self, statement: Statement, *rows: Params) -> None:
-        """Run a write with no list among its parameters, such as an `upsert`, once for each row. Wait for nothing."""
-        if len(rows) > 1:
-            plan = kept_plan(statement, self.dialect, rows[0])
-            self.statements += 1
-            bound = [plan.bind(statement, row) for row in rows]
-            self._link.submit_each(bound[0][0], [values for _, values in bound], plan)
-        else:
-            for row in rows:
-                self.ask(statement, row)
-
-    def lock(self, name: str) -> None:
-        """Hold a named lock from the next statement on. Take it before reading the rows that it protects."""
-        if name not in self._locks:
-            self._link.lock(name)
-            self._locks.add(name)
-
-    def spare_the_sync(self) -> None:
-        """On Postgres, do not wait for the disk: a crash of the server may lose this commit. For statistics only."""
-        self._link.spare_the_sync()
-
-    def now(self) -> float:
-        """Seconds since the epoch, by the database's clock. It waits for any lock that was asked for."""
-        return self._backend.now(self._link)
+_RETRY_SECONDS = 20
+_FIRST_PAUSE = 0.01
+_HAS_FORMAT = select(settings.c.name).where(settings.c.name == "format", settings.c.value == bindparam("format"))
 
 
 class Database:
@@ -115,7 +40,7 @@ class Database:
 
     def __init__(self, location: Location) -> None:
         self.backend = _backend(location)
-        self._pool: Pool | None = None
+        self._pool: ConnectionPool | None = None
         self._pid = os.getpid()
         self._opening = threading.Lock()
         self._current = threading.local()
@@ -137,7 +62,7 @@ class Database:
         """Whether there is a memory here. Unlike any other use, this creates no folder and no table."""
         if self.backend.folder is not None:
             return (self.backend.folder / FILE_NAME).is_file()
-        pool = Pool(self.backend)
+        pool = ConnectionPool(self.backend)
         try:
             return self._version(pool) > 0
         except DBAPIError as error:
@@ -161,8 +86,8 @@ class Database:
         """Remove deleted rows' bytes from the files. Return False if a reader blocked that, so it must be retried."""
 
         def attempt() -> bool:
-            with self._open().link() as link:
-                return self.backend.scrub(link.connection)
+            with self._open().borrow() as connection:
+                return self.backend.scrub(connection.sqlalchemy)
 
         return self._retrying(attempt)
 
@@ -178,7 +103,12 @@ class Database:
             if writes and not outer.writes:
                 raise RuntimeError("A write cannot join a read transaction.")
             return work(outer)
-        result, tx = self._retrying(lambda: self._attempt(self._open(), work, writes, synced))
+        try:
+            result, tx = self._retrying(lambda: self._attempt(self._open(), work, writes, synced))
+        except RequirementFailed as failure:
+            if failure.query is not _HAS_FORMAT:
+                raise
+            raise self._explain_other_format() from None
         for callback in tx.after_commit:
             callback()
         return result
@@ -196,47 +126,40 @@ class Database:
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, 1)
 
-    def _attempt(self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool = True) -> tuple[T, Tx]:
+    def _attempt(
+        self, pool: ConnectionPool, work: Callable[[Tx], T], writes: bool, synced: bool = True
+    ) -> tuple[T, Tx]:
         return pool.lock_waits.run(partial(self._borrow, pool, work, writes, synced))
 
     def _borrow(
-        self, pool: Pool, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
+        self, pool: ConnectionPool, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
     ) -> tuple[T, Tx]:
-        with pool.link(self.backend.writing() if writes else None) as link:
+        with pool.borrow(self.backend.writing() if writes else None) as connection:
             try:
-                try:
-                    return self._run(
-                        link, work, writes, synced, set_limit, origin=getattr(work, "__code__", type(work))
-                    )
-                except SnapshotLost:
-                    return self._run(link, work, writes, synced, set_limit, origin=None)
+                return self._run(connection, work, writes, synced, set_limit)
             except DBAPIError as error:
                 if error.connection_invalidated:
                     pool.drop_idle()  # they have probably been lost as well
-                if link.in_doubt:  # running the work again could double it
+                if connection.in_doubt:  # running the work again could double it
                     raise self.backend.explain(error) from None
                 raise
 
     def _run(
-        self,
-        link: Link,
-        work: Callable[[Tx], T],
-        writes: bool,
-        synced: bool,
-        set_limit: SetLimit,
-        origin: object,
+        self, connection: Connection, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
     ) -> tuple[T, Tx]:
-        tx = self._current.tx = Tx(link, self.backend, writes)
+        tx = self._current.tx = Tx(connection, self.backend, writes)
         try:
-            link.begin(writes=writes, synced=synced, origin=origin)
-            set_limit(link)
+            connection.begin(writes=writes, synced=synced)
+            set_limit(connection)
+            if writes and work != self._upgrade:
+                tx.require(_HAS_FORMAT, {"format": format.FORMAT})
             result = work(tx)
-            link.commit()
+            connection.commit()
         except BaseException:
             try:
-                link.roll_back()
+                connection.roll_back()
             except Exception:
-                link.close()  # That rolls back too. The caller gets the original error, not this one.
+                connection.close()  # That rolls back too. The caller gets the original error, not this one.
             raise
         finally:
             self._current.tx = None
@@ -246,18 +169,18 @@ class Database:
         if self._pid != os.getpid():
             self._opening, self._pool, self._pid = threading.Lock(), None, os.getpid()
 
-    def _open(self) -> Pool:
+    def _open(self) -> ConnectionPool:
         self._notice_fork()
         if pool := self._pool:
             return pool
         with self._opening:
             if self._pool is not None:
                 return self._pool
-            pool = Pool(self.backend)
+            pool = ConnectionPool(self.backend)
             try:
                 version = self._version(pool)
-                with pool.link() as link:
-                    self.backend.prepare(link.connection)
+                with pool.borrow() as connection:
+                    self.backend.prepare(connection.sqlalchemy)
                 if version < format.FORMAT:
                     self._attempt(pool, self._upgrade, writes=True)
             except BaseException:
@@ -268,11 +191,23 @@ class Database:
             callback()
         return pool
 
-    def _version(self, pool: Pool) -> int:
+    def _version(self, pool: ConnectionPool) -> int:
         return self._attempt(pool, lambda tx: format.stored_version(tx.connection, self.backend.label), False)[0]
+
+    def _explain_other_format(self) -> StorageError:
+        """Raise `newer_format` if another process has upgraded the database. Otherwise return the error to raise."""
+        version = self._retrying(lambda: self._version(self._open()))
+        return StorageError(
+            "unavailable",
+            f"{self.backend.label} went back to format {version} while it was open, as after a restore. "
+            "Nothing was written. Restart this process.",
+        )
 
     def _upgrade(self, tx: Tx) -> None:
         tx.lock("migration")
+        if self.backend.folder is None and format.stored_version(tx.connection, self.backend.label):
+            # Every write begins by reading this table. So this waits for those under way, and later ones are refused.
+            tx.execute(text(f"LOCK TABLE {settings.name}"))
         format.upgrade(tx.connection, self.backend.label)
 
 

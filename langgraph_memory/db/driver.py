@@ -1,125 +1,126 @@
 """One connection, and the replies to the statements that are run on it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import CompoundSelect, Connection, Select, TextClause
-from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
+import sqlalchemy
+from sqlalchemy import CompoundSelect, Executable, Row, Select, TextClause
 from sqlalchemy.exc import DBAPIError
 
-from langgraph_memory.db.statements import Plan
+from langgraph_memory.db.statements import CompiledStatement
 
-FIRST_LOCK_WAIT = 1.0  # seconds, unless a transaction sets its own limit; see db/lock_waits.py
+USUAL_LOCK_WAIT = 1.0  # seconds, unless a transaction sets its own limit; see db/lock_waits.py
+AnyRow = Row[*tuple[Any, ...]]
 Statement = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]] | TextClause
 
 
+class RequirementFailed(Exception):
+    """A query that was given to `Tx.require` found no row, so the transaction was rolled back."""
+
+    def __init__(self, query: Executable) -> None:
+        super().__init__("A requirement of the transaction was not met.")
+        self.query = query
+
+
+class Scalars(list[Any]):
+    """The first value of each row."""
+
+    def all(self) -> list[Any]:
+        return list(self)
+
+
 class Reply:
-    """A statement that was submitted, and its outcome. Reading the outcome sends the statement if it still waits."""
+    """The outcome of a statement. Reading it sends the statement, if that still waits.
 
-    __slots__ = ("_count", "_link", "_raw", "_rows", "names", "params", "plan", "sql")
+    `rows` are plain tuples, which are the fastest. The methods give named rows, as those of SQLAlchemy's results do.
+    """
 
-    def __init__(self, link: "Link", sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> None:
-        self.sql, self.params, self.plan = sql, params, plan
-        self.names: Sequence[str] = ()
-        self._link = link
+    __slots__ = ("_compiled", "_count", "_rows", "send")
+
+    def __init__(self, compiled: CompiledStatement | None = None) -> None:
+        self.send: Callable[[], None] | None = None  # set while the statement waits
+        self._compiled = compiled
         self._rows: list[Any] | None = None
-        self._raw: tuple[list[Any], Sequence[Any]] = ([], ())
         self._count = 0
 
-    def fill(self, rows: list[Any], count: int, codes: Sequence[Any] = ()) -> None:
-        self._raw = rows, codes
-        self._rows, self._count = self.plan.read(rows, codes) if self.plan and rows else rows, count
+    def fill(self, cursor: Any, rows: list[Any]) -> None:
+        """Take the outcome from the driver's cursor, whose `rows` have been fetched."""
+        if self._compiled and rows:
+            if self._compiled.names is None:
+                self._compiled.describe(cursor.description)
+            rows = self._compiled.convert_rows(rows)
+        self._count += len(rows) or max(cursor.rowcount, 0)
+        self._rows = self._rows + rows if self._rows else rows
 
     @property
     def rows(self) -> list[Sequence[Any]]:
-        if self._rows is None:
-            self._link.flush()
+        if self.send:
+            self.send()
         if self._rows is None:
             raise RuntimeError("The statement was never run, because its transaction failed.")
         return self._rows
 
     @property
     def count(self) -> int:
-        """The number of rows that the statement wrote."""
+        """The number of rows that the statement wrote or returned."""
         return len(self.rows) or self._count
 
+    rowcount = count
 
-class Repeated(Reply):
-    """An earlier query's answer, for the same query again. Its values are new objects, since callers change them."""
+    def all(self) -> list[AnyRow]:
+        if not self.rows or self._compiled is None:
+            return []
+        return list(map(self._compiled.make_row, self.rows))
 
-    __slots__ = ("_earlier",)
+    def __iter__(self) -> Iterator[AnyRow]:
+        return iter(self.all())
 
-    def __init__(self, earlier: Reply) -> None:
-        super().__init__(earlier._link, earlier.sql, earlier.params, earlier.plan)
-        self._earlier = earlier
+    def first(self) -> AnyRow | None:
+        return next(iter(self), None)
 
-    @property
-    def rows(self) -> list[Sequence[Any]]:
-        if self._rows is None:
-            _ = self._earlier.rows
-            self.fill(list(self._earlier._raw[0]), 0, self._earlier._raw[1])
-        return super().rows
+    def one(self) -> AnyRow:
+        (row,) = self.all()
+        return row
 
+    def scalar(self) -> Any:
+        """The first value of the first row, or None if there is no row."""
+        return self.rows[0][0] if self.rows else None
 
-class Result(IteratorResult[*tuple[Any, ...]]):
-    """SQLAlchemy's interface to the replies to one statement, which was run once for each set of parameters."""
+    def scalar_one(self) -> Any:
+        (row,) = self.rows
+        return row[0]
 
-    def __init__(self, plan: Plan, replies: Sequence[Reply]) -> None:
-        self._replies = replies
-        if (columns := plan.columns) is None:
-            _ = replies[0].rows  # Only the database knows the columns.
-            columns = SimpleResultMetaData(replies[0].names)
-        self.returns_rows = bool(columns.keys)
-        super().__init__(columns, _rows_of(replies))
-
-    def plain(self) -> list[Sequence[Any]]:
-        """All the rows, as plain tuples."""
-        return [row for reply in self._replies for row in reply.rows]
-
-    @property
-    def rowcount(self) -> int:
-        return sum(reply.count for reply in self._replies)
+    def scalars(self) -> Scalars:
+        return Scalars(row[0] for row in self.rows)
 
 
-def _rows_of(replies: Sequence[Reply]) -> Iterator[Any]:
-    for reply in replies:
-        yield from reply.rows
-
-
-class SnapshotLost(BaseException):
-    """A read must start again. It is no `Exception`, so that the work which it interrupts does not catch it."""
-
-
-class Link(ABC):
+class Connection(ABC):
     """A connection, used by one thread at a time. Its errors are SQLAlchemy's `DBAPIError`.
 
     Attributes:
+        dialect: The dialect in which statements for this connection are compiled.
+        driver: The connection of sqlite3 or of psycopg.
         in_doubt: The connection was lost during a commit, which may or may not have landed.
     """
 
     in_doubt = False
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: sqlalchemy.Connection) -> None:
+        self.sqlalchemy = connection
         self.dialect = connection.dialect
         self.driver: Any = connection.connection.dbapi_connection
 
     @abstractmethod
-    def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
-        """Begin a transaction. `origin` stands for the code that runs it, whose habits the link may learn.
-
-        Only with an `origin` can a read raise `SnapshotLost`.
-        """
+    def begin(self, *, writes: bool, synced: bool = True) -> None: ...
 
     @abstractmethod
-    def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
-        """Run a statement, now or together with later ones. Statements always run in the order of submission."""
+    def submit(self, compiled: CompiledStatement, param_sets: Sequence[Any]) -> Reply:
+        """Run a statement once for each set of parameters, now or together with later ones, but always in order."""
 
-    def submit_each(self, sql: str, rows: Sequence[Sequence[Any]], plan: Plan) -> None:
-        """Run a write once for each set of parameters."""
-        for params in rows:
-            self.submit(sql, params, plan)
+    @abstractmethod
+    def require(self, compiled: CompiledStatement, params: Any, failure: Exception) -> None:
+        """Submit a query. If it finds no row, no later statement runs, and the transaction fails with `failure`."""
 
     @abstractmethod
     def lock(self, name: str) -> None:
@@ -131,31 +132,29 @@ class Link(ABC):
     @abstractmethod
     def roll_back(self) -> None: ...
 
-    def spare_the_sync(self) -> None:  # noqa: B027
+    def commit_asynchronously(self) -> None:  # noqa: B027
         """Let this commit return before it is on the disk, if the database can still arrange that."""
 
     def limit_lock_waits(self, seconds: float | None) -> None:  # noqa: B027
         """Set how long this transaction waits for each lock. None leaves that to the database's own settings."""
 
-    def flush(self) -> None:  # noqa: B027
-        """Run the statements that wait."""
-
-    def direct(self) -> Connection:
-        """SQLAlchemy's connection, inside the transaction and after all that was submitted."""
-        return self.connection
+    def hand_to_sqlalchemy(self) -> sqlalchemy.Connection:
+        """Return SQLAlchemy's connection, inside the transaction and after all that was submitted."""
+        return self.sqlalchemy
 
     def abandon(self) -> None:  # noqa: B027
         """In a forked child, make sure that this copy of the connection never disturbs the parent's."""
 
     @property
     def is_closed(self) -> bool:
-        return self.connection.closed or self.connection.invalidated
+        return self.sqlalchemy.closed or self.sqlalchemy.invalidated
 
     def close(self) -> None:
         """Close the connection, which rolls back any transaction."""
         if not self.is_closed:
-            self.connection.invalidate()
-        self.connection.close()
+            self.sqlalchemy.invalidate()
+        self.sqlalchemy.close()
 
-    def wrapped(self, error: Exception, *, lost: bool = False) -> Exception:
-        return DBAPIError.instance(None, None, error, self.dialect.loaded_dbapi.Error, True, lost, self.dialect)
+    def wrap_error(self, error: Exception, *, lost: bool = False) -> Exception:
+        driver_error = self.sqlalchemy.dialect.loaded_dbapi.Error
+        return DBAPIError.instance(None, None, error, driver_error, hide_parameters=True, connection_invalidated=lost)

@@ -17,13 +17,13 @@ from typing import TypeVar
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import FIRST_LOCK_WAIT, Link
+from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection
 from langgraph_memory.errors import StorageError
 
 T = TypeVar("T")
-SetLimit = Callable[[Link], None]
+SetLimit = Callable[[Connection], None]
 
-_PLACES = {None: 6, FIRST_LOCK_WAIT: 4}  # how many there are, by the seconds that they allow
+_PLACES = {None: 6, USUAL_LOCK_WAIT: 4}  # how many there are, by the seconds that they allow
 _BRIEF_WAIT, _LONGEST_PAUSE, _GIVE_UP = 0.03, 5.0, 60.0  # seconds
 _YIELD = 20.0  # for how long a transaction leaves the one-second places to others, once a second was too little
 
@@ -35,20 +35,20 @@ class LockWaits:
         self._free = dict(_PLACES)
 
     def run(self, transaction: Callable[[SetLimit], T]) -> T:
-        """Run `transaction` until it gets its locks. It is given a function to call right after `Link.begin`."""
+        """Run `transaction` until it gets its locks. It is given a function to call right after `Connection.begin`."""
         began = yields_until = 0.0
         while True:
             with self._ignoring_timeout():
                 return transaction(self._limit_first_wait)
             with self._place(None) as is_free:
                 if is_free:
-                    return transaction(lambda link: link.limit_lock_waits(None))
+                    return transaction(lambda connection: connection.limit_lock_waits(None))
             began = began or time.monotonic()
             if time.monotonic() >= yields_until:
-                with self._place(FIRST_LOCK_WAIT) as is_free, self._ignoring_timeout():
+                with self._place(USUAL_LOCK_WAIT) as is_free, self._ignoring_timeout():
                     if is_free:
                         yields_until = time.monotonic() + _YIELD
-                        return transaction(lambda link: link.limit_lock_waits(FIRST_LOCK_WAIT))
+                        return transaction(lambda connection: connection.limit_lock_waits(USUAL_LOCK_WAIT))
             if (waited := time.monotonic() - began) > _GIVE_UP:
                 raise StorageError(
                     "busy",
@@ -57,10 +57,10 @@ class LockWaits:
                 )
             time.sleep(random.uniform(0.5, 1) * min(0.25 + waited, _LONGEST_PAUSE))
 
-    def _limit_first_wait(self, link: Link) -> None:
+    def _limit_first_wait(self, connection: Connection) -> None:
         """While many transactions are held up, more are likely to follow, and each must give way quickly."""
         if not self._free[None]:
-            link.limit_lock_waits(_BRIEF_WAIT)
+            connection.limit_lock_waits(_BRIEF_WAIT)
 
     @contextmanager
     def _ignoring_timeout(self) -> Iterator[None]:

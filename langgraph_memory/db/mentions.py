@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Text, or_, type_coerce
 
-from langgraph_memory.db.database import Tx
+from langgraph_memory.db.transaction import Tx
 
 _IN_SQL = 32  # For more ids than this, splitting each row's JSON once is quicker than a LIKE for each id.
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Link
+from langgraph_memory.db.driver import Connection
 from langgraph_memory.db.lock_waits import LockWaits
 from langgraph_memory.errors import StorageError
 from langgraph_memory.waiting import FORK_SECONDS
@@ -21,15 +21,15 @@ from langgraph_memory.waiting import FORK_SECONDS
 _MOST_IDLE = 16
 _WAIT_SECONDS = 60.0
 
-_pools: WeakSet["Pool"] = WeakSet()
+_pools: WeakSet["ConnectionPool"] = WeakSet()
 _registering = threading.RLock()
-_paused: list["Pool"] = []
-_inherited: list[Link] = []  # kept so that they are never closed
+_paused: list["ConnectionPool"] = []
+_inherited: list[Connection] = []  # kept so that they are never closed
 _unsafe: set[Path] = set()  # folders whose connections this process has inherited
 _pid = os.getpid()
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, backend: Backend) -> None:
         _notice_fork()
         if backend.folder and backend.folder.resolve() in _unsafe:
@@ -42,15 +42,15 @@ class Pool:
         self._engine = backend.engine()
         self.lock_waits = LockWaits(backend)
         self._changed = threading.Condition()
-        self._idle: list[Link] = []
-        self._links: set[Link] = set()
-        self._users: list[int] = []  # the threads that have a link, or are about to
+        self._idle: list[Connection] = []
+        self._connections: set[Connection] = set()
+        self._users: list[int] = []  # the threads that have a connection, or are about to
         self._closed = self._forking = False
         with _registering:
             _pools.add(self)
 
     @contextmanager
-    def link(self, turn: AbstractContextManager[object] | None = None) -> Iterator[Link]:
+    def borrow(self, turn: AbstractContextManager[object] | None = None) -> Iterator[Connection]:
         """Borrow a connection. With `turn`, which is a lock, wait for that first and hold it meanwhile."""
         with self._changed:
             if not self._changed.wait_for(self._has_room, _WAIT_SECONDS):
@@ -60,27 +60,27 @@ class Pool:
                     f"{_WAIT_SECONDS:g} seconds. Check the server for locks and slow queries, and try again.",
                 )
             self._users.append(threading.get_ident())
-        link = None
+        connection = None
         try:
             with turn or nullcontext():
-                yield (link := self._take())
+                yield (connection := self._take())
         finally:
-            self._give(link)
+            self._give(connection)
 
-    def _take(self) -> Link:
+    def _take(self) -> Connection:
         with self._changed:
             if self._idle:
                 return self._idle.pop()
-        link = self._backend.link(self._engine.connect())
-        self._links.add(link)
-        return link
+        connection = self._backend.wrap_connection(self._engine.connect())
+        self._connections.add(connection)
+        return connection
 
-    def _give(self, link: Link | None) -> None:
+    def _give(self, connection: Connection | None) -> None:
         with self._changed:
-            if link and (link.is_closed or self._closed or len(self._idle) >= _MOST_IDLE):
-                self._drop(link)
-            elif link:
-                self._idle.append(link)
+            if connection and (connection.is_closed or self._closed or len(self._idle) >= _MOST_IDLE):
+                self._drop(connection)
+            elif connection:
+                self._idle.append(connection)
             self._users.remove(threading.get_ident())
             if self._forking:
                 self._changed.notify_all()
@@ -97,9 +97,9 @@ class Pool:
         self._closed = True
         self.drop_idle()
 
-    def _drop(self, link: Link) -> None:
-        link.close()
-        self._links.discard(link)
+    def _drop(self, connection: Connection) -> None:
+        connection.close()
+        self._connections.discard(connection)
 
     def _has_room(self) -> bool:
         return not self._forking and len(self._users) < self._backend.most_connections
@@ -118,11 +118,11 @@ class Pool:
 
     def _disown(self) -> None:
         self._changed, self._idle = threading.Condition(), []
-        if self._backend.folder and (self._links or self._users):
+        if self._backend.folder and (self._connections or self._users):
             _unsafe.add(self._backend.folder.resolve())
-        for link in self._links:
-            link.abandon()
-            _inherited.append(link)
+        for connection in self._connections:
+            connection.abandon()
+            _inherited.append(connection)
 
 
 def _before_fork() -> None:

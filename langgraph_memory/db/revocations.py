@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, select
 
-from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema.core import revocations
 from langgraph_memory.db.sql import Str, batches, upsert
+from langgraph_memory.db.transaction import Tx
 from langgraph_memory.ids import digest
 
 _R = revocations.c

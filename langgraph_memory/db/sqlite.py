@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, NullPool, create_engine
+import sqlalchemy
+from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import scrubbing
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Link, Reply
-from langgraph_memory.db.statements import Plan
+from langgraph_memory.db.driver import Connection, Reply
+from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.errors import StorageError
 
 FILE_NAME = "journal.db"
@@ -34,43 +35,55 @@ def _code(error: DBAPIError) -> int:
     return int(getattr(error.orig, "sqlite_errorcode", 0)) & 0xFF
 
 
-class _Link(Link):
+class _SqliteConnection(Connection):
     """Runs each statement at once, as there is no network to wait for."""
 
     _synced = True
+    _failure: Exception | None = None
 
-    def begin(self, *, writes: bool, synced: bool = True, origin: object = None) -> None:
+    def begin(self, *, writes: bool, synced: bool = True) -> None:
         if writes and synced != self._synced:
-            self.submit(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._synced = synced
-        self.submit("BEGIN IMMEDIATE" if writes else "BEGIN")
+        self._execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
-    def submit(self, sql: str, params: Sequence[Any] = (), plan: Plan | None = None) -> Reply:
+    def submit(self, compiled: CompiledStatement, param_sets: Sequence[Any]) -> Reply:
+        reply = Reply(compiled)
         try:
-            cursor = self.driver.execute(sql, params)
-            rows = cursor.fetchall()
+            if len(param_sets) > 1 and compiled.is_plain_write:
+                rows = [compiled.bind(params)[1] for params in param_sets]
+                reply.fill(self.driver.executemany(compiled.sql, rows), [])
+                return reply
+            for params in param_sets:
+                cursor = self.driver.execute(*compiled.bind(params))
+                reply.fill(cursor, cursor.fetchall())
         except sqlite3.Error as error:
-            raise self.wrapped(error) from None
-        reply = Reply(self, sql, params, plan)
-        if cursor.description and plan and plan.columns is None:
-            reply.names = [column[0] for column in cursor.description]
-        reply.fill(rows, max(cursor.rowcount, 0), [None] * len(rows[0]) if rows else ())
+            raise self.wrap_error(error) from None
         return reply
 
-    def submit_each(self, sql: str, rows: Sequence[Sequence[Any]], plan: Plan) -> None:
-        try:
-            self.driver.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise self.wrapped(error) from None
+    def require(self, compiled: CompiledStatement, params: Any, failure: Exception) -> None:
+        sql, values = compiled.bind(params)
+        if not self._execute(f"SELECT EXISTS ({sql})", values)[0][0]:
+            self._failure = failure
+            raise failure
 
     def lock(self, name: str) -> None:
         """A write transaction already holds the whole file."""
 
     def commit(self) -> None:
-        self.submit("COMMIT")
+        if self._failure:
+            raise self._failure
+        self._execute("COMMIT")
 
     def roll_back(self) -> None:
+        self._failure = None
         self.driver.rollback()
+
+    def _execute(self, sql: str, values: Sequence[Any] = ()) -> Any:
+        try:
+            return self.driver.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise self.wrap_error(error) from None
 
 
 class Sqlite(Backend):
@@ -108,18 +121,18 @@ class Sqlite(Backend):
         connection.execute("PRAGMA journal_size_limit = 4194304")
         return connection
 
-    def prepare(self, connection: Connection) -> None:
+    def prepare(self, connection: sqlalchemy.Connection) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
         scrubbing.mark_if_new(connection)
 
-    def link(self, connection: Connection) -> Link:
-        return _Link(connection)
+    def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
+        return _SqliteConnection(connection)
 
     def writing(self) -> AbstractContextManager[object]:
         # Writers in this process queue on a lock, since SQLite's own busy handler polls with long sleeps.
         return self._writer
 
-    def now(self, link: Link) -> float:
+    def now(self, connection: Connection) -> float:
         return time.time()
 
     def is_transient(self, error: DBAPIError) -> bool:
@@ -129,5 +142,5 @@ class Sqlite(Backend):
         code, advice = _PROBLEMS.get(_code(error), ("database_error", "refused a statement"))
         return StorageError(code, f"{self.folder / FILE_NAME} {advice} ({error.orig}).")
 
-    def scrub(self, connection: Connection) -> bool:
+    def scrub(self, connection: sqlalchemy.Connection) -> bool:
         return scrubbing.scrub(connection, self.folder / FILE_NAME, self.writing)

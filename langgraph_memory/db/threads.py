@@ -8,11 +8,11 @@ from typing import Any, TypedDict
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
 
 from langgraph_memory.db import keywords, replies
-from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema import history
 from langgraph_memory.db.schema.core import markers, threads
 from langgraph_memory.db.schema.erasure import activity, borrowed, copies
 from langgraph_memory.db.sql import Str, batches, upsert
+from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
 from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint

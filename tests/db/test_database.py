@@ -1,11 +1,12 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from sqlalchemy import select, text
 
-from langgraph_memory.db import Database, format, keywords, threads, upsert
+from langgraph_memory.db import Database, RequirementFailed, format, keywords, threads, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.errors import AgentMemoryError
 
@@ -59,6 +60,35 @@ def test_a_newer_format_is_refused_untouched(folder):
         db.read(lambda tx: None)
     assert caught.value.code == "newer_format"
     assert Path(folder, "journal.db").read_bytes() == before
+
+
+@pytest.mark.no_tables
+def test_a_worker_that_was_running_before_an_upgrade_stops_and_writes_nothing(db):
+    db.write(lambda tx: put(tx, "format", format.FORMAT + 1))
+    with pytest.raises(AgentMemoryError) as caught:
+        db.write(lambda tx: put(tx, "a", 1))
+    assert caught.value.code == "newer_format"
+    assert db.read(lambda tx: get(tx, "a")) is None
+
+
+@pytest.mark.parametrize("is_caught", [False, True])
+def test_a_requirement_that_is_not_met_fails_the_whole_transaction(db, is_caught):
+    written = select(settings).where(settings.c.name == "a")
+    missing = select(settings).where(settings.c.name == "b")
+
+    def work(tx):
+        put(tx, "a", 1)
+        tx.after_commit.append(pytest.fail)
+        tx.require(written, {})
+        with suppress(RequirementFailed if is_caught else ()):
+            tx.require(missing, {})
+            get(tx, "a")
+        put(tx, "c", 1)
+
+    with pytest.raises(RequirementFailed) as caught:
+        db.write(work)
+    assert caught.value.query is missing
+    assert db.write(lambda tx: (get(tx, "a"), get(tx, "c"))) == (None, None)
 
 
 @pytest.mark.no_tables

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 from sqlalchemy import bindparam, func, select, text
 
@@ -23,7 +26,7 @@ def test_a_precompiled_query_gives_what_sqlalchemy_gives(db, query):
     def seen(rows):
         return repr([tuple(row) for row in rows])
 
-    expected = db.read(lambda tx: seen(tx.execute(query, {"name": NAME})))
+    expected = db.read(lambda tx: seen(tx.connection.execute(query, {"name": NAME})))
     assert expected != "[]"
     assert {db.read(lambda tx: seen(tx.rows(query, {"name": NAME}))) for _ in range(2)} == {expected}
 
@@ -44,3 +47,15 @@ def test_a_list_of_any_texts_or_numbers_matches_exactly_those(db):
     for some in ([], names, *([name] for name in names)):
         assert found(table.c.name.in_(some)) == found(table.c.id.in_([ids[name] for name in some])) == set(some)
         assert found(table.c.name.not_in(some)) == set(names) - set(some)
+
+
+def test_a_statement_is_not_kept_with_its_values_after_its_caller_has_dropped_it(db):
+    class Secret(str):
+        pass
+
+    secret = Secret("a secret")
+    db.read(lambda tx, name=secret: tx.execute(select(table).where(table.c.name == name)).all())
+    reference = weakref.ref(secret)
+    del secret
+    gc.collect()
+    assert reference() is None

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import psycopg
@@ -10,7 +11,7 @@ from langchain.agents import create_agent
 from sqlalchemy import bindparam, select, text
 
 from langgraph_memory import JournalSaver, StorageError
-from langgraph_memory.db import Database, lock_waits, pool, upsert
+from langgraph_memory.db import Database, RequirementFailed, format, lock_waits, pool, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import config
@@ -59,13 +60,13 @@ def test_begin_locks_writes_the_clock_and_commit_cost_no_round_trip_of_their_own
         put(tx, a=get(tx, "a") + 1, b=tx.now())
 
     def together(tx):
-        return [reply.rows for reply in [tx.ask(GET, {"name": name}) for name in "ab"]]
+        return [tx.ask(GET, {"name": name}) for name in "ab"]
 
     assert trips(proxy, lambda: db.write(increase)) == 2
-    assert trips(proxy, lambda: db.read(lambda tx: get(tx, "a"))) == 1
+    assert trips(proxy, lambda: db.read(lambda tx: tx.ask(GET, {"name": "a"})).rows) == 1
     assert trips(proxy, lambda: db.read(together)) == 1
-    assert trips(proxy, lambda: db.read(lambda tx: (get(tx, "a"), get(tx, "b")))) == 2
-    assert db.read(together) == [[(5,)], [(pytest.approx(time.time(), abs=60),)]]
+    assert trips(proxy, lambda: db.read(lambda tx: (get(tx, "a"), together(tx)))) == 2
+    assert [reply.rows for reply in db.read(together)] == [[(5,)], [(pytest.approx(time.time(), abs=60),)]]
 
 
 @pytest.mark.parametrize("durability", ["async", "sync"])
@@ -75,21 +76,49 @@ def test_a_turn_of_the_saver_alone_takes_twelve_round_trips_at_most(proxy, durab
         assert trips(proxy, lambda: agent.invoke({"messages": ["Hello"]}, config(), durability=durability)) <= 12
 
 
-@pytest.mark.parametrize("writes_between", [False, True])
-def test_a_read_that_goes_further_than_usual_still_sees_one_snapshot(db, postgres_url, writes_between):
-    further = []
+def test_a_guarded_write_is_one_round_trip_and_a_failed_guard_keeps_the_connection(db, proxy):
+    def write_if_zero(tx):
+        tx.lock("a")
+        tx.require(GET.where(settings.c.value == 0), {"name": "a"})
+        put(tx, b=1)
 
+    def find_process():
+        return db.read(lambda tx: tx.execute(text("SELECT pg_backend_pid()"))).scalar()
+
+    assert trips(proxy, lambda: db.write(write_if_zero)) == 1
+    process = find_process()
+    db.write(lambda tx: put(tx, a=1, b=0))
+    for _ in range(5):
+        with pytest.raises(RequirementFailed):
+            db.write(write_if_zero)
+    assert (find_process(), db.read(lambda tx: get(tx, "b"))) == (process, 0)
+
+
+def test_a_read_sees_one_snapshot_in_all_its_round_trips(db, postgres_url):
     def read(tx):
         first = get(tx, "a")
-        if further and writes_between:
-            with closing(Database(postgres_url)) as other:
-                other.write(lambda inner: put(inner, a=first + 1, b=first + 1))
-        return (first, get(tx, "b")) if further else None
+        with closing(Database(postgres_url)) as other:
+            other.write(lambda inner: put(inner, a=1, b=1))
+        return first, get(tx, "b")
 
-    for _ in range(5):
-        db.read(read)
-    further.append(True)
-    assert db.read(read) == ((1, 1) if writes_between else (0, 0))
+    assert db.read(read) == (0, 0)
+
+
+def test_an_upgrade_waits_for_the_writes_that_have_passed_the_format_check(db, postgres_url, monkeypatch):
+    order = []
+    monkeypatch.setitem(format.STEPS, format.FORMAT, lambda connection: order.append("upgrade"))
+    with closing(Database(postgres_url)) as newer, ThreadPoolExecutor(1) as executor:
+
+        def write(tx):
+            get(tx, "a")
+            monkeypatch.setattr(format, "FORMAT", format.FORMAT + 1)
+            upgrade = executor.submit(newer.read, lambda tx: None)
+            wait([upgrade], timeout=0.5)
+            order.append("write")
+            return upgrade
+
+        db.write(write).result(30)
+    assert order == ["write", "upgrade"]
 
 
 def test_the_clock_is_never_before_the_lock_was_granted(db):

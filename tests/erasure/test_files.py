@@ -30,7 +30,7 @@ def large(folder, monkeypatch):
 
 
 def run(db, sql, rows=None):
-    return db.write(lambda tx: list(found) if (found := tx.execute(text(sql), rows)).returns_rows else None)
+    return db.write(lambda tx: tx.execute(text(sql), rows).rows)
 
 
 def say(db, rng, users, count):

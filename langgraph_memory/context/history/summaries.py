@@ -87,7 +87,8 @@ def by_id(tx: Tx, thread: int, ids: Collection[str]) -> dict[str, Summary]:
 
 
 def written_at(tx: Tx, thread: int, id_: str) -> float | None:
-    return tx.execute(select(_S.at).where(_S.thread == thread, _S.id == id_)).scalar()
+    at: float | None = tx.execute(select(_S.at).where(_S.thread == thread, _S.id == id_)).scalar()
+    return at
 
 
 def within(tx: Tx, thread: int, purpose: str, start: int, stop: int) -> list[Summary]:

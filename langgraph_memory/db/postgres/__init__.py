@@ -1,1 +1,1 @@
-"""Postgres as a database. Only `pipeline` needs psycopg, which is optional."""
+"""Postgres as a database. Only `connection` needs psycopg, which is optional."""

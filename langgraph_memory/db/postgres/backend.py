@@ -4,15 +4,16 @@ import re
 from typing import TYPE_CHECKING, cast
 from urllib.parse import quote
 
-from sqlalchemy import Connection, Engine, NullPool, create_engine, make_url
+import sqlalchemy
+from sqlalchemy import Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Link
+from langgraph_memory.db.driver import Connection
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 if TYPE_CHECKING:
-    from langgraph_memory.db.postgres.pipeline import Pipeline
+    from langgraph_memory.db.postgres.connection import PostgresConnection
 
 # Serialisation failure, deadlock, and the three ways in which a server says that it is restarting.
 _TRANSIENT = ("40001", "40P01", "57P01", "57P02", "57P03")
@@ -73,16 +74,16 @@ class Postgres(Backend):
                 "missing_dependency", 'Postgres needs the "postgres" extra: pip install "psycopg[binary,pool]".'
             ) from None
 
-    def prepare(self, connection: Connection) -> None:
+    def prepare(self, connection: sqlalchemy.Connection) -> None:
         self._reached = True
 
-    def link(self, connection: Connection) -> Link:
-        from langgraph_memory.db.postgres.pipeline import Pipeline  # it needs psycopg, which is optional
+    def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
+        from langgraph_memory.db.postgres.connection import PostgresConnection  # psycopg is optional
 
-        return Pipeline(connection, self._settings)
+        return PostgresConnection(connection, self._settings)
 
-    def now(self, link: Link) -> float:
-        return cast("Pipeline", link).now()
+    def now(self, connection: Connection) -> float:
+        return cast("PostgresConnection", connection).now()
 
     def is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong URL than a restart, so that fails at once.
@@ -101,7 +102,7 @@ class Postgres(Backend):
         code = "disk_full" if getattr(error.orig, "sqlstate", None) == "53100" else "database_error"
         return StorageError(code, f"{self.label} refused a statement ({cause}).")
 
-    def scrub(self, connection: Connection) -> bool:
+    def scrub(self, connection: sqlalchemy.Connection) -> bool:
         """Dead rows and the WAL are the server's to recycle."""
         return True
 

@@ -174,7 +174,7 @@ class ScopeTx:
     def records(self, statement: Statement, **params: Any) -> list[FactRow]:
         """The rows of a statement made from `RECORDS` or `CURRENT`."""
         self._write_rows()
-        return [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).plain()]
+        return [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).rows]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[FactRow]:
         return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))
