@@ -26,7 +26,7 @@ class Backend(ABC):
     def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection: ...
 
     @abstractmethod
-    def now(self, connection: Connection) -> float:
+    def now(self, connection: Connection, exact: bool) -> float:
         """Seconds since the epoch, by the clock that all processes share."""
 
     @abstractmethod

@@ -123,7 +123,7 @@ class Connection(ABC):
         """Submit a query. If it finds no row, no later statement runs, and the transaction fails with `failure`."""
 
     @abstractmethod
-    def lock(self, name: str) -> None:
+    def lock(self, name: str, shared: bool) -> None:
         """Hold a named lock from before the next statement until the write transaction ends."""
 
     @abstractmethod

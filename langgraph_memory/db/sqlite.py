@@ -67,7 +67,7 @@ class _SqliteConnection(Connection):
             self._failure = failure
             raise failure
 
-    def lock(self, name: str) -> None:
+    def lock(self, name: str, shared: bool) -> None:
         """A write transaction already holds the whole file."""
 
     def commit(self) -> None:
@@ -132,7 +132,7 @@ class Sqlite(Backend):
         # Writers in this process queue on a lock, since SQLite's own busy handler polls with long sleeps.
         return self._writer
 
-    def now(self, connection: Connection) -> float:
+    def now(self, connection: Connection, exact: bool) -> float:
         return time.time()
 
     def is_transient(self, error: DBAPIError) -> bool:

@@ -31,7 +31,7 @@ class Tx:
         self.dialect = connection.dialect
         self._connection = connection
         self._backend = backend
-        self._locks: set[str] = set()
+        self._locks: set[tuple[str, bool]] = set()
 
     @property
     def connection(self) -> sqlalchemy.Connection:
@@ -77,16 +77,22 @@ class Tx:
         self.statements += 1
         self._connection.require(compile_statement(query, self.dialect, params), params, RequirementFailed(query))
 
-    def lock(self, name: str) -> None:
-        """Hold a named lock from the next statement on. Take it before reading the rows that it protects."""
-        if name not in self._locks:
-            self._connection.lock(name)
-            self._locks.add(name)
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        """Hold a named lock from the next statement on. Take it before reading the rows that it protects.
+
+        Any number of transactions can hold a lock as `shared`, while nobody holds it otherwise.
+        """
+        if (name, shared) not in self._locks and (name, False) not in self._locks:
+            self._connection.lock(name, shared)
+            self._locks.add((name, shared))
 
     def commit_asynchronously(self) -> None:
         """On Postgres, do not wait for the disk: a crash of the server may lose this commit. For statistics only."""
         self._connection.commit_asynchronously()
 
-    def now(self) -> float:
-        """Seconds since the epoch, by the database's clock. It waits for any lock that was asked for."""
-        return self._backend.now(self._connection)
+    def now(self, *, exact: bool = True) -> float:
+        """Seconds since the epoch, by the database's clock.
+
+        It waits for any lock that was asked for, so that times are in the lock's order. `exact=False` does not wait.
+        """
+        return self._backend.now(self._connection, exact)

@@ -33,7 +33,7 @@ def admitted(ledger, payer=ANN, purpose="agent", cost=CALL, tries=5):
 def clock(db, monkeypatch):
     def set_to(text):
         now = datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
-        monkeypatch.setattr(db.backend, "now", lambda connection: now)
+        monkeypatch.setattr(db.backend, "now", lambda connection, exact: now)
 
     return set_to
 

@@ -80,7 +80,7 @@ def test_a_guarded_write_is_one_round_trip_and_a_failed_guard_keeps_the_connecti
     def write_if_zero(tx):
         tx.lock("a")
         tx.require(GET.where(settings.c.value == 0), {"name": "a"})
-        put(tx, b=1)
+        put(tx, b=tx.now(exact=False))
 
     def find_process():
         return db.read(lambda tx: tx.execute(text("SELECT pg_backend_pid()"))).scalar()
@@ -92,6 +92,19 @@ def test_a_guarded_write_is_one_round_trip_and_a_failed_guard_keeps_the_connecti
         with pytest.raises(RequirementFailed):
             db.write(write_if_zero)
     assert (find_process(), db.read(lambda tx: get(tx, "b"))) == (process, 0)
+
+
+def test_a_shared_lock_admits_its_like_and_keeps_an_exclusive_one_waiting(db):
+    def hold(tx):
+        tx.lock("user", shared=True)
+        tx.now()
+        executor.submit(db.write, lambda tx: tx.lock("user", shared=True)).result(30)
+        exclusive = executor.submit(db.write, lambda tx: tx.lock("user"))
+        assert wait([exclusive], timeout=0.2).not_done
+        return exclusive
+
+    with ThreadPoolExecutor(1) as executor:
+        db.write(hold).result(30)
 
 
 def test_a_read_sees_one_snapshot_in_all_its_round_trips(db, postgres_url):

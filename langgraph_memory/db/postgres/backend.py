@@ -82,8 +82,8 @@ class Postgres(Backend):
 
         return PostgresConnection(connection, self._settings)
 
-    def now(self, connection: Connection) -> float:
-        return cast("PostgresConnection", connection).now()
+    def now(self, connection: Connection, exact: bool) -> float:
+        return cast("PostgresConnection", connection).now(exact)
 
     def is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong URL than a restart, so that fails at once.

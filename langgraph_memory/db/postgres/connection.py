@@ -27,6 +27,7 @@ _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _COMMIT = "COMMIT"
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _LOCK = f"{_CLOCK} FROM pg_advisory_xact_lock($1::bigint)"
+_LOCK_SHARED = f"{_CLOCK} FROM pg_advisory_xact_lock_shared($1::bigint)"
 _SET = "SELECT set_config($1, $2, $3)"
 # Plain SQL cannot raise an error, but it can cast a text that is no number. The server's log shows that text.
 _REQUIRE = "SELECT CAST(CASE WHEN EXISTS ({}) THEN '1' ELSE 'langgraph_memory: requirement not met' END AS integer)"
@@ -97,8 +98,9 @@ class PostgresConnection(Connection):
         sql, values = compiled.bind(params)
         self._enqueue(_Command(_REQUIRE.format(sql), values, failure=failure))
 
-    def lock(self, name: str) -> None:
-        self._enqueue(_Command(_LOCK, [digest64(f"langgraph_memory:{name}".encode(errors="surrogatepass"))]))
+    def lock(self, name: str, shared: bool) -> None:
+        key = digest64(f"langgraph_memory:{name}".encode(errors="surrogatepass"))
+        self._enqueue(_Command(_LOCK_SHARED if shared else _LOCK, [key]))
 
     def commit_asynchronously(self) -> None:
         self._enqueue(_Command(_SET, ("synchronous_commit", "off", True)))
@@ -107,9 +109,9 @@ class PostgresConnection(Connection):
         limit = self._lock_timeout if seconds is None else f"{seconds}s"
         self._enqueue(_Command(_SET, ("lock_timeout", limit, True)))
 
-    def now(self) -> float:
-        """The server's time. It is never ahead of the server, nor before the moment at which a lock was granted."""
-        if any(command.sql is _LOCK for command in self._waiting):
+    def now(self, exact: bool) -> float:
+        """The server's time. It is never ahead of the server, nor, if `exact`, before a lock was granted."""
+        if exact and any(command.sql in (_LOCK, _LOCK_SHARED) for command in self._waiting):
             self._send_waiting()
         elif time.monotonic() - self._clock_read > _CLOCK_SECONDS:
             self._read_clock()
@@ -214,7 +216,7 @@ class PostgresConnection(Connection):
             self._last_answer = time.monotonic()
             for command, cursor in zip(batch, cursors, strict=True):
                 command.reply.fill(cursor, [] if cursor.rownumber is None else cursor.fetchall())
-                if command.sql is _LOCK or command.sql is _CLOCK:
+                if command.sql in (_LOCK, _LOCK_SHARED, _CLOCK):
                     self._clock = command.reply.scalar()
                     self._clock_read = self._last_answer
         except psycopg.Error as error:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
@@ -28,6 +28,11 @@ _VERSIONS = select(changes.c.fact, changes.c.version, changes.c.doc, wordings.c.
 _OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, wordings.c.revoked).where(
     wordings.c.scope == HERE, wordings.c.fact.in_(bindparam("ids", expanding=True))
 )
+_PAGE = (
+    CURRENT.where(facts.c.state.in_(bindparam("states", expanding=True)), facts.c.seq > bindparam("after"))
+    .order_by(facts.c.seq)
+    .limit(bindparam("size"))
+)
 
 
 def page(
@@ -38,17 +43,17 @@ def page(
     limit: int,
     after: int,
 ) -> Page[Fact]:
-    conditions: list[ColumnElement[bool]] = [facts.c.state.in_(states), facts.c.seq > bindparam("after")]
+    statement = _PAGE
     if source:
         cited = wordings.alias()
         citing = select(cited.c.fact).where(cited.c.scope == HERE, cited.c.source == source.id)
         citing = citing.where(cited.c.revision == source.revision) if source.revision else citing
-        conditions.append(facts.c.id.in_(citing.where(~cited.c.revoked | facts.c.reason.in_(["revoked", "forgotten"]))))
-    statement = CURRENT.where(*conditions).order_by(facts.c.seq).limit(bindparam("size"))
+        citing = citing.where(~cited.c.revoked | facts.c.reason.in_(["revoked", "forgotten"]))
+        statement = statement.where(facts.c.id.in_(citing))
     found: list[FactRow] = []
     size = limit + 1
     while len(found) <= limit:
-        batch = scope.records(statement, after=after, size=size)
+        batch = scope.records(statement, states=states, after=after, size=size)
         found += filter(keep, batch)
         if len(batch) < size:
             break
