@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from langgraph_memory.db import scrubbing
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply
+from langgraph_memory.db.folder import create_private_database
 from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.errors import StorageError
 
@@ -95,7 +96,7 @@ class Sqlite(Backend):
 
     def engine(self) -> Engine:
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            create_private_database(self.folder / FILE_NAME)
         except OSError as error:
             cause = "it is a file" if self.folder.is_file() else error.strerror
             raise StorageError(

@@ -90,11 +90,15 @@ class MiniLM(Embeddings):
 
 
 def _download() -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    # With a commit as the revision, a cached file costs no request.
-    paths = [hf_hub_download(MODEL, file, revision=_REVISION) for file in _FILES]
-    return Path(paths[0]).parent
+    paths = []
+    for file in _FILES:
+        path = try_to_load_from_cache(MODEL, file, revision=_REVISION)
+        if not isinstance(path, str):  # `hf_hub_download` sends the hub telemetry even for a cached file.
+            path = hf_hub_download(MODEL, file, revision=_REVISION)
+        paths.append(Path(path))
+    return paths[0].parent
 
 
 def _engine(folder: Path) -> Any:
