@@ -44,6 +44,10 @@ class Backend(ABC):
     def scrub(self, connection: sqlalchemy.Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
+    def longest_scrub(self) -> float:
+        """The seconds for which another process's `scrub` may keep a writer waiting."""
+        return 0.0
+
     def is_lock_timeout(self, error: DBAPIError) -> bool:
         """Whether a transaction gave up on a lock that another one holds."""
         return False

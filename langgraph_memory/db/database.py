@@ -14,8 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
-from langgraph_memory.db.driver import Connection, RequirementFailed
-from langgraph_memory.db.lock_waits import SetLimit
+from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection, RequirementFailed
 from langgraph_memory.db.pool import ConnectionPool
 from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.schema.core import settings
@@ -114,12 +113,14 @@ class Database:
         return result
 
     def _retrying(self, attempt: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + _RETRY_SECONDS, _FIRST_PAUSE
+        began = time.monotonic()
+        pause = _FIRST_PAUSE
         while True:
             try:
                 return attempt()
             except DBAPIError as error:
                 # The first attempt may have spent all the time waiting for a lock, so there is always a second.
+                deadline = began + _RETRY_SECONDS + self.backend.longest_scrub()
                 is_late = pause > _FIRST_PAUSE and time.monotonic() > deadline
                 if is_late or not self.backend.is_transient(error):
                     raise self.backend.explain(error) from None
@@ -129,14 +130,14 @@ class Database:
     def _attempt(
         self, pool: ConnectionPool, work: Callable[[Tx], T], writes: bool, synced: bool = True
     ) -> tuple[T, Tx]:
-        return pool.lock_waits.run(partial(self._borrow, pool, work, writes, synced))
+        return pool.lock_waits.run(partial(self._borrow, pool, work, writes, synced), writes=writes)
 
     def _borrow(
-        self, pool: ConnectionPool, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
+        self, pool: ConnectionPool, work: Callable[[Tx], T], writes: bool, synced: bool, lock_wait: float | None
     ) -> tuple[T, Tx]:
         with pool.borrow(self.backend.writing() if writes else None) as connection:
             try:
-                return self._run(connection, work, writes, synced, set_limit)
+                return self._run(connection, work, writes, synced, lock_wait)
             except DBAPIError as error:
                 if error.connection_invalidated:
                     pool.drop_idle()  # they have probably been lost as well
@@ -145,12 +146,13 @@ class Database:
                 raise
 
     def _run(
-        self, connection: Connection, work: Callable[[Tx], T], writes: bool, synced: bool, set_limit: SetLimit
+        self, connection: Connection, work: Callable[[Tx], T], writes: bool, synced: bool, lock_wait: float | None
     ) -> tuple[T, Tx]:
         tx = self._current.tx = Tx(connection, self.backend, writes)
         try:
             connection.begin(writes=writes, synced=synced)
-            set_limit(connection)
+            if lock_wait != USUAL_LOCK_WAIT:
+                connection.limit_lock_waits(lock_wait)
             if writes and work != self._upgrade:
                 tx.require(_HAS_FORMAT, {"format": format.FORMAT})
             result = work(tx)

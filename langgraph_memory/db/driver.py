@@ -155,6 +155,8 @@ class Connection(ABC):
             self.sqlalchemy.invalidate()
         self.sqlalchemy.close()
 
-    def wrap_error(self, error: Exception, *, lost: bool = False) -> Exception:
+    def wrap_error(
+        self, error: Exception, sql: str | None = None, params: Any = None, *, lost: bool = False
+    ) -> Exception:
         driver_error = self.sqlalchemy.dialect.loaded_dbapi.Error
-        return DBAPIError.instance(None, None, error, driver_error, hide_parameters=True, connection_invalidated=lost)
+        return DBAPIError.instance(sql, params, error, driver_error, hide_parameters=True, connection_invalidated=lost)

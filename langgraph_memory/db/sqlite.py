@@ -12,15 +12,16 @@ import sqlalchemy
 from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from langgraph_memory.db import scrubbing
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply
 from langgraph_memory.db.folder import create_private_database
+from langgraph_memory.db.scrubbing import Scrubber
 from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.errors import StorageError
 
 FILE_NAME = "journal.db"
 _BUSY_MS = 15_000
+_SLOWEST_REWRITE = 2_000_000  # bytes a second, which is far less than any working disk manages
 _PROBLEMS = {
     sqlite3.SQLITE_FULL: ("disk_full", "is on a full disk. Free some space; earlier data is intact"),
     sqlite3.SQLITE_IOERR: ("disk_error", "could not be read or written. Check the disk and its free space"),
@@ -104,6 +105,7 @@ class Sqlite(Backend):
                 f"Cannot use {self.folder} as a memory folder: {cause}. Give a folder that you can write.",
             ) from None
         self._writer = threading.Lock()
+        self._scrubber = Scrubber(self._writer)
         return create_engine(
             "sqlite://",
             creator=self._connect,
@@ -118,13 +120,12 @@ class Sqlite(Backend):
             self.folder / FILE_NAME, timeout=_BUSY_MS / 1000, check_same_thread=False, cached_statements=512
         )
         connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")  # db/scrubbing.py relies on this
+        connection.execute("PRAGMA secure_delete = ON")
         connection.execute("PRAGMA journal_size_limit = 4194304")
         return connection
 
     def prepare(self, connection: sqlalchemy.Connection) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-        scrubbing.mark_if_new(connection)
 
     def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
         return _SqliteConnection(connection)
@@ -144,4 +145,10 @@ class Sqlite(Backend):
         return StorageError(code, f"{self.folder / FILE_NAME} {advice} ({error.orig}).")
 
     def scrub(self, connection: sqlalchemy.Connection) -> bool:
-        return scrubbing.scrub(connection, self.folder / FILE_NAME, self.writing)
+        return self._scrubber.scrub(connection)
+
+    def longest_scrub(self) -> float:
+        try:
+            return (self.folder / FILE_NAME).stat().st_size / _SLOWEST_REWRITE
+        except OSError:
+            return 0.0

@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 
 import psycopg
 import pytest
@@ -215,8 +216,8 @@ def test_a_lock_timeout_in_the_url_still_ends_a_wait(db, postgres_url):
     assert db.read(lambda tx: get(tx, "a")) == 0
 
 
-def test_with_no_place_to_wait_a_lock_that_stays_taken_is_a_storage_error(postgres_url, monkeypatch):
-    monkeypatch.setattr(lock_waits, "_PLACES", dict.fromkeys(lock_waits._PLACES, 0))
+def test_with_no_slot_to_wait_a_lock_that_stays_taken_is_a_storage_error(postgres_url, monkeypatch):
+    monkeypatch.setattr(lock_waits, "_PATIENT_SLOTS", 0)
     monkeypatch.setattr(lock_waits, "_GIVE_UP", 0.1)
     with closing(Database(postgres_url)) as db, psycopg.connect(postgres_url) as admin:
         db.write(lambda tx: put(tx, a=0))
@@ -226,21 +227,37 @@ def test_with_no_place_to_wait_a_lock_that_stays_taken_is_a_storage_error(postgr
         assert (caught.value.code, db.read(lambda tx: get(tx, "a"))) == ("busy", 0)
 
 
-def test_a_lock_in_demand_gets_a_full_wait_while_the_unlimited_places_are_taken(postgres_url, monkeypatch):
-    monkeypatch.setattr(lock_waits, "_PLACES", lock_waits._PLACES | {None: 0})
-    monkeypatch.setattr(lock_waits, "_GIVE_UP", 0)
-    attempts = []
+@pytest.mark.parametrize(("locks", "most_on_server"), [(1, 1), (30, 4)])
+def test_few_of_those_who_wait_for_locks_hold_a_connection(postgres_url, locks, most_on_server):
+    patient = []
 
-    def work(tx):
-        attempts.append(put(tx, a=1))
-        if len(attempts) == 2:
-            threading.Timer(0.1, admin.commit).start()
+    def wait_for_lock(tx, name):
+        tx.lock(name, shared=True)
+        put(tx, **{name: 1})
 
-    with closing(Database(postgres_url)) as db, psycopg.connect(postgres_url) as admin:
-        db.write(lambda tx: put(tx, a=0))
-        admin.execute("SELECT * FROM lgm_settings FOR UPDATE")
-        db.write(work)
-        assert (len(attempts), db.read(lambda tx: get(tx, "a"))) == (2, 1)
+    def hold_locks(tx):
+        for number in range(locks):
+            tx.lock(str(number))
+        process = tx.execute(text("SELECT pg_backend_pid()")).scalar()
+        waiters = [executor.submit(db.write, partial(wait_for_lock, name=str(n % locks))) for n in range(30)]
+        query = (
+            "SELECT count(*) FROM pg_stat_activity"
+            " WHERE %s = ANY(pg_blocking_pids(pid)) AND now() - xact_start > interval '0.5 s'"
+        )
+        assert not wait(waiters, timeout=2.5).done
+        patient.append(admin.execute(query, [process]).fetchone()[0])
+        executor.submit(db.write, lambda tx: put(tx, other=1)).result(30)
+        return waiters
+
+    with (
+        closing(Database(postgres_url)) as db,
+        closing(Database(postgres_url)) as holder,
+        psycopg.connect(postgres_url, autocommit=True) as admin,
+        ThreadPoolExecutor(31) as executor,
+    ):
+        db.read(lambda tx: None)
+        assert [waiter.result(30) for waiter in holder.write(hold_locks)] == [None] * 30
+    assert patient == [most_on_server]
 
 
 def test_large_batches_go_both_ways(db):

@@ -1,9 +1,11 @@
-"""Erased bytes leave a folder's files without the files being rewritten."""
+"""Erased bytes leave a folder's files."""
 
 import random
 import re
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import pytest
 import qdrant_edge
 from sqlalchemy import text
 
-from langgraph_memory.db import Database, scrubbing
+from langgraph_memory.db import Database, database, scrubbing, sqlite
 from langgraph_memory.index import Point
 from langgraph_memory.index.stores.edge import EdgeStore
 from langgraph_memory.index.stores.embedded import EmbeddedStore
@@ -21,9 +23,8 @@ USERS = 60
 
 
 @pytest.fixture
-def large(folder, monkeypatch):
-    """A database that is treated as too large to rewrite, with a table whose rows move between pages as it grows."""
-    monkeypatch.setattr(scrubbing, "SMALL_PAGES", 0)
+def large(folder):
+    """A database with a table whose rows move between pages as it grows."""
     with closing(Database(folder)) as db:
         run(db, "CREATE TABLE said (user, n, text, PRIMARY KEY (user, n)) WITHOUT ROWID")
         yield db
@@ -56,40 +57,86 @@ def test_the_copies_that_secure_delete_misses_go_too(folder, large, seed):
         with closing(sqlite3.connect(Path(folder, "journal.db"))) as other:
             other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         missed += len(gone & on_disk(folder))
-        before, free = run(large, "SELECT * FROM said"), run(large, "PRAGMA freelist_count")
+        before = run(large, "SELECT * FROM said")
         assert large.scrub() and run(large, "SELECT * FROM said") == before
-        assert run(large, "PRAGMA freelist_count") == free != [(0,)]  # so the file was not rewritten
         say(large, rng, users, 300)  # No connection writes a page back from its cache.
         assert on_disk(folder) == set(users)
     assert missed and run(large, "PRAGMA integrity_check") == [("ok",)]
 
 
-def test_writers_go_on_while_the_file_is_searched_and_bring_nothing_back(folder, large, monkeypatch):
-    rng, kept, search = random.Random(1), list(range(0, USERS, 2)), scrubbing._used_gaps
-    written = [say(large, rng, range(USERS), 1_500)]
-    written[0] -= len(run(large, "DELETE FROM said WHERE user % 2 RETURNING n"))
+def test_erasures_that_come_during_a_rewrite_share_the_next_one(folder, large, monkeypatch):
+    say(large, random.Random(1), range(10), 300)
+    rewrites = []
+    rewrite_file = scrubbing._rewrite_file
+    have_deleted = threading.Barrier(8)
 
-    def write_meanwhile(file, size, first, count):
-        if count > 1:
-            writer = threading.Thread(target=lambda: written.append(say(large, rng, kept, 20)))
-            writer.start()
-            writer.join(10)
-            assert not writer.is_alive()
-        return search(file, size, first, count)
+    def rewrite_slowly(connection):
+        rewrites.append(1)
+        time.sleep(0.3)
+        return rewrite_file(connection)
 
-    monkeypatch.setattr(scrubbing, "_used_gaps", write_meanwhile)
-    assert large.scrub() and on_disk(folder) == set(kept) and len(written) > 3
-    assert run(large, "SELECT count(*) FROM said") == [(sum(written),)]
+    def erase(user):
+        run(large, "DELETE FROM said WHERE user = :u", {"u": user})
+        have_deleted.wait(30)
+        return large.scrub()
+
+    monkeypatch.setattr(scrubbing, "_rewrite_file", rewrite_slowly)
+    with ThreadPoolExecutor(8) as executor:
+        assert all(executor.map(erase, range(8)))
+    assert len(rewrites) <= 2
+    assert on_disk(folder) == {8, 9}
+    run(large, "DELETE FROM said WHERE user = 8")
+    assert large.scrub()
+    assert on_disk(folder) == {9}
+
+
+def test_writers_of_this_and_other_connections_wait_for_rewrites_and_lose_nothing(folder, large):
+    say(large, random.Random(1), range(USERS), 1_500)
+    kept = 1_500 - len(run(large, "DELETE FROM said WHERE user % 2 RETURNING n"))
+    stop = threading.Event()
+
+    def keep_writing(db, seed):
+        rng = random.Random(seed)
+        written = say(db, rng, [0], 1)
+        while not stop.wait(0.002):
+            written += say(db, rng, [0], 1)
+        return written
+
+    with closing(Database(folder)) as other, ThreadPoolExecutor(2) as executor:
+        writers = [executor.submit(keep_writing, large, 2), executor.submit(keep_writing, other, 3)]
+        results = [large.scrub() for _ in range(5)]
+        stop.set()
+        kept += sum(writer.result(30) for writer in writers)
+    assert all(results)
+    assert run(large, "SELECT count(*) FROM said") == [(kept,)]
     assert run(large, "PRAGMA integrity_check") == [("ok",)]
+    assert on_disk(folder) == set(range(0, USERS, 2))
 
 
-def test_a_file_whose_free_pages_were_never_zeroed_is_rewritten_once(folder, large):
-    say(large, random.Random(0), [1, 2, 3], 200)
-    with closing(sqlite3.connect(Path(folder, "journal.db"), isolation_level=None)) as old:
-        old.executescript("PRAGMA user_version = 0; PRAGMA secure_delete = OFF; DELETE FROM said WHERE user = 1")
-    assert large.scrub() and on_disk(folder) == {2, 3}
-    run(large, "DELETE FROM said WHERE user = 2")
-    assert large.scrub() and on_disk(folder) == {3} and run(large, "PRAGMA freelist_count") != [(0,)]
+def test_a_writer_is_patient_for_as_long_as_rewriting_a_file_of_that_size_may_take(folder, large, monkeypatch):
+    say(large, random.Random(0), [1], 3_000)
+    large.close()
+    monkeypatch.setattr(sqlite, "_BUSY_MS", 1)
+    monkeypatch.setattr(database, "_RETRY_SECONDS", 0)
+    with closing(sqlite3.connect(Path(folder, "journal.db"), check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.3, other.rollback).start()
+        say(large, random.Random(1), [2], 1)
+    assert run(large, "SELECT count(*) FROM said") == [(3_001,)]
+
+
+def test_a_reader_in_the_way_does_not_make_the_log_grow(folder, large, monkeypatch):
+    monkeypatch.setattr(scrubbing, "_READER_WAIT", 0.01)
+    say(large, random.Random(0), [1, 2], 200)
+    log = Path(folder, "journal.db-wal")
+    with closing(sqlite3.connect(Path(folder, "journal.db"))) as reader:
+        reader.execute("BEGIN").execute("SELECT count(*) FROM said").fetchall()
+        run(large, "DELETE FROM said WHERE user = 1")
+        size = log.stat().st_size
+        assert not large.scrub()
+        assert log.stat().st_size == size
+    assert large.scrub()
+    assert on_disk(folder) == {2}
 
 
 def point(number):

@@ -90,7 +90,7 @@ def test_requests_that_wait_for_one_users_rows_leave_connections_for_other_users
         holder.execute("SELECT id FROM lgm_threads FOR UPDATE")  # as a long erasure does
         held_up = [pool.submit(say, "ann", thread) for thread in threads]
         deadline = time.monotonic() + 30
-        while waiting_for_locks() < 6 and time.monotonic() < deadline:
+        while not waiting_for_locks() and time.monotonic() < deadline:
             time.sleep(0.05)
         time.sleep(1.5)  # By now the first of them have given up once, and wait again.
         assert pool.submit(say, "bob", "bob-0").result(30) == 2

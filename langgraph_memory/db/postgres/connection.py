@@ -30,7 +30,8 @@ _LOCK = f"{_CLOCK} FROM pg_advisory_xact_lock($1::bigint)"
 _LOCK_SHARED = f"{_CLOCK} FROM pg_advisory_xact_lock_shared($1::bigint)"
 _SET = "SELECT set_config($1, $2, $3)"
 # Plain SQL cannot raise an error, but it can cast a text that is no number. The server's log shows that text.
-_REQUIRE = "SELECT CAST(CASE WHEN EXISTS ({}) THEN '1' ELSE 'langgraph_memory: requirement not met' END AS integer)"
+_NOT_MET = "langgraph_memory: requirement not met"
+_REQUIRE = f"SELECT CAST(CASE WHEN EXISTS ({{}}) THEN '1' ELSE '{_NOT_MET}' END AS integer)"
 
 _CLOCK_SECONDS = 10  # for how long a reading of the server's clock is carried forward with ours
 _QUIET_SECONDS = 1  # after this long, a connection must answer once before it is trusted with a commit
@@ -123,7 +124,7 @@ class PostgresConnection(Connection):
         try:
             self._leave_pipeline()
         except psycopg.Error as error:
-            raise self._fail(error, None) from None
+            raise self._fail(error, _Command("")) from None
         return self.sqlalchemy
 
     def commit(self) -> None:
@@ -222,16 +223,16 @@ class PostgresConnection(Connection):
         except psycopg.Error as error:
             self.in_doubt = self._writes and batch[-1].sql is _COMMIT and len(cursors) == len(batch) and _is_lost(error)
             unanswered = (command for command, cursor in zip(batch, cursors, strict=False) if not cursor.statusmessage)
-            raise self._fail(error, next(unanswered, None)) from None
+            raise self._fail(error, next(unanswered, batch[-1])) from None
         except BaseException:
             self._failure = RuntimeError("An earlier statement of this transaction was interrupted.")
             self.close()
             raise
 
-    def _fail(self, error: psycopg.Error, command: _Command | None) -> Exception:
+    def _fail(self, error: psycopg.Error, command: _Command) -> Exception:
         """Fail the transaction, so that no half of it can be committed. Return the exception to raise."""
-        self._failure = self.wrap_error(error, lost=_is_lost(error))
-        if command and command.failure and isinstance(error, psycopg.errors.InvalidTextRepresentation):
+        self._failure = self.wrap_error(error, command.sql, command.params, lost=_is_lost(error))
+        if command.failure and _NOT_MET in (error.diag.message_primary or ""):
             self._failure = command.failure
         elif not isinstance(error, psycopg.errors.LockNotAvailable):
             self.close()
