@@ -69,7 +69,7 @@ def runtime_of(config: Mapping[str, Any]) -> Runtime[Any] | None:
     runtime: object = context_with(cast(RunnableConfig, config)).run(lambda: get_runtime())
     if isinstance(runtime, Runtime):
         return runtime
-    task = (config.get("metadata") or {}).get("langgraph_checkpoint_ns")
+    task = task_of(config)
     if _READ in configurable or (task and task == configurable.get("checkpoint_ns")):
         raise _changed("its runtime, which names the authenticated user")
     return None
@@ -81,9 +81,15 @@ def in_node(config: RunnableConfig) -> bool:
     return runtime is not None and runtime.execution_info is not None
 
 
-def is_sub_agent(config: RunnableConfig) -> bool:
-    """Whether deepagents runs this as a sub-agent, whose "user" is the main agent. It hands its middleware down."""
-    return config["configurable"].get("ls_agent_type") == "subagent"
+def task_of(config: Mapping[str, Any]) -> str | None:
+    """A name for the graph task that a config belongs to, which differs in any graph that the task starts."""
+    return (config.get("metadata") or {}).get("langgraph_checkpoint_ns")
+
+
+def is_under_tool_node(config: RunnableConfig) -> bool:
+    """Whether the running graph was started, at any depth, by a tool of an outer graph's `ToolNode`."""
+    run = Run.of(config)
+    return run is not None and run.is_under_tool_node
 
 
 def has_checkpointer(config: RunnableConfig) -> bool:
@@ -144,6 +150,17 @@ class Run:
         if outer is not None and outer._thread_id == self._thread_id:
             return outer.has_new_input
         return _is_new_input(self._loop.input)
+
+    @property
+    def is_under_tool_node(self) -> bool:
+        caller = (self._loop.config.get("metadata") or {}).get("langgraph_node")
+        outer = Run.of(self._loop.config)
+        if outer is None:  # A run that was given a thread of its own inherits only the calling node's name.
+            return caller == "tools"
+        from langgraph.prebuilt import ToolNode  # A program that only uses the checkpointer need not load it.
+
+        node = outer._loop.nodes.get(caller)
+        return (node is not None and isinstance(node.bound, ToolNode)) or outer.is_under_tool_node
 
     @property
     def _thread_id(self) -> str:

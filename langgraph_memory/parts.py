@@ -20,6 +20,14 @@ from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
 
 calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
 """During a tool call, the scope options of the agent that made it."""
+calling_tasks: ContextVar[tuple[str | None, ...]] = ContextVar("langgraph_memory_tasks", default=())
+"""The graph tasks of the tool calls that are under way, outermost first."""
+
+
+def is_called_by_tool(config: RunnableConfig) -> bool:
+    """Whether the running agent was started by another agent's tool, so that its "user" is that agent."""
+    own_task = compat.task_of(config)
+    return any(task != own_task for task in calling_tasks.get()) or compat.is_under_tool_node(config)
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,14 +75,14 @@ class ScopeRule:
     def apply(self, config: Mapping[str, Any]) -> RunScope:
         """The scope according to the config and the options alone."""
         named = named_user(config)
-        chosen = _value(self.user, config)
+        chosen = evaluate(self.user, config)
         if chosen is None:
             user = named
         elif chosen == "":
             raise missing_user()
         else:
             user = check_id(chosen, "user id")
-        project = None if self.project is None else check_id(_value(self.project, config), "project")
+        project = None if self.project is None else check_id(evaluate(self.project, config), "project")
         is_anonymous = user is None and _has_new_input(config)
         return RunScope(user, project, self.agent, thread_id(config), user != named, is_anonymous)
 
@@ -140,8 +140,8 @@ def missing_user() -> InvalidInputError:
     )
 
 
-def _value(named: Named | None, config: Mapping[str, Any]) -> Any:
-    if not callable(named):
-        return named
-    function: Callable[..., Any] = named
-    return function(config) if inspect.signature(function).parameters else function()
+def evaluate(option: object, config: Mapping[str, Any]) -> Any:
+    """An option's value for a run. It may be a function of the config, or a function of nothing."""
+    if not callable(option):
+        return option
+    return option(config) if inspect.signature(option).parameters else option()

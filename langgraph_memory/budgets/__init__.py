@@ -4,7 +4,7 @@ from langgraph_memory.budgets.accounts import Accounts, Charge
 from langgraph_memory.budgets.asking import ask_for_more
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.ledger import Ledger
-from langgraph_memory.budgets.meter import Meter, already_charged
+from langgraph_memory.budgets.meter import Meter, already_charged, metering
 from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.side_model import SideModel
 from langgraph_memory.budgets.values import Allowance, Budget, Cost, Payer, Spending, Usage
@@ -28,5 +28,6 @@ __all__ = [
     "cap_output",
     "chosen_cap",
     "estimate",
+    "metering",
     "reported",
 ]

@@ -11,6 +11,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.tracers.context import register_configure_hook
 
 from langgraph_memory import compat
 from langgraph_memory.budgets.accounts import Accounts, Charge
@@ -39,6 +40,20 @@ def already_charged() -> Iterator[None]:
         _charged.reset(token)
 
 
+_nested_meter: ContextVar["Meter | None"] = ContextVar("langgraph_memory_nested_meter", default=None)
+register_configure_hook(_nested_meter, inheritable=True)
+
+
+@contextmanager
+def metering(meter: "Meter") -> Iterator[None]:
+    """Attach a meter to every model call that is made in this block, whatever config the call is given."""
+    token = _nested_meter.set(meter)
+    try:
+        yield
+    finally:
+        _nested_meter.reset(token)
+
+
 def _is_not_a_refusal(record: logging.LogRecord) -> bool:
     """A log filter. LangChain logs any error from a callback handler as a bug in it, even one that is meant."""
     args = record.args if isinstance(record.args, tuple) else ()
@@ -63,14 +78,18 @@ class Meter(BaseCallbackHandler):
         ledger: Accounts,
         payer: Callable[[], Payer] | None = None,
         ask: Callable[[Accounts, BudgetExceededError, Payer], None] | None = None,
+        covers: Callable[[Mapping[str, Any]], bool] | None = None,
     ) -> None:
         self._ledger = ledger
         self._payer = payer
         self._ask = ask
+        self._covers = covers  # Picks the calls to charge, by their metadata. By default, all.
 
     def on_chat_model_start(
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
+        if self._covers and not self._covers(kwargs.get("metadata") or {}):
+            return
         key = (self._ledger, run_id)
         with _in_flight_lock:
             if _charged.get() or key in _in_flight:

@@ -24,6 +24,11 @@ def _require_counts(policy: object, least: int, *names: str) -> None:
         )
 
 
+def _require_flags(policy: object, *names: str) -> None:
+    for name in names:
+        require(isinstance(getattr(policy, name), bool), f"{name} must be True or False")
+
+
 def _require_shares(policy: object, *names: str) -> None:
     for name in names:
         value = getattr(policy, name)
@@ -67,10 +72,14 @@ class CompactionPolicy:
     def __post_init__(self) -> None:
         _require_shares(self, "target", "message_share", "summary_share", "notes_share", "recall_share")
         _require_counts(self, 0, "retries", "max_rounds", *(() if self.reserve is None else ("reserve",)))
-        require(self.timeout > 0, "timeout must be above 0")
+        _require_flags(self, "evict", "background")
+        require(isinstance(self.timeout, int | float) and self.timeout > 0, "timeout must be above 0")
+        require(self.token_counter is None or callable(self.token_counter), "token_counter must be a function")
         for names in (self.keep_tools, self.thinking_tools):
             require(
-                not isinstance(names, str) and all(isinstance(name, str) for name in names),
+                isinstance(names, Collection)
+                and not isinstance(names, str)
+                and all(isinstance(name, str) for name in names),
                 "keep_tools and thinking_tools are lists of tool names",
             )
 
@@ -96,6 +105,7 @@ class NotesPolicy:
 
     def __post_init__(self) -> None:
         _require_counts(self, 1, "max_notes", "max_chars", "shown_chars")
+        _require_flags(self, "require_sources", "background")
         require(self.eviction in ("refuse", "fifo"), 'eviction must be "refuse" or "fifo"')
 
 
@@ -119,6 +129,7 @@ class RecallPolicy:
 
     def __post_init__(self) -> None:
         _require_counts(self, 0, "passages", "tokens", *(() if self.k is None else ("k",)))
+        _require_flags(self, "threads")
         is_share = isinstance(self.profile, int | float) and 0 <= self.profile <= 1
         require(is_share, f"profile is a share of tokens, from 0 to 1; got {self.profile!r}")
 
@@ -143,6 +154,7 @@ class HandoffPolicy:
     def __post_init__(self) -> None:
         _require_shares(self, "at", "early", "ceiling")
         _require_counts(self, 1, "per_hour")
+        require(isinstance(self.spacing, int | float) and self.spacing >= 0, "spacing is a number of seconds")
 
     def _due(self, used: float, growth: float, ages: list[float]) -> bool:
         full = used >= self.at or (used >= self.early and used + growth >= self.ceiling)

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
-from langgraph_memory import compat
+from langgraph_memory import compat, events
 from langgraph_memory.context.history.branch import Branch, Place
 from langgraph_memory.context.history.positions import PositionData
 from langgraph_memory.context.messages import digest_of, role_of
@@ -14,6 +14,7 @@ from langgraph_memory.context.session import Frame, Settings
 from langgraph_memory.context.view import CONTEXT_KEY, View
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Facts
+from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.schemas import SchemaSizes
@@ -21,6 +22,7 @@ from langgraph_memory.ids import digest
 from langgraph_memory.masking import redactor
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
+from langgraph_memory.parts import is_called_by_tool
 from langgraph_memory.providers import window_of
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting, rules_on
 from langgraph_memory.store import JournalStore
@@ -40,13 +42,23 @@ class Binding:
         self.settings = Settings(options.compaction, options.notes, options.recall, options.offered)
         self.redact = redactor(options.redact)
         self.parts.journal.embedder.redactors.add(self.redact)
-        self.shared = [self.parts.journal.receipts_of(each) for each in options.shared]
+        self.open_shared(options)  # A scope of another memory is refused at once.
         self.sizes = SchemaSizes(self.settings.counter)
         self.offered: Sequence[Any] = ()
         facts_agent = options.agent if options.agent_facts else None
         self.rule = ScopeRule(options.user, options.project, facts_agent, needs_user=options.facts is True)
         self.parts.rules.add(self.rule)
         rules_on(self.parts.db).add(self.rule)
+
+    def options_for(self, config: RunnableConfig) -> Options:
+        """The options of one run, in which `facts` and `shared` are plain values."""
+        with events.listening(*filter(None, [self.options.on_event])):
+            return self.options.for_run(config)
+
+    def open_shared(self, options: Options) -> list[Receipts]:
+        """The shared scopes that a run's options name."""
+        scopes = () if callable(options.shared) else options.shared
+        return [self.parts.journal.receipts_of(scope) for scope in scopes]
 
     def scope(self, config: RunnableConfig) -> RunScope:
         """The run's scope, for a step that does not open the thread's history."""
@@ -56,7 +68,13 @@ class Binding:
         return self.parts.facts(self.scope(config))
 
     def place(
-        self, config: RunnableConfig, values: Mapping[str, Any], messages: Sequence[BaseMessage], view: View | None
+        self,
+        config: RunnableConfig,
+        values: Mapping[str, Any],
+        messages: Sequence[BaseMessage],
+        view: View | None,
+        *,
+        uses_facts: bool,
     ) -> Place:
         """Where this run's messages are stored. A run with no thread id is a thread known by its first message."""
         scope = self.rule.apply(config)
@@ -65,13 +83,13 @@ class Binding:
             first = next((digest_of(message) for message in messages if role_of(message) != "system"), 0)
             name = "run-" + digest(scope.user, scope.project, first)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
-        captures = self.options.facts and self.options.capture is not False and not compat.is_sub_agent(config)
+        captures = uses_facts and self.options.capture is not False and not is_called_by_tool(config)
         known = PositionData(own_facts=scope.agent is not None, captures=captures)
         if book := (values.get(NOTES_KEY) or {}).get(self.options.agent):
             known["note_uids"] = [note["uid"] for note in book.get("notes", ())]
         if (runtime := compat.runtime_of(config)) and runtime.store and not isinstance(runtime.store, JournalStore):
             known["foreign_store"] = True
-        return Place(name, self.options.agent, nesting(config), scope, self.options.facts, stateless, known)
+        return Place(name, self.options.agent, nesting(config), scope, uses_facts, stateless, known)
 
     @property
     def system(self) -> list[BaseMessage]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from langgraph_memory import compat
 from langgraph_memory.background import report
 from langgraph_memory.context.history import store
 from langgraph_memory.context.messages import NOT_SENT, Item, digest_of
@@ -28,7 +27,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def capture(turn: Turn) -> list[Fact]:
     """Remember each user message that has not been, including those of turns that ended without a capture."""
     session, options, journal = turn.session, turn.options, turn.parts.journal
-    if turn.facts is None or not options.capture or compat.is_sub_agent(turn.config):
+    if turn.facts is None or not options.capture:
         return []
     first, stop = session.view.captured, session.branch.chain.depth
     start = max(first - _LOOK_BACK, 0) if journal.extracts else first
@@ -64,7 +63,7 @@ def _wanted(turn: Turn, items: list[Item]) -> list[Item]:
     kept, is_wanted = [], True
     for item in items:
         if item.role == "user":
-            is_wanted = speech(item.message) != NOT_SENT and turn.options.captures(item.message)
+            is_wanted = speech(item.message) != NOT_SENT and turn.is_capturable(item)
         if is_wanted and _is_speech(turn, item):
             kept.append(item)
     return kept

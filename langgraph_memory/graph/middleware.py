@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, Unpack
 
 from langchain.agents.middleware.types import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.runnables.config import ensure_config
 from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
@@ -50,6 +51,8 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
         return self._name
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> ExtendedModelResponse[Any]:
+        if callable(self._binding.options.facts):
+            request = self._without_idle_tools(request)
         call = ModelCall(self._binding, request)
         response = None
         while response is None and (prepared := call.prepare()):
@@ -64,6 +67,8 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> ExtendedModelResponse[Any]:
+        if callable(self._binding.options.facts):
+            request = await off_loop(self._without_idle_tools, request)
         call = ModelCall(self._binding, request)
         response = None
         while response is None and (prepared := await off_loop(call.prepare)):
@@ -74,6 +79,12 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
                 if not call.may_retry(error):
                     raise
         return await off_loop(call.finish, response)
+
+    def _without_idle_tools(self, request: Request) -> Request:
+        """Leave out the tools for facts, in a run for which the `facts` function has turned them off."""
+        offered = self._binding.options_for(ensure_config()).offered
+        idle = {id(tool) for tool in self.tools if tool.name not in offered}
+        return request.override(tools=[tool for tool in request.tools if id(tool) not in idle])
 
     def after_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return ending.after_agent(self._binding, state)

@@ -18,6 +18,7 @@ from langgraph_memory.context import background_notes
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
 from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.messages import Item
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.prompt import live, prefix, status, supplies
 from langgraph_memory.context.prompt.layout import Layout, lay_out
@@ -34,6 +35,7 @@ from langgraph_memory.graph.state import values_of
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import mask, masking
 from langgraph_memory.notes import NOTES_KEY
+from langgraph_memory.parts import is_called_by_tool
 from langgraph_memory.recall import Sources
 
 _SUMMARISE_AHEAD_FROM = 7 / 8
@@ -75,8 +77,9 @@ class Turn:
         frame: Frame | None = None,
         requested: Sequence[BaseMessage] | None = None,
     ) -> None:
-        self.binding, self.options, self.parts = binding, binding.options, binding.parts
+        self.binding, self.parts = binding, binding.parts
         self.values, self.config = values_of(state), ensure_config(config)
+        self.options = binding.options_for(self.config)
         binding.check_state(self.values, self.config)
         self.messages: list[BaseMessage] = self.values[self.options.messages_key]
         if not all(issubclass(kind, BaseMessage) for kind in set(map(type, self.messages))):
@@ -88,7 +91,7 @@ class Turn:
     def _open(self) -> None:
         options, journal = self.options, self.parts.journal
         view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
-        place = self.binding.place(self.config, self.values, self.messages, view)
+        place = self.binding.place(self.config, self.values, self.messages, view, uses_facts=bool(options.facts))
         branch = Branch.open(self.parts.db, place, self.messages, view, self._running)
         branch.view.key = options.messages_key
         branch.view.thread = "" if place.scope.thread else place.thread
@@ -98,9 +101,10 @@ class Turn:
         frame = self._frame or self.binding.latest_frame(branch)
         receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
         # A run without a user still has to check shared facts. Their receipts name their scope, so any checker will do.
-        checks = receipts or next(iter(self.binding.shared), None)
+        shared = self.binding.open_shared(options)
+        checks = receipts or next(iter(shared), None)
         self.session = Session(branch, self.binding.settings, frame, checks, book)
-        shared = [each for each in self.binding.shared if receipts is None or each.address.key != receipts.address.key]
+        shared = [each for each in shared if receipts is None or each.address.key != receipts.address.key]
         self.sources = Sources(receipts if options.facts else None, shared, mask)
         self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
         self.payer = Payer(thread.user_id, thread.name)
@@ -116,6 +120,12 @@ class Turn:
     def stopped(self) -> bool:
         """Whether `request_stop` was called on this turn."""
         return self.session.branch.stopped
+
+    def is_capturable(self, item: Item) -> bool:
+        """Whether a message in the user's role may be remembered. A task that another agent wrote may not."""
+        if is_called_by_tool(self.config) and item.id not in (item.refs or {}).get("within", ()):
+            return False
+        return self.options.captures(item.message)
 
     def supply(self) -> None:
         """Add what the prompt lacks: changed notes and, once a turn, the profile and recalled text."""

@@ -192,6 +192,8 @@ def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None)
 
 
 def _address(call: Call) -> ScopeKey:
+    if not call.turn.options.facts:
+        raise InvalidInputError("source_revoked", "Memory is turned off. Tell the user that nothing was changed.")
     if call.turn.sources.own is None:
         raise missing_user()
     return call.turn.sources.own.address

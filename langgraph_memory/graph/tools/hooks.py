@@ -1,19 +1,22 @@
 """Running a tool call: not if the turn was asked to stop, and with this agent's facts as the current ones."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from langgraph_memory import compat
+from langgraph_memory.budgets import Meter, Payer, ask_for_more, metering
 from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.masking import masking
-from langgraph_memory.parts import calling_rule
+from langgraph_memory.parts import calling_rule, calling_tasks
 from langgraph_memory.run_scope import thread_id
 from langgraph_memory.waiting import off_loop
 
@@ -28,25 +31,42 @@ class ToolHooks:
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
-        with _scoped(self._binding):
+        with _scoped(self._binding, request.runtime.config):
             return _refusal(self._binding, request) or handler(request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         """For `ToolNode(awrap_tool_call=…)`."""
-        with _scoped(self._binding):
+        with _scoped(self._binding, request.runtime.config):
             return await off_loop(_refusal, self._binding, request) or await handler(request)
 
 
 @contextmanager
-def _scoped(binding: Binding) -> Iterator[None]:
+def _scoped(binding: Binding, config: RunnableConfig) -> Iterator[None]:
     token = calling_rule.set(binding.rule)
+    tasks_token = calling_tasks.set((*calling_tasks.get(), compat.task_of(config)))
     try:
-        with masking(binding.redact):
+        with masking(binding.redact), metering(_make_sub_agent_meter(binding, config)):
             yield
     finally:
+        calling_tasks.reset(tasks_token)
         calling_rule.reset(token)
+
+
+def _make_sub_agent_meter(binding: Binding, config: RunnableConfig) -> Meter:
+    """A meter that charges this run for the model calls of any graph that the tool starts."""
+    own_task = compat.task_of(config)
+
+    def find_payer() -> Payer:
+        scope = binding.scope(config)
+        return Payer(scope.user, scope.thread)
+
+    def is_nested(metadata: Mapping[str, Any]) -> bool:
+        return compat.task_of({"metadata": metadata}) not in (None, own_task)
+
+    ask = ask_for_more if binding.options.on_budget == "ask" else None
+    return Meter(binding.parts.ledger, find_payer, ask, covers=is_nested)
 
 
 def _refusal(binding: Binding, request: ToolCallRequest) -> ToolMessage | None:

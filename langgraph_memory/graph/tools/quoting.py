@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_memory import compat
 from langgraph_memory.context.history.reader import MAX_QUERY_CHARS
 from langgraph_memory.context.messages import Item
 from langgraph_memory.db import keywords
@@ -23,7 +22,7 @@ _MOST_MATCHES = 20
 def quoted_message(call: Call, quote: str) -> Item | None:
     """The latest message of the user's on this branch that holds `quote`, whatever its case and punctuation."""
     session, wanted = call.session, _spelled(mask(quote))
-    if not wanted or compat.is_sub_agent(call.turn.config):
+    if not wanted:
         return None
     is_telling = bool(set(wanted.split()) - keywords.STOP_WORDS)
 
@@ -84,7 +83,7 @@ def may_forget(call: Call) -> bool:
 def _is_users(call: Call, item: Item) -> bool:
     """The "user" of an agent that another agent has called is that agent."""
     within = (item.refs or {}).get("within")
-    return item.role == "user" and (not within or item.id in within) and call.turn.options.captures(item.message)
+    return item.role == "user" and (not within or item.id in within) and call.turn.is_capturable(item)
 
 
 def _outside(call: Call, start: int) -> list[BaseMessage]:

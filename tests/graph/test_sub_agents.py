@@ -1,0 +1,53 @@
+"""An agent that another agent's tool starts: its task is not the user's words, and its calls are the user's cost."""
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+
+from langgraph_memory import Budget, BudgetExceededError, JournalMiddleware
+from langgraph_memory.testing import ScriptedModel
+from tests.agents import Agent, call, calls, config
+
+TASK = "I always travel first class"
+
+
+def delegating_to(graph, to=None):
+    @tool
+    def delegate() -> str:
+        """Hand over a task."""
+        return graph.invoke({"messages": [TASK]}, to)["messages"][-1].text
+
+    return delegate
+
+
+@pytest.mark.parametrize("to", [None, config("own")], ids=["same thread", "own thread"])
+@pytest.mark.parametrize("outer_has_memory", [True, False])
+def test_a_task_is_neither_captured_nor_saved(memory, kind, to, outer_has_memory):
+    inner = Agent(memory, kind, checkpointer=None)
+    inner.replies = [calls(call("memory_save", text=TASK, quote=TASK))]
+    middleware = [JournalMiddleware(memory, window=8_000)] if outer_has_memory else []
+    model = ScriptedModel([calls(call("delegate")), "Done"])
+    outer = create_agent(model, [delegating_to(inner.graph, to)], middleware=middleware)
+    outer.invoke({"messages": ["I keep bees"]}, config())
+    assert len(inner.prompts) == 2
+    assert [fact.text for fact in memory.facts("u").list()] == (["I keep bees"] if outer_has_memory else [])
+
+
+@pytest.mark.parametrize("inner_has_memory", [True, False])
+@pytest.mark.parametrize("to", [None, config("own")], ids=["same thread", "own thread"])
+def test_each_call_of_a_sub_agent_is_charged_once(memory, kind, inner_has_memory, to):
+    middleware = [JournalMiddleware(memory, window=8_000)] if inner_has_memory else []
+    inner = create_agent(ScriptedModel(), middleware=middleware)
+    Agent(memory, kind, tools=[delegating_to(inner, to)]).use("delegate")
+    assert memory.usage("u").used.model_calls == 3
+
+
+async def test_a_deep_agents_sub_agent_stops_at_the_budget(open_memory):
+    memory = open_memory(budgets=[Budget("three", model_calls=3)])
+    task = calls(call("task", description="Look around", subagent_type="general-purpose"))
+    model = ScriptedModel([task, *(calls(call("ls", path="/")) for _ in range(5)), "Done"])
+    agent = create_deep_agent(model, middleware=[JournalMiddleware(memory, window=100_000)])
+    with pytest.raises(BudgetExceededError):
+        await agent.ainvoke({"messages": ["Go"]}, config())
+    assert len(model.prompts) == 3
