@@ -44,6 +44,9 @@ class Backend(ABC):
     def scrub(self, connection: sqlalchemy.Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
 
+    def adapt_schema(self, connection: sqlalchemy.Connection) -> None:  # noqa: B027
+        """Finish what SQLAlchemy cannot express, inside the transaction that created or upgraded the tables."""
+
     def longest_scrub(self) -> float:
         """The seconds for which another process's `scrub` may keep a writer waiting."""
         return 0.0

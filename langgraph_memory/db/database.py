@@ -211,6 +211,7 @@ class Database:
             # Every write begins by reading this table. So this waits for those under way, and later ones are refused.
             tx.execute(text(f"LOCK TABLE {settings.name}"))
         format.upgrade(tx.connection, self.backend.label)
+        self.backend.adapt_schema(tx.connection)
 
 
 def _backend(location: Location) -> Backend:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Dialect, Integer, Table, Text, TextClause, TypeDecorator, bindparam, text
+from sqlalchemy import BigInteger, Column, Dialect, Integer, Table, Text, TextClause, TypeDecorator, bindparam, text
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import TypeEngine
 
 T = TypeVar("T")
@@ -39,6 +40,29 @@ class Str(TypeDecorator[str]):
         return map(_unescaped, values) if "\uffff" in "".join(filter(None, values)) else values
 
 
+class LongKey(Str):
+    """A `Str` in an index or a primary key that may be too long for Postgres's index. See postgres/long_keys.py.
+
+    Its index serves `==` and `in_`, but no range, no order, and no SQL that is written as text.
+    """
+
+    cache_ok = True
+
+
+def list_index_keys(columns: Iterable[Column[Any]]) -> str:
+    """Write the keys of a Postgres index on these columns."""
+    keys = []
+    for column in columns:
+        quoted = f'"{column.name}"'
+        keys.append(f"lgm_key({quoted})" if isinstance(column.type, LongKey) else quoted)
+    return ", ".join(keys)
+
+
+def stored_size(value: str) -> int:
+    """The bytes that a `Str` column takes for this value."""
+    return len((_escaped(value) or "").encode())
+
+
 def _escaped(value: str | None) -> str | None:
     if value is None or (value.isascii() and "\0" not in value):
         return value
@@ -67,6 +91,18 @@ class Json(TypeDecorator[Any]):
         return _DECODE(f"[{','.join([value or 'null' for value in values])}]")[0]
 
 
+class Upsert(TextClause):
+    """An upsert as SQLite takes it. On Postgres, a key with a `LongKey` is named in other terms."""
+
+    inherit_cache = False
+    on_postgres: TextClause
+
+
+@compiles(Upsert, "postgresql")
+def _compile_upsert(statement: Upsert, compiler: Any, **options: Any) -> Any:
+    return compiler.process(statement.on_postgres, **options)
+
+
 def upsert(
     table: Table, *, replace: Sequence[str] = (), add: Sequence[str] = (), omit: Sequence[str] = ()
 ) -> TextClause:
@@ -78,12 +114,17 @@ def upsert(
     columns = [column for column in table.c if column.name not in omit]
     changes = [f'"{name}" = excluded."{name}"' for name in replace]
     changes += [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add]
-    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
-    action = f"({key}) DO UPDATE SET {', '.join(changes)}" if changes else "DO NOTHING"
     names = ", ".join(f'"{column.name}"' for column in columns)
     values = ", ".join(f":{column.name}" for column in columns)
-    statement = text(f"INSERT INTO {table.name} ({names}) VALUES ({values}) ON CONFLICT {action}")
-    return statement.bindparams(*(bindparam(column.name, type_=column.type) for column in columns))
+    params = [bindparam(column.name, type_=column.type) for column in columns]
+
+    def write_sql(key: str) -> str:
+        action = f"({key}) DO UPDATE SET {', '.join(changes)}" if changes else "DO NOTHING"
+        return f"INSERT INTO {table.name} ({names}) VALUES ({values}) ON CONFLICT {action}"
+
+    statement = Upsert(write_sql(", ".join(f'"{column.name}"' for column in table.primary_key))).bindparams(*params)
+    statement.on_postgres = text(write_sql(list_index_keys(table.primary_key))).bindparams(*params)
+    return statement
 
 
 def array_of(numbers: Iterable[int | None]) -> str:

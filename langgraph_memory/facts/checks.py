@@ -11,7 +11,6 @@ from langgraph_memory.ids import check_id
 
 MAX_TEXT = 32_000
 MAX_KEY = 64_000
-MAX_REVISION = 2_000
 MAX_METADATA_KEYS = 64
 MAX_METADATA_CHARS = 16_000
 MAX_LIMIT = 10_000
@@ -48,8 +47,8 @@ def fact_id(value: object) -> str:
 
 
 def revision_of(value: object) -> str:
-    """A source's revision. It may be longer than other ids, because a captured turn's is its message's id."""
-    return value if isinstance(value, str) and 0 < len(value) <= MAX_REVISION else check_id(value, "source's revision")
+    """A source's revision. It may have any length, because a captured turn's is its message's id."""
+    return value if isinstance(value, str) and value else check_id(value, "source's revision")
 
 
 def source(value: object) -> Source | None:

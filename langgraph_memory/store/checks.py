@@ -14,6 +14,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
+from langgraph_memory.db.sql import stored_size
 from langgraph_memory.errors import InvalidInputError
 
 MAX_VALUE_BYTES = 16_000_000
@@ -53,7 +54,7 @@ def _check_counts(**counts: object) -> None:
 def _check_put(op: PutOp) -> None:
     if not op.namespace:
         raise InvalidNamespaceError("Namespace cannot be empty.")
-    if len(".".join(op.namespace).encode(errors="backslashreplace")) > MAX_NAMESPACE_BYTES:
+    if stored_size(".".join(op.namespace)) > MAX_NAMESPACE_BYTES:
         raise InvalidInputError("invalid_item", f"A namespace may have {MAX_NAMESPACE_BYTES:,} bytes at most.")
     if len(str(op.key)) > MAX_KEY_CHARS:
         raise InvalidInputError("invalid_item", f"A key may have {MAX_KEY_CHARS:,} characters at most.")

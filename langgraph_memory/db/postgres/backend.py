@@ -10,6 +10,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection
+from langgraph_memory.db.postgres import long_keys
+from langgraph_memory.db.schema import metadata
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 if TYPE_CHECKING:
@@ -76,6 +78,9 @@ class Postgres(Backend):
 
     def prepare(self, connection: sqlalchemy.Connection) -> None:
         self._reached = True
+
+    def adapt_schema(self, connection: sqlalchemy.Connection) -> None:
+        long_keys.rebuild_indexes(connection, metadata)
 
     def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
         from langgraph_memory.db.postgres.connection import PostgresConnection  # psycopg is optional

@@ -18,7 +18,7 @@ import sqlalchemy
 from psycopg.pq import TransactionStatus
 
 from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection, Reply
-from langgraph_memory.db.postgres.dialect import ArrayDialect
+from langgraph_memory.db.postgres.dialect import PostgresDialect
 from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.ids import digest64
 
@@ -38,7 +38,7 @@ _QUIET_SECONDS = 1  # after this long, a connection must answer once before it i
 _MOST_WAITING = 1_000  # statements
 _MOST_PREPARED = 400
 _PREPARE_AFTER = 2  # uses
-_DIALECT = ArrayDialect(paramstyle="numeric_dollar", dbapi=psycopg)  # type: ignore[no-untyped-call]
+_DIALECT = PostgresDialect(paramstyle="numeric_dollar", dbapi=psycopg)  # type: ignore[no-untyped-call]
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 

@@ -3,16 +3,16 @@
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, Table, text
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Str
+from langgraph_memory.db.sql import LongKey, Str
 
 checkpoints = Table(
     "lgm_checkpoints",
     metadata,
     Column("thread", BigInteger, primary_key=True),
-    Column("ns", Str, primary_key=True),
+    Column("ns", LongKey, primary_key=True),
     Column("id", Str, primary_key=True),
     Column("parent", Str),
-    Column("run", Str),
+    Column("run", LongKey),
     Column("data", LargeBinary, nullable=False),
     Index("lgm_checkpoints_run", "run", sqlite_where=text("run IS NOT NULL"), postgresql_where=text("run IS NOT NULL")),
 )
@@ -21,9 +21,9 @@ writes = Table(
     "lgm_writes",  # all that one task wrote
     metadata,
     Column("thread", BigInteger, primary_key=True),
-    Column("ns", Str, primary_key=True),
+    Column("ns", LongKey, primary_key=True),
     Column("checkpoint", Str, primary_key=True),
-    Column("task", Str, primary_key=True),
+    Column("task", LongKey, primary_key=True),
     Column("data", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, SmallInteger, Table
 
-from langgraph_memory.db.sql import Json, Serial, Str
+from langgraph_memory.db.sql import Json, LongKey, Serial, Str
 
 metadata = MetaData()
 
@@ -32,7 +32,7 @@ markers = Table(
     "lgm_markers",  # erased messages and notes, which are never stored or shown again
     metadata,
     Column("thread", BigInteger, primary_key=True),
-    Column("id", Str, primary_key=True),
+    Column("id", LongKey, primary_key=True),
     sqlite_with_rowid=False,
 )
 
@@ -42,8 +42,8 @@ revocations = Table(
     Column("space", Str, primary_key=True),  # ids.digest(user, project)
     Column("source", Str, primary_key=True),
     Column("whole", Boolean, primary_key=True),  # every revision, present and future
-    Column("revision", Str, primary_key=True),  # empty if whole
-    Column("agent", Str, primary_key=True),  # empty for the project's shared facts
+    Column("revision", LongKey, primary_key=True),  # empty if whole
+    Column("agent", LongKey, primary_key=True),  # empty for the project's shared facts
     Column("at", Double, nullable=False),
     sqlite_with_rowid=False,
 )

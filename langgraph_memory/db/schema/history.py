@@ -7,19 +7,19 @@ A *chain* is one sequence of messages from the start of the thread; editing or f
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Json, Str
+from langgraph_memory.db.sql import Json, LongKey, Str
 
 messages = Table(
     "lgm_messages",  # each version of a message or a note, stored once per thread
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("seq", Integer, primary_key=True, autoincrement=False),
-    Column("id", Str, nullable=False),
+    Column("id", LongKey, nullable=False),
     Column("digest", BigInteger, nullable=False),
     Column(
         "role", Str, nullable=False
     ),  # user, assistant, tool, system; application, memory (our tools' results); note
-    Column("turn", Str),  # id of the user's message that began its turn
+    Column("turn", LongKey),  # id of the user's message that began its turn
     Column("origin", Str),  # the thread where it was said, if that is another
     Column("refs", Json),  # the facts, messages, notes and summaries that it was derived from
     Column("at", Double, nullable=False),
@@ -67,7 +67,7 @@ lanes = Table(
     metadata,
     Column("thread", BigInteger, primary_key=True),
     Column("agent", Str, primary_key=True),
-    Column("path", Str, primary_key=True),  # the graph nodes that the agent runs inside
+    Column("path", LongKey, primary_key=True),  # the graph nodes that the agent runs inside
     Column("turn", Str),  # the running turn
     Column("stopped", Str),  # the turn that was asked to stop
     Column("data", Json, nullable=False),
