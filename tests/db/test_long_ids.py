@@ -131,7 +131,7 @@ def test_the_ids_of_the_store_and_of_budgets(memory):
     name = make_id("budget")
     memory.checkpointer.ledger.set(Budget(name, model_calls=5))
     memory.checkpointer.ledger.set_price(make_id("model"), input=1, output=1)
-    memory.checkpointer.ledger.grant(name, user, model_calls=1)
+    memory.checkpointer.ledger.grant(name, user=user, model_calls=1)
     Agent(memory).say("Hello", to=config(make_id("thread"), user))
     assert [budget.name for budget in memory.checkpointer.ledger.budgets()] == [name]
     assert memory.usage(user).reserved.model_calls == 1
