@@ -69,13 +69,14 @@ class SideModel:
             payer, purpose, cost, least_output=min(least, max_output or least), model=Model.of(model)
         )
         cap = _lowest(max_output, charge.max_output)
-        settings = providers.cap_output(model, cap)
+        capped = providers.cap_output(model, cap)
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": f"memory_{purpose}"}
 
         def send() -> AIMessage:
             try:
                 with already_charged():
-                    reply: Any = compat.context_with(_unstreamed()).run(model.invoke, prompt, config, **settings)
+                    context = compat.context_with(_unstreamed())
+                    reply: Any = context.run(capped.model.invoke, prompt, config, **capped.settings)
             except Exception as error:
                 raise ProviderError(
                     "model_timeout" if "Timeout" in type(error).__name__ else "model_failed",
@@ -86,7 +87,7 @@ class SideModel:
                     "model_failed", f"The model gave a {type(reply).__name__}, not a message. Pass a plain chat model."
                 )
             charge.report(reported(reply))
-            if settings and cap == charge.max_output and providers.is_cut_off(reply):
+            if capped.is_capped and cap == charge.max_output and providers.is_cut_off(reply):
                 raise charge.exhausted()
             return reply
 

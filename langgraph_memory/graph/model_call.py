@@ -47,11 +47,12 @@ class ModelCall:
             return None
         request = self._request
         cap = cap_output(request.model, prompt.charge.max_output if prompt.charge else None, request.model_settings)
-        self._capped = bool(cap)
+        self._capped = cap.is_capped
         return request.override(
             system_message=cast(Any, prompt.system[0]) if prompt.system else None,
             messages=cast(Any, prompt.layout.messages),
-            model_settings=request.model_settings | cap,
+            model=cap.model,
+            model_settings=request.model_settings | cap.settings,
         )
 
     def may_retry(self, error: Exception) -> bool:

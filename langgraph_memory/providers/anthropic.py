@@ -22,6 +22,9 @@ class Anthropic(Provider):
         # The cap must exceed the thinking budget, and the request builder lets no call lower the model's.
         return {"max_tokens": max(limit, self.thinking_budget() + 1)}
 
+    def mark_for_cache(self, block: dict[str, Any]) -> list[str | dict[str, Any]] | None:
+        return [{**block, "cache_control": {"type": "ephemeral"}}]
+
     def reasons(self) -> bool:
         if kind := self._thinking().get("type"):
             return bool(kind != "disabled")

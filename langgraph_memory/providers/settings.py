@@ -46,6 +46,17 @@ class Call:
         return {kind.__name__ for kind in type(self.model).__mro__}
 
 
+def replace_fields(model: Any, fields: Mapping[str, Any]) -> Any:
+    """A copy of a chat model with some fields changed, under the same bindings. It shares the model's clients."""
+    if not fields:
+        return model
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": replace_fields(model.bound, fields)})
+    if isinstance(model, RunnableWithFallbacks):
+        return model.model_copy(update={"runnable": replace_fields(model.runnable, fields)})
+    return model.model_copy(update=fields)
+
+
 def name_of(model: Any, settings: Mapping[str, Any] | None = None) -> tuple[str | None, str | None]:
     """The provider and the name of the model that a call would go to, as LangChain tells them to callbacks."""
     call = Call.to(model, settings)
@@ -76,6 +87,14 @@ class Provider:
     def capped(self, limit: int) -> dict[str, Any]:
         """Settings that lower the output cap. There are none here, since an unknown setting may be refused."""
         return {}
+
+    def capped_fields(self, limit: int) -> dict[str, Any]:
+        """Fields of the model that must change too, where a call's settings do not override them."""
+        return {}
+
+    def mark_for_cache(self, block: dict[str, Any]) -> list[str | dict[str, Any]] | None:
+        """A system prompt's block of text with a cache mark, or None if the model needs or takes no mark."""
+        return None
 
     def reasons(self) -> bool:
         """Whether the model may spend output tokens on reasoning before it answers."""

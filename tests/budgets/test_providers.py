@@ -12,7 +12,7 @@ AZURE = {"azure_endpoint": "http://127.0.0.1", "api_version": "2024-10-21"}
 
 
 def sent(model, limit, **settings):
-    payload = model._get_request_payload("Hi", **settings | cap_output(model, limit, settings))
+    payload = model._get_request_payload("Hi", **settings | cap_output(model, limit, settings).settings)
     return {key: value for key, value in payload.items() if key.startswith("max_") or key == "thinking"}
 
 
@@ -51,9 +51,9 @@ def test_a_bound_cap_is_the_users_and_a_default_is_not():
     )
     bound = model.bind(max_tokens=50)
     assert (chosen_cap(model), chosen_cap(bound)) == (None, 50)
-    assert (cap_output(bound, 100), cap_output(bound, 10)) == ({}, {"max_tokens": 10})
+    assert (cap_output(bound, 100).settings, cap_output(bound, 10).settings) == ({}, {"max_tokens": 10})
     assert chosen_cap(ChatAnthropic(model="unlisted", api_key="none", max_tokens=70)) == 70
 
 
 def test_an_unknown_provider_is_sent_no_setting_that_it_might_refuse():
-    assert cap_output(ScriptedModel(), 10) == {}
+    assert not cap_output(ScriptedModel(), 10).is_capped

@@ -43,7 +43,7 @@ def test_the_window_is_found_under_bindings_and_fallbacks(mock, options, window)
 )
 def test_a_cap_reaches_the_provider_and_changes_nothing_else(mock, section, name):
     mock.chat.invoke("Hello")
-    capped = mock.chat.bind(**cap_output(mock.chat, 1_500))
+    capped = mock.chat.bind(**cap_output(mock.chat, 1_500).settings)
     capped.invoke("Hello")
     plain, sent = mock.bodies
     assert sent == plain | {section: plain.get(section, {}) | {name: 1_500}}
@@ -64,6 +64,25 @@ def test_a_rate_limit_is_never_an_overflow(mock, status, message, overflow):
     with pytest.raises(Exception, match=message[:12]) as failure:
         mock.chat.invoke("Hello")
     assert is_overflow(failure.value) is overflow
+
+
+@pytest.mark.parametrize(
+    ("message", "overflow"),
+    [
+        ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", True),
+        ("Input prompt (2664 tokens) is too long and exceeds limit of 2048", True),
+        ("Make sure that `max_model_len` is no smaller than the number of text tokens", True),
+        ("max_tokens must be at least 1, got -186.", True),
+        ("`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens", True),
+        ("Input length 9000 exceeds the maximum allowed input length of 8000 tokens", True),
+        ("The input token count (9000) exceeds the maximum number of tokens allowed (8000).", True),
+        ("Invalid 'input[3].call_id': string too long.", False),
+        ("Invalid 'messages[1].name': string too long.", False),
+        ("max_tokens: 90000 > 64000, which is the maximum allowed number of output tokens", False),
+    ],
+)
+def test_an_overflow_is_known_in_each_servers_words(message, overflow):
+    assert is_overflow(ValueError(message)) is overflow
 
 
 def test_a_tool_is_deferred_by_its_extras_or_its_schema():
