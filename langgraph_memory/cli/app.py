@@ -12,7 +12,7 @@ from langgraph_memory.cli.options import (
     Decision,
     DryRun,
     Embeddings,
-    File,
+    Files,
     Json,
     Location,
     Project,
@@ -53,7 +53,7 @@ def demo(embeddings: Embeddings = None) -> None:
 
 @app.command()
 def replay(
-    file: File,
+    file: Files,
     window: Annotated[int, Option(min=1, metavar="TOKENS", help="The model's context window.")],
     joined: Annotated[bool, Option("--joined", help="Replay all conversations as one thread.")] = False,
     memory: Annotated[
@@ -137,12 +137,12 @@ def chat(
 
 @app.command("import")
 def import_(
-    file: File,
+    file: Files,
     user: Annotated[
         str | None, Option("--user", "-u", metavar="ID", help="Whose memory. Required, except for an export.")
     ] = None,
     source: Annotated[
-        str | None, Option(metavar="ID", help="The source to revoke it by. By default, the file's name.")
+        str | None, Option(metavar="ID", help="The source to revoke it by. By default, the name of each FILE.")
     ] = None,
     project: Project = "default",
     agent: Agent = None,
@@ -151,23 +151,24 @@ def import_(
     model: SideModel = None,
     as_json: Json = False,
 ) -> None:
-    """Remember a file's conversations, or restore an export.
+    """Remember conversations, or restore an export.
 
-    The whole file is checked first, and importing it twice stores once. With no side model, the user's turns are
+    Every file is checked first, and importing twice stores once. With no side model, the user's turns are
     stored word for word.
     """
     from langgraph_memory import transcripts
     from langgraph_memory.cli.commands import transfer
 
     target = _target(memory, embeddings, model)
-    if (records := transcripts.read_export(file)) is None:
-        transfer.import_transcripts(target, file, (required_user(user), project, agent), source, as_json)
+    loaded = transcripts.load(*file)
+    if not any(document.export for document in loaded.documents):
+        transfer.import_transcripts(target, loaded, (required_user(user), project, agent), source, as_json)
     elif source or agent or project != "default":
         raise InvalidInputError(
             "invalid_option", "An export keeps its own sources, projects and agents. Leave those options out."
         )
     else:
-        transfer.restore(target, records, user, as_json)
+        transfer.restore(target, loaded, user, as_json)
 
 
 @app.command()

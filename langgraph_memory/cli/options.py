@@ -64,4 +64,7 @@ ThreadAgent = Annotated[str | None, Option(metavar="NAME", help="One of THREAD's
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what would go.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-File = Annotated[str, Argument(metavar="FILE", help="OpenAI, Anthropic or LangChain messages, as JSON or JSON Lines.")]
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE...", help="Chats as JSON or JSON Lines, or a folder or ZIP of them, such as an export."),
+]

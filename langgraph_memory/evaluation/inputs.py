@@ -33,9 +33,9 @@ def is_list(value: object) -> bool:
 
 
 def recordings(given: Conversations) -> list[Recording]:
-    """The conversations in a file, a list or a dict by name. One conversation may also stand alone."""
+    """The conversations in a file, folder or ZIP archive, in a list, or in a dict by name. One may also stand alone."""
     if isinstance(given, str | os.PathLike):
-        return [(each.id or str(number), each.messages) for number, each in enumerate(transcripts.read(given), 1)]
+        return name_conversations(transcripts.read(given))
     named: list[tuple[object, Any]]
     if isinstance(given, Mapping):
         named = [(1, given)] if "messages" in given else list(given.items())
@@ -47,6 +47,10 @@ def recordings(given: Conversations) -> list[Recording]:
     if not named:
         raise refusal("There are no conversations. Give at least one list of messages.")
     return [(str(name), _messages(name, each)) for name, each in named]
+
+
+def name_conversations(conversations: Iterable[transcripts.Conversation]) -> list[Recording]:
+    return [(found.id or str(number), found.messages) for number, found in enumerate(conversations, 1)]
 
 
 def _is_message(value: object) -> bool:

@@ -32,7 +32,7 @@ def replay(
     The recorded replies and tool results stand in for the model and the tools.
 
     Args:
-        conversations: The path of a file of transcripts, a list of lists of messages, or a dict of such lists by name.
+        conversations: A file, folder or ZIP of transcripts, a list of lists of messages, or a dict of lists by name.
         window: The model's context window, in tokens.
         user: One user for all the conversations, so that later ones recall earlier ones. By default each has its own.
         name: The result's name in tables and plots. By default it lists the options.

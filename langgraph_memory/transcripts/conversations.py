@@ -1,24 +1,20 @@
 """Finding the conversations in a file."""
 
 import json
-import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
 from langgraph_memory.transcripts import formats, strangers
-from langgraph_memory.transcripts.files import JsonFile
-from langgraph_memory.transcripts.formats import claude_code, mem0
+from langgraph_memory.transcripts.files import UnknownFormatError
+from langgraph_memory.transcripts.formats import chatgpt, claude_code
 from langgraph_memory.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
 from langgraph_memory.transcripts.nodes import Fault, Node, Recording, time_of
 
-_EXPORT_FORMAT = 1
 _LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")
 _IDS = ("conversationid", "threadid", "sessionid")
 _NO_HEAD = Node(None, ())
@@ -36,50 +32,10 @@ class Conversation:
     times: list[datetime | None]
 
 
-def load(path: str | os.PathLike[str]) -> tuple[list[Conversation], list[mem0.Memory]]:
-    """A file's conversations or else its memories, or an `InvalidInputError` that names the line and the cause."""
-    file = JsonFile.open(path)
-    values = Node(list(file.values()), ()).each()
-    if values and _is_export(values[0].value):
-        raise file.error((0,), "this is an export of memory, not a transcript. Use the import command")
-    try:
-        if memories := mem0.memories(values):
-            return [], memories
-        found = [_conversation(each) for each in _latest(_find(Recording(_NO_HEAD, values)))]
-    except Fault as fault:
-        raise file.error(fault.trail, str(fault)) from None
-    if not (found := [each for each in found if each.messages]):
-        raise file.error((), f"it holds no messages. {strangers.FORMATS}")
-    return found, []
-
-
-def read(path: str | os.PathLike[str]) -> list[Conversation]:
-    """Every conversation in a file. As `load`, but a file of memories is refused."""
-    conversations, memories = load(path)
-    if memories:
-        raise InvalidInputError(
-            "invalid_file", f"{os.fspath(path)} holds Mem0's memories, and no conversation. Use the import command."
-        )
-    return conversations
-
-
-def read_export(path: str | os.PathLike[str]) -> list[dict[str, Any]] | None:
-    """The records of one of our exports, header first; None if the file is something else."""
-    file = JsonFile.open(path)
-    values = file.values()
-    if not _is_export(header := next(values, None)):
-        return None
-    records: list[Any] = [header, *values]
-    if records[0].get("format") != _EXPORT_FORMAT:
-        raise file.error((0,), f"this version reads exports of format {_EXPORT_FORMAT} only. Upgrade the package")
-    for index, record in enumerate(records):
-        if not isinstance(record, dict) or not isinstance(record.get("type"), str):
-            raise file.error((index,), "a record must be an object with a type. Export again")
-    return records
-
-
-def _is_export(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "langgraph_memory_export"
+def find_conversations(values: list[Node]) -> list[Conversation]:
+    """The conversations among a file's values, less those that have no messages."""
+    recordings = _latest(_find(Recording(_NO_HEAD, values)))
+    return [conversation for conversation in map(_conversation, recordings) if conversation.messages]
 
 
 def _recording(node: Node) -> Recording | None:
@@ -165,13 +121,14 @@ def _oldest_first(records: list[Node]) -> list[Node]:
 
 def _common_form(recording: Recording) -> list[Node]:
     records: list[Node] = []
-    for record in _oldest_first(recording.records):
+    for record in chatgpt.convert_messages(_oldest_first(recording.records)):
         adapted = (adapt(record) for adapt in formats.MESSAGES)
         records += next((found for found in adapted if found is not None), [record])
     if kind := next(filter(None, (strangers.of_log(each.fields) for each in records)), None):
         raise records[0].fault(strangers.refusal(kind))
     if records and not any(map(_has_role, records)):
-        raise records[0].fault(strangers.refusal(strangers.of_value(records[0].value, records[0].fields)))
+        kind = strangers.of_value(records[0].value, records[0].fields)
+        raise Fault(records[0].trail, strangers.refusal(kind), UnknownFormatError)
     system = recording.head.get("system")
     prompt = [Node({"role": "system", "content": system}, recording.head.trail)]
     return prompt + records if system and isinstance(system, str | list) else records

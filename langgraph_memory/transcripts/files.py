@@ -1,8 +1,6 @@
 """Reading a file as JSON values, and finding the line of a value for an error message."""
 
-import codecs
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +9,6 @@ from typing import Any
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.transcripts import strangers
 
-MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 # The keys and indexes that lead to a value, starting from the list of the file's top-level values.
 Trail = tuple[str | int, ...]
@@ -19,6 +16,10 @@ Trail = tuple[str | int, ...]
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
 _GAP = re.compile(r"[\s\ufeff,:]*")
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them"
+
+
+class UnknownFormatError(InvalidInputError):
+    """A file is JSON, but of no kind that we read. In a folder it is passed over, which a damaged file is not."""
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -37,32 +38,21 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class JsonFile:
-    """A JSON or JSON Lines file of at most `MAX_BYTES`, nested at most `MAX_DEPTH` deep."""
+    """A JSON or JSON Lines file that is nested at most `MAX_DEPTH` deep."""
 
     path: str
     text: str
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "JsonFile":
-        name = os.fspath(path)
-        try:
-            with open(name, "rb") as file:
-                large = os.fstat(file.fileno()).st_size > MAX_BYTES or len(raw := file.read(MAX_BYTES + 1)) > MAX_BYTES
-        except OSError as error:
-            raise InvalidInputError(
-                "unreadable_file", f"Cannot read {name}: {error.strerror}. Check the path."
-            ) from None
-        if large:
-            raise InvalidInputError("file_too_large", f"{name} is over {MAX_BYTES // 2**20} MB. Split it.")
+    def decode(cls, name: str, raw: bytes) -> "JsonFile":
         if kind := strangers.of_bytes(raw):
             raise cls(name, "")._at(0, strangers.refusal(kind))
-        encoding = json.detect_encoding(raw)
         try:
-            return cls(name, re.sub(r"\r\n?", "\n", raw.decode(encoding)))
+            return cls(name, re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw))))
         except UnicodeDecodeError as error:
-            before = codecs.decode(raw[: error.start], encoding, "replace")
-            cls(name, before)._check_start()
-            raise cls(name, before)._at(len(before), "it is not UTF-8 or UTF-16 text. Save it as UTF-8") from None
+            before = cls(name, error.object[: error.start].decode(error.encoding, "replace"))
+            before._check_start()
+            raise before._at(len(before.text), "it is not UTF-8 or UTF-16 text. Save it as UTF-8") from None
 
     def _check_start(self) -> None:
         if kind := strangers.of_text(self.path, self.text):
@@ -87,7 +77,7 @@ class JsonFile:
                 raise self._at(start, _TOO_DEEP)
             yield value
 
-    def error(self, trail: Trail, cause: str) -> InvalidInputError:
+    def error(self, trail: Trail, cause: str, kind: type[InvalidInputError] = InvalidInputError) -> InvalidInputError:
         """An error at the line of the value that `trail` leads to, found by reading the file again."""
         text, at = self.text, -1
         for step in trail:
@@ -102,11 +92,11 @@ class JsonFile:
                 if key == step:
                     break
                 at = _skip(_GAP, text, _decode(text, at)[1])
-        return self._at(max(at, 0), cause)
+        return self._at(max(at, 0), cause, kind)
 
-    def _at(self, offset: int, cause: str) -> InvalidInputError:
+    def _at(self, offset: int, cause: str, kind: type[InvalidInputError] = InvalidInputError) -> InvalidInputError:
         line = self.text.count("\n", 0, offset) + 1
-        return InvalidInputError("invalid_file", f"{self.path}, line {line}: {cause}.")
+        return kind("invalid_file", f"{self.path}, line {line}: {cause}.")
 
 
 def too_deep(value: Any) -> bool:

@@ -8,11 +8,18 @@ _TAGS = (
     "|environment_context|user_instructions|turn_aborted"
 )
 # An unclosed tag matches to the end of the text. Otherwise each of many such tags would scan the rest of the text.
-_TAGGED = re.compile(rf"<({_TAGS})(?: [^<>]{{0,500}})?>.*?(</\1>|\Z)", re.DOTALL)
+_TAGGED = re.compile(rf"<({_TAGS})(?: [^<>]{{0,500}})?>(.*?)(</\1>|\Z)", re.DOTALL)
 _NOTICE = re.compile(r"\[Request interrupted by user[a-z ]*\]")
 
 
 def own_words(text: str) -> str:
     """`text` without what a program wrote. If there is none of that, it is exactly `text`."""
-    rest = _NOTICE.sub("", _TAGGED.sub(lambda found: "" if found[2] else found[0], text))
+    rest = _NOTICE.sub("", _TAGGED.sub(_keep_typed_text, text))
     return text if rest == text else rest.strip()
+
+
+def _keep_typed_text(tagged: re.Match[str]) -> str:
+    tag, inside, closing_tag = tagged.groups()
+    if not closing_tag:
+        return tagged[0]  # the user only mentions the tag
+    return inside if tag == "command-args" else ""  # what the user typed after a slash command

@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from langgraph_memory.transcripts.files import too_deep
 from langgraph_memory.transcripts.machine_text import own_words
+from langgraph_memory.transcripts.marks import clean_reply
 from langgraph_memory.transcripts.nodes import first, is_set, lowered, plain, word
 
 _ROLES = {
@@ -116,6 +117,9 @@ class Reader:
     def _reply(self, blocks: list[dict[str, Any]], records: list[Any], name: str | None) -> AIMessage:
         calls = [self._call(record) for record in records]
         self._open += calls
+        for block in blocks:
+            if block["type"] == "text":
+                block["text"] = clean_reply(block["text"])
         return AIMessage(
             _content(blocks),
             name=name,

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.transcripts.files import Trail
 from langgraph_memory.transcripts.times import moment
 
@@ -13,9 +14,10 @@ from langgraph_memory.transcripts.times import moment
 class Fault(Exception):
     """What is wrong with the value that `trail` leads to."""
 
-    def __init__(self, trail: Trail, cause: str) -> None:
+    def __init__(self, trail: Trail, cause: str, error_class: type[InvalidInputError] = InvalidInputError) -> None:
         super().__init__(cause)
         self.trail = trail
+        self.error_class = error_class
 
 
 @dataclass(frozen=True)

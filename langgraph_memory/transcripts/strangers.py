@@ -8,8 +8,6 @@ FORMATS = (
     "Responses, exports of ChatGPT or Claude, Claude Code logs, LangGraph states, ShareGPT, and Mem0's get_all"
 )
 _SIGNATURES = {
-    b"PK\x03\x04": "a ZIP archive or an Office file. If it is an export of chats, unpack it and give its JSON file",
-    b"\x1f\x8b": "a gzip file. Unpack it first",
     b"%PDF": "a PDF",
     b"PAR1": "a Parquet file",
     b"SQLite format 3": "a SQLite database",

@@ -1,7 +1,6 @@
 """A small file in each public format. All of them are made up."""
 
 import json
-import zipfile
 from datetime import UTC, datetime
 
 import pytest
@@ -257,13 +256,6 @@ def test_a_damaged_file_is_refused_in_the_words_of_its_format(save, file, cause)
 def test_any_other_file_is_refused_with_what_it_seems_to_be(save, name, content, kind):
     with pytest.raises(InvalidInputError, match=f"seems to be .*{kind}.*formats that can be read .*ChatGPT"):
         read(save(content, name))
-
-
-def test_an_export_that_is_still_zipped_is_recognised(tmp_path):
-    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
-        archive.writestr("conversations.json", json.dumps([CHATGPT]))
-    with pytest.raises(InvalidInputError, match=r"ZIP archive.*unpack it"):
-        read(tmp_path / "export.zip")
 
 
 def test_mem0s_memories_become_dated_facts_of_their_own_user_once(cli, save):

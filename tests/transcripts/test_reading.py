@@ -6,7 +6,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.transcripts import files, read, read_export
+from langgraph_memory.transcripts import load, read, sources
 
 EXPECTED = [
     SystemMessage("Be brief"),
@@ -110,14 +110,14 @@ def test_files_that_are_empty_missing_too_deep_or_too_large_are_refused(save, tm
             read(save(text))
     with pytest.raises(InvalidInputError, match="Cannot read"):
         read(tmp_path / "missing")
-    monkeypatch.setattr(files, "MAX_BYTES", 5)
+    monkeypatch.setattr(sources, "MAX_BYTES", 5)
     with pytest.raises(InvalidInputError, match="Split it"):
         read(save(lines(OPENAI)))
 
 
 def test_our_export_is_told_from_a_transcript(save):
     records = [{"type": "langgraph_memory_export", "format": 1}, {"type": "fact"}]
-    assert read_export(save(lines(records))) == records
-    assert read_export(save(lines(OPENAI))) is None
+    assert load(save(lines(records))).documents[0].export == records
+    assert not load(save(lines(OPENAI))).documents[0].export
     with pytest.raises(InvalidInputError, match="Upgrade"):
-        read_export(save(lines([{**records[0], "format": 2}])))
+        load(save(lines([{**records[0], "format": 2}])))

@@ -9,13 +9,15 @@ from typing import Any
 
 from langchain_core.messages import convert_to_openai_messages
 
+from langgraph_memory import transcripts
 from langgraph_memory.cli import terminal
+from langgraph_memory.cli.commands.transfer import show_files_left_out
 from langgraph_memory.cli.opening import Target, bytes_on_disk
 from langgraph_memory.cli.terminal import Piece, say
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.context.policy import CompactionPolicy, RecallPolicy
 from langgraph_memory.display.words import count
-from langgraph_memory.evaluation.inputs import Recording, recordings
+from langgraph_memory.evaluation.inputs import Recording, name_conversations
 from langgraph_memory.evaluation.player import joined
 from langgraph_memory.evaluation.replaying import gathered, play_each
 from langgraph_memory.evaluation.results import Conversation, Replay
@@ -25,7 +27,7 @@ Row = dict[str, Any]
 
 
 def run(
-    file: str,
+    files: Sequence[str],
     window: int,
     *,
     as_one: bool,
@@ -40,7 +42,8 @@ def run(
 ) -> int:
     """`recall` and `compaction` hold fields of those policies, with None for each that keeps its default."""
     policies = {"recall": RecallPolicy(**_given(recall)), "compaction": CompactionPolicy(**_given(compaction))}
-    found = recordings(file)
+    loaded = transcripts.load(*files)
+    found = name_conversations(loaded.list_conversations())
     if as_one:
         found = [("joined", joined(messages for _, messages in found))]
     with ExitStack() as stack:
@@ -56,9 +59,10 @@ def run(
         else:
             _show_prompts(result)
     if as_json:
-        terminal.show_json({"window": window, "conversations": rows, "total": total})
+        terminal.show_json({"window": window, "conversations": rows, "total": total, "files_left_out": loaded.left_out})
     else:
         _show(rows, total, window, kept=location is not None)
+        show_files_left_out(loaded.left_out)
     return 0 if total["within_window"] and total["valid"] else 1
 
 

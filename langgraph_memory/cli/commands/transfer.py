@@ -30,11 +30,29 @@ from langgraph_memory.facts.turns import split, user_turns
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
 from langgraph_memory.memory import AgentMemory, parts_of
 
+_MOST_NAMES_SHOWN = 5
+
 
 @dataclass(frozen=True, slots=True)
 class _Turn:
     message: BaseMessage
     said_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Chat:
+    conversation: transcripts.Conversation
+    source: Source
+    turns: list[_Turn]
+
+
+@dataclass(frozen=True, slots=True)
+class _MemoryPart:
+    """One of Mem0's memories, or a part of a long one, as `add_many` takes it."""
+
+    key: str
+    source: Source
+    fields: dict[str, Any]
 
 
 @dataclass
@@ -62,61 +80,91 @@ class _Tally:
         self.states |= {fact.id: fact.state for fact in stored}
         return stored
 
-    def show(self, source: str, read: dict[str, int], heading: str, unit: str, as_json: bool) -> None:
-        outcomes, pending = self.outcomes, sum(state == "pending" for state in self.states.values())
-        if outcomes["revoked"] == outcomes.total():
-            raise ConflictError("source_revoked", f"The source {source!r} was revoked, for good. Nothing was stored.")
+    def show(self, sources: list[str], read: Counter[str], files_left_out: list[str], as_json: bool) -> None:
+        outcomes = self.outcomes
+        pending = sum(state == "pending" for state in self.states.values())
+        if outcomes["revoked"] and outcomes["revoked"] == outcomes.total():
+            names = ", ".join(map(repr, sources))
+            raise ConflictError("source_revoked", f"The source {names} was revoked, for good. Nothing was stored.")
         if as_json:
-            terminal.show_json({"source": source, **read, **outcomes, "facts": len(self.states), "pending": pending})
+            origin = {"source": sources[0], "sources": sources, "files_left_out": files_left_out}
+            terminal.show_json({**origin, **read, **outcomes, "facts": len(self.states), "pending": pending})
             return
-        say(heading)
+        if "turns" in read:
+            say(f"Read {count(read['turns'], 'turn')} by the user, in {count(read['conversations'], 'conversation')}.")
+        if "memories" in read:
+            records = read["memories"] + read["of_other_users"] + read["of_the_assistant"]
+            say(f"Read {count(records, 'record')} of Mem0's.")
+        unit = "record" if "memories" in read else "turn"
         say((f"Stored {count(outcomes['stored'], unit)}, as {count(len(self.states), 'fact')}.", "green"))
         for number, what in (
-            (read.get("replies"), "Replies kept for recall"),
+            (read["replies"], "Replies kept for recall"),
             (outcomes["already_imported"], "Left out, as they were imported before"),
             (outcomes["revoked"], "Left out, as their source was revoked"),
-            (read.get("of_other_users"), "Left out, as they are other users'"),
+            (read["of_other_users"], "Left out, as they are other users'"),
+            (read["of_the_assistant"], "Left out, as they are the assistant's"),
             (pending, "Pending, for the review command"),
         ):
             if number:
                 say(f"{what}: {number:,}.")
+        show_files_left_out(files_left_out)
         if outcomes["stored"]:
-            say((f"To withdraw them, revoke the source {shlex.quote(source)}.", "dim"))
+            say((f"To withdraw them, revoke the source {', '.join(map(shlex.quote, sources))}.", "dim"))
 
 
-def import_transcripts(target: Target, file: str, scope: Scope, source: str | None, as_json: bool) -> None:
-    conversations, memories = transcripts.load(file)
-    source = check_id(Path(file).name if source is None else source, "source")
-    if memories:
-        _import_memories(target, file, memories, scope, source, as_json)
-        return
-    turns = [list(_turns(f"{file}, conversation {number}", each)) for number, each in enumerate(conversations, 1)]
-    if not (total := sum(map(len, turns))):
-        raise InvalidInputError("invalid_file", f"{file} has no text from a user, and facts come only from that.")
-    tally, replies = _Tally(), 0
-    with target.open(create=True) as memory, terminal.progress("Importing", total) as advance:
+class _Sources:
+    """Names the source of each conversation or memory, which is one revision of that source."""
+
+    def __init__(self, chosen: str | None) -> None:
+        self._chosen = chosen
+        self.counts: Counter[str] = Counter()
+
+    def cite_next(self, document: transcripts.Document, id_: str | None) -> Source:
+        name = self._chosen
+        if name is None:
+            name = os.path.basename(os.path.abspath(document.given))
+        source = check_id(name, "source")
+        self.counts[source] += 1
+        return Source(source, id_ if id_ and len(id_) <= MAX_ID_CHARS else str(self.counts[source]))
+
+
+def import_transcripts(
+    target: Target, loaded: transcripts.Loaded, scope: Scope, source: str | None, as_json: bool
+) -> None:
+    sources = _Sources(source)
+    read: Counter[str] = Counter()
+    chats = list(_check_chats(loaded.documents, sources, read))
+    memories = list(_check_memories(loaded.documents, scope, sources, read))
+    if not read["turns"] and "memories" not in read:
+        given = ", ".join(dict.fromkeys(document.given for document in loaded.documents))
+        raise InvalidInputError("invalid_file", f"{given} has no text from a user, and facts come only from that.")
+    tally = _Tally()
+    with target.open(create=True) as memory, terminal.progress("Importing", read["turns"] + len(memories)) as advance:
+        for chat in chats:
+            read["replies"] += _store_chat(memory, scope, chat, tally, advance)
         facts = memory.facts(*scope)
-        for number, (conversation, its_turns) in enumerate(zip(conversations, turns, strict=True), 1):
-            cited, before = _revision(source, conversation.id, number), tally.outcomes["stored"]
-            standing: dict[str, list[Fact]] = {}
-            for turn in its_turns:
-                # The key omits the source, so that renaming a file neither imports it twice nor evades a revocation.
-                key = "import:" + digest(turn.message.id)
-                made = tally.once(facts, key, cited, partial(facts.remember, [turn.message], said_at=turn.said_at))
-                standing |= {} if made is None else {str(turn.message.id): made}
-                advance(tally.outcomes.total())
-            is_new = tally.outcomes["stored"] > before
-            replies += imported_threads.keep(parts_of(memory).db, scope, conversation, cited, standing, is_new)
-    heading = f"Read {count(total, 'turn')} by the user, in {count(len(conversations), 'conversation')}."
-    tally.show(source, {"conversations": len(turns), "turns": total, "replies": replies}, heading, "turn", as_json)
+        for part in memories:
+            tally.once(facts, part.key, part.source, partial(_add_memory, facts, part.fields))
+            advance(tally.outcomes.total())
+    tally.show(list(sources.counts), read, loaded.left_out, as_json)
 
 
-def _revision(source: str, id_: str | None, number: int) -> Source:
-    """A conversation or a memory is one revision of the source."""
-    return Source(source, id_ if id_ and len(id_) <= MAX_ID_CHARS else str(number))
+def show_files_left_out(names: list[str]) -> None:
+    if names:
+        shown = ", ".join(os.path.basename(name) for name in names[:_MOST_NAMES_SHOWN])
+        more = f" and {len(names) - _MOST_NAMES_SHOWN:,} more" if names[_MOST_NAMES_SHOWN:] else ""
+        say((f"Other files, which were not read as chats: {shown}{more}.", "dim"))
 
 
-def _turns(where: str, conversation: transcripts.Conversation) -> Iterator[_Turn]:
+def _check_chats(documents: list[transcripts.Document], sources: _Sources, read: Counter[str]) -> Iterator[_Chat]:
+    for document in documents:
+        for number, conversation in enumerate(document.conversations, 1):
+            turns = list(_check_turns(f"{document.name}, conversation {number}", conversation))
+            read.update(conversations=1, turns=len(turns))
+            yield _Chat(conversation, sources.cite_next(document, conversation.id), turns)
+
+
+def _check_turns(where: str, conversation: transcripts.Conversation) -> Iterator[_Turn]:
     """The user's turns, each checked as `remember` would."""
     for position, (message, time) in enumerate(zip(conversation.messages, conversation.times, strict=True), 1):
         try:
@@ -126,45 +174,68 @@ def _turns(where: str, conversation: transcripts.Conversation) -> Iterator[_Turn
             raise InvalidInputError("invalid_file", f"{where}, message {position}: {error}") from None
 
 
-def _import_memories(
-    target: Target, file: str, memories: list[transcripts.Memory], scope: Scope, source: str, as_json: bool
-) -> None:
-    users = {each.user for each in memories}
+def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, advance: Callable[[int], object]) -> int:
+    """Remember the user's turns, and keep the conversation as a thread. Return the number of replies kept."""
+    facts = memory.facts(*scope)
+    stored_before = tally.outcomes["stored"]
+    standing: dict[str, list[Fact]] = {}
+    for turn in chat.turns:
+        # The key omits the source, so that renaming a file neither imports it twice nor evades a revocation.
+        key = "import:" + digest(turn.message.id)
+        made = tally.once(facts, key, chat.source, partial(facts.remember, [turn.message], said_at=turn.said_at))
+        if made is not None:
+            standing[str(turn.message.id)] = made
+        advance(tally.outcomes.total())
+    is_new = tally.outcomes["stored"] > stored_before
+    return imported_threads.keep(parts_of(memory).db, scope, chat.conversation, chat.source, standing, is_new)
+
+
+def _check_memories(
+    documents: list[transcripts.Document], scope: Scope, sources: _Sources, read: Counter[str]
+) -> Iterator[_MemoryPart]:
+    dumps = [document for document in documents if document.memories]
+    users = {memory.user for dump in dumps for memory in dump.memories}
     if len(users) > 1 and scope[0] not in users:
         some = ", ".join(repr(user[:40]) for user in sorted(filter(None, users))[:3])
+        given = ", ".join(dict.fromkeys(dump.given for dump in dumps))
         raise InvalidInputError(
             "invalid_file",
-            f"{file} holds Mem0's memories of several users, such as {some}. Give one of them as --user.",
+            f"{given} holds Mem0's memories of several users, such as {some}. Give one of them as --user.",
         )
-    own = [(number, each) for number, each in enumerate(memories, 1) if len(users) == 1 or each.user == scope[0]]
-    parts = []
-    for number, each in own:
-        for text in filter(str.strip, split(each.text)):
-            given = {
-                "text": text,
-                "metadata": each.metadata,
-                "valid_from": each.created_at,
-                "expires_at": each.expires_at,
-            }
-            try:
-                adding.draft(ScopeKey(*scope), given)
-            except InvalidInputError as error:
-                raise InvalidInputError("invalid_file", f"{file}, memory {number}: {error}") from None
-            key = "import:" + digest("mem0", each.id, unicodedata.normalize("NFC", text))
-            parts.append((key, _revision(source, each.id, number), given))
-    tally = _Tally()
-    with target.open(create=True) as memory, terminal.progress("Importing", len(parts)) as advance:
-        facts = memory.facts(*scope)
-        for key, cited, given in parts:
-            tally.once(facts, key, cited, lambda given=given, **named: facts.add_many([given | named]))
-            advance(tally.outcomes.total())
-    read = {"memories": len(own), "of_other_users": len(memories) - len(own)}
-    tally.show(source, read, f"Read {count(len(memories), 'record')} of Mem0's.", "record", as_json)
+    for dump in dumps:
+        read.update(memories=0, of_other_users=0, of_the_assistant=0)
+        for number, memory in enumerate(dump.memories, 1):
+            source = sources.cite_next(dump, memory.id)
+            if len(users) > 1 and memory.user != scope[0]:
+                read["of_other_users"] += 1
+            elif memory.is_assistants:
+                read["of_the_assistant"] += 1
+            else:
+                read["memories"] += 1
+                yield from _split_memory(f"{dump.name}, memory {number}", memory, scope, source)
 
 
-def restore(target: Target, records: list[dict[str, Any]], user: str | None, as_json: bool) -> None:
+def _split_memory(where: str, memory: transcripts.Memory, scope: Scope, source: Source) -> Iterator[_MemoryPart]:
+    shared = {"metadata": memory.metadata, "valid_from": memory.created_at, "expires_at": memory.expires_at}
+    for text in filter(str.strip, split(memory.text)):
+        fields = {"text": text, **shared}
+        try:
+            adding.draft(ScopeKey(*scope), fields)
+        except InvalidInputError as error:
+            raise InvalidInputError("invalid_file", f"{where}: {error}") from None
+        yield _MemoryPart("import:" + digest("mem0", memory.id, unicodedata.normalize("NFC", text)), source, fields)
+
+
+def _add_memory(facts: Facts, fields: dict[str, Any], **key_and_source: Any) -> list[Fact]:
+    return facts.add_many([fields | key_and_source])
+
+
+def restore(target: Target, loaded: transcripts.Loaded, user: str | None, as_json: bool) -> None:
+    export = next(document for document in loaded.documents if document.export)
+    if len(loaded.documents) > 1:
+        raise InvalidInputError("invalid_file", f"{export.name} is an export of memory. Import it by itself.")
     with target.open(create=True) as memory, terminal.progress("Restoring"):
-        counts = restore_user(parts_of(memory).db, records, user=user)
+        counts = restore_user(parts_of(memory).db, export.export, user=user)
         memory.drain()
     if as_json:
         terminal.show_json({"restored": counts})

@@ -1,12 +1,12 @@
 """ChatGPT's `conversations.json`. A conversation is a tree, of which the branch that was last in view is read."""
 
-import re
+from collections.abc import Iterator
 from typing import Any
 
+from langgraph_memory.transcripts.marks import clean_reply, resolve_marks
 from langgraph_memory.transcripts.nodes import Node, Recording, branch, is_set, word
 
 _UNSHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context", "app_pairing_content")
-_CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201")
 
 
 def recording(node: Node) -> Recording | None:
@@ -26,24 +26,60 @@ def recording(node: Node) -> Recording | None:
     return Recording(node, [each["message"] for each in path if each.get("message")])
 
 
-def messages(node: Node) -> list[Node] | None:
-    if not (role := word(node["author"].get("role"))):
-        return None
-    content, metadata = node["content"], node["metadata"]
+def convert_messages(records: list[Node]) -> Iterator[Node]:
+    """ChatGPT's messages in the common form. Records of another shape pass as they are.
+
+    The export does not pair results with calls. A call is followed by any number of messages from tools, which make up
+    its one result. Tools also speak without a call, as when the app reads an upload.
+    """
+    call: Node | None = None
+    results: list[Node] = []
+    for record in records:
+        role = word(record["author"].get("role"))
+        is_call = role == "assistant" and word(record.get("recipient")) not in ("", "all")
+        if role and not is_call and not _is_shown(record):
+            continue
+        if role == "tool":
+            results.append(record)
+            continue
+        yield from _convert_tool_use(call, results)
+        call = record if is_call else None
+        results = []
+        if not role:
+            yield record
+        elif not is_call:
+            blocks = [_block(part) for part in _list_parts(record)]
+            if any(blocks):
+                yield record.as_message(role, blocks, continues=True)
+    yield from _convert_tool_use(call, results)
+
+
+def _is_shown(node: Node) -> bool:
+    metadata = node["metadata"]
     is_hidden = any(is_set(metadata.get(mark)) for mark in ("isvisuallyhiddenfromconversation", "isusersystemmessage"))
-    is_aside = word(node.get("recipient")) not in ("", "all") or word(node.get("channel")) == "analysis"
-    if is_hidden or word(content.get("contenttype")) in _UNSHOWN or (role == "assistant" and is_aside):
-        return []
-    parts = content["parts"].each() if "parts" in content.fields else [content]
-    if role == "tool":  # the export does not pair results with calls, so each is given a call of its own
-        name = str(node["author"].get("name") or "tool")
-        result = "\n".join(str(_text(part) or "") for part in parts)
-        return [
-            node.as_message("assistant", "", tool_calls=[{"name": name}], continues=True),
-            node.as_message("tool", result, in_order=True),
-        ]
-    blocks = [_block(part) for part in parts if part.value is not None or part is content]
-    return [node.as_message(role, blocks, continues=True)] if any(blocks) else []
+    is_reasoning = word(node["author"].get("role")) == "assistant" and word(node.get("channel")) == "analysis"
+    return not (is_hidden or is_reasoning or word(node["content"].get("contenttype")) in _UNSHOWN)
+
+
+def _convert_tool_use(call: Node | None, results: list[Node]) -> Iterator[Node]:
+    output = clean_reply("\n".join(filter(None, map(_join_text, results))))
+    if call:
+        request = {"name": str(call.get("recipient")).strip(), "args": {"input": _join_text(call)}}
+        yield call.as_message("assistant", "", tool_calls=[request], continues=True)
+        yield (results or [call])[0].as_message("tool", output, in_order=True)
+    elif output:
+        yield results[0].as_message("tool", output, name=results[0]["author"].get("name"), tool_call_id="uncalled")
+
+
+def _list_parts(node: Node) -> list[Node]:
+    content = node["content"]
+    if "parts" not in content.fields:
+        return [content]
+    return [part for part in content["parts"].each() if part.value is not None]
+
+
+def _join_text(node: Node) -> str:
+    return "\n".join(str(text) for part in _list_parts(node) if (text := _text(part)))
 
 
 def _text(part: Node) -> Any:
@@ -52,7 +88,7 @@ def _text(part: Node) -> Any:
 
 def _block(part: Node) -> Any:
     if (text := _text(part)) is not None:
-        return _CITATION.sub("", text) if isinstance(text, str) else text
+        return resolve_marks(text) if isinstance(text, str) else text
     if word(part.get("contenttype")).endswith("asset_pointer"):
         return {"type": "text", "text": ""}  # the export holds the picture or the sound as a file of its own
     raise part.fault('cannot find the text of this ChatGPT message. Put it in a list under "parts"')

@@ -1,10 +1,11 @@
 """What Mem0's `get_all` returns: memories, not messages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from langgraph_memory.transcripts.nodes import Node, time_of, word
+from langgraph_memory.transcripts.nodes import Node, lowered, time_of, word
 from langgraph_memory.transcripts.times import moment
 
 
@@ -18,6 +19,14 @@ class Memory:
     created_at: datetime | None
     expires_at: datetime | None
     metadata: dict[str, Any]
+    is_assistants: bool
+
+
+def is_assistants(fields: Mapping[str, Any]) -> bool:
+    """Whether Mem0 marks a memory as something that the assistant said or did, which is no fact about the user."""
+    marks = lowered(fields)
+    speakers = {word(marks.get("attributedto")), word(marks.get("role"))}
+    return bool(speakers & {"assistant", "system", "tool"}) or word(marks.get("memorytype")) == "procedural_memory"
 
 
 def memories(values: list[Node]) -> list[Memory] | None:
@@ -52,4 +61,5 @@ def _memory(node: Node) -> Memory:
     given = {name: node.get(name.replace("_", "")) for name in ("agent_id", "run_id", "actor_id", "role")} | given
     metadata = {name: value for name, value in given.items() if isinstance(value, str | int | float)}
     names = (None if each is None else str(each).strip() for each in (id_, user))
-    return Memory(next(names), str(text), next(names), created_at, expires_at, metadata)
+    by_assistant = is_assistants(node.fields) or is_assistants(node["metadata"].fields)
+    return Memory(next(names), str(text), next(names), created_at, expires_at, metadata, by_assistant)
