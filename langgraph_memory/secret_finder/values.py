@@ -1,0 +1,59 @@
+"""Telling a value that could be a secret from a word, a placeholder or a piece of code."""
+
+import re
+
+_PLACEHOLDER = re.compile(
+    r"(?i:[*x•.#_-]+|(?:(?:my|the|a|new|old|user|db)[_-]?)?(?:pass(?:word|wd)?|pwd|secret|token|(?:api[_-]?)?key))"
+    r"|(?i:.*(?:\byour[_ -]?[a-z]|placeholder|redacted|[_-]here\b|x{6}|\*{4}|\.\.\.|…).*)"
+    r"|\$[A-Z_]+|\$\d|\$[{(].*|[{<\[].*[}>\]]|\{\{.*|%\(?\w+[%)]s?|%s"
+)
+_CODE = re.compile(
+    r"[$@]?[A-Za-z_]+(?:(?:\.|->|::)[A-Za-z_]\w*)*[(\[<].*|[A-Za-z_]+(?:(?:\.|->|::)[A-Za-z_]+)+|[A-Za-z]+"
+    r"(?:_[A-Za-z]+)+"
+    r"|\w+(?:\.\w+)+\(.*|\$[a-z_]+|--?[a-z-]+"
+)
+_SOMETHING_ELSE = re.compile(
+    r"(?i)\w+://.*|[\w.+-]+@[\w-]+\.[a-z.]+|[~.]{0,2}/[\w./-]*|"
+    r"[\w./-]+\.(?:com|org|net|io|txt|json|ya?ml|py|js|env|pem|md|pdf)"
+    r"|v?\d+(?:\.\d+)+|\d{4}-\d\d-\d\d|\d\d?[/:.]\d\d(?:[/:.]\d+)?|[$€£][\d.,]+k?|"
+    r"\d+(?:-\d+)?\+?(?:st|nd|rd|th|[ap]m|[kmgt]b|%|-[a-z]+)"
+    r"|(?:sha|aes|rsa|md|base|utf|wpa|pbkdf|argon|oauth|[hre]s|ed|win(?:dows)?|ipv|fido|gpt|u?int|i|u)-?\d+(?:id|-\w+)?"
+    r"|2fa|1password|auth0"
+)
+_SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether a value only stands for a secret, as `<password>`, `$TOKEN` and `YOUR_KEY` do."""
+    return _PLACEHOLDER.fullmatch(value) is not None
+
+
+def is_code(value: str) -> bool:
+    """Whether an unquoted value is an expression or a variable, such as `os.environ["KEY"]`."""
+    return _CODE.fullmatch(value) is not None
+
+
+def is_password_like(value: str) -> bool:
+    """Whether a value is no word of any language, and no address, file, date or name of a standard either."""
+    if len(value) < 4 or _SOMETHING_ELSE.fullmatch(value):
+        return False
+    has_digit = any(character.isdigit() for character in value)
+    has_symbol = _SYMBOL.search(value.rstrip("!?")) is not None and any(character.isalpha() for character in value)
+    return has_digit or has_symbol
+
+
+def is_random(value: str) -> bool:
+    """Whether a value looks generated: it is long, and keeps changing between letters, capitals and digits."""
+    if len(value) < 16 or is_placeholder(value) or _SOMETHING_ELSE.fullmatch(value):
+        return False
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
+    has_long_part = max(map(len, re.split(r"[-_./]", value))) >= 12
+    if any(run.isdigit() for run in runs):
+        return has_long_part or (len(runs) >= 6 and len(value) / len(runs) < 4)
+    return has_long_part and len(value) / max(len(runs), 1) < 3
+
+
+def is_strong(value: str) -> bool:
+    """Whether a value mixes small letters with digits or symbols, as the names of things seldom do."""
+    has_other = re.search(r"[\d!#$%&*+?@^~]", value) is not None
+    return len(value) >= 7 and " " not in value and has_other and re.search("[a-z]", value) is not None
