@@ -46,14 +46,19 @@ _UNLESS_PLACEHOLDER = [
         ("curl", r"(?<!\S)(?:-u|--user) *['\"]?[^\s:]{1,100}:([^\s'\"]+)"),
         ("mysql", r"\bmysql\w* [^\n]{0,200}?(?<!\S)-p['\"]?([^\s'\"]{3,})"),
         (" -", r"\b(?:sshpass|docker login|mongosh?|az login)\b[^\n]{0,200}?(?<!\S)-p +['\"]?([^\s'\"]{3,})"),
+        ("pass ", r" --?\w*pass +['\"]?([^\s'\"]{4,})"),
+        ("SecureString", r"ConvertTo-SecureString +(?:-String +)?['\"]([^'\"]+)"),
+        ("(", r"(?:login|[Aa]uth|[Cc]redentials?|authenticate)=?\(['\"][^'\"]+['\"], *['\"]([^'\"]+)"),
         ("redis-cli", r"redis-cli[^\n]{0,200}? -a +['\"]?([^\s'\"]{3,})"),
     )
 ]
 _TOKEN = re.compile(_VENDOR_TOKEN, re.ASCII)
+_ON_ITS_OWN = re.compile(r"(?a)(?<![^\s'\"`(])(?=[^\s\d]{0,99}\d)[\w!#$&@.-]{7,200}[\w!#$](?=[.,;?]?(?:[\s'\"`)]|$))")
 _LONG_WORD = re.compile(r"[\w-]{16}", re.ASCII)
 _THREE_DIGITS = re.compile(r"\d[ .-]?\d[ .-]?\d")
 _NOT_A_SECRET_NUMBER = re.compile(
-    r"(?i)(?:\border|track|invoice|\bref|serial|imei|isbn|ticket|booking|parcel|shipment|\bpart\b|\bsku|barcode|phone|"
+    r"(?i)(?:\border|\b(?:user|file|folder|doc|client|sheet|video)[ _]?id\b|track|invoice|\bref|serial|imei|isbn|"
+    r"ticket|booking|parcel|shipment|\bpart\b|\bsku|barcode|phone|"
     r"transaction|\bcase\b|model|bestell|sendung|rechnung|commande|colis|suivi|pedido|seguimiento|ordine|订单|单号|"
     r"注文)"
     r"(?:(?!card|karte|carte|tarjeta|cartão|visa|paid|with|卡)[^\n.,;\d]){0,25}$"
@@ -96,6 +101,9 @@ def find(text: str) -> Iterator[tuple[int, int]]:
     for hint, pattern in _UNLESS_PLACEHOLDER:
         if hint in text:
             yield from (match.span(1) for match in pattern.finditer(text) if not values.is_placeholder(match[1]))
+    for match in _ON_ITS_OWN.finditer(text):
+        if values.needs_no_name(match[0]) and not is_another_kind_of_number(text, match.start()):
+            yield match.span()
     if _LONG_WORD.search(text):
         yield from (match.span() for match in _TOKEN.finditer(text) if values.is_random(match[0]))
     if _THREE_DIGITS.search(text):

@@ -27,6 +27,8 @@ _VALUE = re.compile(
 )
 _VALUE_END = re.compile(r"</|&\w+=")
 _WORD_BEFORE = re.compile(r"[!#-&(-_a-~]{4,}")
+_WORD = re.compile(r"(?a)(?<![\w@/.-])([A-Za-z\d][!#-&*+\w@^~-]{6,39})(?![\w@/-]|\.\w)")
+_IS_CODE = re.compile(r"[{}]|\w\(|;\n| = ")
 _USER_NAME = re.compile(r"[\w.@+-]+[:/](?!/)")
 _PHRASE = re.compile(r"(?:[:=]|\b(?:is|are|was|es|ist|est)\b:?)\s*([\"'“]?)([^\W\d]+(?:[ -][^\W\d]+){3,23})")
 _DIGITS = re.compile(
@@ -38,6 +40,7 @@ _MIXED_CODE = re.compile(
 _NUMBER = re.compile(
     r"(?a)(?<![\w$€£])(?:[A-Z]{1,6}[ -]?)?\d[\dA-Z]*(?:[ ./-](?:\d[\dA-Z]*|[A-Z](?![\w'])(?: \d+)?)){0,7}(?![a-z])"
 )
+_GROUPS = re.compile(r"(?a)(?<![\w-])(?:[a-z]{4}(?: [a-z]{4}){3}|[A-Z\d]{4,6}(?:[ -][A-Z\d]{4,6}){3,15})(?![\w-])")
 _DATE = re.compile(r"\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d{4}-\d{4}")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _CALL = re.compile(r"\w\(")
@@ -90,13 +93,20 @@ class _Mention:
             case Kind.PHRASE:
                 return self._find_phrase() or self._find_passwords()
             case Kind.PASSWORD:
-                return self._find_passwords() or self._find_value_before()
+                return (
+                    self._find_groups()
+                    or self._find_passwords()
+                    or self._find_value_before()
+                    or self._find_strong_nearby()
+                )
             case Kind.CODE:
-                return self._find_codes() or self._find_value_before()
+                return (
+                    self._find_groups() or self._find_codes() or self._find_value_before() or self._find_digits_nearby()
+                )
             case Kind.NUMBER:
                 return self._find_number()
             case Kind.KEY:
-                return self._find_key()
+                return self._find_groups() or self._find_key()
             case Kind.LOGIN:
                 return self._find_login()
             case Kind.ANY_CODE:
@@ -177,6 +187,41 @@ class _Mention:
         was_changed_to = between.strip() == "to" and re.search(r"chang|set|updat", self._around(25)) is not None
         is_stated = was_changed_to or not names.WEAK_LINK.search(between)
         return is_stated and not _INFLECTED.fullmatch(value)
+
+    def _find_groups(self) -> list[Span]:
+        """A generated value that is written in groups, as an app password or a recovery key is."""
+        groups = _GROUPS.search(self.text, self.stop, self.end + _LONGEST_VALUE)
+        if groups is None or groups.start() >= self.end or not self._is_linked(groups.start()):
+            return []
+        is_prose = groups[0].islower() and "app" not in self._around(12)
+        return [] if is_prose else [groups.span()]
+
+    def _find_strong_nearby(self) -> list[Span]:
+        """In prose that speaks of a password, a value on either side that could hardly be anything else."""
+        first = max(self.start - _REACH, 0)
+        last = self.stop + _REACH
+        if _IS_CODE.search(self.text, first, last):
+            return []
+        words = _WORD.finditer(self.text, first, last)
+        return [
+            word.span(1)
+            for word in words
+            if values.is_word_with_number(word[1]) and not self._is_named_otherwise(word.start())
+        ]
+
+    def _find_digits_nearby(self) -> list[Span]:
+        """The number that stands nearest to the name of a code, wherever the sentence puts it."""
+        shortest = 3 if names.THREE_DIGIT_CODE.search(self._around(0)) else 4
+        matches = _DIGITS.finditer(self.text, max(self.start - 50, 0), self.stop + 50)
+        for match in sorted(matches, key=lambda match: abs(match.start() - self.stop)):
+            is_other = _YEAR.fullmatch(match[0]) or names.UNIT.match(self.lower, match.end())
+            if shortest <= len(match[0]) <= 8 and not is_other and not self._is_named_otherwise(match.start()):
+                return [match.span()]
+        return []
+
+    def _is_named_otherwise(self, start: int) -> bool:
+        before = self.lower[max(start - 30, 0) : start]
+        return bool(names.OTHER_VALUE.search(before)) or formats.is_another_kind_of_number(self.lower, start)
 
     def _find_phrase(self) -> list[Span]:
         phrase = _PHRASE.search(self.text, self.stop, self.end + _LONGEST_VALUE)

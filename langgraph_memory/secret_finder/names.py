@@ -25,7 +25,7 @@ _WORDS = {
         r"pin(?:[ -]?(?:code|number))?|puk|t?otp|2fa|mfa|cvv2?|cvc2?|passcode|tan|geheimzahl|authenticator|"
         r"cryptogramme|"
         r"(?:verification|security|auth\w*|one[- ]time|login|sign[- ]in|sms|access|door|gate|alarm|safe|lock|lockbox|"
-        r"unlock|garage|keypad|entry|backup|recovery|reset|activation|two[- ]factor|digit)[ _-]codes?|"
+        r"unlock|garage|keypad|entry|backup|recovery|reset|activation|two[- ]factor|guard|digit)[ _-]codes?|"
         r"(?:safe|lock|locker|padlock) comb(?:o|ination)|combination (?:to|for|of)|"
         r"(?:bestätigungs|sicherheits|verifizierungs|einmal|zugangs|tür|sms-|verificatie|pin|digi)code|"
         r"prüf(?:ziffer|nummer)|"
@@ -34,16 +34,19 @@ _WORDS = {
         r"codice (?:di )?(?:verifica|sicurezza|accesso)|пин(?:-код)?|код (?:подтверждения|из смс|доступа)"
     ),
     Kind.PASSWORD: (
-        r"pwd?|psk|passwords|wachtwoord|contrase[ñn]a|clave|senha|palavra-passe|mot de passe|mdp|parola d'ordine|hasło|"
+        r"pwd?|pasw[oa]?r?d|passwrd|passwor|passowrd|passw|p/w|psk|passwords|wachtwoord|contrase[ñn]a|clave|senha|"
+        r"palavra-passe|mot de passe|mdp|parola d'ordine|hasło|"
         r"lösenord|passord|adgangskode|salasana|heslo|şifre\w*|парол[ьяе]|kata sandi|mật khẩu|identified by|"
         r"(?<!_)pass(?=['\"]? ?[:=])|(?<=(?:db|in|tp|il)_)pass(?=['\"]? ?[:=])|(?<=_)pass(?==)|"
         r"(?:wi-?fi|wpa2?|network|wlan)[ -](?:key|code|pass|schlüssel)|security answer"
     ),
     Kind.NUMBER: (
-        r"ssn|social security|social insurance|national (?:insurance|id\w*)|ni number|nino|sin(?= is| number|:)|"
+        r"ssn|social security|social insurance|national (?:insurance|id\w*)|ni number|nino|(?<=my )sin|"
+        r"sin(?= is| number|:)|"
         r"my social|"
         r"passport|driv(?:er'?s?|ing) licen[cs]e|tax(?:payer)? (?:id\w*|file number)|itin|tfn|identity (?:card|number)|"
-        r"id card|aadhaa?r|pan(?= is| card| number|:)|nric|hkid|bsn|pesel|personnummer|pps|cpf|dni|nie(?= es| is|:)|"
+        r"id card|id n(?:umber|o)|aadhaa?r|pan(?= is| [a-z]{5}\d| card| number|:)|nric|hkid|bsn|pesel|personnummer|"
+        r"pps|cpf|dni|nie(?= es| is|:)|"
         r"nif|curp|rut|c[ée]dula|"
         r"steuer-?id\w*|sozialversicherungsnummer|(?:personal)?ausweis(?:nummer)?|reisepass\w*|passnummer|"
         r"sécurité sociale|sécu|passeport|pasaporte|passaport[eo]|seguridad social|codice fiscale|снилс|инн|паспорт\w*|"

@@ -20,6 +20,8 @@ _SOMETHING_ELSE = re.compile(
     r"|(?:sha|aes|rsa|md|base|utf|wpa|pbkdf|argon|oauth|[hre]s|ed|win(?:dows)?|ipv|fido|gpt|u?int|i|u)-?\d+(?:id|-\w+)?"
     r"|2fa|1password|auth0"
 )
+# Vendors' ids of objects, public keys, wallets' addresses and the hashes in lock files.
+_OBJECT_ID = re.compile(r"[a-z]{2,9}[_-]|AAAA|0x|[13][1-9A-HJ-NP-Za-km-z]{25,34}$|sha\d|Qm|Sheet\d")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 
 
@@ -38,7 +40,7 @@ def is_password_like(value: str) -> bool:
     if len(value) < 4 or _SOMETHING_ELSE.fullmatch(value):
         return False
     has_digit = any(character.isdigit() for character in value)
-    has_symbol = _SYMBOL.search(value.rstrip("!?")) is not None and any(character.isalpha() for character in value)
+    has_symbol = _SYMBOL.search(value.rstrip("!?*").lstrip("*")) is not None and any(character.isalpha() for character in value)
     return has_digit or has_symbol
 
 
@@ -57,3 +59,21 @@ def is_strong(value: str) -> bool:
     """Whether a value mixes small letters with digits or symbols, as the names of things seldom do."""
     has_other = re.search(r"[\d!#$%&*+?@^~]", value) is not None
     return len(value) >= 7 and " " not in value and has_other and re.search("[a-z]", value) is not None
+
+
+def is_word_with_number(value: str) -> bool:
+    """Whether a value is made as people make passwords: a word with digits or symbols in it or after it."""
+    has_word = re.search(r"[A-Za-z]\d?[a-z]{2}", value) is not None
+    is_altered = re.search(r"\d\d|[a-z]\d[a-zA-Z]|\d[!#$%&*@]|[!#$%&*@]\w", value) is not None
+    return has_word and is_altered and is_password_like(value) and "_" not in value
+
+
+def needs_no_name(value: str) -> bool:
+    """Whether a value is a password or a key by its look alone. Both mix capitals, small letters and digits."""
+    if not all(re.search(pattern, value) for pattern in ("[A-Z]", "[a-z]", r"\d")) or _OBJECT_ID.match(value):
+        return False
+    if len(value) >= 32:
+        runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
+        return len(value) / len(runs) < 2.8 and is_random(value)
+    has_symbol = re.search(r"[!#$&@]", value.rstrip("!")) is not None or re.search(r"\d!", value) is not None
+    return has_symbol and is_word_with_number(value)

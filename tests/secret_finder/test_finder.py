@@ -54,6 +54,13 @@ SECRETS = [
     "我的密码是⟦mao2031⟧，验证码是⟦551902⟧",
     "パスワードは⟦neko2031⟧です",
     "Мой пароль: ⟦кошка2031⟧",
+    "Is ⟦heron1987⟧ a good password?",
+    "They set it to ⟦Maple#8812⟧ this morning",
+    "The app password is ⟦wxrt plmq zzab kdue⟧",
+    "A letter with the PIN came today, it says ⟦6120⟧",
+    "ftp.login('ines', '⟦tulip⟧')",
+    "bot.start('⟦Zk3Lq9Xw2Rb7Vn1Lc8Wy5Hf3Jp6Gs0ZaEuT4⟧')",
+    "認証コードは⟦５５１９０２⟧",
     "The password is ⟦Kx9plum⟧. Is ⟦Kx9plum⟧ strong?",
 ]
 HARMLESS = [
@@ -75,6 +82,8 @@ HARMLESS = [
     "My credit card ends in 4444",
     "Connect the LED to pin 13",
     "The secret is patience",
+    "Open example.com/d/Zk3Lq9Xw2Rb7Vn1Lc8Wy5Hf3Jp6Gs0ZaEuT4 and refund ch_3Zk3Lq9Xw2Rb7Vn1Lc8Wy5Hf3Jp6Gs0",
+    "My PIN was blocked after a payment of 1500 euros in 2031",
     "https://example.com:8080/a@b",
     "pip install sk-learn-contrib-lightning",
 ]
