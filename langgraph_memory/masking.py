@@ -1,8 +1,9 @@
-"""The `redact=` option: masking text before memory shows it to a model, sends it to a provider, or captures it."""
+"""The `redact=` and `secrets=` options: masking text before memory shows it, sends it to a provider, or captures it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakSet
 
@@ -12,11 +13,37 @@ from langgraph_memory.errors import InvalidInputError, describe
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.providers import speech
 from langgraph_memory.redaction import descend
+from langgraph_memory.secret_finder import find_secrets, mask_secrets
 
 Redact = Callable[[str], str]
 LEFT_OUT = "[left out]"
 
-_running: ContextVar[tuple[Redact | None, dict[str, str]] | None] = ContextVar("langgraph_memory_redact", default=None)
+_MOST_KNOWN = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Masks:
+    """What one agent masks: whatever its `redact` function changes, and secrets unless it keeps them."""
+
+    redact: Redact | None = None
+    secrets: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class _InForce:
+    """The masks of the running code.
+
+    Attributes:
+        redacted: What `redact` has returned so far, by text.
+        known: Secrets of earlier messages, which are masked wherever they are repeated.
+    """
+
+    masks: Masks
+    redacted: dict[str, str] = field(default_factory=dict)
+    known: Sequence[str] = ()
+
+
+_running: ContextVar[_InForce | None] = ContextVar("langgraph_memory_masks", default=None)
 
 
 def redactor(option: Any) -> Redact | None:
@@ -47,47 +74,91 @@ def _as_function(given: Any) -> Redact:
     return function
 
 
+def _get_in_force() -> _InForce:
+    return _running.get() or _InForce(Masks())
+
+
 @contextmanager
-def masking(redact: Redact | None) -> Iterator[None]:
-    """Make `mask` use `redact` in this block, and in the background jobs that it starts."""
-    token = _running.set((redact, {}))
+def _enforcing(in_force: _InForce) -> Iterator[None]:
+    token = _running.set(in_force)
     try:
         yield
     finally:
         _running.reset(token)
 
 
+def masking(masks: Masks) -> AbstractContextManager[None]:
+    """Make `mask` apply these masks in this block, and in the background jobs that it starts."""
+    return _enforcing(_InForce(masks))
+
+
+def keeping_secrets(keep: bool = True) -> AbstractContextManager[None]:
+    """Apply only `redact=` in this block. It is for a thread's own text, and for facts that the application added."""
+    in_force = _get_in_force()
+    if not (keep and in_force.masks.secrets):
+        return nullcontext()
+    return _enforcing(replace(in_force, masks=Masks(in_force.masks.redact, secrets=False)))
+
+
+def knowing(secrets: Sequence[str]) -> AbstractContextManager[None]:
+    """Also mask these values in this block, although nothing around them may show them to be secrets."""
+    if not secrets:
+        return nullcontext()
+    return _enforcing(replace(_get_in_force(), known=secrets))
+
+
+def list_secrets(text: str, question: str = "") -> list[str]:
+    """The secrets that are to be masked in a text, which may answer a `question`."""
+    if not _get_in_force().masks.secrets:
+        return []
+    return [text[start:stop] for start, stop in find_secrets(text, question=question)]
+
+
+def trace_secrets(conversation: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
+    """For each role and text of a conversation, the latest secrets up to and including that message."""
+    known: list[str] = []
+    question = ""
+    for role, text in conversation:
+        if found := list_secrets(text, question if role == "user" else ""):
+            known = [*known, *found][-_MOST_KNOWN:]
+        question = text if role == "assistant" else ""
+        yield known
+
+
 class Redactors:
-    """The `redact=` functions of the agents on one memory, for work that no run of theirs is doing."""
+    """The masks of the agents on one memory, for work that no run of theirs is doing."""
 
     def __init__(self) -> None:
-        self._functions: WeakSet[Redact] = WeakSet()
+        self._of_agents: WeakSet[Masks] = WeakSet()
 
-    def add(self, redact: Redact | None) -> None:
-        self._functions.update(filter(None, [redact]))
+    def add(self, masks: Masks) -> None:
+        self._of_agents.add(masks)
 
     def applying(self) -> AbstractContextManager[None]:
-        """In a run, that agent's own function goes on applying. In a retry, a reindex or a direct call, all apply."""
-        functions = [] if _running.get() else list(self._functions)
-        return masking(redactor(functions)) if functions else nullcontext()
+        """In a run, that agent's own masks go on applying. In a retry, a reindex or a direct call, all apply."""
+        if _running.get() or not (of_agents := list(self._of_agents)):
+            return nullcontext()
+        redact = redactor([masks.redact for masks in of_agents if masks.redact])
+        return masking(Masks(redact, secrets=any(masks.secrets for masks in of_agents)))
 
 
 def is_masking() -> bool:
-    return bool((running := _running.get()) and running[0])
+    masks = _get_in_force().masks
+    return masks.secrets or masks.redact is not None
 
 
 def mask(text: str) -> str:
-    """`text` as the running agent's `redact` leaves it. If that raises, an event says so, and the result is empty."""
-    redact, done = _running.get() or (None, {})
-    if redact is None or not text:
-        return text
-    if text not in done:
-        try:
-            done[text] = redact(text)
-        except Exception as error:
-            emit(MemoryEvent("fallback", "redact", detail=f"{describe(error)}: a text was left out"))
-            done[text] = ""
-    return done[text]
+    """`text` as the running agent's masks leave it. If `redact` raises, an event says so, and the result is empty."""
+    in_force = _get_in_force()
+    if text and (redact := in_force.masks.redact):
+        if text not in in_force.redacted:
+            try:
+                in_force.redacted[text] = redact(text)
+            except Exception as error:
+                emit(MemoryEvent("fallback", "redact", detail=f"{describe(error)}: a text was left out"))
+                in_force.redacted[text] = ""
+        text = in_force.redacted[text]
+    return mask_secrets(text, known=in_force.known) if in_force.masks.secrets else text
 
 
 def mask_value(value: Any) -> Any:
@@ -95,6 +166,18 @@ def mask_value(value: Any) -> Any:
     if isinstance(value, str):
         return value if (masked := mask(value)) == value else masked or LEFT_OUT
     return descend(value, mask_value)
+
+
+def mask_own(value: Any) -> Any:
+    """Like `mask_value`, for text that stays in its own thread, where secrets are left alone."""
+    with keeping_secrets():
+        return mask_value(value)
+
+
+def mask_fact(text: str, *, is_added: bool) -> str:
+    """Like `mask`, for a fact that is about to be shown. Secrets stay in one that the application added itself."""
+    with keeping_secrets(is_added):
+        return mask(text)
 
 
 def mask_message(message: BaseMessage) -> BaseMessage:

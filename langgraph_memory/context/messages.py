@@ -4,14 +4,14 @@ import base64
 import dataclasses
 import json
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
 from langgraph_memory.ids import digest64
-from langgraph_memory.masking import mask_message
+from langgraph_memory.masking import knowing, mask_message, trace_secrets
 from langgraph_memory.providers import speech
 from langgraph_memory.redaction import REFS_KEY, marks_of
 
@@ -90,10 +90,19 @@ def _sent_role(message: BaseMessage) -> str:
 
 
 def masked(item: Item) -> Item:
-    """`item` with the running agent's `redact=` applied. Do this before cutting its text, or a cut may hide a match."""
+    """`item` with the running agent's masks applied. Do this before cutting its text, or a cut may hide a match."""
     return (
         item if (message := mask_message(item.message)) is item.message else dataclasses.replace(item, message=message)
     )
+
+
+def mask_conversation(items: Sequence[Item]) -> list[Item]:
+    """`masked` for consecutive messages, which also catches a secret that answers a question or is repeated."""
+    masked_items = []
+    for item, known in zip(items, trace_secrets((item.role, text_of(item.message)) for item in items), strict=True):
+        with knowing(known):
+            masked_items.append(masked(item))
+    return masked_items
 
 
 def refs_of(message: BaseMessage) -> Refs | None:

@@ -11,7 +11,7 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.history.validity import Receipts, Validity
-from langgraph_memory.context.messages import OUR_TOOLS, Item, masked
+from langgraph_memory.context.messages import OUR_TOOLS, Item, mask_conversation
 from langgraph_memory.context.notes.editor import Editor, Stored, note_line
 from langgraph_memory.context.notes.note_set import NoteSet
 from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolicy, RecallPolicy
@@ -94,7 +94,7 @@ class Session:
 
     def quotable(self, start: int, stop: int) -> list[Item]:
         """The messages in [start, stop) as a side model may read them: as the agent was shown them, and redacted."""
-        return [masked(self.as_shown(item)) for item in self.transcript.as_sent(start, stop)]
+        return mask_conversation([self.as_shown(item) for item in self.transcript.as_sent(start, stop)])
 
     def fork(self) -> "Session":
         """A copy to try things on."""

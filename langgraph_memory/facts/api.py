@@ -4,6 +4,7 @@ import builtins
 import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import islice
 from types import EllipsisType
@@ -123,14 +124,14 @@ class Facts:
                 "invalid_policy", "A review function runs in a thread. Give a plain def, not async."
             )
         policy = review if callable(review) else checks.choice(review, ("auto", "manual", "ask"), "policy")
-        capture = _capture(messages, key, source, said_at, metadata, expires_at)
+        capture = self._without_secrets(_capture(messages, key, source, said_at, metadata, expires_at))
         return remembering.remember(self._services, self._address, "remember", capture, policy, background)
 
     def extract(
         self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
     ) -> list[Fact]:
         """The first step of `remember` alone: pending facts that cite their messages."""
-        capture = _capture(messages, key, source, said_at)
+        capture = self._without_secrets(_capture(messages, key, source, said_at))
         return remembering.remember(self._services, self._address, "extract", capture, "manual")
 
     def adopt(self, mem0_user_id: str) -> list[Fact]:
@@ -366,6 +367,10 @@ class Facts:
     async def aepoch(self) -> int:
         """`epoch`, without blocking the event loop."""
         return await off_loop(lambda: self.epoch)
+
+    def _without_secrets(self, capture: remembering.Capture) -> remembering.Capture:
+        with self._services.redacting():
+            return replace(capture, turns=turns.without_secrets(capture.turns))
 
     def _request(self, key: object, kind: str, *arguments: object) -> Request:
         return Request.of(self._address, checks.key(key), kind, *arguments)

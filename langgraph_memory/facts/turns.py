@@ -15,8 +15,10 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.sentences import cues
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
+from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
 from langgraph_memory.redaction import MARKS
+from langgraph_memory.secret_finder import mask_secrets
 
 MAX_CAPTURE = 4_000_000
 CONTEXT_MESSAGES = 4
@@ -74,6 +76,15 @@ def conversation(messages: object) -> list[Turn]:
         name = name and name[:MAX_ID_CHARS]
         turns += [Turn(text=part, name=name, id=id_) for part in split(text) if part.strip()]
     return turns
+
+
+def without_secrets(turns: list[Turn]) -> list[Turn]:
+    """The turns with their secrets masked, unless the agents on this memory keep them."""
+    traced = trace_secrets((turn.get("role", "user"), turn["text"]) for turn in turns)
+    return [
+        {**turn, "text": mask_secrets(turn["text"], known=known)} if known else turn
+        for turn, known in zip(turns, traced, strict=True)
+    ]
 
 
 def as_context(turn: Turn) -> Turn:

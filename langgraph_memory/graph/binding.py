@@ -19,7 +19,7 @@ from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.schemas import SchemaSizes
 from langgraph_memory.ids import digest
-from langgraph_memory.masking import redactor
+from langgraph_memory.masking import Masks, redactor
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.parts import is_called_by_tool
@@ -40,7 +40,7 @@ class Binding:
     def __init__(self, memory: AgentMemory, options: Options) -> None:
         self.parts, self.options = parts_of(memory), options
         self.settings = Settings(options.compaction, options.notes, options.recall, options.offered)
-        self.redact = redactor(options.redact)
+        self.redact = Masks(redactor(options.redact), secrets=options.secrets == "mask")
         self.parts.journal.embedder.redactors.add(self.redact)
         self.open_shared(options)  # A scope of another memory is refused at once.
         self.sizes = SchemaSizes(self.settings.counter)

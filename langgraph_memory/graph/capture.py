@@ -17,6 +17,7 @@ from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall import index_replies
 from langgraph_memory.redaction import ERASED
+from langgraph_memory.secret_finder import SECRET
 
 _LONGEST_CATCH_UP = 10
 _PER_WRITE = 200
@@ -30,7 +31,7 @@ def capture(turn: Turn) -> list[Fact]:
     if turn.facts is None or not options.capture:
         return []
     first, stop = session.view.captured, session.branch.chain.depth
-    start = max(first - _LOOK_BACK, 0) if journal.extracts else first
+    start = max(first - (_LOOK_BACK if journal.extracts else 1), 0)  # A question can show its answer to be a secret.
     roles = ("user", "assistant") if journal.extracts else ("user",)
     spoken = _wanted(turn, [item for item in session.quotable(start, stop) if item.role in roles])
     new = [index for index, item in enumerate(spoken) if item.role == "user" and item.depth >= first]
@@ -73,7 +74,7 @@ def _is_speech(turn: Turn, item: Item) -> bool:
     """Say whether a message has words, and they have been neither erased nor revoked."""
     session = turn.session
     is_gone = item.id in session.branch.erased or item.depth in session.validity.masked
-    return not is_gone and speech(item.message).strip() not in ("", ERASED, NOT_SENT, LEFT_OUT)
+    return not is_gone and speech(item.message).strip() not in ("", ERASED, NOT_SENT, LEFT_OUT, SECRET)
 
 
 def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:

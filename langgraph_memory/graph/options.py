@@ -49,6 +49,7 @@ class OptionArguments(TypedDict, total=False):
     on_event: Listener | None
     memory_tools: Collection[str] | None
     forget: Literal["revoke", "erase"]
+    secrets: Literal["mask", "keep"]
     shared: Shared
     redact: Redact | AgentMiddleware[Any, Any] | Sequence[Redact | AgentMiddleware[Any, Any]] | None
 
@@ -77,6 +78,7 @@ class Options:
     on_event: Listener | None = None
     memory_tools: Collection[str] | None = None
     forget: Literal["revoke", "erase"] = "revoke"
+    secrets: Literal["mask", "keep"] = "mask"
     shared: Shared = ()
     redact: Redact | AgentMiddleware[Any, Any] | Sequence[Redact | AgentMiddleware[Any, Any]] | None = None
 
@@ -100,6 +102,7 @@ class Options:
             isinstance(self.capture, bool) or self.capture == "background" or _is_function(self.capture),
             'capture must be True, False, "background", or a plain function of the message',
         )
+        require(self.secrets in ("mask", "keep"), 'secrets must be "mask" or "keep"')
         require(self.forget in ("revoke", "erase"), 'forget must be "revoke" or "erase"')
         names = () if self.memory_tools is None else self.memory_tools
         require(

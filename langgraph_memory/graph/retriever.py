@@ -9,7 +9,9 @@ from pydantic import Field, InstanceOf
 
 from langgraph_memory.facts import Facts, Hit
 from langgraph_memory.facts.api import address_of, checked_query
+from langgraph_memory.masking import list_secrets
 from langgraph_memory.memory import AgentMemory, parts_of
+from langgraph_memory.secret_finder import mask_secrets
 from langgraph_memory.waiting import off_loop
 
 
@@ -41,7 +43,8 @@ class MemoryRetriever(BaseRetriever):
         journal = parts_of(self.memory).journal
         asked = checked_query(query, options.get("k", self.k), filters or None, options.get("as_of"))
         hits = journal.search(address_of(facts), [*map(journal.receipts_of, self.shared)], asked)
-        return [_document(hit, hits.degraded) for hit in hits]
+        with journal.embedder.redactors.applying():
+            return [_document(hit, hits.degraded) for hit in hits]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
@@ -68,4 +71,6 @@ def _document(hit: Hit, degraded: bool) -> Document:
         while key in metadata:
             key = f"memory_{key}"
         metadata[key] = value
-    return Document(fact.text, id=fact.id, metadata=metadata)
+    is_added = not (fact.inferred or fact.message_ids)
+    text = mask_secrets(fact.text) if not is_added and list_secrets(fact.text) else fact.text
+    return Document(text, id=fact.id, metadata=metadata)

@@ -22,6 +22,7 @@ from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spans import marked, spans_of
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
 from langgraph_memory.index import Vector
+from langgraph_memory.masking import mask_fact
 from langgraph_memory.memo import Memo
 
 Order = tuple[int, int]  # when a wording was said, and its number
@@ -119,7 +120,6 @@ class Pool:
     """The candidates of all scopes. `whole` says that none of the user's statements is missing from them."""
 
     probe: Probe
-    redact: Callable[[str], str]
     candidates: list[Candidate] = field(default_factory=list)
     whole: bool = True
     _packed: list[bytes | None] = field(default_factory=list)
@@ -150,7 +150,7 @@ class Pool:
         for row in rows.rows:
             by_doc[row[0]].append(row)
         for fact in found:
-            if (text := self.redact(fact.text)).strip():
+            if (text := mask_fact(fact.text, is_added=fact.is_added)).strip():
                 near = spec.closeness(dense[fact.doc]) if spec and fact.doc in dense else 0.0
                 key = scope.address.key if shared else None
                 self._add(Candidate(fact, key, text, near, keyword.share(fact.doc)), by_doc[fact.doc])

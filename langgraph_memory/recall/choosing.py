@@ -98,7 +98,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
     in_view = [ref["id"] for ref in fact_refs(list(need.shown))]
 
     def read(tx: Tx) -> _Gathered:
-        gathered = _Gathered(Pool(probe, sources.redact))
+        gathered = _Gathered(Pool(probe))
         if searches_thread:
             gathered.messages += excerpts.of_this_thread(tx, session, need, request)
         for each, looked in found:

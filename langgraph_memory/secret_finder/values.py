@@ -40,7 +40,9 @@ def is_password_like(value: str) -> bool:
     if len(value) < 4 or _SOMETHING_ELSE.fullmatch(value):
         return False
     has_digit = any(character.isdigit() for character in value)
-    has_symbol = _SYMBOL.search(value.rstrip("!?*").lstrip("*")) is not None and any(character.isalpha() for character in value)
+    has_symbol = _SYMBOL.search(value.rstrip("!?*").lstrip("*")) is not None and any(
+        character.isalpha() for character in value
+    )
     return has_digit or has_symbol
 
 

@@ -157,9 +157,9 @@ def test_shared_facts_are_marked_and_only_their_pins_join_the_profile(location, 
 
 
 def test_an_excerpt_is_redacted_before_it_is_cut(tell, ask):
-    tell("Hello! My PIN is 9931. I hate queues. Is the bank open?")
+    tell("Hello! My desk is 9931. I hate queues. Is the bank open?")
     shown = ask("Hello", redact=lambda text: text.replace("9931", "[a much longer mask]"))
-    assert "My PIN is [a much longer mask]. I hate queues. …" in shown
+    assert "My desk is [a much longer mask]. I hate queues. …" in shown
 
 
 class Scorer:

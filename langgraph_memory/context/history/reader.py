@@ -18,7 +18,7 @@ from langgraph_memory.context.text import excerpt
 from langgraph_memory.db import Database, Tx, keywords, threads
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
-from langgraph_memory.masking import is_masking, mask_value
+from langgraph_memory.masking import is_masking, keeping_secrets, mask_value
 from langgraph_memory.twins import twin
 
 Scope = Literal["branch", "handoff", "threads"]
@@ -189,7 +189,9 @@ class Reader:
             seen.add(said)
             is_void = repeats or match.item.message.content == NOT_SENT
             if not is_void and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
-                yield replace(match, item=masked(match.item))
+                with keeping_secrets(scope != "threads"):
+                    item = masked(match.item)
+                yield replace(match, item=item)
 
     def _passage(self, thread: str, item: Item, text: str, offset: int) -> Passage:
         at = datetime.fromtimestamp(item.at, UTC) if item.at else None

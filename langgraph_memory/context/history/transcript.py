@@ -8,6 +8,7 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.validity import Validity
 from langgraph_memory.context.messages import Item, Refs, digest_of, masked, merge_refs
 from langgraph_memory.context.supply import fact_refs, receipt_of
+from langgraph_memory.masking import keeping_secrets
 from langgraph_memory.redaction import marker
 
 WITHDRAWN = "[withdrawn]"
@@ -55,7 +56,8 @@ class Transcript:
         branch = self.branch
         if new := [id_ for id_ in ids if id_ not in self._found]:
             found = branch.db.read(lambda tx: store.by_id(tx, branch.thread.id, branch.chain, new))
-            self._found |= dict.fromkeys(new) | {id_: masked(item) for id_, item in found.items()}
+            with keeping_secrets():
+                self._found |= dict.fromkeys(new) | {id_: masked(item) for id_, item in found.items()}
         items = (self._found[id_] for id_ in ids if id_ not in branch.erased)
         return {item.id: item for item in items if item and item.depth not in self.validity.masked}
 

@@ -9,7 +9,7 @@ from langgraph_memory.context.messages import Refs
 from langgraph_memory.context.policy import NotesPolicy
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
-from langgraph_memory.masking import mask_value
+from langgraph_memory.masking import mask_own
 from langgraph_memory.notes import NoteKind, NoteStatus
 
 
@@ -74,13 +74,13 @@ def note_line(note: Stored) -> str:
         note.get("kind"),
         note.get("pinned") and "pinned",
         not is_active(note) and "resolved",
-        note.get("key") and f"key={mask_value(note['key'])}",
+        note.get("key") and f"key={mask_own(note['key'])}",
         note.get("parent") and f"under #{note['parent']}",
         note.get("inferred") and "inferred",
         note.get("flagged") and "may rest on a withdrawn fact",
     ]
     shown = ", ".join(filter(None, labels))
-    text = _LIKE_A_NOTE.sub("\n> ", mask_value(note["text"]))
+    text = _LIKE_A_NOTE.sub("\n> ", mask_own(note["text"]))
     return f"#{note['number']}{f' ({shown})' if shown else ''}: {text}"
 
 

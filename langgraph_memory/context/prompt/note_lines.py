@@ -9,7 +9,7 @@ from langgraph_memory.context.prompt.live import live_messages, visible_in
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
 from langgraph_memory.context.text import escape, one_line, tagged
-from langgraph_memory.masking import mask
+from langgraph_memory.masking import mask_own
 
 _QUOTE_TOKENS, _QUOTE_CHARS = 120, 2_000
 _LABELS = ("number", "uid", "kind", "pinned", "status", "parent", "inferred", "flagged", "cites")
@@ -70,7 +70,7 @@ def _is_known(session: Session, note: Stored, visible: Mapping[str, Item]) -> bo
     """A note that must be in every prompt is shown by its tool's result, unless other middleware has cleared that."""
     results = (item.message.text for item in visible.values() if item.role == "memory")
     is_own = note.get("epoch") == session.view.epoch
-    return is_own and (not is_kept(note) or any(escape(mask(note["text"])) in text for text in results))
+    return is_own and (not is_kept(note) or any(escape(mask_own(note["text"])) in text for text in results))
 
 
 def _within_share(

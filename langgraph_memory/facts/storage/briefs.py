@@ -33,6 +33,11 @@ class Brief(NamedTuple):
     message_ids: list[str]
     at: int
 
+    @property
+    def is_added(self) -> bool:
+        """Whether the application wrote this text, rather than the user or a model."""
+        return not (self.spoken or self.inferred)
+
 
 NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
 _ACTIVE = facts.c.state.concat("") == "active"  # `concat` keeps SQLite off the index on state

@@ -17,7 +17,7 @@ from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.graph.tools import arguments
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome, used_up
-from langgraph_memory.masking import mask_value
+from langgraph_memory.masking import mask_own
 from langgraph_memory.notes import NOTES_KEY
 
 _PAGE = 8
@@ -49,7 +49,7 @@ def _edit(editor: Editor, tool: str, args: dict[str, Any]) -> Stored | None:
     if tool == "note_delete":
         editor.delete(**args)
         return None
-    args = args | {name: mask_value(args[name]) for name in ("text", "key") if name in args}
+    args = args | {name: mask_own(args[name]) for name in ("text", "key") if name in args}
     return editor.add(**args) if tool == "note_add" else editor.update(**args)
 
 
