@@ -16,8 +16,8 @@ from pathlib import Path
 from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.memory import InMemoryStore
 
-from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.index.mem0.loading import load_mem0
+from langgraph_memory.search.keywords import STOP_WORDS
 
 SIZE = 384  # as the default embedder's vectors
 

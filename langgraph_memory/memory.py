@@ -33,6 +33,7 @@ from langgraph_memory.insight.directory import PendingFact
 from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
+from langgraph_memory.store.api import repair as repair_store
 from langgraph_memory.twins import Closing, twin
 
 
@@ -86,7 +87,7 @@ class AgentMemory(Closing):
                 "the disk or the database too.",
                 stacklevel=2,
             )
-        self.store = store_on(db, backends.embedder, self._parts.current_scope)
+        self.store = store_on(db, backends, self._parts.current_scope)
         db.on_open.append(self._parts.eraser.resume)
 
     def __repr__(self) -> str:
@@ -185,7 +186,10 @@ class AgentMemory(Closing):
         """Finish whatever was interrupted, and check the index against the journal."""
         if repair:
             self._parts.eraser.finish()
-        return self._parts.journal.reconcile(repair=repair)
+        report = self._parts.journal.reconcile(repair=repair)
+        if repair:
+            repair_store(self.store)
+        return report
 
     def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> int:
         """Rebuild the vector index of the facts, then the store's. For each, `progress` gets (done, total)."""

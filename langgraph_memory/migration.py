@@ -14,21 +14,18 @@ from langchain_core.embeddings import Embeddings
 from sqlalchemy import Table, delete, func, select
 
 from langgraph_memory.budgets import Accounts, Payer
-from langgraph_memory.db import Tx, batches, bulk_copy
+from langgraph_memory.db import Tx, bulk_copy
 from langgraph_memory.db.database import Database, Location
 from langgraph_memory.db.format import FORMAT
-from langgraph_memory.db.schema import metadata
+from langgraph_memory.db.schema import carry_over, metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
-from langgraph_memory.db.sqlite import Sqlite
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, StorageError
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts.indexing.indexer import Indexer
-from langgraph_memory.facts.indexing.vectors import SPEC, IndexSpec, Vectors, set_setting, setting
-from langgraph_memory.facts.storage.transaction import enqueue
+from langgraph_memory.facts.indexing.vectors import Vectors
+from langgraph_memory.facts.storage.spec import IndexSpec, set_setting, setting
 from langgraph_memory.index import choose_backends
-from langgraph_memory.index.stores.embedded import EmbeddedStore
-from langgraph_memory.index.stores.pgvector import PgvectorStore
 
 Progress = Callable[[str, int, int], object]
 _STATE = "moved_in"
@@ -54,22 +51,19 @@ def migrate(
     Args:
         source: The folder.
         target: A `postgresql://` URL.
-        embeddings: The embedder that the folder was used with, if not the default. Vectors are made anew; without
-            the right embedder they are left queued for the application. Those on a server stay where they are.
+        embeddings: The embedder that the folder was used with, if not the default. Vectors are copied, and any that
+            the folder lacks are made. Without the right embedder, those are left queued for the application.
         progress: Called with a table's name, or `"vectors"`, the rows done, and their total.
     """
     folder, db = Database(source).backend.folder, Database(target)
     if folder is None or db.backend.folder is not None:
         raise InvalidInputError("invalid_location", "A migration goes from a folder to a postgresql:// URL.")
-    backends = choose_backends(db, Accounts(db), embeddings=embeddings)
-    vectors = Vectors(db, backends.store, backends.embedder)
+    vectors = Vectors(db, choose_backends(db, Accounts(db), embeddings=embeddings))
     report = progress or (lambda *_: None)
     with closing(db):
         with bulk_copy.snapshot(folder) as rows:
-            spec = IndexSpec.read(Tx(Sqlite(folder).wrap_connection(rows.connection), db.backend, writes=False))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
-            if spec and spec.store == EmbeddedStore.kind:
-                vectors.reach(None)  # without pgvector, fail before the long part
+            vectors.scanner.set_up()
             if not state.published:
                 for table in metadata.sorted_tables:
                     state = _stage(db, rows, table, state, report)
@@ -147,7 +141,7 @@ def _publish(db: Database, folder: Path, rows: bulk_copy.Snapshot, state: _State
                 f"The rows that arrived in {', '.join(wrong)} are not as many as were sent. Try again.",
             )
         set_setting(tx, _STATE, asdict(replace(state, staged={}, published=True)))
-        _queue_vectors(tx)
+        carry_over.queue_unembedded(tx.connection)
 
     def abandon(tx: Tx) -> None:
         if _state(tx) == state:
@@ -169,15 +163,6 @@ def _publish(db: Database, folder: Path, rows: bulk_copy.Snapshot, state: _State
         raise
 
 
-def _queue_vectors(tx: Tx) -> None:
-    """The embedded index stays behind. Its rows are queued, so whoever has the embedder can finish the job."""
-    spec = IndexSpec.read(tx)
-    if spec and spec.store == EmbeddedStore.kind:
-        set_setting(tx, SPEC, asdict(replace(spec, store=PgvectorStore.kind)))
-        for batch in batches(tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed))):
-            enqueue(tx, [(row.scope, row.doc) for row in batch])
-
-
 def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
     waiting = (
         select(scopes.c.key, func.count().label("size"))
@@ -186,19 +171,23 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
     )
     spec = vectors.db.read(IndexSpec.read)
     queued = vectors.db.read(lambda tx: {row.key: row.size for row in tx.execute(waiting)})
-    if not queued or (spec and spec.store != vectors.store.kind):
+    if spec and spec.is_outside:
         return
-    if not is_given and (spec is None or spec.signature != vectors.embedder.signature):
+    if spec and is_given:
+        vectors.verify(spec)
+    if queued and not is_given and (spec is None or spec.signature != vectors.embedder.signature):
         _leave_queued("the folder's vectors were not made by the default embedder")
         return
-    done, total = 0, sum(queued.values())
+    total = vectors.db.read(lambda tx: tx.execute(select(func.count()).where(wordings.c.indexed)).scalar_one())
+    done = max(total - sum(queued.values()), 0)  # These vectors came with the rows.
 
     def advance(rows: int) -> None:
         nonlocal done
         done = min(done + rows, total)
         report("vectors", done, total)
 
-    advance(0)
+    if total:
+        advance(0)
     indexer, refused = Indexer(vectors), None
     for key in queued:
         try:

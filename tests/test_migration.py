@@ -17,6 +17,7 @@ from langgraph_memory.db.schema import metadata
 from langgraph_memory.migration import migrate
 from langgraph_memory.testing import HashEmbeddings
 from tests.agents import Agent, config, side_model
+from tests.facts.kit import Embedder, fail
 
 pytestmark = pytest.mark.postgres
 ODD = "Tabs\tand \\N, NUL \0, a lone \ud800 and 中文 survive"
@@ -101,8 +102,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def source(original, tmp_path):
-    # The embedded index is large on disk, and a migration does not read it.
-    return shutil.copytree(original, tmp_path / original.name, ignore=shutil.ignore_patterns("index"))
+    return shutil.copytree(original, tmp_path / original.name)
 
 
 def test_every_row_arrives_and_the_source_is_untouched(source, postgres_url):
@@ -235,6 +235,9 @@ def test_a_crashed_writers_log_is_read_and_left_in_place(source, postgres_url):
 
 
 def test_without_the_folders_embedder_the_application_makes_the_vectors(source, postgres_url, caplog):
+    with AgentMemory(source, embeddings=(down := Embedder())) as memory:
+        down.hook = fail
+        memory.facts("other").add("Was added during an outage")
     migrate(source, postgres_url)
     assert "default embedder" in caplog.text
     with opened(postgres_url) as memory:

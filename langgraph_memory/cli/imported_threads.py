@@ -11,18 +11,18 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
-from langgraph_memory.db import Database, Tx, replies, threads
+from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.origins import IMPORTED
 from langgraph_memory.facts import Fact, Source
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import user_turns
 from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
-from langgraph_memory.recall.replies import says_something
+from langgraph_memory.recall.replies import prepare
+from langgraph_memory.search import replies
 from langgraph_memory.transcripts import Conversation
 
 Scope = tuple[str, str, str | None]
-_INDEXED_CHARS = 20_000
 
 
 def keep(
@@ -44,6 +44,7 @@ def keep(
     if not any(item.role == "assistant" for item in items):
         return 0
     opening = conversation.id or next(each.id for each in conversation.messages if role_of(each) == "user")
+    terms = {item.digest: prepare(item.message.text) for item in items if item.role == "assistant"}
 
     def work(tx: Tx) -> int:
         opened = (threads.acquire(tx, IMPORTED + digest(*scope, opening, number)) for number in count())
@@ -58,9 +59,9 @@ def keep(
         position.save(tx)
         answers = [item for item in new if item.role == "assistant"]
         seqs = store.known(tx, thread.id, [item.id for item in answers])
-        texts = {(thread.id, seqs[item.digest]): item.message.text[:_INDEXED_CHARS] for item in answers}
-        telling = {place: text for place, text in texts.items() if says_something(text)}
-        replies.add(tx, ScopeTx.acquire(tx, ScopeKey(*scope)).id, telling)
+        telling = {(thread.id, seqs[item.digest]): found for item in answers if (found := terms[item.digest])}
+        acquired = ScopeTx.acquire(tx, ScopeKey(*scope))
+        replies.ask_to_add(tx, acquired.address.key)(acquired.id, telling)
         return len(answers)
 
     return db.write(work)

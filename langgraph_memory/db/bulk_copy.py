@@ -16,7 +16,7 @@ from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
 from langgraph_memory.db.transaction import Tx
-from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.errors import InvalidInputError
 
 BATCH_ROWS = 20_000
 _BATCH_BYTES = 8_000_000
@@ -93,10 +93,8 @@ def snapshot(folder: Path) -> Iterator[Snapshot]:
     try:
         with engine.connect() as connection:
             connection.exec_driver_sql("BEGIN")
-            if not (version := format.stored_version(connection, backend.label)):
+            if not format.stored_version(connection, backend.label):
                 raise missing
-            if not format.only_adds(version):
-                raise StorageError("older_format", f"{folder} has an older format. Open it once with this version.")
             yield Snapshot(connection)
     except DBAPIError as error:
         raise backend.explain(error) from None
@@ -144,7 +142,8 @@ def publish(tx: Tx, last_keys: dict[str, int]) -> dict[str, int]:
     counts = {}
     tx.execute(settings.delete())
     for table in metadata.sorted_tables:
-        tx.execute(text(f"INSERT INTO {table.name} SELECT * FROM {_staging(table)}"))
+        columns = ", ".join(f'"{column.name}"' for column in table.c)  # without any that the server derives
+        tx.execute(text(f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {_staging(table)}"))
         tx.execute(text(f"ANALYZE {table.name}"))
         counts[table.name] = tx.execute(select(func.count()).select_from(table)).scalar_one()
         if (key := table.autoincrement_column) is not None:

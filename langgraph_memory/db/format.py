@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection, func, inspect, select
 from sqlalchemy.schema import CreateColumn
 
-from langgraph_memory.db.schema import metadata
+from langgraph_memory.db.schema import carry_over, metadata
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sql import upsert
 from langgraph_memory.errors import StorageError
@@ -35,13 +35,13 @@ def _add_what_is_missing(connection: Connection) -> None:
                 index.create(connection, checkfirst=False)
 
 
-STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _add_what_is_missing}
+def _move_vectors_into_the_journal(connection: Connection) -> None:
+    _add_what_is_missing(connection)
+    carry_over.move_vectors(connection, inspect(connection), _schema(connection))
+
+
+STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _move_vectors_into_the_journal}
 """`STEPS[n]` turns format n into n + 1. A new database is made in the newest format directly."""
-
-
-def only_adds(version: int) -> bool:
-    """Whether the rows of this format are rows of the newest one, once missing columns have their defaults."""
-    return all(STEPS[step] is _add_what_is_missing for step in range(version, FORMAT))
 
 
 def stored_version(connection: Connection, label: str) -> int:

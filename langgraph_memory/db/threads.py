@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
 
-from langgraph_memory.db import keywords, replies
+from langgraph_memory.db import unindexing
 from langgraph_memory.db.schema import history
-from langgraph_memory.db.schema.core import markers, threads
+from langgraph_memory.db.schema.core import HISTORY, markers, threads
 from langgraph_memory.db.schema.erasure import activity, borrowed, copies
 from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.db.transaction import Tx
@@ -264,8 +264,8 @@ def clear(tx: Tx, thread: Thread) -> None:
     """Delete a thread's history and summaries. Keep its owner and its markers, which are the ids of erased messages."""
     for statement in _CLEARS:
         tx.execute(statement, {"of": thread.id})
-    keywords.HISTORY.drop(tx, thread.id)
-    replies.remove(tx, thread.id)
+    unindexing.drop(tx, HISTORY, thread.id)
+    unindexing.remove_replies(tx, thread.id)
     change(tx, thread, indexed=0)
 
 

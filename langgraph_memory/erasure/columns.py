@@ -47,7 +47,7 @@ CONTENT = {
 
 PACKED = """
     messages.body messages.shown checkpoints.data writes.data blobs.data
-    spans.vector replies.terms
+    embeddings.vector corpora.name
     store_items.namespace store_items.key store_items.fields store_items.value store_items.terms store_items.vectors
 """
 """Columns that SQL cannot read, or whose owner it cannot tell. The code that erases from them decodes them, except for

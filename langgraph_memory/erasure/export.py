@@ -117,9 +117,11 @@ def restore_user(db: Database, records: Sequence[Record], user: str | None = Non
             if record["type"] in ("thread", "message", "note", "summary"):
                 by_thread[check_id(record["thread"], "thread id")].append(record)
         counts = sum((_restore_thread(tx, owner, name, by_thread[name]) for name in sorted(by_thread)), Counter[str]())
-        counts += export.restore(tx, [record for record in records if record["type"] in export.TYPES], user=user)
+        of_facts = [record for record in records if record["type"] in export.TYPES]
+        counts += export.restore(tx, of_facts, user=user, prepared=prepared)
         return counts + ownership.restore(tx, records, owner, records[0].get("user", owner))
 
+    prepared = export.prepare(records)
     with export.checked():
         return dict(db.write(work))
 

@@ -10,12 +10,13 @@ from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, turns
-from langgraph_memory.facts.indexing.vectors import IndexSpec, store_errors
+from langgraph_memory.facts.indexing.vectors import store_errors
 from langgraph_memory.facts.recovery import recover
-from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import DAY, Fact, Source
 from langgraph_memory.ids import MAX_ID_CHARS
@@ -69,7 +70,7 @@ def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
 def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
     """Store all the drafts or none of them. `whole` is the request for the batch, if the caller gave it a key."""
 
-    def plan(scope: ScopeTx) -> tuple[list[Fact] | None, list[str], IndexSpec | None]:
+    def plan(scope: ScopeTx) -> tuple[list[Fact] | None, list[Wording], IndexSpec | None]:
         if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
             return operations.replay(scope, row.result), [], None
         known = operations.earlier(scope, [each.request for each in drafts])
@@ -78,7 +79,7 @@ def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: R
             return operations.replay(scope, [known[each.request.id].result[0] for each in drafts]), [], None
         for wording in fresh:
             scope.refuse_revoked(wording.cited)
-        return None, [wording.embedded for wording in fresh], IndexSpec.read(scope.tx)
+        return None, fresh, scope.spec or IndexSpec.read(scope.tx)
 
     def commit(scope: ScopeTx) -> list[Fact]:
         if whole and (row := operations.earlier(scope, [whole]).get(whole.id)):
@@ -95,13 +96,14 @@ def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: R
             operations.record(scope, whole, [(fact.id, fact.version) for fact in result])
         return result
 
-    result, texts, spec = services.read(address, plan)
+    result, fresh, spec = services.read(address, plan)
     if result is not None:
         return result
     paying = (whole or drafts[0].request).id if whole or len(drafts) == 1 else None
-    with services.indexer.preparing(spec, texts, address.payer(paying)) as prepared:
-        result, scope = services.write(address, commit)
-        services.index(address, prepared, paying)
+    prepared = services.indexer.prepare(spec, fresh, address.payer(paying))
+    raise_if_fatal(prepared)
+    result, scope = services.write(address, commit, prepared=prepared)
+    services.index(scope, paying)
     recover(services, scope)
     return result
 

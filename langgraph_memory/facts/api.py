@@ -16,16 +16,17 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import adding, checks, remembering, turns
 from langgraph_memory.facts.capture import resolve
 from langgraph_memory.facts.capture.review import review
-from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search.profile import profile
 from langgraph_memory.facts.search.query import MAX_QUERY, search
 from langgraph_memory.facts.search.sifting import Query
-from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
+from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
 from langgraph_memory.ids import check_id, digest
@@ -175,8 +176,8 @@ class Facts:
     def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
         """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
         asked = checked_query(query, k, filters, as_of)
-        scope, spec = self._services.look(self._address)
-        hits = search(self._services, scope, spec, asked)
+        scope = self._services.look(self._address)
+        hits = search(self._services, scope, asked)
         recover(self._services, scope)
         return hits
 
@@ -204,12 +205,12 @@ class Facts:
             text = checks.text(text)
         request = self._request(key, "update", id_, version, text, repr(cited), *expiry)
 
-        def plan(scope: ScopeTx) -> tuple[builtins.list[str], IndexSpec | None]:
+        def plan(scope: ScopeTx) -> tuple[builtins.list[Wording], IndexSpec | None]:
             if text is None or operations.earlier(scope, [request]):
                 return [], None
             lifecycle.refuse_withdrawn(scope.need(id_, version))
             scope.refuse_revoked(cited)
-            return [text], IndexSpec.read(scope.tx)
+            return [Wording(text)], scope.spec
 
         def work(scope: ScopeTx, record: FactRow) -> None:
             ids = [] if cited else record.wording.message_ids
@@ -217,11 +218,12 @@ class Facts:
             until = checks.expiry(expiry[0], record.valid_from) if expiry else record.expires_at
             lifecycle.update(scope, record, wording, until)
 
-        texts, spec = self._services.read(self._address, plan)
-        with self._services.indexer.preparing(spec, texts, self._address.payer(request.id)) as prepared:
-            fact = self._change(request, id_, version, work)
-            if texts:
-                self._services.index(self._address, prepared, request.id)
+        fresh, spec = self._services.read(self._address, plan)
+        prepared = self._services.indexer.prepare(spec, fresh, self._address.payer(request.id))
+        raise_if_fatal(prepared)
+        fact, scope = self._write(request, id_, version, work, prepared)
+        if fresh:
+            self._services.index(scope, request.id)
         return fact
 
     def set_state(
@@ -256,8 +258,9 @@ class Facts:
     def delete(self, id: str, *, version: int, key: str | None = None) -> Fact:
         """Remove a fact for good. Its `history` stays, until it is erased."""
         id_, version = checks.fact_id(id), checks.version(version)
-        fact = self._change(self._request(key, "delete", id_, version), id_, version, lifecycle.remove)
-        self._services.index_later(self._address, patience=_PATIENCE)
+        fact, scope = self._write(self._request(key, "delete", id_, version), id_, version, lifecycle.remove)
+        if scope.queued and scope.may_be_outside:
+            self._services.index_later(self._address, patience=_PATIENCE)
         return fact
 
     def history(self, id: str) -> builtins.list[Change]:
@@ -376,14 +379,24 @@ class Facts:
         return Request.of(self._address, checks.key(key), kind, *arguments)
 
     def _change(self, request: Request, id_: str, version: int, work: Callable[[ScopeTx, FactRow], object]) -> Fact:
+        return self._write(request, id_, version, work)[0]
+
+    def _write(
+        self,
+        request: Request,
+        id_: str,
+        version: int,
+        work: Callable[[ScopeTx, FactRow], object],
+        prepared: Prepared | None = None,
+    ) -> tuple[Fact, ScopeTx]:
         def change(scope: ScopeTx) -> Sequence[FactRow]:
             work(scope, record := scope.need(id_, version))
             return [record]
 
-        done, _ = self._services.write(
-            self._address, lambda scope: operations.once(scope, request, lambda: change(scope))
+        done, scope = self._services.write(
+            self._address, lambda scope: operations.once(scope, request, lambda: change(scope)), prepared=prepared
         )
-        return done[0]
+        return done[0], scope
 
 
 def address_of(facts: Facts) -> ScopeKey:

@@ -1,6 +1,5 @@
 """The facts' part of an erasure. It runs in the caller's transaction; `Journal.purge` follows the commit."""
 
-import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass, field
@@ -14,8 +13,7 @@ from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema import facts as tables
 from langgraph_memory.facts import checks
-from langgraph_memory.facts.indexing.vectors import set_setting
-from langgraph_memory.facts.reconcile import PURGE, PurgeMark, purge_mark
+from langgraph_memory.facts.indexing.purging import ask_for_purge
 from langgraph_memory.facts.storage import context, lifecycle, operations
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses
@@ -100,19 +98,10 @@ def erase(
         scope.flush()
         if erased.counts["wordings"] > before:
             touched.append(scope)
-    if touched:
-        _ask_for_purge(tx, touched)
+    ask_for_purge(tx, touched)
     erased.counts, erased.scopes = +erased.counts, [scope.address.key for scope in touched]
     erased.texts, erased.origins = list(dict.fromkeys(erased.texts)), list(dict.fromkeys(erased.origins))
     return erased
-
-
-def _ask_for_purge(tx: Tx, scopes: list[ScopeTx]) -> None:
-    tx.lock("facts:purge")
-    mark = purge_mark(tx) or PurgeMark(id="", scopes=[], writers=[])
-    writers = [[scope.row.holder, scope.row.until] for scope in scopes if scope.row and scope.row.holder]
-    keys = sorted({*mark["scopes"], *(scope.address.key for scope in scopes)})
-    set_setting(tx, PURGE, PurgeMark(id=uuid.uuid4().hex, scopes=keys, writers=mark["writers"] + writers))
 
 
 def _flat(metadata: dict[str, Any]) -> list[object]:

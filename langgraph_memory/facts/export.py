@@ -14,6 +14,7 @@ from langgraph_memory.db.sql import Str
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.storage import lifecycle, operations, pins
+from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses, row_of
 from langgraph_memory.facts.values import Source, from_micros
@@ -78,10 +79,20 @@ def _out(row: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def restore(tx: Tx, items: Iterable[Mapping[str, Any]], *, user: str | None = None) -> Counter[str]:
+def prepare(items: Iterable[Mapping[str, Any]]) -> Prepared:
+    """Analyse the texts among an export's dicts, before the transaction that restores them."""
+    with checked():
+        given = (wording for item in items if item["type"] == "fact" for wording in item["wordings"])
+        wordings = [Wording(**_in(tables.wordings, wording)) for wording in given]
+        return Prepared.of(wording for wording in wordings if wording.indexed and checks.text(wording.text))
+
+
+def restore(
+    tx: Tx, items: Iterable[Mapping[str, Any]], *, user: str | None = None, prepared: Prepared | None = None
+) -> Counter[str]:
     """Import an export's dicts, for `user` if one is given. What is already there is left; returns counts of the rest.
 
-    Index writes are only queued: `Journal.drain` or `reconcile` applies them.
+    The texts are queued for their vectors: `Journal.drain` or `reconcile` embeds them.
     """
     grouped: dict[ScopeKey, list[Mapping[str, Any]]] = defaultdict(list)
     counts: Counter[str] = Counter()
@@ -91,6 +102,7 @@ def restore(tx: Tx, items: Iterable[Mapping[str, Any]], *, user: str | None = No
             grouped[ScopeKey(*names, checks.name(item["agent"], "agent"))].append(item)
         for address in sorted(grouped, key=lambda each: each.key):
             scope = ScopeTx.acquire(tx, address)
+            scope.prepared = prepared or scope.prepared
             counts += _restore(scope, sorted(grouped[address], key=lambda item: TYPES.index(item["type"])))
             scope.flush()
     return counts

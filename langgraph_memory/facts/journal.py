@@ -1,6 +1,7 @@
 """`Journal`: the facts of every scope in one database, and the upkeep of their index."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -11,10 +12,11 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, remembering, saving
 from langgraph_memory.facts.api import Facts, address_of, services_of
 from langgraph_memory.facts.indexing.indexer import Indexer
+from langgraph_memory.facts.indexing.purging import purge, remove_old_index
 from langgraph_memory.facts.indexing.vectors import Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
-from langgraph_memory.facts.reconcile import purge, reconcile, reindex
+from langgraph_memory.facts.reconcile import reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
 from langgraph_memory.facts.search.query import search_scopes
 from langgraph_memory.facts.search.sifting import Query
@@ -47,10 +49,11 @@ class Journal:
             raise InvalidInputError("invalid_option", f"extraction must be an ExtractionPolicy; got {kind}.")
         policy = extraction or ExtractionPolicy()
         self.embedder = backends.embedder
-        vectors = Vectors(db, backends.store, backends.embedder)
+        vectors = Vectors(db, backends)
         self._services = Services(db, ledger, backends, vectors, Indexer(vectors), background, policy, reranker)
         self.save = partial(saving.save, self._services)
         self.forget = partial(saving.forget, self._services)
+        db.on_open.append(partial(remove_old_index, db))
 
     def facts(
         self, user: str, project: str = "default", agent: str | None = None, *, thread: str | None = None
@@ -72,7 +75,16 @@ class Journal:
         self, facts: Facts, turns: Sequence[remembering.Capture], *, review: str | Chooser, background: bool
     ) -> list[Fact]:
         """Remember a thread's turns in `facts`. This raises only if they could not be stored, and reports the rest."""
-        return remembering.capture_turns(self._services, address_of(facts), turns, review, background) if turns else []
+        if not turns:
+            return []
+        with self.capturing(facts, turns, review=review, background=background) as capturing:
+            return capturing.run()
+
+    def capturing(
+        self, facts: Facts, turns: Sequence[remembering.Capture], *, review: str | Chooser, background: bool
+    ) -> AbstractContextManager[remembering.Capturing]:
+        """Like `capture`, for a caller that stores the turns in its own transaction. Entering does the slow part."""
+        return remembering.capturing_turns(self._services, address_of(facts), turns, review, background)
 
     def receipts_of(self, facts: Facts) -> Receipts:
         """Like `receipts`, for a scope that the application has handed in, which must be of this memory."""
@@ -93,8 +105,8 @@ class Journal:
         return reindex(self._services, progress)
 
     def purge(self) -> bool:
-        """After an erasure, clean the vector index and its files. False if that has to wait; it is then done later."""
-        return purge(self._services)
+        """After an erasure, clear the cached vectors and clean any outside store. False if that is left for later."""
+        return purge(self._services.vectors, self._services.indexer)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait for background work, and for what earlier processes left. False if `timeout` seconds passed first."""
@@ -107,6 +119,6 @@ class Journal:
         self._services.closing = True
         try:
             self._services.background.wait(_CLOSING_SECONDS)
-            self._services.vectors.store.close()
+            self._services.vectors.close()
         finally:
             self._services.closing, self._services.next_sweep = False, 0.0

@@ -24,14 +24,14 @@ def holder() -> Iterator[str]:
         _live.discard(name)
 
 
-def held(name: str | None, until: float | None, now: float, *, here_only: bool = False) -> bool:
-    """Say whether a lease is still held. `here_only` means that no other process can be doing this job."""
+def held(name: str | None, until: float | None, now: float) -> bool:
+    """Say whether a lease is still held."""
     if name is None or until is None or until <= now:
         return False
     _, pid, host = name.split(" ", 2)
     same_host = host == socket.gethostname()
-    if here_only or (same_host and int(pid) == os.getpid()):
-        return name in _live and int(pid) == os.getpid()
+    if same_host and int(pid) == os.getpid():
+        return name in _live
     if same_host and os.name == "posix":
         try:
             os.kill(int(pid), 0)

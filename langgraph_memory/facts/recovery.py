@@ -11,9 +11,9 @@ from langgraph_memory.db.schema.facts import captures, queue, scopes
 from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
 from langgraph_memory.facts.capture.job import needs_model
 from langgraph_memory.facts.capture.retry import is_due, retry
-from langgraph_memory.facts.indexing.vectors import IndexSpec
-from langgraph_memory.facts.reconcile import purge, purge_mark
+from langgraph_memory.facts.indexing.purging import purge, purge_mark
 from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 
 SWEEP_SECONDS = 10.0
@@ -45,12 +45,12 @@ def sweep(services: Services) -> None:
         except StorageError:
             return  # The process that can reach the index will do this work.
         if purging:
-            purge(services)
+            purge(services.vectors, services.indexer)
         for key in queued:
             # One user's spent budget is no reason to keep the others waiting.
             with suppress(BudgetExceededError):
                 if not services.closing:
-                    services.indexer.flush(key)
+                    services.indexer.flush(key, go_on=lambda: not services.closing)
 
     purging, unfinished, queued = services.db.read(find)
     for address in filter(None, unfinished.values()):

@@ -1,65 +1,96 @@
 """Starting captures, saying what became of one, and discarding it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any
-
-from sqlalchemy import Row, insert
 
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
-from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import leases
-from langgraph_memory.facts.capture import job, retry, verbatim
-from langgraph_memory.facts.capture.small_talk import without_small_talk
-from langgraph_memory.facts.capture.verbatim import Origin
-from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.facts.capture import job, retry
+from langgraph_memory.facts.capture.batch import Capture, CaptureBatch, outcome
 from langgraph_memory.facts.recovery import recover
-from langgraph_memory.facts.services import Chooser, Services
-from langgraph_memory.facts.storage import context, lifecycle, operations, spans
+from langgraph_memory.facts.services import Chooser, Services, raise_if_fatal
+from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, mended
-from langgraph_memory.facts.values import Fact, Operation, Scalar, Source
+from langgraph_memory.facts.values import Fact, Operation
 
-_ADD = insert(captures)
-
-
-@dataclass(frozen=True, slots=True)
-class Capture:
-    """A user's turns, with their context, that are to be remembered under one key."""
-
-    key: str | None
-    turns: list[Turn]
-    source: Source | None = None
-    said_at: int | None = None
-    metadata: Mapping[str, Scalar] = field(default_factory=dict)
-    expires_at: int | None = None
-
-    def request(self, address: ScopeKey, kind: str) -> Request:
-        # Context is no part of the input, and the later options join it only if set, so that old keys still match.
-        own, source = [turn for turn in self.turns if "role" not in turn], self.source
-        more = [[self.metadata, self.expires_at]] if self.metadata or self.expires_at is not None else []
-        return Request.of(address, self.key, kind, own, source and (source.id, source.revision), self.said_at, *more)
+__all__ = ["Capture", "Capturing", "capturing_turns", "discard", "operation", "remember"]
 
 
-@dataclass
-class _Begun:
-    """What one transaction made of some captures.
+class Capturing:
+    """Captures that have been prepared. Store them with `ask` inside a write of your own, and then call `finish`.
 
     Attributes:
-        ended: The facts of each capture that needs no job, or the error that it ended with, by operation id.
-        loaded: The first capture that does need one.
-        has_stored: Some capture began and ended in this transaction.
+        ask: See `CaptureBatch.ask`.
     """
 
-    ended: dict[str, list[Fact] | ConflictError] = field(default_factory=dict)
-    loaded: job.Loaded | None = None
-    spec: IndexSpec | None = None
-    has_stored: bool = False
+    def __init__(self, services: Services, batch: CaptureBatch, me: str | None, *, is_turn: bool) -> None:
+        self._services = services
+        self._batch = batch
+        self._me = me
+        self._is_turn = is_turn
+        self.ask = batch.ask
+
+    def run(self) -> list[Fact]:
+        """Store the captures in a transaction of their own, and `finish`."""
+        self._services.transact(self._batch.address, lambda tx: self.ask(tx)(None))
+        return self.finish()
+
+    def finish(self) -> list[Fact]:
+        """After the commit, run the captures that need a job, and give the facts. Usually nothing is left to do."""
+        written = self._batch.written
+        if written is None:
+            return []
+        services = self._services
+        scope = written.scope
+        try:
+            self._index(scope)
+        except AgentMemoryError as error:
+            self._fail(scope.address, error, self._batch.ids[0])
+        has_succeeded = written.has_stored
+        facts: list[Fact] = []
+        for id_ in self._batch.ids:
+            try:
+                ended = written.ended.get(id_)
+                if isinstance(ended, ConflictError):
+                    raise ended
+                if ended is not None:
+                    facts += ended
+                elif self._me is None:
+                    later = partial(_later, services, scope, id_)
+                    services.background.submit(f"capture:{scope.address.key}", "capture", later)
+                else:
+                    loaded = written.loaded
+                    written.loaded = None
+                    facts += _finish(services, scope.address, id_, self._me, loaded)
+                    has_succeeded = True
+            except AgentMemoryError as error:
+                self._fail(scope.address, error, id_)
+        if has_succeeded:
+            recover(services, scope, hopeful=True)
+        return facts if self._me else []
+
+    def _index(self, scope: ScopeTx) -> None:
+        """Deal with what the transaction queued. A turn waits only for an outside store to take finished vectors."""
+        if not scope.prepared.analyses:
+            return
+        raise_if_fatal(scope.prepared)
+        may_wait = not self._is_turn or (scope.may_be_outside and scope.prepared.is_whole)
+        if scope.prepared.error or (self._me and may_wait):
+            self._services.index(scope, self._batch.ids[0])
+        elif scope.queued:
+            self._services.index_later(scope.address)
+
+    def _fail(self, address: ScopeKey, error: AgentMemoryError, operation: str) -> None:
+        if not self._is_turn:
+            raise error
+        if error.code != "source_revoked":
+            report("capture", error, retry.outlook(self._services, address, operation))
 
 
 def remember(
@@ -71,96 +102,48 @@ def remember(
     background: bool = False,
 ) -> list[Fact]:
     """Store a capture, then run it. With `background`, return at once and run it there."""
-
-    def fail(error: AgentMemoryError, operation: str) -> None:
-        raise error
-
-    return _run(services, address, [(capture.request(address, kind), capture)], review, background, fail)
+    asked = [(capture.request(address, kind), capture)]
+    with _capturing(services, address, asked, review, background, is_turn=False) as capturing:
+        return capturing.run()
 
 
-def capture_turns(
+def capturing_turns(
     services: Services, address: ScopeKey, turns: Sequence[Capture], review: str | Chooser, background: bool
-) -> list[Fact]:
-    """Store the captures of a thread's turns in one transaction, then run them.
-
-    This raises only if they could not be stored. A later failure is an event, and a revoked turn is passed over.
-    """
-
-    def fail(error: AgentMemoryError, operation: str) -> None:
-        if error.code != "source_revoked":
-            report("capture", error, retry.outlook(services, address, operation))
-
+) -> AbstractContextManager[Capturing]:
+    """Prepare the captures of a thread's turns. Once they are stored, a failure is an event."""
     # Such a key is made from the message, so it stands for the same turn even if a checkpointer has altered the text.
-    asked = [(replace(each.request(address, "remember"), trusts_key=True), each) for each in turns]
-    return _run(services, address, asked, review, background, fail)
+    asked = [(replace(turn.request(address, "remember"), trusts_key=True), turn) for turn in turns]
+    return _capturing(services, address, asked, review, background, is_turn=True)
 
 
-def _run(
+@contextmanager
+def _capturing(
     services: Services,
     address: ScopeKey,
     asked: Sequence[tuple[Request, Capture]],
     review: str | Chooser,
     background: bool,
-    fail: Callable[[AgentMemoryError, str], None],
-) -> list[Fact]:
+    *,
+    is_turn: bool,
+) -> Iterator[Capturing]:
     policy = ("ask" if callable(review) else review) + ("" if services.extracts else job.VERBATIM)
-    ids = list(dict.fromkeys(request.id for request, _ in asked))
-    facts: list[Fact] = []
-    with leases.holder() as me:
+    with leases.holder() as holder:
+        me = None if background else holder
+        batch = CaptureBatch(services, address, asked, policy, me)
+        batch.prepare(hurry=is_turn)
+        if callable(review):
+            services.choosers.update(dict.fromkeys(batch.ids, review))
         try:
-            services.choosers.update(dict.fromkeys(ids, review) if callable(review) else {})
-            begin = partial(_begin, services, asked, policy, None if background else me)
-            begun, scope = services.write(address, begin)
-        except BaseException:
-            _drop_choosers(services, ids)
-            raise
-        _drop_choosers(services, list(begun.ended))
-        if texts := [
-            text for record in scope.touched if record.version == 1 for text in spans.to_embed(record.wording)
-        ]:
-            try:
-                _index(services, address, begun.spec, texts, ids[0], background)
-            except AgentMemoryError as error:
-                fail(error, ids[0])
-        has_succeeded = begun.has_stored
-        for id_ in ids:
-            try:
-                if isinstance(ended := begun.ended.get(id_), ConflictError):
-                    raise ended
-                if ended is None and background:
-                    services.background.submit(
-                        f"capture:{address.key}", "capture", partial(_later, services, scope, id_)
-                    )
-                elif ended is None:
-                    loaded, begun.loaded = begun.loaded, None
-                    ended, has_succeeded = _finish(services, address, id_, me, loaded), True
-                facts += ended or []
-            except AgentMemoryError as error:
-                fail(error, id_)
-    if has_succeeded:
-        recover(services, scope, hopeful=True)
-    return [] if background else facts
-
-
-def _drop_choosers(services: Services, ids: Sequence[str]) -> None:
-    for id_ in ids:
-        services.choosers.pop(id_, None)
-
-
-def _index(
-    services: Services, address: ScopeKey, spec: IndexSpec | None, texts: list[str], operation: str, background: bool
-) -> None:
-    if background:
-        services.index_later(address)
-        return
-    with services.indexer.preparing(spec, texts, address.payer(operation)) as prepared:
-        services.index(address, prepared, operation)
+            yield Capturing(services, batch, me, is_turn=is_turn)
+        finally:
+            for id_ in batch.written.ended if batch.written else batch.ids:  # These have no job that needs a chooser.
+                services.choosers.pop(id_, None)
 
 
 def _finish(services: Services, address: ScopeKey, id_: str, me: str, loaded: job.Loaded | None) -> list[Fact]:
     facts = job.finish(services, address, id_, me, wait=True, loaded=loaded)
     if facts is None:
-        ended = services.read(address, lambda scope: _outcome(scope, operations.find(scope, [id_])[id_]))
+        ended = services.read(address, lambda scope: outcome(scope, operations.find(scope, [id_])[id_]))
         if isinstance(ended, ConflictError):
             raise ended
         return ended
@@ -170,67 +153,6 @@ def _finish(services: Services, address: ScopeKey, id_: str, me: str, loaded: jo
 def _later(services: Services, scope: ScopeTx, id_: str) -> None:
     if retry.attempt(services, scope.address, id_, wait=True):
         recover(services, scope, hopeful=True)
-
-
-def _begin(
-    services: Services, asked: Sequence[tuple[Request, Capture]], policy: str, me: str | None, scope: ScopeTx
-) -> _Begun:
-    """Journal each capture whose key is new. One that needs no model and no review is stored and ended at once."""
-    begun = _Begun(spec=IndexSpec.read(scope.tx))
-    known = operations.earlier(scope, [request for request, _ in asked])
-    withdrawn = context.withdrawn(scope, [turn for _, capture in asked for turn in capture.turns])
-    seen: list[str] = []
-    for order, (request, capture) in enumerate(asked):
-        if request.id in seen:
-            continue
-        seen.append(request.id)
-        if row := known.get(request.id):
-            if row.state != "queued":
-                begun.ended[request.id] = _outcome(scope, row)
-            continue
-        if capture.source and scope.is_revoked(capture.source):
-            if not request.trusts_key:
-                raise _revoked()  # This rolls back, so that a refused call does not even create the scope.
-            begun.ended[request.id] = _revoked()
-            continue
-        source = capture.source
-        said_at = scope.now + order if capture.said_at is None else capture.said_at  # A microsecond keeps their order.
-        origin = Origin(
-            source.id if source else None,
-            source.revision if source else None,
-            said_at,
-            capture.metadata or None,
-            capture.expires_at,
-        )
-        turns = [mended(turn) for turn in capture.turns if "role" not in turn or services.extracts]
-        turns = [turn for turn in without_small_talk(turns) if not withdrawn(turn)] if services.extracts else turns
-        if not turns or policy == "auto" + job.VERBATIM:
-            scope.operation, begun.has_stored = request.id, True
-            kept = [verbatim.keep(scope, record) for record in origin.spoken(turns)]
-            operations.record(scope, request, [(record.id, record.version) for record in kept])
-            begun.ended[request.id] = list({record.id: record.to_fact() for record in kept}.values())
-            continue
-        operations.record(scope, request, [], "queued")
-        lease = {"holder": me, "until": job.lease_end(services, scope) if me else scope.now / 1e6, "failures": 0}
-        work = {"thread": scope.address.thread, "policy": policy, "turns": turns}
-        scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, **asdict(origin), **lease, **work})
-    if me and (queued := [id_ for id_ in seen if id_ not in begun.ended]):
-        is_only = len(queued) == 1 and not (scope.row and scope.row.capturing)
-        begun.loaded = job.load(scope, queued[0], is_only=is_only)
-    return begun
-
-
-def _outcome(scope: ScopeTx, row: Row[Any]) -> list[Fact] | ConflictError:
-    """Give the facts of a capture that has ended, or the error that says why it has none."""
-    if row.state == "revoked":
-        return _revoked()
-    if row.state == "discarded":
-        return ConflictError("discarded", "This key was discarded. Use a new key.")
-    return job.facts_of(scope, row.result)
-
-
-def _revoked() -> ConflictError:
-    return ConflictError("source_revoked", "That source was revoked, for good. Write from another.")
 
 
 def operation(services: Services, address: ScopeKey, key: str) -> Operation | None:

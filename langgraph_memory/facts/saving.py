@@ -67,9 +67,15 @@ def save(
         older = [_replaceable(scope, id_) for id_ in ids if not known or id_ != known.id]
         return [_make_active(scope, known, wording, pinned, older), *older]
 
-    done, scope = services.write(address, lambda scope: operations.once(scope, request, lambda: work(scope)))
-    if scope.queued:
-        services.index(address, operation=request.id)
+    def is_new(scope: ScopeTx) -> bool:
+        return not operations.earlier(scope, [request]) and not (source and scope.is_revoked(source))
+
+    fresh = [Wording(text, inferred=True)] if services.read(address, is_new) else []
+    prepared = services.indexer.prepare(services.vectors.known_spec(), fresh, address.payer(request.id))
+    done, scope = services.write(
+        address, lambda scope: operations.once(scope, request, lambda: work(scope)), prepared=prepared
+    )
+    services.index(scope, request.id)
     return Saved(done[0], tuple(done[1:]))
 
 

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, TypeVar
 
 from langgraph_memory.background import Background, report
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError, StorageError
-from langgraph_memory.facts.indexing.indexer import Indexer, Prepared
-from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors
+from langgraph_memory.facts.indexing.indexer import Indexer
+from langgraph_memory.facts.indexing.vectors import FATAL, Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
+from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.transaction import FIND, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Review
 from langgraph_memory.index import Backends
@@ -22,11 +24,16 @@ Chooser = Callable[[Review], str | None]
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
 
 
-def look(tx: Tx, addresses: Iterable[ScopeKey]) -> tuple[list[ScopeTx], IndexSpec | None]:
-    """Read these scopes' rows and the index's spec, in one round trip."""
+def look(tx: Tx, addresses: Iterable[ScopeKey]) -> list[ScopeTx]:
+    """Read these scopes' rows, in one round trip."""
     asked = [(address, tx.execute(FIND, {"key": address.key})) for address in addresses]
-    spec = IndexSpec.read(tx)
-    return [ScopeTx(tx, address, result.first()) for address, result in asked], spec
+    return [ScopeTx(tx, address, result.first()) for address, result in asked]
+
+
+def raise_if_fatal(prepared: Prepared) -> None:
+    """Raise the error that kept texts from being embedded, if it is one of the set-up and not an outage."""
+    if prepared.error and prepared.error.code in FATAL:
+        raise prepared.error
 
 
 @dataclass
@@ -66,45 +73,56 @@ class Services:
     def read(self, address: ScopeKey, work: Callable[[ScopeTx], T]) -> T:
         return self.db.read(lambda tx: work(ScopeTx.find(tx, address)))
 
-    def look(self, address: ScopeKey) -> tuple[ScopeTx, IndexSpec | None]:
-        """Read the scope's row and the index's spec. The transaction has ended, so run no statement on the scope."""
-        (scope,), spec = self.db.read(lambda tx: look(tx, [address]))
-        return scope, spec
+    def look(self, address: ScopeKey) -> ScopeTx:
+        """Read the scope's row. The transaction has ended, so run no statement on the scope."""
+        return self.read(address, lambda scope: scope)
 
-    def write(self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True) -> tuple[T, ScopeTx]:
-        """Run `work` under the scope's lock."""
+    def write(
+        self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True, prepared: Prepared | None = None
+    ) -> tuple[T, ScopeTx]:
+        """Run `work` under the scope's lock. `prepared` is what `Indexer.prepare` made of the texts that it adds."""
 
         def run(tx: Tx) -> tuple[T, ScopeTx]:
             scope = ScopeTx.acquire(tx, address) if create else ScopeTx.lock(tx, address)
+            scope.prepared = prepared or scope.prepared
             result = work(scope)
             scope.flush()
             return result, scope
 
-        return self.db.write(run)
+        return self.transact(address, run)
 
-    def index(
-        self, address: ScopeKey, prepared: Prepared | None = None, operation: str | None = None, step: str = "index"
+    def transact(self, address: ScopeKey, work: Callable[[Tx], T]) -> T:
+        """Run a write to this scope, in which `work` takes the scope's lock."""
+        return self.db.write(work)
+
+    def index(self, scope: ScopeTx, operation: str | None = None) -> None:
+        """After a commit that added texts, do whatever it had to queue. Failures are events."""
+        if scope.prepared.error:
+            report("index", scope.prepared.error, _QUEUED)
+        elif scope.queued:
+            self.catch_up(scope.address, operation, batches=len(scope.prepared.vectors) + 1)
+
+    def catch_up(
+        self, address: ScopeKey, operation: str | None = None, *, batches: int = 1, step: str = "index"
     ) -> None:
-        """Apply the index writes that a commit queued, and leave a backlog to the background. Failures are events."""
-        if prepared and prepared.error:
-            report(step, prepared.error, _QUEUED)
-            return
-        payer = address.payer(operation)
+        """Work off some batches of a scope's queue, and leave the rest to the background. Failures are events."""
+        done = count(1)
         try:
-            if prepared and self.indexer.write_at_once(address.key, prepared):
-                return
-            done = self.indexer.flush(address.key, payer=payer, rounds=len(prepared.vectors if prepared else ()) + 1)
+            is_empty = self.indexer.flush(
+                address.key, payer=address.payer(operation), go_on=lambda: next(done) < batches
+            )
         except AgentMemoryError as error:
             report(step, error, _QUEUED)
             return
-        if not done:
+        if not is_empty:
             self.index_later(address)
             if step == "search":
                 report(step, StorageError("index_behind", "The index is catching up."), _QUEUED)
 
     def index_later(self, address: ScopeKey, *, patience: float = 0) -> None:
         def job() -> None:
-            self.indexer.flush(address.key, drops_only=True)
+            if self.vectors.store:
+                self.indexer.flush(address.key, drops_only=True)
             self.indexer.flush(address.key, payer=address.payer())
 
         self.background.submit(f"index:{address.key}", "index", job, unless_busy=True).wait(patience)

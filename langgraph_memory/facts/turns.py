@@ -10,7 +10,6 @@ from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.sentences import cues
@@ -18,6 +17,7 @@ from langgraph_memory.ids import MAX_ID_CHARS, check_id
 from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
 from langgraph_memory.redaction import MARKS
+from langgraph_memory.search.keywords import STOP_WORDS
 from langgraph_memory.secret_finder import mask_secrets
 
 MAX_CAPTURE = 4_000_000

@@ -1,4 +1,4 @@
-"""What facts need from outside the journal: a vector store, an embedder, an extractor and a model to ask.
+"""What facts need from outside the journal: an embedder, an extractor, a model to ask, perhaps a vector store.
 
 Each library behind them is imported when it is first needed.
 """

@@ -15,10 +15,9 @@ from langgraph_memory.index.mem0.adapters import Mem0Embeddings, Mem0Model
 from langgraph_memory.index.mem0.extraction import Mem0Extractor
 from langgraph_memory.index.mem0.store import Mem0Store
 from langgraph_memory.index.stores.base import Store
-from langgraph_memory.index.stores.embedded import EmbeddedStore
-from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.index.stores.qdrant import QdrantStore
 from langgraph_memory.providers.caching import cached_system
+from langgraph_memory.search import Scanner
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +38,13 @@ class ChatModel:
 
 @dataclass(frozen=True, slots=True)
 class Backends:
-    """The parts that facts are indexed, extracted and reviewed with. Either both models are None, or neither is."""
+    """The parts that facts are indexed, extracted and reviewed with. Either both models are None, or neither is.
 
-    store: Store
+    `store` is a vector store outside the journal, if the user asked for one.
+    """
+
+    store: Store | None
+    scanner: Scanner
     embedder: Embedder
     extractor: Mem0Extractor
     extraction_model: ChatModel | Mem0Model | None
@@ -63,19 +66,14 @@ def choose_backends(
         raise InvalidInputError("invalid_option", f"embeddings must be a LangChain Embeddings; got {kind}.")
     side = ChatModel(model) if model else None
     if mem0 is None:
-        embedder = Embedder(db, ledger, minilm.SHARED if embeddings is None else embeddings)
-        return Backends(_built_in_store(db, qdrant_url, embedder), embedder, Mem0Extractor(), side, side)
+        embedder = Embedder(ledger, minilm.SHARED if embeddings is None else embeddings)
+        qdrant = QdrantStore(qdrant_url, lambda: embedder.patience.batch) if qdrant_url else None
+        return Backends(qdrant, Scanner(db), embedder, Mem0Extractor(), side, side)
     if qdrant_url:
         raise InvalidInputError("invalid_option", "A Mem0 client brings its own store. Give mem0 or qdrant_url.")
     if not all(hasattr(mem0, part) for part in ("vector_store", "embedding_model", "llm")):
         raise InvalidInputError("invalid_option", f"mem0 must be a mem0.Memory; got {type(mem0).__name__}.")
-    embedder = Embedder(db, ledger, Mem0Embeddings(mem0), identity=mem0.embedding_model)
+    embedder = Embedder(ledger, Mem0Embeddings(mem0), identity=mem0.embedding_model)
     theirs = Mem0Model(ledger, mem0)
     store = Mem0Store(mem0, lambda: embedder.patience.batch)
-    return Backends(store, embedder, Mem0Extractor(mem0), theirs, side or theirs)
-
-
-def _built_in_store(db: Database, qdrant_url: str | None, embedder: Embedder) -> Store:
-    if qdrant_url:
-        return QdrantStore(qdrant_url, lambda: embedder.patience.batch)
-    return EmbeddedStore(db.backend.folder / "index") if db.backend.folder else PgvectorStore(db)
+    return Backends(store, Scanner(db), embedder, Mem0Extractor(mem0), theirs, side or theirs)

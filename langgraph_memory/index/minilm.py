@@ -19,7 +19,6 @@ _WEIGHTS = "onnx/model_quantized.onnx"
 _FILES = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", _WEIGHTS]
 _RETRY_SECONDS = 60
 _EXIT_SECONDS = 5
-_MOST_ASKED = 256
 _MAX_CHARS = 4_000  # more than the model reads
 
 
@@ -30,8 +29,6 @@ class MiniLM(Embeddings):
 
     def __init__(self) -> None:
         self._engine: Any = None
-        # The vectors of recent queries, by the text's hash. A turn searches with the message that it then stores.
-        self._asked: dict[int, Any] = {}
         self._loading = ForkSafeLock()
         self._failure: tuple[float, str] | None = None
         self._running: set[int] = set()  # the threads that are inside the model
@@ -42,15 +39,10 @@ class MiniLM(Embeddings):
         self._running.clear()
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        known = [self._asked.pop(hash(text), None) for text in texts]
-        new = self._embed([text for text, vector in zip(texts, known, strict=True) if vector is None])
-        return [(next(new) if vector is None else vector).tolist() for vector in known]
+        return [vector.tolist() for vector in self._embed(texts)]
 
     def embed_query(self, text: str) -> list[float]:
-        if len(self._asked) >= _MOST_ASKED:
-            self._asked.clear()
-        vector = self._asked[hash(text)] = next(self._embed([text]))
-        return list(vector.tolist())
+        return list(next(self._embed([text])).tolist())
 
     def _embed(self, texts: list[str]) -> Iterator[Any]:
         # One at a time: quantisation is scaled to the batch, so a vector would depend on the texts beside it.

@@ -61,8 +61,12 @@ class Patience:
                 self._next_trial = now + self.query + self._pause
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE)
 
-    def call(self, function: Callable[[], T], *, query: bool) -> T:
-        seconds = self.query if query else min(self.query, self.batch) if self._strikes else self.batch
+    def call(self, function: Callable[[], T], *, query: bool, hurry: bool = False) -> T:
+        seconds = self.batch
+        if query:
+            seconds = self.query
+        elif hurry or self._strikes:
+            seconds = min(self.query, self.batch)
         future = waiting.start(function)
         try:
             future.exception(seconds)

@@ -78,18 +78,18 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
     """Ask the embedder and the vector index, and then read all the rest in one transaction."""
     db, policy = session.branch.db, session.settings.recall
     named = {each.address.key: each for each in (*sources.shared, *filter(None, [sources.own]))}
-    scopes, spec = db.read(lambda tx: look(tx, [each.address for each in named.values()]))
+    scopes = db.read(lambda tx: look(tx, [each.address for each in named.values()]))
     found = [(each, scope) for each, scope in zip(named.values(), scopes, strict=True) if scope.row]
     for each, scope in found:
         _catch_up(each, scope, with_replies=each is sources.own and policy.threads)
-    probe, dense = Probe(request.text, request.terms, spec, None), {}
+    spec = found[0][1].spec if found else None
+    probe = Probe(request.text, request.terms, spec, None)
     if request.text and policy.k != 0 and (stocked := [each for each, scope in found if scope.docs]):
         services, payer = stocked[0].services, (sources.own or stocked[0]).address.payer()
         try:
-            spec, vector = query.embed(services, spec, sources.redact(request.text), payer)
+            spec, vector = query.embed_query(services, spec, sources.redact(request.text), payer)
+            vector = query.with_suggestions(services, spec, vector, [each.address for each in stocked], 4 * MATCHES)
             probe = probe._replace(spec=spec, vector=vector)
-            for each in stocked:
-                dense[each.address] = query.dense_scores(services, each.address, spec, vector, 4 * MATCHES)
         except AgentMemoryError as error:
             report("recall", error, "Recall goes by keyword.")
     searches_thread = excerpts.has_left(session) and bool(request.text or need.goals)
@@ -106,7 +106,7 @@ def _gather(session: Session, sources: Sources, need: Need, request: Request) ->
             wants_replies = is_own and request.text and policy.threads and policy.passages
             scores = excerpts.ask_replies(scope, request) if wants_replies else None
             if scope.docs:
-                gathered.pool.read(scope, dense.get(each.address, {}), in_view, shared=not is_own)
+                gathered.pool.read(scope, in_view, shared=not is_own)
             if scores:
                 gathered.messages += excerpts.of_other_threads(scope, session, need, request, gathered.pool, scores())
         return gathered
@@ -121,17 +121,17 @@ def _catch_up(source: Receipts, scope: ScopeTx, *, with_replies: bool) -> None:
     services, address = source.services, source.address
 
     def finish() -> None:
-        while not services.closing and services.write(address, divide_some, create=False)[0]:
+        while not services.closing and divide_some(services.db, address):
             pass
         while with_replies and not services.closing and services.read(address, replies.is_behind):
             replies.catch_up(source)
         services.index_later(address)
 
     if scope.undivided:
-        services.write(address, divide_some, create=False)
+        divide_some(services.db, address)
     if with_replies and replies.is_behind(scope):
         replies.catch_up(source)
-    if scope.undivided or (with_replies and scope.row and scope.docs - (scope.row.answered or 0) > replies.BATCH):
+    if scope.undivided or (with_replies and scope.row and scope.docs - scope.answered > replies.BATCH):
         services.background.submit(f"recall:{address.key}", "index", finish, unless_busy=True)
     elif scope.queued:
         services.index_later(address, patience=_PATIENCE if services.vectors.embedder.answering else 0)

@@ -7,9 +7,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from langgraph_memory.db import batches
-from langgraph_memory.facts.indexing.packing import Array
 from langgraph_memory.facts.sentences import cues
 from langgraph_memory.recall.candidates import Part, Pool
+from langgraph_memory.search.arrays import Array
 
 _ALIKE = 0.62  # the closeness at which two statements are about the same thing
 _FOR_CHANGE = 0.2  # how much less will do, if the later one says that something has changed

@@ -11,7 +11,7 @@ from langgraph_memory.context.messages import Item
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import ExcerptRef
-from langgraph_memory.db import Tx, keywords
+from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.history import messages
@@ -20,9 +20,10 @@ from langgraph_memory.facts.search.ranking import best_first, strength, telling_
 from langgraph_memory.facts.sentences import Kind, divide, is_small_talk, sentences
 from langgraph_memory.facts.storage.briefs import NOT_EXPIRED
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
-from langgraph_memory.recall.candidates import Pool
+from langgraph_memory.recall.candidates import Pool, Scores
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.values import Need
+from langgraph_memory.search import ask, replies_of
 
 _MOST_TERMS = 24
 _POSTINGS = 40  # for each term, so that a turn's cost does not grow with the thread
@@ -86,13 +87,14 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> li
     return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
 
 
-def ask_replies(scope: ScopeTx, request: Request) -> Callable[[], keywords.Scores]:
+def ask_replies(scope: ScopeTx, request: Request) -> Callable[[], Scores]:
     """Ask for the `scores` that `of_other_threads` takes."""
-    return keywords.REPLIES.ask(scope.tx, scope.id, request.terms[:_MOST_TERMS], newest=_REPLY_POSTINGS)
+    matches = ask(scope.tx, [replies_of(scope.address.key)], request.terms[:_MOST_TERMS], per_term=_REPLY_POSTINGS)
+    return lambda: Scores(matches())
 
 
 def of_other_threads(
-    scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool, scores: keywords.Scores
+    scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool, scores: Scores
 ) -> list[Found]:
     """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
     least = _COVERS_IF_ASKED if request.asks_assistant else _COVERS

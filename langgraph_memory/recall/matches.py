@@ -3,12 +3,12 @@
 import heapq
 from collections.abc import Sequence
 
-from langgraph_memory.facts.indexing.packing import cosines
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.sentences import Kind, cues
 from langgraph_memory.recall.candidates import Candidate, Part, Pool
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.selection import Selection, worth_showing
+from langgraph_memory.search.vectors import cosines
 
 _FOR_WEIGHT = 0.003  # a preference bears on requests for advice that share few of its words
 # A match is shown if it scores a share of the best, and no less than a minimum. Both depend on the request.

@@ -13,7 +13,7 @@ from sqlalchemy import Row, and_, bindparam, exists, func, select
 from langgraph_memory.background import report
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.session import Session
-from langgraph_memory.db import Tx, batches, keywords, replies, threads, upsert
+from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.db.schema.history import messages
@@ -22,9 +22,12 @@ from langgraph_memory.db.schema.recall import replies as indexed
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.sentences import cues
+from langgraph_memory.facts.storage import spans
 from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeKey, ScopeTx
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.values import Sources
+from langgraph_memory.search import keywords, replies
+from langgraph_memory.search.postings import Terms
 
 BATCH = 200
 _CHARS = 20_000  # of a reply; the rest is not indexed
@@ -45,11 +48,10 @@ _NEW = select(_M.seq, _M.body, _M.shown).where(
     _M.role == "assistant",
     ~exists().where(and_(indexed.c.thread == _M.thread, indexed.c.seq == _M.seq)),
 )
-_ANSWERED = upsert(progress, replace=["answered"], omit=["undivided"])
 
 
 def is_behind(scope: ScopeTx) -> bool:
-    return scope.row is not None and (scope.row.answered or 0) < scope.docs
+    return scope.answered < scope.docs
 
 
 def index_replies(session: Session, sources: Sources, turns: Collection[str]) -> None:
@@ -64,17 +66,27 @@ def index_replies(session: Session, sources: Sources, turns: Collection[str]) ->
 def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = ()) -> None:
     """Index the replies to these captured turns of `thread`, and to a batch of any that facts cite and are new."""
 
-    def work(tx: Tx) -> None:
+    def find(tx: Tx) -> tuple[ScopeTx, int, dict[tuple[int, int], bytes]]:
         scope, cited = _progress(tx, own.address)
         wanted = defaultdict(set, {thread: set(turns)} if thread and turns else {})
         for row in cited:
             wanted[row.source].add(row.revision)
         # Threads are locked in order and before the scope, as an erasure locks them.
         asked = [_ask_unindexed(tx, own.address, name, wanted[name], name == thread) for name in sorted(wanted)]
-        if texts := {place: text for answer in asked for place, text in answer().items()}:
-            replies.add(tx, ScopeTx.acquire(tx, own.address).id, texts)
+        bodies = {place: body for answer in asked for place, body in answer().items()}
+        return scope, cited[-1].doc if len(cited) == BATCH else scope.docs, bodies
+
+    prepared = {body: _prepare_stored(body) for body in own.services.db.read(find)[2].values()}
+
+    def work(tx: Tx) -> None:
+        scope, reached, bodies = find(tx)  # again, under the threads' locks, since an erasure may have come between
+        found = {place: prepared[body] if body in prepared else _prepare_stored(body) for place, body in bodies.items()}
+        if telling := {place: terms for place, terms in found.items() if terms}:
+            acquired = ScopeTx.acquiring(tx, own.address)
+            add = replies.ask_to_add(tx, own.address.key)
+            add(acquired().id, telling)
         if is_behind(scope):
-            tx.run(_ANSWERED, {"scope": scope.id, "answered": cited[-1].doc if len(cited) == BATCH else scope.docs})
+            spans.note_answered(tx, scope.id, reached)
 
     own.services.db.write(work, synced=False)
 
@@ -86,25 +98,33 @@ def _progress(tx: Tx, address: ScopeKey) -> tuple[ScopeTx, Sequence[Row[Any]]]:
     return scope, cited.all() if is_behind(scope) else ()
 
 
-def says_something(text: str) -> bool:
+def prepare(text: str) -> Terms | None:
+    """Give the terms to index a reply by, or None if it says too little. Call it before the transaction."""
+    return keywords.count_terms(text[:_CHARS]) if _says_something(text) else None
+
+
+def _prepare_stored(body: bytes) -> Terms | None:
+    return prepare(speech(decode(body)))
+
+
+def _says_something(text: str) -> bool:
     found = set(keywords.words(text[:1_000])) - keywords.STOP_WORDS - cues.PLEASANTRIES
     return len(found) >= _FEWEST_WORDS or (len(found) > 1 and any(map(str.isdigit, found)))
 
 
 def _ask_unindexed(
     tx: Tx, address: ScopeKey, name: str, turns: set[str], is_capturing: bool
-) -> Callable[[], dict[tuple[int, int], str]]:
-    """Ask for the texts of a thread's replies to these turns that are not indexed yet, by thread and seq."""
+) -> Callable[[], dict[tuple[int, int], bytes]]:
+    """Ask for the stored bodies of a thread's replies to these turns that are not indexed yet, by thread and seq."""
     found = threads.finding(tx, name)
     asked = [tx.execute(_NEW, {"name": name, "turns": batch}) for batch in batches(turns)]
 
-    def answer() -> dict[tuple[int, int], str]:
+    def answer() -> dict[tuple[int, int], bytes]:
         if (thread := found()) is None or (thread.user_id, thread.project) != (address.user, address.project):
             return {}
         if not is_capturing and not any(each.data.get("captures", True) for each in positions.of_thread(tx, thread.id)):
             return {}
         rows = [row for result in asked for row in result.all()]
-        texts = {(thread.id, row.seq): speech(decode(row.shown or row.body))[:_CHARS] for row in rows}
-        return {place: text for place, text in texts.items() if says_something(text)}
+        return {(thread.id, row.seq): row.shown or row.body for row in rows}
 
     return answer

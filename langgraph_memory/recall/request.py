@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from langgraph_memory.db import keywords
 from langgraph_memory.facts.search.ranking import telling_terms
 from langgraph_memory.facts.sentences import cues, is_small_talk
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.values import Need
+from langgraph_memory.search import keywords
 
 _CHARS = 2_000
 _CONTEXT_CHARS = 300

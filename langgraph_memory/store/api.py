@@ -16,10 +16,10 @@ from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, ProviderError
-from langgraph_memory.index import Embedder, choose_backends
+from langgraph_memory.index import Backends, choose_backends
 from langgraph_memory.redaction import Redaction
 from langgraph_memory.run_scope import RunScope, ScopeRule
-from langgraph_memory.store import checks, indexing, items
+from langgraph_memory.store import checks, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.items import Draft, Row
 from langgraph_memory.store.search import Searcher
@@ -48,14 +48,13 @@ class JournalStore(BaseStore, Closing):
 
     def __init__(self, location: Location, *, embeddings: Embeddings | None = None) -> None:
         db = Database(location)
-        embedder = choose_backends(db, Accounts(db), embeddings=embeddings).embedder
-        self._attach(db, embedder, lambda config: ScopeRule().apply(config).resolved(db))
+        backends = choose_backends(db, Accounts(db), embeddings=embeddings)
+        self._attach(db, backends, lambda config: ScopeRule().apply(config).resolved(db))
 
-    def _attach(self, db: Database, embedder: Embedder, scope_of: ScopeOf) -> None:
+    def _attach(self, db: Database, backends: Backends, scope_of: ScopeOf) -> None:
         self._db = db
-        self._embedder = embedder
         self._scope_of = scope_of
-        self._searcher = Searcher(db, embedder)
+        self._searcher = Searcher(db, backends)
         self._next_sweep = 0.0
 
     def __repr__(self) -> str:
@@ -136,7 +135,7 @@ class JournalStore(BaseStore, Closing):
         if not (indexed := [draft for draft in drafts if draft.texts]):
             return drafts
         try:
-            made = iter(indexing.embed(self._embedder, [draft.texts for draft in indexed], payer))
+            made = iter(self._searcher.embed([draft.texts for draft in indexed], payer))
         except (ProviderError, BudgetExceededError) as error:
             report("store", error, "The items are stored and found by keyword, and a later search will embed them.")
             return drafts
@@ -174,18 +173,23 @@ class JournalStore(BaseStore, Closing):
     def close(self) -> None:
         """Release the connections and the cache. Using the store again reopens it."""
         self._db.close()
-        self._searcher.clear()
+        self._searcher.close()
 
     aimport_from = twin(import_from)
     areindex = twin(reindex)
     asweep_ttl = twin(sweep_ttl)
 
 
-def store_on(db: Database, embedder: Embedder, scope_of: ScopeOf) -> JournalStore:
+def store_on(db: Database, backends: Backends, scope_of: ScopeOf) -> JournalStore:
     """A store that shares a memory's database and embedder. `scope_of` says whose run a config belongs to."""
     store = JournalStore.__new__(JournalStore)
-    store._attach(db, embedder, scope_of)
+    store._attach(db, backends, scope_of)
     return store
+
+
+def repair(store: JournalStore) -> None:
+    """Index the items that lack keywords or vectors."""
+    store._searcher.repair()
 
 
 def _unerased(tx: Tx, drafts: list[Draft], thread_name: str | None) -> list[Draft]:

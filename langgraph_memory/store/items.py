@@ -1,9 +1,10 @@
 """Reading and writing the rows of items, in the caller's transaction."""
 
 import json
+import secrets
 import sys
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -15,6 +16,7 @@ from sqlalchemy import BigInteger, Select, bindparam, delete, or_, select, updat
 from langgraph_memory.db import Tx, batches, threads, upsert
 from langgraph_memory.db.schema.store import items, writers
 from langgraph_memory.ids import digest
+from langgraph_memory.search.postings import Terms
 from langgraph_memory.store import checks, indexing
 from langgraph_memory.store.filters import Filter
 
@@ -52,7 +54,7 @@ class Draft:
     row: Row
     fields: list[str]
     texts: list[str]
-    terms: bytes | None
+    terms: Terms | None
     expires_at: int | None
     embedded: indexing.Embedded | None = None
 
@@ -65,6 +67,10 @@ class Draft:
         row = Row(id_of(op.namespace, op.key), path(op.namespace), str(op.key), text, at, at, ttl)
         return cls(row, fields, texts, indexing.terms_of(texts) if texts else None, None if ttl is None else at + ttl)
 
+    @property
+    def entry(self) -> indexing.Entry:
+        return indexing.Entry(self.row.id, self.row.namespace, self.terms, self.embedded)
+
     def dated(self, created_at: datetime, updated_at: datetime) -> Self:
         return replace(self, row=self.row._replace(created_at=as_time(created_at), updated_at=as_time(updated_at)))
 
@@ -75,6 +81,7 @@ AMONG = items.c.id.in_(bindparam("ids", expanding=True))
 _ROWS = select(*(items.c[name] for name in Row._fields)).where(LIVE)
 _GET = _ROWS.where(items.c.id == bindparam("id"))
 _SOME = _ROWS.where(AMONG)
+_NUMBERED = _ROWS.where(items.c.doc.in_(bindparam("ids", expanding=True)))
 _IN_ORDER = (items.c.updated_at.desc(), items.c.id)
 _NEWEST = _ROWS.where(*UNDER).order_by(*_IN_ORDER)
 _NEWEST = _NEWEST.limit(bindparam("limit", type_=BigInteger)).offset(bindparam("offset", type_=BigInteger))
@@ -123,10 +130,29 @@ def get(tx: Tx, id_: str) -> Row | None:
 
 def passing(tx: Tx, ids: Iterable[str], wanted: Filter, first: int) -> Iterator[Row]:
     """The unexpired items of these ids that pass the filter, in the same order. `first` is how many are needed."""
-    statement, rest, size = _narrowed(_SOME, wanted), iter(ids), min(first, _PAGE)
+    return _in_order(tx, _SOME, ids, str, wanted, first)
+
+
+def passing_docs(tx: Tx, within: dict[str, str], docs: Iterable[int], wanted: Filter, first: int) -> Iterator[Row]:
+    """Like `passing`, for the items within some `bounds` that have these numbers in the search index."""
+    rows = _in_order(tx, _NUMBERED, docs, indexing.doc_of, wanted, first)
+    return (row for row in rows if row.namespace.startswith(within["low"]))
+
+
+def _in_order(
+    tx: Tx,
+    statement: Select[*tuple[Any, ...]],
+    names: Iterable[object],
+    name_of: Callable[[str], object],
+    wanted: Filter,
+    first: int,
+) -> Iterator[Row]:
+    statement = _narrowed(statement, wanted)
+    rest = iter(names)
+    size = min(first, _PAGE)
     while page := list(islice(rest, size)):
-        found = {row[0]: Row._make(row) for row in tx.execute(statement, {"ids": page, "now": now()}).all()}
-        rows = (found[id_] for id_ in page if id_ in found)
+        found = {name_of(row[0]): Row._make(row) for row in tx.execute(statement, {"ids": page, "now": now()}).all()}
+        rows = (found[name] for name in page if name in found)
         yield from (row for row in rows if wanted.is_empty or wanted.accepts(json.loads(row.value)))
         size = min(size * 4, _PAGE)
 
@@ -170,16 +196,18 @@ def write(tx: Tx, drafts: Sequence[Draft], user: str | None = None, thread: str 
     rows = [
         {
             **draft.row._asdict(),
-            **(draft.embedded._asdict() if draft.embedded else {"embedder": None, "vectors": None}),
+            **draft.entry.columns(),
             "expires_at": draft.expires_at,
             "outside": int(thread is None),
-            "stamp": indexing.new_stamp() if draft.texts else None,
+            "stamp": secrets.randbits(62) if draft.texts else None,
             "fields": draft.fields,
-            "terms": draft.terms,
+            "terms": None,
+            "vectors": None,
         }
         for draft in sorted(drafts, key=lambda draft: draft.row.id)  # one order, so that two batches cannot deadlock
     ]
     tx.run(_PUT, *rows)
+    indexing.replace(tx, [draft.entry for draft in drafts])
     if user or thread:
         writer = {"owner": threads.owner_of(user) if user else "", "thread": thread or ""}
         tx.run(_SIGN, *({"item": row["id"], **writer} for row in rows))
@@ -189,9 +217,12 @@ def remove(tx: Tx, ids: Collection[str], *still: Any) -> int:
     """Delete those of the items that meet the conditions in `still`, with their index and writers. Count them."""
     count = 0
     for batch in batches(sorted(ids)):
-        gone = tx.execute(delete(items).where(AMONG, *still).returning(items.c.id), {"ids": batch}).scalars().all()
+        gone = tx.execute(
+            delete(items).where(AMONG, *still).returning(*items.c["id", "namespace"]), {"ids": batch}
+        ).all()
         if gone:
-            tx.execute(delete(writers).where(writers.c.item.in_(gone)))
+            tx.execute(delete(writers).where(writers.c.item.in_([row.id for row in gone])))
+            indexing.replace(tx, [indexing.Entry(row.id, row.namespace) for row in gone])
         count += len(gone)
     return count
 

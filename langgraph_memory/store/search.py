@@ -1,96 +1,124 @@
-"""Searching by a query, and giving vectors to the items that lack them.
-
-An item's hashed words and vectors are in its own row, so they are written and erased with it. A process keeps those of
-the prefixes that it has searched lately, and each search first checks them against the stamps in the database.
-"""
+"""Searching by a query, and indexing the items that lack keywords or vectors."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from langgraph.store.base import SearchOp
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Select, bindparam, exists, select, update
 
+from langgraph_memory import search
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
-from langgraph_memory.db import Database, Tx, batches, keywords
+from langgraph_memory.db import Database, Tx, batches
+from langgraph_memory.db.schema.store import IS_OLD_FORMAT
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.errors import BudgetExceededError, ProviderError, StorageError
-from langgraph_memory.index import Embedder, Vector
+from langgraph_memory.index import Backends
+from langgraph_memory.memo import Memo
+from langgraph_memory.search import Matches, QueryVector, keywords, postings
+from langgraph_memory.search.arrays import np
+from langgraph_memory.search.vectors import pack
 from langgraph_memory.store import indexing, items
 from langgraph_memory.store.filters import Filter
+from langgraph_memory.store.indexing import Embedded, Entry
 from langgraph_memory.store.items import Row
-from langgraph_memory.waiting import after_fork
 
-if TYPE_CHECKING:
-    from langgraph_memory.store.ranking import Corpus
-
-CACHE_BYTES = 128_000_000
 CATCH_UP = 64  # how many items one search embeds at most
 _PAUSE_SECONDS = 60
 _BEHIND = "Some items are found by keyword alone, until later searches or reindex() have embedded them."
 
-_INDEXED = table.c.stamp.is_not(None)
-_TOTALS = select(func.count(table.c.stamp), func.coalesce(func.sum(table.c.stamp), 0)).where(*items.UNDER)
-_STAMPS = select(table.c.id, table.c.stamp).where(*items.UNDER, _INDEXED)
-_ENTRIES = select(table.c.id, table.c.stamp, table.c.embedder, table.c.terms, table.c.vectors)
-_ENTRIES = _ENTRIES.where(items.AMONG, _INDEXED)
-_SOURCES = select(table.c.id, table.c.stamp, table.c.value, table.c.fields).where(items.AMONG, _INDEXED)
-_UNCHANGED = update(table).where(table.c.id == bindparam("item"), table.c.stamp == bindparam("was"))
+_INDEXED = select(table.c.id).where(table.c.stamp.is_not(None))
+_ANY_INDEXED = _INDEXED.where(*items.UNDER).limit(1)
+_NEVER_EMBEDDED = _INDEXED.where(table.c.embedder.is_(None))
+_OLD_FORMAT = select(table.c.id).where(IS_OLD_FORMAT, *items.UNDER)
+_HAS_OLD_FORMAT = select(exists(_OLD_FORMAT))
+_UNEMBEDDED = _INDEXED.where(*items.UNDER, table.c.embedder.is_distinct_from(bindparam("tag")))
+_SOURCES = _INDEXED.add_columns(*table.c["stamp", "namespace", "value", "fields", "embedder", "vectors"])
+_SOURCES = _SOURCES.where(items.AMONG)
+_STAMPS = select(table.c.id, table.c.stamp).where(items.AMONG).order_by(table.c.id).with_for_update()
+_MARK_INDEXED = update(table).where(table.c.id == bindparam("item")).values(terms=None, vectors=None)
+
+
+class _Page(NamedTuple):
+    """What one search found. `unembedded` are the ids of the items that have no vectors from this embedder."""
+
+    hits: list[tuple[Row, float]]
+    unembedded: list[str]
+    has_old_format: bool
 
 
 class Searcher:
     """Answers the queries of one store. Thread-safe."""
 
-    def __init__(self, db: Database, embedder: Embedder) -> None:
+    def __init__(self, db: Database, backends: Backends) -> None:
         self._db = db
-        self._embedder = embedder
-        self._cache: dict[tuple[str, ...], Corpus] = {}  # the least recently used comes first
-        self._cached_bytes = 0
-        self._lock = threading.Lock()
+        self._embedder = backends.embedder
+        self._scanner = backends.scanner
+        self._stocked = Memo[bool](10_000)  # by its hash, each prefix that was seen to have items
         self._paused_until = 0.0
-        after_fork(self._start_afresh)
-
-    def _start_afresh(self) -> None:
-        self._lock = threading.Lock()
-        self.clear()
 
     def search(self, op: SearchOp, wanted: Filter, payer: Payer) -> list[tuple[Row, float]]:
-        prefix, query = tuple(op.namespace_prefix), (op.query or "")[: indexing.EMBEDDED_CHARS]
-        if not op.limit or (prefix not in self._cache and not self._db.read(lambda tx: _totals(tx, prefix))[0]):
+        bounds = items.bounds(op.namespace_prefix)
+        if not op.limit or not self._has_items(bounds):
             return []
-        terms, vector = indexing.short(keywords.query_terms(query)), self._query_vector(query, payer)
-        tag = None if vector is None else indexing.tag(self._embedder, vector)
+        query = (op.query or "")[: indexing.EMBEDDED_CHARS]
+        terms = keywords.query_terms(query)
+        tag, vector = self._embed_query(query, payer)
+        corpus = search.items_between(**bounds)
 
-        def work(tx: Tx) -> tuple[list[tuple[Row, float]], list[str]]:
-            corpus, scores = self._corpus(tx, prefix, tag), {}
+        def find(tx: Tx) -> _Page:
+            has_old_format = tx.ask(_HAS_OLD_FORMAT, bounds)
+            size = postings.ask_size(tx, corpus)
+            matches = search.ask(tx, [corpus], terms, vector)()
+            unembedded = []
+            if vector and np.isfinite(matches.dense).sum() < size()[0]:
+                unembedded = [id_ for (id_,) in tx.rows(_UNEMBEDDED, {**bounds, "tag": tag})]
+            scores: dict[int, float] = {}
+            rows = items.passing_docs(
+                tx, bounds, _best_first(matches, unembedded, scores), wanted, op.offset + op.limit
+            )
+            hits = [(row, scores[indexing.doc_of(row.id)]) for row in items.page_of(rows, op.offset, op.limit)]
+            return _Page(hits, unembedded, bool(has_old_format.rows[0][0]))
 
-            def ids() -> Iterator[str]:
-                for id_, score in corpus.ranked(terms, vector):
-                    scores[id_] = score
-                    yield id_
+        page = self._db.read(find)
+        if page.has_old_format:
+            self._convert(bounds)
+            page = self._db.read(find)
+        if page.unembedded and self._catch_up(page.unembedded, payer):
+            page = self._db.read(find)
+        return page.hits
 
-            page = items.page_of(items.passing(tx, ids(), wanted, op.offset + op.limit), op.offset, op.limit)
-            return [(row, scores[row.id]) for row in page], corpus.unembedded()
+    def _has_items(self, bounds: dict[str, str]) -> bool:
+        """Say whether a prefix may have indexed items, so that no query is embedded in vain."""
+        key = hash(bounds["low"])
+        if key not in self._stocked and self._db.read(lambda tx: tx.rows(_ANY_INDEXED, bounds)):
+            self._stocked.keep(key, True)
+            return True
+        return key in self._stocked
 
-        found, behind = self._db.read(work)
-        return self._db.read(work)[0] if tag and behind and self._catch_up(behind, payer) else found
-
-    def _query_vector(self, query: str, payer: Payer) -> Vector | None:
+    def _embed_query(self, query: str, payer: Payer) -> tuple[str | None, QueryVector | None]:
         try:
-            return indexing.unit(self._embedder.embed([query.strip() or "-"], payer, query=True)[0])
+            (vector,) = self._embedder.embed([query.strip() or "-"], payer, query=True)
         except (ProviderError, BudgetExceededError) as error:
             report("store", error, "The items were searched by keyword alone.")
-            return None
+            return None, None
+        tag = indexing.tag(self._embedder, vector)
+        return tag, self._scanner.query(indexing.model_of(tag), pack(vector))
+
+    def embed(self, texts_by_item: Sequence[Sequence[str]], payer: Payer) -> list[Embedded]:
+        self._scanner.set_up()
+        return indexing.embed(self._embedder, texts_by_item, payer)
 
     def _catch_up(self, behind: list[str], payer: Payer) -> bool:
         """Embed some of these items, and say whether that was done."""
         if time.monotonic() < self._paused_until:
             return False
         try:
-            self._embed(behind[:CATCH_UP], payer)
+            self._index(behind[:CATCH_UP], payer)
         except (ProviderError, BudgetExceededError, StorageError) as error:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             report("store", error, _BEHIND)
@@ -99,54 +127,63 @@ class Searcher:
             report("store", StorageError("index_behind", "The index is catching up."), _BEHIND)
         return True
 
+    def _ids(self, query: Select[Any], params: dict[str, str]) -> list[str]:
+        return [id_ for (id_,) in self._db.read(lambda tx: tx.rows(query, params))]
+
+    def _convert(self, bounds: dict[str, str]) -> None:
+        """Move the keywords and vectors that an older release kept in items' rows to the search index."""
+        for batch in batches(self._ids(_OLD_FORMAT, bounds), CATCH_UP):
+            self._index(batch, None)
+
+    def repair(self) -> None:
+        """Index every item that lacks keywords or vectors. If the embedder fails, that is an event."""
+        self._convert(items.bounds(()))
+        try:
+            for batch in batches(self._ids(_NEVER_EMBEDDED, {}), CATCH_UP):
+                self._index(batch, Payer())
+        except (ProviderError, BudgetExceededError) as error:
+            report("store", error, _BEHIND)
+
     def reindex(self, progress: Callable[[int, int], object] | None) -> int:
-        ids = self._db.read(lambda tx: tx.execute(select(table.c.id).where(_INDEXED)).scalars().all())
+        ids = self._ids(_INDEXED, {})
         done = 0
         for batch in batches(ids, CATCH_UP):
-            self._embed(batch, Payer())
+            self._index(batch, Payer())
             done += len(batch)
             if progress:
                 progress(done, len(ids))
         return done
 
-    def _embed(self, ids: Sequence[str], payer: Payer) -> None:
-        """Give these items new vectors. One that is rewritten or erased meanwhile is left as it then is."""
-        rows = self._db.read(lambda tx: tx.execute(_SOURCES.order_by(table.c.id), {"ids": ids}).all())
+    def _index(self, ids: Sequence[str], payer: Payer | None) -> None:
+        """Index these items anew. With no payer, those of an older format are indexed with the vectors that they have.
+
+        An item that is rewritten or erased meanwhile is left as it then is.
+        """
+        query = _SOURCES if payer else _SOURCES.where(IS_OLD_FORMAT)
+        rows = self._db.read(lambda tx: tx.execute(query, {"ids": ids}).all())
         texts = [indexing.texts_of(json.loads(row.value), row.fields) for row in rows]
-        changes = [
-            {"item": row.id, "was": row.stamp, "stamp": indexing.new_stamp(), **made._asdict()}
-            for row, made in zip(rows, indexing.embed(self._embedder, texts, payer), strict=True)
-        ]
-        self._db.write(lambda tx: tx.execute_each(_UNCHANGED, changes))
+        entries = [Entry(row.id, row.namespace, indexing.terms_of(its)) for row, its in zip(rows, texts, strict=True)]
+        made = self.embed(texts, payer) if payer else [indexing.from_old_format(row) for row in rows]
+        entries = [replace(entry, embedded=embedded) for entry, embedded in zip(entries, made, strict=True)]
+        self._db.write(partial(_store_unchanged, entries=entries, stamps={row.id: row.stamp for row in rows}))
 
-    def _corpus(self, tx: Tx, prefix: tuple[str, ...], tag: str | None) -> "Corpus":
-        """The corpus of a prefix as this transaction sees it. Only what has changed is read."""
-        from langgraph_memory.store.ranking import Corpus, Entry  # NumPy is slow to import
-
-        corpus = self._cache.get(prefix)
-        if corpus is None or tag not in (None, corpus.tag):
-            corpus = Corpus(tag)
-        if _totals(tx, prefix) != (len(corpus.stamps), sum(corpus.stamps.values())):
-            stored = tx.rows(_STAMPS, items.bounds(prefix))
-            keep = {id_ for id_, stamp in stored if corpus.stamps.get(id_) == stamp}
-            pages = batches(id_ for id_, _ in stored if id_ not in keep)
-            added = [Entry._make(row) for page in pages for row in tx.execute(_ENTRIES, {"ids": page}).all()]
-            corpus = corpus.changed(keep, added)
-        with self._lock:
-            if old := self._cache.pop(prefix, None):
-                self._cached_bytes -= old.size
-            while self._cache and self._cached_bytes + corpus.size > CACHE_BYTES:
-                self._cached_bytes -= self._cache.pop(next(iter(self._cache))).size
-            self._cache[prefix] = corpus
-            self._cached_bytes += corpus.size
-        return corpus
-
-    def clear(self) -> None:
-        with self._lock:
-            self._cache, self._cached_bytes = {}, 0
+    def close(self) -> None:
+        self._stocked.clear()
+        self._scanner.close()
 
 
-def _totals(tx: Tx, prefix: Sequence[str]) -> tuple[int, int]:
-    """The number of indexed items under a prefix, and the sum of their stamps."""
-    count, total = tx.rows(_TOTALS, items.bounds(prefix))[0]
-    return count, int(total)
+def _store_unchanged(tx: Tx, entries: Sequence[Entry], stamps: dict[str, int]) -> None:
+    now = {row.id: row.stamp for row in tx.execute(_STAMPS, {"ids": list(stamps)})}
+    unchanged = [entry for entry in entries if now.get(entry.id) == stamps[entry.id]]
+    tx.execute_each(_MARK_INDEXED, [{"item": entry.id, **entry.columns()} for entry in unchanged])
+    indexing.replace(tx, unchanged)
+
+
+def _best_first(matches: Matches, unembedded: Sequence[str], given: dict[int, float]) -> Iterator[int]:
+    """Give the numbers of the items, and note in `given` the score of each. An item with no evidence scores 0."""
+    others = np.setdiff1d(np.array([indexing.doc_of(id_) for id_ in unembedded], np.int64), matches.doc)
+    docs = np.concatenate([matches.doc, others])
+    scores = np.concatenate([matches.scores(), np.zeros(len(others))])
+    for place in matches.best_first(scores):
+        given[doc := int(docs[place])] = float(scores[place])
+        yield doc

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, text
 
-from langgraph_memory.db import Database, RequirementFailed, format, keywords, threads, upsert
+from langgraph_memory.db import Database, RequirementFailed, format, threads, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.errors import AgentMemoryError
 
@@ -132,18 +132,6 @@ def test_a_bad_location_is_refused(bad):
     with pytest.raises(AgentMemoryError) as caught:
         Database(bad)
     assert caught.value.code == "invalid_location"
-
-
-def test_keywords_match_stems_accents_and_unspaced_scripts_within_one_corpus(db):
-    docs = {1: "She was running a café", 2: "我住在里斯本", 3: "follow-up OR nothing"}
-    db.write(lambda tx: [keywords.FACTS.add(tx, 1, docs), keywords.FACTS.add(tx, 2, {9: "cafe"})])
-
-    def found(query):
-        return set(db.read(lambda tx: keywords.FACTS.scores(tx, 1, keywords.query_terms(query))))
-
-    assert [found(query) for query in ("the CAFE", "runs", "里斯本", '"follow-up', "*")] == [{1}, {1}, {2}, {3}, set()]
-    db.write(lambda tx: keywords.FACTS.remove(tx, 1, [1]))
-    assert found("cafe") == set()
 
 
 def test_only_a_write_that_asks_for_it_skips_the_sync(folder):

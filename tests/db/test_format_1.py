@@ -8,7 +8,6 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from sqlalchemy import inspect
 
 from langgraph_memory.db import Database, format
 from langgraph_memory.db.schema import metadata
@@ -48,8 +47,8 @@ def assert_whole(location):
         assert (hits[0].fact.text, hits.degraded) == ("Has two cats", False)
 
     def shape(tx):
-        tables, schema = inspect(tx.connection), format._schema(tx.connection)
-        columns = {name: {each["name"] for each in tables.get_columns(name, schema)} for name in metadata.tables}
+        columns = {name: set(tx.connection.exec_driver_sql(f"SELECT * FROM {name}").keys()) for name in metadata.tables}
+        columns["lgm_embeddings"].discard("scanned")  # Postgres derives it.
         return format.stored_version(tx.connection, ""), columns
 
     with closing(Database(location)) as db:

@@ -9,15 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
-import qdrant_edge
 from sqlalchemy import text
 
 from langgraph_memory.db import Database, database, scrubbing, sqlite
-from langgraph_memory.index import Point
-from langgraph_memory.index.stores.edge import EdgeStore
-from langgraph_memory.index.stores.embedded import EmbeddedStore
 
 USERS = 60
 
@@ -137,54 +132,3 @@ def test_a_reader_in_the_way_does_not_make_the_log_grow(folder, large, monkeypat
         assert log.stat().st_size == size
     assert large.scrub()
     assert on_disk(folder) == {2}
-
-
-def point(number):
-    vector = np.random.default_rng(number).normal(size=16)
-    return Point(f"00000000-0000-4000-8000-{number:012}", "scope", (vector / np.linalg.norm(vector)).tolist())
-
-
-def traces(folder, vector):
-    """The files that hold the vector's bytes, or its checksum."""
-    stored = (np.float32(vector).tobytes(), np.float32(Point("", "", vector).payload["mark"]).tobytes())
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return [path.name for path in files for data in [path.read_bytes()] if any(each in data for each in stored)]
-
-
-EXACT = Point(point(0).id, "scope", [0.5, -0.5, 0.5, 0.25, -0.25, 0.25, 0.25] + [0.0] * 9)  # Its length is just 1.
-
-
-def test_a_dropped_vector_is_overwritten_where_it_stands(tmp_path):
-    with closing(EmbeddedStore(tmp_path)) as store:
-        store.open("index", 16)
-        store.put([EXACT, point(1)])
-        store.close()
-        segments = list(tmp_path.rglob("segments/*"))
-        assert len(traces(tmp_path, EXACT.vector)) == 2
-        store.open("index", 16)
-        store.drop([EXACT.id, point(2).id])
-        store.purge()
-        assert not traces(tmp_path, EXACT.vector) and list(tmp_path.rglob("segments/*")) == segments
-        assert [(row.id, row.intact) for row in store.scan([])] == [(point(1).id, True)]
-
-
-@pytest.mark.parametrize("origin", ["format 1", "killed"])
-def test_an_untidy_shard_is_copied_in_steps_and_keeps_what_is_written_between_them(tmp_path, origin):
-    if origin == "format 1":
-        (tmp_path / "edge").mkdir()
-        config = qdrant_edge.EdgeConfig(qdrant_edge.EdgeVectorParams(16, qdrant_edge.Distance.Cosine))
-        qdrant_edge.EdgeShard.create(str(tmp_path / "edge"), config).close()
-    store = EdgeStore(tmp_path)
-    store.open("index", 16)
-    store.put([EXACT, *map(point, range(2, 250))])
-    store.close()
-    (tmp_path / "tidy").unlink(missing_ok=True)
-    store.open("index", 16)
-    assert store.purge_some()
-    store.drop([EXACT.id, point(200).id])
-    store.put([point(1), point(300)])
-    store.purge()
-    assert not store.purge_some() and not traces(tmp_path, EXACT.vector)
-    assert {row.id for row in store.scan([]) if row.intact} == {point(n).id for n in {*range(1, 250), 300} - {200}}
-    assert store.nearest("scope", point(7).vector, 1)[0][::3] == (point(7).id, True)
-    store.close()

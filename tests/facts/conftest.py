@@ -1,5 +1,6 @@
 import pytest
 
+from langgraph_memory.index.stores.qdrant import QdrantStore
 from tests.facts.kit import Embedder, new_memory, side_model
 
 
@@ -15,6 +16,17 @@ def open_at():
     yield open_
     for each in opened:
         each.close()
+
+
+@pytest.fixture
+def qdrant_url(monkeypatch, tmp_path):
+    """The client's local mode stands in for a Qdrant server."""
+    from qdrant_client import QdrantClient
+
+    client = {"path": str(tmp_path / "server"), "force_disable_check_same_thread": True}
+    monkeypatch.setattr(QdrantStore, "_connect", lambda self: QdrantClient(**client))
+    monkeypatch.setattr(QdrantClient, "create_payload_index", lambda *args: None)
+    return "http://127.0.0.1:1"
 
 
 @pytest.fixture

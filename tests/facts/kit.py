@@ -40,8 +40,12 @@ def need_minilm():
 
 
 def store_of(memory):
-    """The vector store, for tests that damage it or make it hang."""
+    """The outside vector store, for tests that damage it or make it hang."""
     return parts_of(memory).journal._services.vectors.store
+
+
+def cache_of(memory):
+    return parts_of(memory).journal._services.vectors.scanner.cache
 
 
 def receipts_of(memory):

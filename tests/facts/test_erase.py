@@ -1,4 +1,5 @@
 import json
+import math
 import threading
 from pathlib import Path
 
@@ -6,14 +7,15 @@ import pytest
 from sqlalchemy import select
 
 from langgraph_memory import Source
-from langgraph_memory.db import keywords
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.facts.erase import Origin, erase
 from langgraph_memory.facts.export import export, restore
 from langgraph_memory.facts.indexing import indexer
 from langgraph_memory.memory import parts_of
+from langgraph_memory.search import keywords
+from langgraph_memory.search.vectors import pack
 from tests.agents import Agent, config
-from tests.facts.kit import code, day, fail, receipts_of, side_model, store_of, texts
+from tests.facts.kit import cache_of, code, day, fail, receipts_of, side_model, store_of, texts
 
 MARK = "zq7marker"
 
@@ -158,32 +160,31 @@ def test_a_rollback_leaves_all_as_it_was(memory, facts):
     assert all_rows(memory) == before
 
 
-def test_the_vector_leaves_the_files(folder, open_at, embedder):
-    import numpy as np
-
+def test_the_vector_leaves_the_files_and_the_cache(folder, open_at, embedder):
     def on_disk():
-        files = [path for path in Path(folder, "index").rglob("*") if path.is_file()]
-        return any(vector.tobytes() in path.read_bytes() for path in files)
+        return any(pack(vector) in path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())
 
-    vector = np.array([0.5, -0.5, 0.5, 0.25, -0.25, 0.25, 0.25] + [0] * 57, np.float32)
-    embedder.hook = lambda sent: sent == [MARK] and [vector.tolist()]
+    vector = [math.sin(number) for number in range(64)]
+    embedder.hook = lambda sent: sent == [MARK] and [vector]
     memory = open_at(folder, embeddings=embedder)
     facts = memory.facts("ana")
     facts.add("kept")
     facts.add(MARK)
     memory.close()
-    assert on_disk()
+    facts.search("anything")
+    assert on_disk() and cache_of(memory).bytes_taken
     erased(memory, text=MARK)
-    assert not on_disk()
+    assert not on_disk() and not cache_of(memory).bytes_taken
     assert texts(facts.search("anything")) == ["kept"]
 
 
-def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memory, facts, monkeypatch):
+def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(location, open_at, qdrant_url, monkeypatch):
+    memory = open_at(location, qdrant_url=qdrant_url)
+    facts = memory.facts("ana")
     facts.add("kept")
     store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(store, "in_journal", False)  # so that the write is made under a lease, as a backlog is
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
     writer = threading.Thread(target=facts.add, args=[MARK])
     writer.start()
@@ -193,6 +194,17 @@ def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(memor
     release.set()
     writer.join()
     memory.drain()
+    assert_gone(memory, MARK)
+
+
+def test_an_erasure_while_a_queued_text_is_embedded_leaves_no_vector(memory, facts, embedder):
+    facts.add("kept")
+    embedder.hook = fail
+    facts.add(MARK)
+    memory.drain()
+    embedder.hook = lambda sent: sent == [MARK] and erased(memory, text=MARK) and None
+    assert memory.reconcile().ok
+    assert embedder.calls[-1] == [MARK]
     assert_gone(memory, MARK)
 
 

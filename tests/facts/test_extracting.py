@@ -258,7 +258,7 @@ def test_a_capture_takes_few_transactions_of_its_own(folder, open_at, monkeypatc
         )
     monkeypatch.setattr(parts_of(memory).journal._services, "next_sweep", float("inf"))
     facts.remember("likes tea", key="k", source="t")
-    assert sum(work.__module__.endswith("facts.services") for work in counted) == most
+    assert sum(work.__module__.endswith(("facts.services", "facts.remembering")) for work in counted) == most
 
 
 def test_a_message_with_a_long_id_and_name_is_captured_and_can_be_revoked(location, open_at):

@@ -6,19 +6,14 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, suppress
 
-import portalocker
 import pytest
 
 from langgraph_memory.db import Database
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.indexing import indexer
 from langgraph_memory.index.mem0.loading import load_mem0
-from langgraph_memory.index.stores import embedded
-from langgraph_memory.index.stores.embedded import EmbeddedStore
-from langgraph_memory.index.stores.pgvector import PgvectorStore
 from langgraph_memory.testing import HashEmbeddings
 from tests.facts.kit import answer, is_review, new_memory, side_model, store_of, texts
 
@@ -32,17 +27,6 @@ def spawn(work, *args):
     return process
 
 
-@contextmanager
-def forked_earlier(work):
-    """Give a function that has a child run `work`, and returns its exit code. A fork itself lets go of the index."""
-    go = multiprocessing.get_context("fork").Event()
-    process = spawn(lambda: go.wait(60) and work())
-    try:
-        yield lambda: go.set() or exit_code(process)
-    finally:
-        process.kill()
-
-
 def exit_code(process):
     process.join(60)
     if process.is_alive():
@@ -51,7 +35,7 @@ def exit_code(process):
 
 
 def die_at(step):
-    """Kill this process at that step. A step is the end of a commit, of an index write or of a model call."""
+    """Kill this process at that step. A step is the end of a commit or of a model call."""
     steps = itertools.count(1)
 
     def tick(*_):
@@ -63,8 +47,6 @@ def die_at(step):
         setattr(owner, name, lambda *args, **kwargs: (real(*args, **kwargs), counts(*args, **kwargs) and tick())[0])
 
     patch(Database, "_attempt", lambda self, engine, work, writes, synced=True: writes)
-    for store, name in itertools.product((EmbeddedStore, PgvectorStore), ("put", "drop")):
-        patch(store, name)
     return tick
 
 
@@ -178,12 +160,13 @@ def test_eight_threads_and_three_processes_at_once(location, open_at, tmp_path):
     assert memory.reconcile(repair=False).ok
 
 
-def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory, facts, monkeypatch):
+def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(location, open_at, qdrant_url, monkeypatch):
+    memory = open_at(location, qdrant_url=qdrant_url)
+    facts = memory.facts("ana")
     facts.add("first")
     store, entered, release = store_of(memory), threading.Event(), threading.Event()
     put = store.put
     monkeypatch.setattr(indexer, "WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(store, "in_journal", False)  # so that the write is made under a lease, as a backlog is
     monkeypatch.setattr(store, "put", lambda points: (entered.set(), release.wait(20), put(points)))
     with ThreadPoolExecutor() as pool:
         stuck = pool.submit(facts.add, "secret", source="s")
@@ -196,37 +179,3 @@ def test_a_stuck_writer_blocks_no_revocation_and_its_late_write_is_swept(memory,
         release.set()
         stuck.result()
     assert memory.drain() and memory.reconcile(repair=False).ok
-
-
-def test_another_process_reads_and_writes_while_the_index_is_held(folder, open_at, monkeypatch):
-    monkeypatch.setattr(embedded, "_IDLE_SECONDS", 600)
-
-    def command():
-        memory = new_memory(folder)
-        memory.facts("ana").add("likes coffee")
-        hits = memory.facts("ana").search("coffee")
-        assert (texts(hits), hits.degraded) == (["likes coffee"], True)
-        memory.close()
-
-    with forked_earlier(command) as run:
-        facts = open_at(folder).facts("ana")
-        facts.add("likes tea")
-        assert run() == 0
-    hits = facts.search("no shared words")
-    assert (len(hits), hits.degraded) == (2, False)
-
-
-def test_memories_in_one_process_share_the_index_and_the_last_releases_it(folder, open_at):
-    def is_free():
-        with (Path(folder) / "index/lock").open("ab") as file, suppress(portalocker.LockException):
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-            return True
-        return False
-
-    first, second = open_at(folder), open_at(folder)
-    first.facts("ana").add("likes tea")
-    assert not second.facts("ana").search("tea").degraded
-    first.close()
-    assert not is_free()
-    second.close()
-    assert is_free()

@@ -41,6 +41,7 @@ def test_everything_reads_back(stored):
 
 def test_its_indexes_keys_and_revocations_still_work(stored):
     memory, _ = stored
+    assert memory.drain()
     facts, report = memory.facts("u"), memory.reconcile(repair=False)
     assert report.ok and report.checked
     hits = facts.search("cats")

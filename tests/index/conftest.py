@@ -1,1 +1,1 @@
-from tests.facts.conftest import embedder, open_at  # noqa: F401
+from tests.facts.conftest import embedder, open_at, qdrant_url  # noqa: F401

@@ -36,10 +36,10 @@ def default_client(monkeypatch):
 
 
 @pytest.mark.no_tables
-def test_mem0_extracts_and_the_store_is_called_directly(location, open_at, embedder, monkeypatch):
+def test_mem0_extracts_and_the_store_is_called_directly(location, open_at, embedder, qdrant_url, monkeypatch):
     from mem0 import Memory
 
-    memory = open_at(location, embeddings=embedder, model=side_model())
+    memory = open_at(location, embeddings=embedder, model=side_model(), qdrant_url=qdrant_url)
     added = spy(monkeypatch, Memory, "add")
     inserted, searched = (spy(monkeypatch, store_of(memory), name) for name in ("put", "nearest"))
     facts = memory.facts("ana")

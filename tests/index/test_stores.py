@@ -1,42 +1,30 @@
 """The journal over each kind of store."""
 
-import shutil
-import sys
 import uuid
-from pathlib import Path
 
 import pytest
+from sqlalchemy import text
 
 from langgraph_memory import Budget
-from langgraph_memory.facts.indexing.vectors import IndexSpec
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.index import Point, minilm
 from langgraph_memory.index.minilm import SHARED
-from langgraph_memory.index.stores import pgvector
-from langgraph_memory.index.stores.qdrant import QdrantStore
 from langgraph_memory.memory import parts_of
+from langgraph_memory.search import pgvector
 from langgraph_memory.testing import HashEmbeddings
-from tests.facts.kit import Embedder, code, need_minilm, store_of, texts
+from tests.facts.kit import Embedder, cache_of, code, need_minilm, store_of, texts
 
 
-@pytest.fixture(params=["edge", "local", "server", pytest.param("pgvector", marks=pytest.mark.postgres)])
-def reopen(request, open_at, folder, monkeypatch, tmp_path):
-    """Opens the same memory, on one kind of store. The client's local mode stands in for a Qdrant server."""
-    options = {}
-    if request.param == "local":
-        monkeypatch.setitem(sys.modules, "langgraph_memory.index.stores.edge", None)
-    if request.param == "server":
-        from qdrant_client import QdrantClient
-
-        options["qdrant_url"] = "http://127.0.0.1:1"
-        client = {"path": str(tmp_path / "server"), "force_disable_check_same_thread": True}
-        monkeypatch.setattr(QdrantStore, "_connect", lambda self: QdrantClient(**client))
-        monkeypatch.setattr(QdrantClient, "create_payload_index", lambda *args: None)
+@pytest.fixture(params=["folder", "qdrant", pytest.param("pgvector", marks=pytest.mark.postgres)])
+def reopen(request, open_at, folder):
+    """Opens the same memory, with one way of searching its vectors."""
+    options = {"qdrant_url": request.getfixturevalue("qdrant_url")} if request.param == "qdrant" else {}
     location = request.getfixturevalue("postgres_url") if request.param == "pgvector" else folder
     return lambda **more: open_at(location, **options, **more)
 
 
-def test_reconcile_reports_and_repairs_what_was_done_to_the_index(reopen):
-    memory = reopen()
+def test_reconcile_reports_and_repairs_what_was_done_to_an_outside_store(open_at, folder, qdrant_url):
+    memory = open_at(folder, qdrant_url=qdrant_url)
     facts = memory.facts("ana")
     facts.add_many(["likes tea", "likes coffee", "has a cat", {"text": "left over", "source": "s"}])
     facts.revoke("s")
@@ -85,8 +73,8 @@ def test_another_embedder_is_refused_until_reindexing(reopen):
         )
 
 
-def test_purging_takes_left_overs_too_and_keeps_the_rest(reopen):
-    memory = reopen()
+def test_purging_takes_left_overs_too_and_keeps_the_rest(open_at, folder, qdrant_url):
+    memory = open_at(folder, qdrant_url=qdrant_url)
     memory.facts("ana").add_many(["secret", "kept"])
     spec, key = parts_of(memory).db.read(IndexSpec.read), memory.facts("ana")._address.key
     store_of(memory).put([Point(str(uuid.uuid4()), spec.scope(key), [1.0] * 64)])
@@ -94,26 +82,21 @@ def test_purging_takes_left_overs_too_and_keeps_the_rest(reopen):
     assert texts(memory.facts("ana").search("anything")) == ["kept"]
 
 
-@pytest.mark.parametrize("harm", ["deleted", "damaged", "unflushed", "half purged"])
-def test_the_embedded_index_is_refilled_on_opening(folder, open_at, harm):
-    memory, index = open_at(folder), Path(folder, "index")
-    facts = memory.facts("ana")
-    facts.add("likes tea")
-    if harm == "unflushed":
-        store_of(memory).drop([row.id for row in store_of(memory).scan([])])
-    memory.close()
-    if harm == "deleted":
-        shutil.rmtree(index)
-    elif harm == "damaged":
-        for path in index.rglob("*.json"):
-            path.write_text("junk")
-    elif harm == "unflushed":
-        (index / "in-use").touch()
-    else:
-        (index / "data/edge").rename(index / "data/edge.new")
-        (index / "data/edge.old").mkdir()
-    hits = facts.search("anything")
-    assert (texts(hits), hits.degraded) == (["likes tea"], False)
+def test_reindex_moves_a_memory_to_an_outside_store_and_back(open_at, folder, qdrant_url):
+    open_at(folder).facts("ana").add("likes tea")
+    for options in ({"qdrant_url": qdrant_url}, {}):
+        memory = open_at(folder, **options)
+        assert memory.facts("ana").search("tea").degraded and code(memory.reconcile) == "index_elsewhere"
+        assert memory.reindex() == 1
+        hits = memory.facts("ana").search("anything")
+        assert (texts(hits), hits.degraded) == (["likes tea"], False)
+        memory.close()
+
+
+def test_an_outside_store_is_asked_for_more_until_enough_may_be_shown(open_at, folder, qdrant_url):
+    facts = open_at(folder, qdrant_url=qdrant_url).facts("ana")
+    facts.add_many([*({"text": "green tea", "state": "disabled"} for _ in range(150)), "coffee"])
+    assert texts(facts.search("green tea")) == ["coffee"]
 
 
 def test_a_model_that_cannot_be_downloaded_degrades_and_reconcile_says_why(folder, open_at, monkeypatch, caplog):
@@ -137,22 +120,51 @@ def test_the_default_embedder_finds_by_meaning(folder, open_at):
     assert (hits[0].fact.text, [hit.relevant for hit in hits]) == ("I drive a red Volvo", [True, False, False])
 
 
-def test_the_default_embedder_does_not_embed_a_query_again_as_a_document(monkeypatch):
+def test_the_default_embedder_does_not_embed_a_query_again_as_a_document(folder, open_at, monkeypatch):
     need_minilm()
+    facts = open_at(folder, embeddings=None).facts("ana")
+    facts.add("Lives in Porto")
     engine, seen = SHARED.load(), []
-    texts = ["I keep bees. They swarm.", "I keep bees.", "They swarm."]
-    fresh, embed = SHARED.embed_documents(texts), engine.embed
+    embed = engine.embed
     monkeypatch.setattr(engine, "embed", lambda texts, **options: seen.extend(texts) or embed(texts, **options))
-    assert SHARED.embed_query(texts[1]) == fresh[1] and SHARED.embed_documents(texts) == fresh
-    assert sorted(seen) == sorted(texts)
+    facts.search("I keep bees.")
+    facts.add("I keep bees.")
+    assert seen == ["I keep bees."]
 
 
-def test_a_missing_pgvector_is_a_clear_error(postgres_url, open_at, monkeypatch):
-    text = pgvector.text
-    monkeypatch.setattr(pgvector, "_EXTENSION", text("SELECT NULL"))
-    monkeypatch.setattr(pgvector, "text", lambda sql: text(sql.replace("EXISTS vector", "EXISTS no_such_extension")))
+@pytest.mark.parametrize("is_symmetric", [True, False])
+def test_a_querys_vector_is_stored_only_if_the_embedder_gives_documents_the_same(folder, open_at, is_symmetric):
+    documents = []
+
+    class Prefixing(HashEmbeddings):
+        def embed_documents(self, texts):
+            documents.extend(texts)
+            return [self.embed_query(text if is_symmetric else f"passage {text}") for text in texts]
+
+    facts = open_at(folder, embeddings=Prefixing()).facts("ana")
+    facts.add("Lives in Porto")
+    for said in ("Keeps bees", "Keeps hens"):
+        facts.search(said)
+        facts.add(said)
+    assert "Keeps bees" in documents and ("Keeps hens" in documents) != is_symmetric
+
+
+def test_postgres_scans_the_vectors_itself(postgres_url, open_at):
     memory = open_at(postgres_url)
-    assert code(memory.facts("ana").add, "likes tea") == code(memory.reconcile) == "missing_pgvector"
+    memory.facts("ana").add("likes tea")
+    assert texts(memory.facts("ana").search("anything")) == ["likes tea"] and not cache_of(memory).bytes_taken
+
+
+def test_without_pgvector_the_process_scans_and_says_so(postgres_url, open_at, monkeypatch, caplog):
+    memory = open_at(postgres_url)
+    with monkeypatch.context() as patch:
+        patch.setattr(pgvector, "_CREATE_EXTENSION", text("CREATE EXTENSION no_such_extension"))
+        for said in ("likes tea", "has a cat"):
+            memory.facts("ana").add(said)
+            hits = memory.facts("ana").search("any cat")
+    assert (len(hits), hits.degraded, caplog.text.count("missing_pgvector")) == (2, False, 1)
+    memory.close()
+    assert memory.facts("ana").search("any cat") == hits and not cache_of(memory).bytes_taken
 
 
 def test_pgvector_outlives_its_connections(postgres_url, open_at):

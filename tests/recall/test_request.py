@@ -5,7 +5,6 @@ import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
 from langgraph_memory import Budget, ExtractionPolicy, RecallPolicy
-from langgraph_memory.index.mem0 import store as mem0_store
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 from tests.agents import Agent, config
@@ -216,7 +215,6 @@ def test_a_mem0_store_whose_scores_are_no_cosines_is_still_ranked_rightly(open_m
     }
     client = Memory.from_config({**parts, "history_db_path": str(tmp_path / "history.db")})
     search = client.vector_store.search
-    monkeypatch.setattr(mem0_store, "_gives_cosines", lambda store: False)
     monkeypatch.setattr(
         client.vector_store,
         "search",

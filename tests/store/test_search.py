@@ -98,9 +98,3 @@ def test_a_new_embedder_catches_up_as_it_searches_or_at_once_with_reindex(store,
         steps = []
         assert changed.reindex(progress=lambda *step: steps.append(step)) == 5 and steps[-1] == (5, 5)
         assert all(item.score > 0 for item in changed.search(NS, query="hound")) and not fallbacks
-
-
-def test_prefixes_that_left_the_cache_are_read_again(store, monkeypatch):
-    monkeypatch.setattr(search, "CACHE_BYTES", 1)
-    store.batch(PutOp((each,), each, {"text": "dog"}) for each in "ab")
-    assert [keys(store.search((each,), query="hound")) for each in "aba"] == [["a"], ["b"], ["a"]]

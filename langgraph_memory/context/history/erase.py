@@ -8,8 +8,9 @@ from langchain_core.messages import BaseMessage
 from sqlalchemy import bindparam, select, update
 
 from langgraph_memory.context.messages import Refs, digest_of, encode
-from langgraph_memory.db import Tx, keywords, replies
+from langgraph_memory.db import Tx, unindexing
 from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.core import HISTORY
 from langgraph_memory.db.schema.history import entries, messages
 from langgraph_memory.redaction import Redaction, marker
 
@@ -87,5 +88,5 @@ def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> 
         )
     tx.execute_each(_REPLACE, changes)
     tx.execute_each(_RELINK, [{name: value for name, value in each.items() if name != "new_body"} for each in changes])
-    keywords.HISTORY.remove(tx, thread, [row.seq for row in rows])
-    replies.remove(tx, thread, [row.seq for row in rows])
+    unindexing.remove_keywords(tx, HISTORY, thread, [row.seq for row in rows])
+    unindexing.remove_replies(tx, thread, [row.seq for row in rows])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, TypedDict
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import ColumnElement, bindparam, select, update
 
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.messages import Refs
@@ -140,7 +140,19 @@ def pick(found: list[AgentPosition], agent: str, path: str) -> AgentPosition | N
 def main(tx: Tx, thread: int, agent: str | None = None) -> AgentPosition | None:
     """The position that stands for the thread: the least nested, and of those the furthest along."""
     found = [position for position in of_thread(tx, thread) if agent in (None, position.agent)]
-    return min(found, key=lambda position: (position.path.count("|"), -position.head.depth), default=None)
+    return min(found, key=_rank, default=None)
+
+
+def mains(tx: Tx, where: ColumnElement[bool]) -> dict[int, AgentPosition]:
+    """`main` for each of many threads, by its id, in one query."""
+    found: dict[int, AgentPosition] = {}
+    for position in sorted((AgentPosition(*row) for row in tx.execute(_ROWS.where(where)).all()), key=_rank):
+        found.setdefault(position.thread, position)
+    return found
+
+
+def _rank(position: AgentPosition) -> tuple[int, int]:
+    return position.path.count("|"), -position.head.depth
 
 
 def request_stop(tx: Tx, name: str) -> bool:

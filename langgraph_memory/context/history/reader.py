@@ -15,10 +15,11 @@ from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.history.validity import Receipts, Validity
 from langgraph_memory.context.messages import NOT_SENT, Item, Refs, masked, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
-from langgraph_memory.db import Database, Tx, keywords, threads
+from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import is_masking, keeping_secrets, mask_value
+from langgraph_memory.search import keywords
 from langgraph_memory.twins import twin
 
 Scope = Literal["branch", "handoff", "threads"]
@@ -87,10 +88,11 @@ class Reader:
             search.catch_up(db, stretches)
 
         def find(tx: Tx) -> list[Match]:
+            beside = self.validity.thread if scope == "threads" else None
             matches = (
-                search.literal(tx, stretches, query)
+                search.literal(tx, stretches, query, beside=beside)
                 if literal
-                else search.ranked(tx, stretches, keywords.query_terms(query))
+                else search.ranked(tx, stretches, keywords.query_terms(query), beside=beside)
             )
             # With redaction on, a literal must still be there, or the search would confirm what was masked.
             allowed = (
@@ -148,7 +150,7 @@ class Reader:
             )
             text = mask_value(summary.text)
             return [Passage(id_, "summary", text[offset:], thread.name, None, offset, len(text), refs)]
-        for scope, stretch in self._everywhere(tx):
+        for scope, stretch in self._everywhere(tx, id_):
             if item := store.by_id(tx, stretch.thread.id, stretch.chain, [id_]).get(id_):
                 if item.role == "memory":
                     raise InvalidInputError("derived_text", "That was a result of a memory tool. Call the tool again.")
@@ -167,9 +169,9 @@ class Reader:
                 return passages if any(passage.id == id_ for passage in passages) else []
         return []
 
-    def _everywhere(self, tx: Tx) -> Iterator[tuple[str, Stretch]]:
+    def _everywhere(self, tx: Tx, id_: str) -> Iterator[tuple[str, Stretch]]:
         yield "branch", Stretch(self.validity.thread, self.validity.chain, 0, self.validity.chain.depth)
-        for stretch in search.other_threads(tx, self.validity.thread):
+        for stretch in search.other_threads(tx, self.validity.thread, holding=id_):
             yield "threads", stretch
 
     def _stretches(self, tx: Tx, scope: str, depth: int) -> list[Stretch]:

@@ -1,31 +1,47 @@
 """Searching history: ranked by keywords, or literally."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select, update
 
+from langgraph_memory import search
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store
 from langgraph_memory.context.messages import NOT_SENT, OUR_TOOLS, Item, text_of
-from langgraph_memory.db import Database, Tx, keywords, threads
+from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.core import HISTORY
 from langgraph_memory.db.schema.core import threads as threads_table
-from langgraph_memory.db.schema.history import messages
+from langgraph_memory.db.schema.history import entries, lanes, messages
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.redaction import ERASED
+from langgraph_memory.search import Matches, keywords, postings
+from langgraph_memory.search.postings import Terms
 
 Place = tuple[str, int, str]  # the name of a thread, and the seq and id of a message in it
 
 _UNSEARCHED = ("memory", "note")  # derived text, which must not outlive what it rests on
 _M = messages.c
+_T = threads_table.c
+_BATCH = 500
+_NAMED = _T.id.in_(bindparam("ids", expanding=True))
 _PENDING = (
-    select(_M.seq, _M.role, _M.body, _M.shown)
-    .where(_M.thread == bindparam("thread"), _M.seq > bindparam("after"))
-    .order_by(_M.seq)
-    .limit(500)
+    select(_M.thread, _M.seq, _M.role, _M.body, _M.shown)
+    .where(_NAMED, _M.thread == _T.id, _M.seq > _T.indexed)
+    .order_by(_T.id, _M.seq)
+    .limit(_BATCH)
+)
+_INDEXED = update(threads_table).where(_T.id == bindparam("of"))
+_PLACED = select(entries.c.branch, entries.c.depth, messages).where(
+    _M.thread == bindparam("thread"),
+    _M.seq.in_(bindparam("seqs", expanding=True)),
+    entries.c.thread == _M.thread,
+    entries.c.seq == _M.seq,
 )
 _ELSEWHERE = (
     select(messages)
@@ -46,6 +62,9 @@ class Stretch:
     start: int
     stop: int
 
+    def holds(self, branch: int, depth: int) -> bool:
+        return self.start <= depth < self.stop and self.chain.holds(branch, depth)
+
 
 @dataclass(frozen=True, slots=True)
 class Match:
@@ -61,20 +80,22 @@ def searched_text(item: Item) -> str:
     return "" if item.role in _UNSEARCHED else text_of(item.message, without=OUR_TOOLS)
 
 
-def other_threads(tx: Tx, thread: Thread) -> list[Stretch]:
-    """The current branch of each other thread of this user and project, newest first."""
+def other_threads(tx: Tx, thread: Thread, *, holding: str | None = None) -> list[Stretch]:
+    """The current branch of each other thread of this user and project, newest first.
+
+    With `holding`, only those threads that have stored a message with this id.
+    """
     if thread.owner is None:
         return []
-    columns = threads_table.c
-    same = (columns.owner == thread.owner, columns.project == thread.project, columns.id != thread.id)
-    found = [
-        Thread(**row._mapping)
-        for row in tx.execute(select(threads_table).where(*same).order_by(columns.id.desc())).all()
-    ]
+    same = [_T.owner == thread.owner, _T.project == thread.project, _T.id != thread.id]
+    if holding is not None:
+        same.append(exists().where(_M.thread == _T.id, _M.id == holding))
+    found = tx.execute(select(threads_table).where(*same).order_by(_T.id.desc()))
+    mains = positions.mains(tx, lanes.c.thread.in_(select(_T.id).where(*same)))
     return [
-        Stretch(other, position.head, 0, position.head.depth)
-        for other in found
-        if (position := positions.main(tx, other.id))
+        Stretch(Thread(**row._mapping), position.head, 0, position.head.depth)
+        for row in found.all()
+        if (position := mains.get(row.id))
     ]
 
 
@@ -84,87 +105,116 @@ def elsewhere(tx: Tx, thread: Thread, places: Collection[Place]) -> dict[Place, 
     asked = {
         place: tx.execute(_ELSEWHERE, {**owner, "name": place[0], "seq": place[1], "id": place[2]}) for place in places
     }
-    return {
-        place: Item(
-            0, decode(row.shown or row.body), row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at
-        )
-        for place, result in asked.items()
-        for row in result.all()
-    }
+    return {place: _item(0, row) for place, result in asked.items() for row in result.all()}
+
+
+def _item(depth: int, row: Any) -> Item:
+    message = decode(row.shown or row.body)
+    return Item(depth, message, row.id, row.digest, row.role, row.turn, row.origin, row.refs, row.at, row.prefix)
 
 
 def catch_up(db: Database, stretches: Sequence[Stretch]) -> None:
     """Index what is new. This waits for the first search, so a thread that never searches never pays."""
-
-    def index_some(tx: Tx, name: str) -> bool:
-        threads.lock(tx, name)
-        thread = threads.find(tx, name)
-        rows = tx.execute(_PENDING, {"thread": thread.id, "after": thread.indexed}).all() if thread else []
-        if thread and rows:
-            texts = {
-                row.seq: text_of(decode(row.shown or row.body), without=OUR_TOOLS)
-                for row in rows
-                if row.role not in _UNSEARCHED
-            }
-            keywords.HISTORY.add(
-                tx, thread.id, {seq: text for seq, text in texts.items() if not text.startswith((ERASED, NOT_SENT))}
-            )
-            threads.change(tx, thread, indexed=rows[-1].seq)
-        return len(rows) == 500
-
-    def behind(tx: Tx) -> list[str]:
-        return [each.thread.name for each in stretches if store.last_seq(tx, each.thread.id) > each.thread.indexed]
-
-    for name in db.read(behind):
-        while db.write(lambda tx, name=name: index_some(tx, name)):  # type: ignore[misc]
-            pass
+    for ids in batches(stretch.thread.id for stretch in stretches):
+        while rows := db.read(partial(_pending, ids=ids)):
+            counted = {_stored_form(row): _count_terms(row) for row in rows}
+            db.write(partial(_index, ids=sorted({row.thread for row in rows}), counted=counted))
+            if len(rows) < _BATCH:
+                break
 
 
-def ranked(tx: Tx, stretches: Sequence[Stretch], terms: list[int], *, newest: int | None = None) -> Iterator[Match]:
-    """Best first. Only as much is read as the caller takes."""
-    scored = [
-        (-score, which, -seq)
-        for which, stretch in enumerate(stretches)
-        for seq, score in keywords.HISTORY.scores(tx, stretch.thread.id, terms, newest=newest).items()
-    ]
-    order = iter(sorted(scored))
-    size = 8
-    while batch := list(islice(order, size)):
-        items = {
-            which: _load(tx, stretches[which], [-seq for _, each, seq in batch if each == which])
-            for which in {which for _, which, _ in batch}
-        }
-        for score, which, seq in batch:
-            if item := items[which].get(-seq):
-                yield Match(stretches[which].thread.name, item, _densest(searched_text(item), set(terms)), -score)
-        size = min(size * 2, _PAGE)
+def _pending(tx: Tx, ids: list[int]) -> Sequence[Any]:
+    return tx.execute(_PENDING, {"ids": ids}).all()
 
 
-def literal(tx: Tx, stretches: Sequence[Stretch], query: str) -> Iterator[Match]:
-    """Newest first, ignoring case. A query with a whole word inside it uses the index; any other reads the thread."""
-    pattern = re.compile(re.escape(query), re.IGNORECASE)
-    word = max(_WHOLE_WORD.findall(query), key=len, default="")
-    for stretch in stretches:
-        for items in _candidates(tx, stretch, word.lower()):
-            for item in items:
-                if found := pattern.search(searched_text(item)):
-                    yield Match(stretch.thread.name, item, found.start())
+def _stored_form(row: Any) -> tuple[str, bytes]:
+    return row.role, row.shown or row.body
 
 
-def _candidates(tx: Tx, stretch: Stretch, word: str) -> Iterator[list[Item]]:
-    if word:
-        seqs = sorted(keywords.HISTORY.scores(tx, stretch.thread.id, [keywords.term(word)]), reverse=True)
-        for at in range(0, len(seqs), _PAGE):
-            yield list(_load(tx, stretch, seqs[at : at + _PAGE]).values())
+def _count_terms(row: Any) -> Terms:
+    text = "" if row.role in _UNSEARCHED else text_of(decode(row.shown or row.body), without=OUR_TOOLS)
+    return keywords.count_terms("" if text.startswith((ERASED, NOT_SENT)) else text)
+
+
+def _index(tx: Tx, ids: list[int], counted: dict[tuple[str, bytes], Terms]) -> None:
+    """The messages are read again under their threads' locks, since an erasure may have changed them."""
+    threads.hold(tx, _T.id.in_(ids))
+    by_thread: dict[int, dict[int, Terms]] = defaultdict(dict)
+    for row in _pending(tx, ids):
+        terms = counted.get(_stored_form(row))
+        by_thread[row.thread][row.seq] = _count_terms(row) if terms is None else terms
+    for thread, documents in by_thread.items():
+        postings.add(tx, HISTORY, thread, {seq: terms for seq, terms in documents.items() if terms})
+        tx.execute(_INDEXED, {"of": thread, "indexed": max(documents)})
+
+
+def _match(
+    tx: Tx, stretches: Sequence[Stretch], terms: list[int], beside: Thread | None, newest: int | None = None
+) -> Matches:
+    if beside and beside.owner:
+        corpora = [search.histories_of(beside.owner, beside.project, without=beside.id)]
     else:
-        for stop in range(stretch.stop, stretch.start, -_PAGE):
-            yield store.read(tx, stretch.thread.id, stretch.chain, max(stop - _PAGE, stretch.start), stop)[::-1]
+        corpora = [search.history_of(stretch.thread.id) for stretch in stretches]
+    return search.ask(tx, corpora, terms, per_term=newest)()
 
 
-def _load(tx: Tx, stretch: Stretch, seqs: list[int]) -> dict[int, Item]:
-    depths = store.depths(tx, stretch.thread.id, stretch.chain, seqs)
-    places = {seq: depths[seq] for seq in seqs if stretch.start <= depths.get(seq, -1) < stretch.stop}
-    return dict(zip(places, store.load(tx, stretch.thread.id, places), strict=True))
+def ranked(
+    tx: Tx, stretches: Sequence[Stretch], terms: list[int], *, beside: Thread | None = None, newest: int | None = None
+) -> Iterator[Match]:
+    """Best first, with its BM25 score. Only as much is read as the caller takes.
+
+    `beside` says that the stretches are that thread's `other_threads`, which one query can then search.
+    """
+    matches = _match(tx, stretches, terms, beside, newest)
+    order = matches.best_first(matches.scores())
+    places = list(zip(matches.corpus[order].tolist(), matches.doc[order].tolist(), strict=True))
+    scores = matches.keyword[order].tolist()
+    for position, name, item in _load(tx, stretches, places):
+        yield Match(name, item, _densest(searched_text(item), set(terms)), scores[position])
+
+
+def literal(tx: Tx, stretches: Sequence[Stretch], query: str, *, beside: Thread | None = None) -> Iterator[Match]:
+    """Newest first, ignoring case. A query with a whole word inside it uses the index; any other reads the threads."""
+    pattern = re.compile(re.escape(query), re.IGNORECASE)
+    if word := max(_WHOLE_WORD.findall(query), key=len, default=""):
+        matches = _match(tx, stretches, [keywords.term(word.lower())], beside)
+        places = list(zip(matches.corpus.tolist(), matches.doc.tolist(), strict=True))[::-1]
+        candidates = ((name, item) for _, name, item in _load(tx, stretches, places))
+    else:
+        candidates = ((stretch.thread.name, item) for stretch in stretches for item in _backwards(tx, stretch))
+    for name, item in candidates:
+        if found := pattern.search(searched_text(item)):
+            yield Match(name, item, found.start())
+
+
+def _backwards(tx: Tx, stretch: Stretch) -> Iterator[Item]:
+    for stop in range(stretch.stop, stretch.start, -_PAGE):
+        yield from store.read(tx, stretch.thread.id, stretch.chain, max(stop - _PAGE, stretch.start), stop)[::-1]
+
+
+def _load(tx: Tx, stretches: Sequence[Stretch], places: Sequence[tuple[int, int]]) -> Iterator[tuple[int, str, Item]]:
+    """Read the messages, named by thread and seq, that stand in the stretches. Each page takes one round trip.
+
+    Give the position of each among `places`, and the name of its thread.
+    """
+    by_id = {stretch.thread.id: stretch for stretch in stretches}
+    start = 0
+    while page := places[start : start + min(start + 8, _PAGE)]:
+        seqs = defaultdict(list)
+        for thread, seq in page:
+            if thread in by_id:
+                seqs[thread].append(seq)
+        results = [tx.execute(_PLACED, {"thread": thread, "seqs": its}) for thread, its in seqs.items()]
+        rows = {
+            (row.thread, row.seq): row
+            for result in results
+            for row in result.all()
+            if by_id[row.thread].holds(row.branch, row.depth)
+        }
+        for position, place in enumerate(page, start):
+            if row := rows.get(place):
+                yield position, by_id[row.thread].thread.name, _item(row.depth, row)
+        start += len(page)
 
 
 def _densest(text: str, terms: set[int], width: int = 120) -> int:

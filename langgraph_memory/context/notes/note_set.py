@@ -12,7 +12,7 @@ from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
 from langgraph_memory.context.notes.editor import Cited, Editor, Stored
 from langgraph_memory.context.policy import NotesPolicy
-from langgraph_memory.db import keywords
+from langgraph_memory.search import keywords
 
 
 @dataclass

@@ -1,8 +1,9 @@
-"""Tables that several parts share: settings, threads, revocations and the keyword index."""
+"""Tables that several parts share: settings, threads, revocations and the search index."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, SmallInteger, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, SmallInteger, Table
 
 from langgraph_memory.db.sql import Json, LongKey, Serial, Str
+from langgraph_memory.ids import digest64
 
 metadata = MetaData()
 
@@ -48,6 +49,12 @@ revocations = Table(
     sqlite_with_rowid=False,
 )
 
+# The kinds of corpus. The number of a corpus is the id of a scope, of a thread or of a scope, or a namespace's hash.
+FACTS = 1
+HISTORY = 2
+REPLIES = 3
+ITEMS = 4
+
 postings = Table(
     "lgm_postings",
     metadata,
@@ -57,6 +64,7 @@ postings = Table(
     Column("doc", BigInteger, primary_key=True),
     Column("frequency", Integer, nullable=False),
     Column("length", Integer, nullable=False),
+    Index("lgm_postings_doc", "kind", "corpus", "doc"),
     sqlite_with_rowid=False,
 )
 
@@ -67,5 +75,27 @@ corpora = Table(
     Column("corpus", BigInteger, primary_key=True),
     Column("docs", BigInteger, nullable=False),
     Column("length", BigInteger, nullable=False),
+    Column("name", Str),  # for items of the store, their namespace
     sqlite_with_rowid=False,
 )
+_NAMED = corpora.c.name.is_not(None)
+Index("lgm_corpora_name", corpora.c.name, sqlite_where=_NAMED, postgresql_where=_NAMED)
+
+embeddings = Table(
+    "lgm_embeddings",  # On Postgres, search/pgvector.py adds a column that is derived from `vector`.
+    metadata,
+    Column("id", Serial, primary_key=True),  # search/cache.py relies on an id never coming to mean another vector
+    Column("kind", SmallInteger, nullable=False),
+    Column("corpus", BigInteger, nullable=False),
+    Column("doc", BigInteger, nullable=False),
+    Column("part", Integer, nullable=False),
+    Column("model", BigInteger, nullable=False),  # see `model_number`
+    Column("vector", LargeBinary, nullable=False),  # one signed byte for each dimension
+    Index("lgm_embeddings_doc", "kind", "corpus", "doc", "part", "model"),
+    sqlite_autoincrement=True,
+)
+
+
+def model_number(signature: str, size: int) -> int:
+    """Stand for an embedder and the size of its vectors. Only vectors with the same number are compared."""
+    return digest64(f"{signature}:{size}".encode())

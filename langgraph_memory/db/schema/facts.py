@@ -157,11 +157,12 @@ links = Table(
 )
 
 queue = Table(
-    "lgm_index_queue",  # wordings whose row in the vector index is to be written or dropped
+    "lgm_index_queue",  # wordings that lack vectors, or whose row in an outside store is to be written or dropped
     metadata,
     Column("scope", BigInteger, primary_key=True),
     Column("doc", BigInteger, primary_key=True),
     Column("ticket", Integer, nullable=False),  # rises if it is queued again while being written
     Column("failures", Integer, nullable=False),
+    Column("rebuild", Boolean, nullable=False, server_default=false()),  # embed it in any case, at no user's cost
     sqlite_with_rowid=False,
 )

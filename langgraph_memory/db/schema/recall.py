@@ -1,6 +1,6 @@
 """Tables that recall reads. All of it is derived from facts and history, and none of it is text."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table
 
 from langgraph_memory.db.schema.core import metadata
 
@@ -17,7 +17,6 @@ spans = Table(
     Column("changes", Boolean, nullable=False),  # a statement that something is no longer as it was
     Column("subjects", SmallInteger, nullable=False, server_default="0"),  # see `Span` in facts/sentences
     Column("deep", Boolean, nullable=False),  # so far into its wording that the wording's own vector says little of it
-    Column("vector", LargeBinary),  # one signed byte for each dimension
 )
 STATED = spans.c.weight.is_not(None)
 # Each index serves one of recall's bounded reads, so that none of them scans a scope.
@@ -32,7 +31,6 @@ replies = Table(
     Column("doc", BigInteger, primary_key=True),  # its number in the keyword index
     Column("thread", BigInteger, nullable=False),
     Column("seq", Integer, nullable=False),
-    Column("terms", LargeBinary, nullable=False),  # its hashed terms, so that its postings are deleted without a scan
     Index("lgm_replies_message", "thread", "seq"),
 )
 
@@ -40,6 +38,6 @@ progress = Table(
     "lgm_recall_progress",  # how far the tables above are filled in for data that was migrated or imported
     metadata,
     Column("scope", BigInteger, primary_key=True, autoincrement=False),
-    Column("undivided", BigInteger),  # wordings up to this number may lack spans; null if any may
+    Column("undivided", BigInteger),  # wordings up to this number may lack spans or keywords; null if any may
     Column("answered", BigInteger),  # the replies to the turns of wordings up to this number are indexed
 )

@@ -18,15 +18,19 @@ items = Table(
     Column("ttl", BigInteger),
     Column("expires_at", BigInteger),
     Column("outside", BigInteger, nullable=False),  # how many writes came from outside any thread
-    Column("stamp", BigInteger),  # random, and new whenever `terms` or `vectors` change; null if not indexed
+    Column("stamp", BigInteger),  # random, and new with each write; null if not indexed
+    Column("doc", BigInteger, index=True),  # its number in the search index, which is the start of its id
     Column("embedder", Str),  # the embedder's signature and the vectors' size; null while there are none
     Column("fields", Json, nullable=False),  # the paths that are indexed
     Column("value", Text, nullable=False),  # ASCII JSON
-    Column("terms", LargeBinary),  # a 32-bit hash for each word
-    Column("vectors", LargeBinary),  # 16-bit floats: a vector of length 1 for each indexed text
+    # Formats 1 and 2 kept an item's index in these two. The first search of its namespace moves it, and clears them.
+    Column("terms", LargeBinary),
+    Column("vectors", LargeBinary),  # 16-bit floats
     Index("lgm_store_items_namespace", "namespace", "updated_at", "stamp"),
     Index("lgm_store_items_expiry", "expires_at", sqlite_where=_EXPIRING, postgresql_where=_EXPIRING),
 )
+IS_OLD_FORMAT = items.c.terms.is_not(None)
+Index("lgm_store_items_old", items.c.namespace, sqlite_where=IS_OLD_FORMAT, postgresql_where=IS_OLD_FORMAT)
 
 writers = Table(
     "lgm_store_writers",

@@ -10,7 +10,7 @@ import random
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
@@ -30,12 +30,12 @@ from langgraph_memory.facts.capture import review, verbatim
 from langgraph_memory.facts.capture.extracting import TURNS_PER_CALL, Extraction, Found, Part
 from langgraph_memory.facts.capture.resolve import resolve, stale
 from langgraph_memory.facts.capture.verbatim import Origin
-from langgraph_memory.facts.indexing.indexer import Prepared
-from langgraph_memory.facts.indexing.vectors import IndexSpec
-from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations, spans
+from langgraph_memory.facts.services import Services, raise_if_fatal
+from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import Result
 from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import Turn, split
 from langgraph_memory.facts.values import DAY, Decision, Fact, Review, from_micros
@@ -77,11 +77,11 @@ def load(scope: ScopeTx, id_: str, *, is_only: bool = False) -> Loaded | None:
     if (row := find(scope, id_)) is None:
         return None
     if is_only:
-        return Loaded(row, IndexSpec.read(scope.tx), [], [])
+        return Loaded(row, scope.spec, [], [])
     same_day = captures.c.said_at.between(row.said_at, (row.said_at // DAY + 1) * DAY - 1)
     alike = captures.c.id != id_, captures.c.policy == row.policy, captures.c.thread == row.thread, same_day
     waiting = operations.unfinished(scope, *alike, limit=TURNS_PER_CALL) if row.turns and needs_model(row) else []
-    return Loaded(row, IndexSpec.read(scope.tx), operations.find(scope, [id_])[id_].result, waiting)
+    return Loaded(row, scope.spec, operations.find(scope, [id_])[id_].result, waiting)
 
 
 def needs_model(row: Row[Any]) -> bool:
@@ -182,7 +182,7 @@ class _Job:
             scope.operation = self._id
             return work(scope)
 
-        return self._services.write(self._address, fenced, create=False)[0]
+        return self._services.write(self._address, fenced, create=False, prepared=self._prepared)[0]
 
     def _renew(self) -> None:
         self._step(lambda scope: None, reads_turns=True)
@@ -203,14 +203,13 @@ class _Job:
         while self._turns:
             if not is_just_checked:  # What was revoked in the meantime must not reach the model.
                 self._renew()
-            with ExitStack() as stack:
-                self._settle(self._extract(stack))
+            self._settle(self._extract())
             is_just_checked = False
         if self._facts is None:
             return self._step(lambda scope: self._end(scope, self._result))
         return self._facts
 
-    def _extract(self, stack: ExitStack) -> list[str]:
+    def _extract(self) -> list[str]:
         """Store and index the facts of as many turns as one call reads, and give the ids that await review."""
         rows, found, rest = self._find_facts() if needs_model(self._row) else ([self._row], None, [])
         is_unreviewed = self._policy == "auto" and (found is None or self._services.backends.review_model is None)
@@ -227,40 +226,41 @@ class _Job:
                     made[-1].lasting = each.lasting
             return made
 
-        def store_one(scope: ScopeTx, index: int, earlier: Result) -> Result:
+        def store_one(scope: ScopeTx, index: int, earlier: Result, same: verbatim.Repeats) -> Result:
             scope.operation, result = rows[index].id, list(earlier)
             repeats = {each.text for each in found or () if each.from_context and each.capture == index}
             for record in records(index):
                 if record.wording.text in repeats and lifecycle.identical(scope, record.wording, or_pending=True):
                     continue  # This turn did not say it, so it must not become one of that fact's sources.
                 record.batch = batch
-                kept = verbatim.keep(scope, record) if is_unreviewed else lifecycle.create(scope, record)
+                kept = verbatim.keep(scope, record, same) if is_unreviewed else lifecycle.create(scope, record)
                 result.append((kept.id, kept.version))
             return result
 
-        def store(scope: ScopeTx) -> tuple[Result, list[Fact] | None]:
-            result = store_one(scope, 0, self._result)
+        def store(scope: ScopeTx) -> tuple[Result, list[Fact] | None, ScopeTx]:
+            same = verbatim.ask_repeats(scope.tx, scope.address.key, digests)()
+            result = store_one(scope, 0, self._result, same)
             others = operations.find(scope, [row.id for row in rows[1:]])
             for index, read in enumerate(rows[1:], 1):
                 row = find(scope, read.id)
                 if row is None or row.turns != read.turns or self._is_anothers(row, scope.now / 1e6):
                     raise _Changed
-                self._advance(scope, row.id, store_one(scope, index, others[row.id].result), [])
+                self._advance(scope, row.id, store_one(scope, index, others[row.id].result, same), [])
             if not rest and (is_unreviewed or self._policy == "manual" or result == self._result):
-                return result, self._end(scope, result)
+                return result, self._end(scope, result), scope
             self._advance(scope, self._id, result, rest)
-            return result, None
+            return result, None, scope
 
-        # The facts are committed before they are embedded, so that no later failure pays for the extraction again.
         known = len(self._result)
-        with self._services.redacting():
-            texts = [text for at in range(len(rows)) for each in records(at) for text in spans.to_embed(each.wording)]
-        self._result, self._facts = self._step(store, reads_turns=True)
+        made = [record.wording for index in range(len(rows)) for record in records(index)]
+        digests = verbatim.digests_of(made if is_unreviewed else ())
+        self._prepared = self._services.indexer.prepare(self._loaded.spec, made, self._address.payer(self._id))
+        # The facts are stored even if they could not be embedded, so that the extraction is not paid for again.
+        self._result, self._facts, scope = self._step(store, reads_turns=True)
         self._turns = rest
-        if texts:
-            preparing = self._services.indexer.preparing(self._loaded.spec, texts, self._address.payer(self._id))
-            self._prepared = stack.enter_context(preparing)
-            self._services.index(self._address, self._prepared, self._id)
+        if made:
+            raise_if_fatal(self._prepared)
+            self._services.index(scope, self._id)
         return [] if is_unreviewed else [id_ for id_, _ in self._result[known:]]
 
     def _advance(self, scope: ScopeTx, id_: str, result: Result, turns: list[Turn]) -> None:

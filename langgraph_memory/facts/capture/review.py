@@ -14,13 +14,12 @@ from langgraph_memory.db import upsert
 from langgraph_memory.db.schema.facts import facts, queue, reviews
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.capture import judging
-from langgraph_memory.facts.indexing.indexer import Prepared
-from langgraph_memory.facts.indexing.vectors import IndexSpec
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.search.query import nearest
 from langgraph_memory.facts.search.sifting import Query
-from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle
+from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Label, Neighbour, Review
@@ -169,6 +168,7 @@ class _Gathered:
         looked: The scope as it was read.
     """
 
+    looked: ScopeTx
     epoch: int
     due: list[FactRow]
     stands: tuple[Review, StoredReview, set[str]] | None
@@ -176,23 +176,20 @@ class _Gathered:
     recent: list[FactRow] = field(default_factory=list)
     unindexed: list[FactRow] = field(default_factory=list)
     exact: dict[str, list[FactRow]] = field(default_factory=dict)
-    spec: IndexSpec | None = None
-    looked: ScopeTx | None = None
 
 
 def _gather(scope: ScopeTx, id_: str, count: int) -> _Gathered:
     record = pending(scope, id_)
-    found = _Gathered(scope.epoch, [record], _stands(scope, record), looked=scope)
+    found = _Gathered(scope, scope.epoch, [record], _stands(scope, record))
     if found.stands and not found.stands[2]:
         return found
-    spec = IndexSpec.read(scope.tx)
     found.family = siblings(scope, record)
     others = ((other, _stands(scope, other)) for other in found.family if other.id != id_)
     found.due += islice((other for other, stands in others if not stands or stands[2]), _PER_CALL - 1)
     found.recent = scope.records(_RECENT, now=scope.now, count=count + 1)
     if len(found.recent) > count:
         # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
-        found.unindexed, found.spec = scope.records(_UNINDEXED, now=scope.now, count=count), spec
+        found.unindexed = scope.records(_UNINDEXED, now=scope.now, count=count)
         found.exact = {each.id: lifecycle.identical(scope, each.wording)[:1] for each in found.due}
     return found
 
@@ -289,16 +286,20 @@ def _neighbours(
         return [_by_shared_words(record, recent) for record in records]
     texts = [record.wording.embedded for record in records]
     if prepared is None or not (prepared.error or all(text in prepared.vectors for text in texts)):
-        with services.indexer.preparing(gathered.spec, texts, address.payer(operation)) as prepared:
-            return _neighbours(services, address, gathered, records, prepared, operation)
-    spec, found = gathered.spec or services.look(address)[1], []
+        prepared = services.indexer.prepare(
+            gathered.looked.spec, [record.wording for record in records], address.payer(operation)
+        )
+        raise_if_fatal(prepared)
+    found = []
     for record, text in zip(records, texts, strict=True):
-        near = nearest(services, address, Query(text, count), spec, prepared.vectors.get(text), gathered.looked)
-        others = [
-            *gathered.exact[record.id],
-            *near.records,
-            *gathered.unindexed,
-            *(() if near.dense else recent[:count]),
+        vector = None
+        if prepared.spec and text in prepared.vectors:
+            vector = services.vectors.scanner.query(prepared.spec.model, prepared.vectors[text])
+        near = [
+            best for _, best in nearest(services, [gathered.looked], Query(text, count), prepared.spec, vector).found
         ]
+        others = [*gathered.exact[record.id], *(best.record for best in near), *gathered.unindexed]
+        if all(best.cosine is None for best in near):
+            others += recent[:count]
         found.append(list({other.id: other for other in others}.values()))
     return found

@@ -1,15 +1,27 @@
 """Storing a user's words as they are, which is what a capture does when there is nothing to extract facts with."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy import bindparam, select
+
+from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts.storage import lifecycle
-from langgraph_memory.facts.storage.records import FactRow, Wording
-from langgraph_memory.facts.storage.transaction import ScopeTx
+from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
+from langgraph_memory.facts.storage.transaction import KEYED, RECORDS_BY_KEY, ScopeTx, record_of
 from langgraph_memory.facts.turns import Turn, speaker
 from langgraph_memory.facts.values import DAY, Scalar
+
+_ALIKE = wordings.c.digest.in_(bindparam("digests", expanding=True))
+_SAME = RECORDS_BY_KEY.where(_ALIKE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
+_CITING = wordings.alias("citing")
+_CITED = select(*_CITING.c["fact", "source", "revision", "message_ids"]).where(
+    _CITING.c.scope == KEYED, _CITING.c.fact.in_(select(wordings.c.fact).where(wordings.c.scope == KEYED, _ALIKE))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +49,54 @@ class Origin:
         return [self.fact(turn["text"], [turn], speaker=speaker(turn), spoken=True) for turn in turns]
 
 
-def keep(scope: ScopeTx, record: FactRow) -> FactRow:
+@dataclass(frozen=True, slots=True)
+class Repeats:
+    """The facts that have the same text as some that are about to be kept.
+
+    Attributes:
+        by_digest: Those facts by the digest of their text, oldest first.
+        cited: The id of such a fact, with the source, revision and message ids of one of its wordings.
+    """
+
+    by_digest: defaultdict[int, list[FactRow]]
+    cited: set[tuple[object, ...]]
+
+
+def digests_of(kept: Iterable[Wording]) -> set[int]:
+    return {text_digest(wording.text, wording.speaker) for wording in kept}
+
+
+def ask_repeats(tx: Tx, key: str, digests: Collection[int]) -> Callable[[], Repeats]:
+    """Ask for all that `keep` reads, for texts with these digests in the scope with this key."""
+    params = [{"key": key, "digests": batch} for batch in batches(digests)]
+    same = [tx.ask(_SAME, batch) for batch in params]
+    cited = [tx.ask(_CITED, batch) for batch in params]
+
+    def read() -> Repeats:
+        by_digest = defaultdict(list)
+        for record in sorted((record_of(row) for reply in same for row in reply.rows), key=lambda record: record.seq):
+            by_digest[record.wording.digest].append(record)
+        return Repeats(by_digest, {(*row[:-1], *row[-1]) for reply in cited for row in reply.rows})
+
+    return read
+
+
+def keep(scope: ScopeTx, record: FactRow, repeats: Repeats) -> FactRow:
     """Store a fact as active, with no review. A repeat of a fact only supports it.
 
     The user's own words are a repeat only on the same day, since "I am in Rome" is news again a year later.
     """
     wording = record.wording
-    for same in lifecycle.identical(scope, wording):
+    citation = wording.source, wording.revision, *wording.message_ids
+    identical = repeats.by_digest[text_digest(wording.text, wording.speaker)]
+    for same in reversed(identical):
         is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
-        if is_alike and (wording.inferred or same.valid_from // DAY == wording.at // DAY):
-            if not lifecycle.cites(scope, same, wording):
+        if same.usable(scope.now) and is_alike and (wording.inferred or same.valid_from // DAY == wording.at // DAY):
+            if (same.id, *citation) not in repeats.cited:
                 lifecycle.support(scope, same, wording)
+                repeats.cited.add((same.id, *citation))
             return same
     record.state = "active"
+    identical.append(record)
+    repeats.cited.add((record.id, *citation))
     return lifecycle.create(scope, record)

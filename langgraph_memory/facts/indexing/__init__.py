@@ -1,1 +1,1 @@
-"""Keeping the vector index in step with the journal."""
+"""Keeping the index in step with the journal."""

@@ -1,34 +1,33 @@
-"""Applying a scope's queued index writes.
+"""Embedding wordings before they are stored, and working off the queue of what that could not do.
 
-One worker at a time writes a scope's vectors. It holds the scope's lease, which is its right to do so until a set time.
-It needs no lease if it has the vectors already and the store is in the journal's database, as one transaction does all.
+A wording is queued if it was stored without vectors, or if an outside store must get or lose its copy of one. One
+worker at a time works off a scope's queue. It holds the scope's lease, which is its right to do so until a set time.
 """
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, select, update
+from sqlalchemy import Row, bindparam, delete, func, select, update
 
+from langgraph_memory import search
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
-from langgraph_memory.db.schema.recall import spans
 from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError
 from langgraph_memory.facts import leases
-from langgraph_memory.facts.indexing.packing import pack
 from langgraph_memory.facts.indexing.traits import Traits
-from langgraph_memory.facts.indexing.vectors import FATAL, IndexSpec, Vectors, store_errors
-from langgraph_memory.facts.sentences import Kind
-from langgraph_memory.facts.storage.transaction import HERE, KEYED, enqueue
-from langgraph_memory.facts.turns import attributed
-from langgraph_memory.index import Point, Vector
+from langgraph_memory.facts.indexing.vectors import Vectors, store_errors, upkeep
+from langgraph_memory.facts.storage.analysis import Analysis, Prepared, add_to_index
+from langgraph_memory.facts.storage.records import Wording
+from langgraph_memory.facts.storage.spec import IndexSpec
+from langgraph_memory.facts.storage.transaction import HERE, INDEXED, enqueue, split_indexed, within_limit
+from langgraph_memory.index import Point
 from langgraph_memory.index.embedder import RefusedTexts
-from langgraph_memory.masking import mask
+from langgraph_memory.search.vectors import WHOLE, pack, unpack
 
 LEASE_SECONDS = 30.0
 WAIT_SECONDS = 2.0
@@ -39,37 +38,20 @@ _REFUSAL = 4  # the failures that it counts for if the embedder refuses a text a
 
 _SCOPE = select(scopes).where(scopes.c.key == bindparam("key"))
 _LEASE = update(scopes).where(scopes.c.id == HERE)
-_QUEUED = (
-    select(queue.c.doc, queue.c.ticket, queue.c.failures, wordings.c.indexed, wordings.c.text, wordings.c.speaker)
-    .add_columns(wordings.c.spoken)
+_NEXT = (
+    select(queue.c.doc, queue.c.ticket, queue.c.failures, queue.c.rebuild, wordings.c.indexed)
+    .add_columns(func.length(wordings.c.text).label("length"))
     .outerjoin(wordings, (wordings.c.scope == queue.c.scope) & (wordings.c.doc == queue.c.doc))
-    .where(queue.c.failures < _GIVE_UP)
-    .order_by(queue.c.failures, queue.c.doc)
+    .where(queue.c.scope == HERE, queue.c.failures < _GIVE_UP)
+    .order_by(queue.c.failures, queue.c.rebuild, queue.c.doc)
     .limit(BATCH)
 )
-_NEXT, _NEXT_BY_KEY = _QUEUED.where(queue.c.scope == HERE), _QUEUED.where(queue.c.scope == KEYED)
 _DROPS = _NEXT.where(wordings.c.indexed.is_not(True))
+_WORDINGS = INDEXED.where(wordings.c.doc.in_(bindparam("docs", expanding=True)))
 _ROW = (queue.c.scope == HERE, queue.c.doc == bindparam("number"))
 _DONE = delete(queue).where(*_ROW, queue.c.ticket == bindparam("seen"))
-_PARTS = select(spans.c.doc, spans.c.start, spans.c.stop, spans.c.kind, spans.c.form)
-_SPANS = _PARTS.where(spans.c.scope == HERE, spans.c.doc.in_(bindparam("docs", expanding=True)))
-_NEXT_SPANS = _PARTS.where(
-    spans.c.scope == KEYED, spans.c.doc.in_(select((_next := _NEXT_BY_KEY.subquery()).c.doc).where(_next.c.indexed))
-)
-_EMBEDDED = update(spans).where(
-    spans.c.scope == HERE, spans.c.doc == bindparam("number"), spans.c.start == bindparam("at")
-)
 _FAILED = update(queue).where(*_ROW).values(failures=queue.c.failures + 1)
 _REFUSED = update(queue).where(*_ROW).values(failures=queue.c.failures + _REFUSAL)
-
-
-@dataclass(slots=True)
-class Prepared:
-    """Vectors made before a commit, by text. They fit the index's `spec`. `error` says why some are missing."""
-
-    vectors: dict[str, Vector]
-    spec: IndexSpec | None = None
-    error: AgentMemoryError | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,17 +59,15 @@ class _Claim:
     """The batch of queued rows that a worker has taken under the lease.
 
     Attributes:
-        spans: The spans of those rows' wordings.
-        embedded: The changes to those spans, once they have their vectors.
-        refused: The wordings that the embedder refused. They stay queued.
+        unembedded: Those of the rows' wordings that are to be embedded.
+        stored: The packed vectors of the others, by number.
     """
 
     scope: Row[Any]
     spec: IndexSpec | None
     rows: Sequence[Row[Any]]
-    spans: Sequence[Row[Any]]
-    embedded: list[dict[str, Any]] = field(default_factory=list)
-    refused: set[int] = field(default_factory=set)
+    unembedded: Sequence[Wording]
+    stored: dict[int, bytes]
 
 
 class Indexer:
@@ -95,166 +75,148 @@ class Indexer:
         self._vectors = vectors
         self._db = vectors.db
         self._traits = Traits(vectors)
-        self._prepared: dict[int, Prepared] = {}
 
-    @contextmanager
-    def preparing(self, spec: IndexSpec | None, texts: Sequence[str], payer: Payer) -> Iterator[Prepared]:
-        """Embed before a commit, so that a bad vector writes nothing. Any writer may use the vectors meanwhile."""
-        prepared = Prepared({})
+    def analyse(self, wordings: Iterable[Wording]) -> Prepared:
+        """Derive all but the vectors from these wordings."""
+        with self._vectors.embedder.redactors.applying():
+            return Prepared.of(wordings)
+
+    def prepare(
+        self, spec: IndexSpec | None, wordings: Iterable[Wording], payer: Payer, *, hurry: bool = False
+    ) -> Prepared:
+        """Analyse and embed wordings that are about to be stored. If embedding fails, the result has the error.
+
+        With `hurry`, someone is waiting for a reply. Only one batch is then embedded, under a query's timeout.
+        """
+        prepared = self.analyse(wordings)
+        analyses = list(prepared.analyses.values())
+        if hurry:
+            analyses = _within_one_batch(analyses)
         try:
-            for batch in _within_limits(list(dict.fromkeys(texts))):
-                spec, found = self._vectors.embed(spec, batch, payer)
-                prepared.vectors.update(zip(batch, found, strict=True))
-                prepared.spec = spec
-        except RefusedTexts:
-            pass  # `flush` indexes the other texts, and reports these.
+            self._embed(prepared, spec, analyses, payer, hurry=hurry)
         except AgentMemoryError as error:
-            if error.code in FATAL:
-                raise
             prepared.error = error
-        self._prepared[id(prepared)] = prepared
-        try:
-            yield prepared
-        finally:
-            del self._prepared[id(prepared)]
+        return prepared
 
-    def write_at_once(self, key: str, prepared: Prepared) -> bool:
-        """Apply all of a scope's queued writes in one transaction, if that is possible, and say whether it was."""
-        spec = prepared.spec
-        if spec is None or not self._vectors.store.in_journal or len(prepared.vectors) >= BATCH:
-            return False
-        self._vectors.open(spec)
-
-        def work(tx: Tx) -> bool:
-            claim = self._read(tx, key)
-            texts, parts = _texts(claim), _span_texts(claim)
-            if claim.scope.holder or claim.spec != spec or len(claim.rows) == BATCH:
-                return False
-            if not prepared.vectors.keys() >= {*texts.values(), *parts.values()}:
-                return False
-            if _said(claim, parts) and not self._traits.is_ready(spec):
-                return False
-            self._store(claim, spec, prepared.vectors)
-            _finish(tx, claim)
-            return True
-
-        return self._db.write(work)
-
-    def _read(self, tx: Tx, key: str) -> _Claim:
-        tx.lock(f"scope:{key}")
-        scope, queued, parts = (tx.execute(query, {"key": key}) for query in (_SCOPE, _NEXT_BY_KEY, _NEXT_SPANS))
-        spec = IndexSpec.read(tx)
-        return _Claim(scope.one(), spec, queued.all(), parts.all())
+    def _embed(
+        self,
+        prepared: Prepared,
+        spec: IndexSpec | None,
+        analyses: Sequence[Analysis],
+        payer: Payer,
+        *,
+        hurry: bool = False,
+        go_on: Callable[[], bool] = lambda: True,
+    ) -> RefusedTexts | None:
+        """Add the vectors of these analyses to `prepared`. Give the error if the embedder refused some texts."""
+        refusal = None
+        texts = dict.fromkeys(text for analysis in analyses for text in analysis.parts.values())
+        for batch in _within_limits(list(texts)):
+            try:
+                spec, found = self._vectors.embed(spec, batch, payer, hurry=hurry)
+                made = dict(zip(batch, found, strict=True))
+            except RefusedTexts as error:
+                spec = spec or self._vectors.embed(None, [], payer)[0]
+                made = {text: error.vectors[text] for text in batch if text in error.vectors}
+                refusal = error
+            prepared.spec = spec
+            prepared.vectors.update((text, pack(vector)) for text, vector in made.items())
+            if not go_on():
+                return refusal
+        self._traits.weigh(prepared)
+        return refusal
 
     def flush(
         self,
         key: str,
         *,
         payer: Payer | None = None,
-        rounds: int | None = None,
+        go_on: Callable[[], bool] = lambda: True,
         drops_only: bool = False,
         seize: bool = False,
         progress: Callable[[int], object] | None = None,
     ) -> bool:
-        """Apply a scope's queued writes, and say whether all were applied.
+        """Work off a scope's queue, and say whether it is now empty.
 
-        Some are left if `rounds` batches were not enough, or if another writer is slow to give up the lease. With
+        `go_on` is asked after each batch. Some rows are also left if another writer is slow to give up the lease. With
         `seize`, the lease is taken from that writer.
         """
-        self._vectors.reach(None)
+        nobody = upkeep()
         with leases.holder() as me:
             claim = self._wait_for_lease(key, me, drops_only, seize)
             while claim and claim.rows:
                 answering = self._vectors.embedder.answering  # in an outage, no text is to blame
+                paying = nobody if claim.rows[0].rebuild else payer or Payer(claim.scope.user_id)
                 try:
-                    self._apply(claim, me, payer or Payer(claim.scope.user_id))
+                    prepared = self._apply(claim, me, paying)
                 except Exception as error:
                     with suppress(StorageError):
                         self._release(claim, me, blame=answering and isinstance(error, ProviderError))
                     raise
-                rounds = None if rounds is None else rounds - 1
-                done, claim = len(claim.rows), self._commit(claim, me, drops_only, go_on=rounds != 0)
+                done = len(claim.rows)
+                claim = self._commit(claim, prepared, me, drops_only, go_on())
                 if progress:
                     progress(done)
             return claim is not None
 
     def _wait_for_lease(self, key: str, me: str, drops_only: bool, seize: bool) -> _Claim | None:
-        deadline, pause = time.monotonic() + WAIT_SECONDS, 0.002
+        deadline = time.monotonic() + WAIT_SECONDS
+        pause = 0.002
 
         def attempt(tx: Tx) -> _Claim | bool:
             """Take the lease and give a claim. If another writer has it, say whether to go on waiting."""
-            tx.lock(f"scope:{key}")
-            scope = tx.execute(_SCOPE, {"key": key}).one()
-            now, in_time = tx.now(), time.monotonic() < deadline
-            if leases.held(scope.holder, scope.until, now, here_only=self._vectors.store.exclusive):
-                if in_time and now < scope.until - LEASE_SECONDS + WAIT_SECONDS:
+            scope = _lock(tx, key)
+            now = tx.now()
+            if leases.held(scope.holder, scope.until, now):
+                if time.monotonic() < deadline and now < scope.until - LEASE_SECONDS + WAIT_SECONDS:
                     return True
                 if not seize:
                     return False
-            return self._claim(tx, scope, me, drops_only, now)
+            return _claim(tx, scope, me, drops_only)
 
         while (found := self._db.write(attempt)) is True:
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
         return found or None
 
-    def _claim(self, tx: Tx, scope: Row[Any], me: str, drops_only: bool, now: float) -> _Claim:
-        rows = tx.execute(_DROPS if drops_only else _NEXT, {"here": scope.id}).all()
-        if rows:  # each failure halves the batch, until the text that the embedder refuses is alone
-            rows = rows[: max(len(rows) >> rows[0].failures, 1)]
-        if rows or scope.holder:
-            tx.execute(_LEASE, {"here": scope.id, "holder": me if rows else None, "until": now + LEASE_SECONDS})
-        docs = [row.doc for row in rows if row.indexed]
-        parts = tx.execute(_SPANS, {"here": scope.id, "docs": docs}) if docs else None
-        return _Claim(scope, IndexSpec.read(tx) if rows else None, rows, parts.all() if parts else ())
+    def _apply(self, claim: _Claim, me: str, payer: Payer) -> Prepared:
+        """Do a claim's slow part, outside any transaction: embed, and write to the outside store if there is one."""
 
-    def _apply(self, claim: _Claim, me: str, payer: Payer) -> None:
-        spec, key = claim.spec, claim.scope.key
-        wanted = dict.fromkeys([*_texts(claim).values(), *_span_texts(claim).values()])
-        ready = [each.vectors for each in list(self._prepared.values()) if spec and each.spec == spec]
-        known = {text: vectors[text] for vectors in ready for text in wanted if text in vectors}
-        for batch in _within_limits([text for text in wanted if text not in known]):
-            try:
-                spec, found = self._vectors.embed(spec, batch, payer)
-                known.update(zip(batch, found, strict=True))
-            except RefusedTexts as error:
-                report("index", error, "Those facts are found by keyword. The others are indexed.")
-                spec = spec or self._vectors.embed(None, [], payer)[0]
-                known |= error.vectors
-            if self._db.read(lambda tx: tx.execute(_SCOPE, {"key": key}).one().holder) != me:
-                return
-        if spec:  # Otherwise nothing was ever indexed, so there is nothing to drop.
-            self._store(claim, spec, known)
+        def has_lease() -> bool:
+            return bool(self._db.read(lambda tx: tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder) == me)
 
-    def _store(self, claim: _Claim, spec: IndexSpec, known: dict[str, Vector]) -> None:
-        """Write a claim's rows to the store, and note in the claim what the journal must then record."""
-        key, texts, parts = claim.scope.key, _texts(claim), _span_texts(claim)
-        claim.refused.update(doc for doc, text in texts.items() if text not in known)
-        claim.refused.update(span.doc for span, text in parts.items() if text not in known)
-        texts = {doc: text for doc, text in texts.items() if text in known}
-        parts = {span: text for span, text in parts.items() if text in known}
-        said = _said(claim, parts)
-        points = dict(zip(said, self._traits.points(spec, [known[parts[span]] for span in said]), strict=True))
-        for span, text in parts.items():
-            weight = span.form + points.get(span, 0) if span.kind == Kind.STATES else None
-            place = {"here": claim.scope.id, "number": span.doc, "at": span.start}
-            claim.embedded.append({**place, "vector": pack(known[text]), "weight": weight})
-        store, prefix, scope = self._vectors.open(spec), spec.prefix(key), spec.scope(key)
+        prepared = self.analyse(claim.unembedded)
+        if refusal := self._embed(prepared, claim.spec, list(prepared.analyses.values()), payer, go_on=has_lease):
+            report("index", refusal, "Those facts are found by keyword. The others are indexed.")
+        if spec := prepared.spec or claim.spec:  # Otherwise nothing was ever indexed, so there is nothing to drop.
+            self._vectors.reach(spec)
+            if spec.is_outside and (not claim.unembedded or has_lease()):
+                self._copy_outside(claim, spec, prepared)
+        return prepared
+
+    def _copy_outside(self, claim: _Claim, spec: IndexSpec, prepared: Prepared) -> None:
+        store = self._vectors.open(spec)
+        prefix = spec.prefix(claim.scope.key)
+        packed = dict(claim.stored)
+        for wording in claim.unembedded:
+            if parts := prepared.vectors_of(prepared.analysis_of(wording)):
+                packed[wording.doc] = parts[WHOLE]
+        rows = zip(packed, unpack(list(packed.values()), spec.size).tolist(), strict=True)
+        points = [Point(f"{prefix}{doc:012x}", spec.scope(claim.scope.key), vector) for doc, vector in rows]
         with store_errors():
             if gone := [f"{prefix}{row.doc:012x}" for row in claim.rows if not row.indexed]:
                 store.drop(gone)
-            if texts:
-                store.put([Point(f"{prefix}{doc:012x}", scope, known[text]) for doc, text in texts.items()])
+            if points:
+                store.put(points)
 
-    def _commit(self, claim: _Claim, me: str, drops_only: bool, go_on: bool) -> _Claim | None:
+    def _commit(self, claim: _Claim, prepared: Prepared, me: str, drops_only: bool, go_on: bool) -> _Claim | None:
         def work(tx: Tx) -> _Claim | None:
-            tx.lock(f"scope:{claim.scope.key}")
-            scope = tx.execute(_SCOPE, {"key": claim.scope.key}).one()
+            scope = _lock(tx, claim.scope.key)
             if scope.holder != me:
-                self._queue_again(tx, claim)
+                _queue_again(tx, claim)
                 return None
-            _finish(tx, claim)
-            following = self._claim(tx, scope, me, drops_only, tx.now())
+            _finish(tx, claim, prepared)
+            following = _claim(tx, scope, me, drops_only)
             if go_on or not following.rows:
                 return following
             tx.execute(_LEASE, {"here": scope.id, "holder": None})
@@ -264,52 +226,71 @@ class Indexer:
 
     def _release(self, claim: _Claim, me: str, blame: bool) -> None:
         def work(tx: Tx) -> None:
-            tx.lock(f"scope:{claim.scope.key}")
-            if tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder != me:
-                self._queue_again(tx, claim)
+            if _lock(tx, claim.scope.key).holder != me:
+                _queue_again(tx, claim)
                 return
             tx.execute(_LEASE, {"here": claim.scope.id, "holder": None})
-            failed = [{"here": claim.scope.id, "number": row.doc} for row in claim.rows if blame and row.indexed]
-            tx.execute_each(_FAILED, failed)
+            if blame:
+                tx.execute_each(
+                    _FAILED, [{"here": claim.scope.id, "number": wording.doc} for wording in claim.unembedded]
+                )
 
         self._db.write(work)
 
-    def _queue_again(self, tx: Tx, claim: _Claim) -> None:
-        """Queue a batch again after losing the lease, as it may have overwritten the next holder's rows."""
+
+def _lock(tx: Tx, key: str) -> Row[Any]:
+    tx.lock(f"scope:{key}")
+    return tx.execute(_SCOPE, {"key": key}).one()
+
+
+def _claim(tx: Tx, scope: Row[Any], me: str, drops_only: bool) -> _Claim:
+    queued = tx.execute(_DROPS if drops_only else _NEXT, {"here": scope.id})
+    spec = IndexSpec.read(tx)
+    rows = queued.all()
+    if rows:
+        rows = [row for row in rows if row.rebuild == rows[0].rebuild]  # One payer pays for a batch.
+        rows = rows[: within_limit([row.length or 0 for row in rows])]
+        rows = rows[: max(len(rows) >> rows[0].failures, 1)]  # Each failure halves it, until the bad text is alone.
+    if rows or scope.holder:
+        tx.execute(_LEASE, {"here": scope.id, "holder": me if rows else None, "until": tx.now() + LEASE_SECONDS})
+    docs = [row.doc for row in rows if row.indexed]
+    stored = {}
+    if spec and docs and not rows[0].rebuild:
+        found = search.ask_vectors(tx, search.facts_of(scope.key), docs, spec.model)()
+        stored = {doc: vector for (doc, part), vector in found.items() if part == WHOLE}
+    unembedded, _ = _read_wordings(tx, scope.id, [doc for doc in docs if doc not in stored])
+    return _Claim(scope, spec, rows, unembedded, stored)
+
+
+def _read_wordings(tx: Tx, scope: int, docs: list[int]) -> tuple[list[Wording], dict[int, bool | None]]:
+    return split_indexed(tx.rows(_WORDINGS, {"here": scope, "docs": docs}) if docs else [])
+
+
+def _finish(tx: Tx, claim: _Claim, prepared: Prepared) -> None:
+    """Store what was made. The wordings are read again, so that one which was erased meanwhile gets no rows."""
+    here = claim.scope.id
+    still, lasting = _read_wordings(tx, here, [wording.doc for wording in claim.unembedded])
+    embedded = add_to_index(tx, here, prepared.spec, still, lasting, prepared, replace=True)
+    refused = {wording.doc for wording in still} - embedded
+    done = [{"here": here, "number": row.doc, "seen": row.ticket} for row in claim.rows if row.doc not in refused]
+    tx.execute_each(_DONE, done)
+    tx.execute_each(_REFUSED, [{"here": here, "number": doc} for doc in refused])
+
+
+def _queue_again(tx: Tx, claim: _Claim) -> None:
+    """After losing the lease, queue a batch again, as it may have overwritten the next holder's rows outside."""
+    if (spec := IndexSpec.read(tx)) and spec.is_outside:
         enqueue(tx, ((claim.scope.id, row.doc) for row in claim.rows))
 
 
-def _finish(tx: Tx, claim: _Claim) -> None:
-    here, done = {"here": claim.scope.id}, [row for row in claim.rows if row.doc not in claim.refused]
-    tx.execute_each(_DONE, [{**here, "number": row.doc, "seen": row.ticket} for row in done])
-    tx.execute_each(_REFUSED, [{**here, "number": doc} for doc in claim.refused])
-    tx.execute_each(_EMBEDDED, claim.embedded)
-
-
-def _texts(claim: _Claim) -> dict[int, str]:
-    return {row.doc: attributed(row.text, row.speaker) for row in claim.rows if row.indexed}
-
-
-def _said(claim: _Claim, parts: Iterable[Row[Any]]) -> list[Row[Any]]:
-    """Give the spans that are statements in the user's own words."""
-    spoken = {row.doc for row in claim.rows if row.spoken}
-    return [span for span in parts if span.kind == Kind.STATES and span.doc in spoken]
-
-
-def _span_texts(claim: _Claim) -> dict[Row[Any], str]:
-    """Give the text to embed for each span.
-
-    A wording's only span shares the wording's vector. So do the spans of one that `redact=` changes, since what it
-    masks may stretch over several.
-    """
-    rows, counts = {row.doc: row for row in claim.rows}, Counter(span.doc for span in claim.spans)
-    divided = {doc for doc, count in counts.items() if count > 1 and mask(rows[doc].text) == rows[doc].text}
-    return {
-        span: row.text[span.start : span.stop] if span.doc in divided else attributed(row.text, row.speaker)
-        for span in claim.spans
-        for row in [rows[span.doc]]
-        if span.kind != Kind.SMALL_TALK or counts[span.doc] == 1
-    }
+def _within_one_batch(analyses: Iterable[Analysis]) -> list[Analysis]:
+    taken = []
+    room = BATCH
+    for analysis in analyses:
+        if len(analysis.parts) <= room:
+            taken.append(analysis)
+            room -= len(analysis.parts)
+    return taken
 
 
 def _within_limits(texts: list[str]) -> Iterator[list[str]]:

@@ -8,9 +8,13 @@ from typing import Any
 
 from langgraph_memory.background import report
 from langgraph_memory.errors import BudgetExceededError, ProviderError
-from langgraph_memory.facts.indexing.packing import Array, unit
-from langgraph_memory.facts.indexing.vectors import IndexSpec, Vectors, set_setting, setting, upkeep
+from langgraph_memory.facts.indexing.vectors import Vectors, upkeep
+from langgraph_memory.facts.sentences import Kind
+from langgraph_memory.facts.storage.analysis import Prepared, part_of
+from langgraph_memory.facts.storage.spec import IndexSpec, set_setting, setting
 from langgraph_memory.index import Vector
+from langgraph_memory.search.arrays import Array
+from langgraph_memory.search.vectors import WHOLE, unit, unpack
 
 _SETTING = "recall_traits"
 _VITAL = [
@@ -66,16 +70,26 @@ class Traits:
         self._vectors = vectors
         self._known: dict[str, Any] = {}
 
-    def is_ready(self, spec: IndexSpec) -> bool:
-        """Say whether `points` needs neither the embedder nor the database."""
-        return self._known.get("build") == spec.build
+    def weigh(self, prepared: Prepared) -> None:
+        """Set the `points` of the statements in the user's own words that have been embedded."""
+        statements = [
+            (analysis, span.start, parts.get(part_of(span.start), parts[WHOLE]))
+            for analysis in prepared.analyses.values()
+            if analysis.is_spoken and (parts := prepared.vectors_of(analysis))
+            for span in analysis.spans
+            if span.kind == Kind.STATES
+        ]
+        if prepared.spec:
+            found = self._points(prepared.spec, [vector for _, _, vector in statements])
+            for (analysis, start, _), points in zip(statements, found, strict=True):
+                analysis.points[start] = points
 
-    def points(self, spec: IndexSpec, statements: Sequence[Vector]) -> list[int]:
+    def _points(self, spec: IndexSpec, statements: Sequence[bytes]) -> list[int]:
         """Give what the meaning of each statement adds to its weight, or takes from it."""
         if not statements:
             return []
         try:
-            found, directions = unit(statements), self._directions(spec)
+            found, directions = unpack(statements, spec.size), self._directions(spec)
         except (BudgetExceededError, ProviderError) as error:
             report("index", error, "These statements are weighed by their form alone.")
             return [0] * len(statements)

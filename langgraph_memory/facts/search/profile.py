@@ -22,5 +22,5 @@ def profile(services: Services, address: ScopeKey) -> list[Fact]:
         return None if scope.undivided else [each for each in scope.where(_WANTED) if each.usable(scope.now)]
 
     while (found := services.read(address, read)) is None:
-        services.write(address, divide_some, create=False)
+        divide_some(services.db, address)
     return [record.to_fact() for record in sorted(found, key=lambda record: not record.pinned)]

@@ -1,13 +1,14 @@
-"""Fusing the evidence for each candidate into one score. Nothing here does I/O."""
+"""What the turns of a dialogue add to each other's scores, and which words tell. Nothing here does I/O."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from langgraph_memory.db.keywords import STOP_WORDS, term, words
+from sqlalchemy import Row
+
 from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.search.keywords import STOP_WORDS, term, words
 
 REACH = 2  # how many turns on each side of a turn add to its score
-_DENSE = 0.4  # the weight of the vector score; the keyword score has the rest
 _FOR_KEYWORDS = 0.5
 _FROM_NEAR = 0.2  # the share that a turn gains of a nearby turn's score
 _FROM_QUESTION = 0.3  # an answer leaves out the words of the question before it
@@ -30,7 +31,7 @@ class Candidate(NamedTuple):
     asks: bool
 
     @classmethod
-    def of(cls, fact: Brief) -> "Candidate":
+    def of(cls, fact: "Brief | Row[Any]") -> "Candidate":
         return cls(fact.spoken, fact.speaker, fact.at, len(fact.text), "?" in fact.text or "？" in fact.text)
 
 
@@ -42,27 +43,6 @@ def strength(near: float, covers: float) -> float:
 def best_first(scores: Mapping[int, float]) -> list[int]:
     """Give the wordings' numbers by falling score. Of two that tie, the newer comes first."""
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
-
-
-def blend(dense: Mapping[int, float], keyword: Mapping[int, float]) -> dict[int, float]:
-    """Score each wording by its vector and keyword matches, relative to the best of each."""
-    low, high = min(dense.values(), default=0), max(dense.values(), default=0)
-    best = max(keyword.values(), default=0)
-    own = {doc: _DENSE * ((score - low) / (high - low) if high > low else 1) for doc, score in dense.items()}
-    for doc, score in keyword.items():
-        own[doc] = own.get(doc, 0) + (1 - _DENSE) * score / best
-    return own
-
-
-def fuse(
-    query: str, candidates: Mapping[int, Candidate], dense: Mapping[int, float], keyword: Mapping[int, float]
-) -> dict[int, float]:
-    """`blend` the matches and, in a dialogue, add what each turn gains from the others."""
-    own = blend(dense, keyword)
-    if not is_dialogue(candidates):
-        return own
-    # Without vectors, a turn that has none of the words is too wild a guess.
-    return in_dialogue(query, {doc: each for doc, each in candidates.items() if dense or doc in own}, own)
 
 
 def is_dialogue(candidates: Mapping[int, Candidate]) -> bool:

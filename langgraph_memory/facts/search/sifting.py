@@ -1,12 +1,12 @@
-"""Sifting what the indexes suggest: the journal says which wordings may be shown, and the best of those are kept."""
+"""Sifting a search's matches: the journal says which wordings may be shown, and the best of those are kept."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import Row, bindparam, select
 
-from langgraph_memory.db import batches, keywords
+from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.search import ranking
@@ -14,16 +14,16 @@ from langgraph_memory.facts.storage.briefs import IS_USABLE, JOINED, NOT_EXPIRED
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Scalar
+from langgraph_memory.search import Matches
+from langgraph_memory.search.arrays import Array, np
 
 _POOL = 100
-_ANCHORS = 40  # the best of each kind, whose neighbouring turns are read too
+_ANCHORS = 60  # the best turns of a dialogue, whose neighbours are read too
 _SPARE = 3  # hits beyond `k` that are read in case some of the best may not be shown
 
 _ASKED = wordings.c.doc.in_(bindparam("docs", expanding=True))
 _WHOLE = RECORDS.where(facts.c.id == wordings.c.fact, _ASKED)
-_ASKS = wordings.c.text.contains("?") | wordings.c.text.contains("？")
-_CANDIDATE = wordings.c.spoken, wordings.c.speaker, wordings.c.at, func.length(wordings.c.text), _ASKS
-_LIGHT = select(wordings.c.doc, *_CANDIDATE).where(*JOINED, _ASKED)
+_LIGHT = select(*wordings.c["doc", "spoken", "speaker", "at", "text"]).where(*JOINED, _ASKED)
 _USABLE = _LIGHT.where(*IS_USABLE)
 _WHOLE_USABLE = _WHOLE.where(*IS_USABLE)
 _SPEAKERS = (
@@ -49,105 +49,91 @@ class Query:
 
     @property
     def pool(self) -> int:
-        """How many of each index's suggestions are ranked."""
+        """How many of the best matches are looked at, to tell whether they are turns of a dialogue."""
         return max(_POOL, 2 * self.k)
 
 
-@dataclass(slots=True)
-class Found:
-    """The best facts for a query, with scores by wording number.
+class Found(NamedTuple):
+    """A fact that may be shown, with its score. `cosine` is None if it has no vector, and `keyword` is its BM25."""
 
-    Attributes:
-        dense: The cosines from the vector index.
-        keyword: The BM25 scores.
-        docs: How many wordings the scope has had.
-        complete: False if the vector index could not be asked, or lags behind the journal.
-    """
-
-    records: list[FactRow]
-    scores: dict[int, float]
-    dense: dict[int, float]
-    keyword: keywords.Scores
-    docs: int
-    complete: bool = True
+    record: FactRow
+    score: float
+    cosine: float | None
+    keyword: float
 
 
-def sift(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> tuple[Found, bool]:
-    """Give the best facts, and whether the vector index's rows were enough to find them."""
-    is_plain = not query.filters and query.as_of is None and query.pool == _POOL
-    if is_plain and (found := _check_the_best(scope, query, dense, keyword)):
-        return found, len(found.records) == query.k
-    return _check_all(scope, query, dense, keyword)
+class _Scored:
+    """One scope's matches, with their scores."""
+
+    def __init__(self, matches: Matches, scores: Array) -> None:
+        self.matches = matches
+        self._scores = scores
+        self.best_first = matches.doc[matches.best_first(scores)]
+
+    def scores_of(self, docs: Collection[int]) -> dict[int, float]:
+        """Give the scores of those of these wordings that matched."""
+        places = np.flatnonzero(np.isin(self.matches.doc, list(docs)))
+        return dict(zip(self.matches.doc[places].tolist(), self._scores[places].tolist(), strict=True))
+
+    def found(self, record: FactRow, score: float | None = None) -> Found:
+        place = int(self.matches.doc.searchsorted(record.wording.doc))
+        if place == len(self.matches.doc) or self.matches.doc[place] != record.wording.doc:
+            return Found(record, score or 0, None, 0)
+        cosine = float(self.matches.dense[place])
+        own = float(self._scores[place]) if score is None else score
+        return Found(record, own, None if np.isnan(cosine) else cosine, float(self.matches.keyword[place]))
 
 
-class _Guess(NamedTuple):
-    """A ranking that takes for granted that the suggestions may be shown. Each list has the best first."""
-
-    by_dense: list[int]
-    by_keyword: list[int]
-    scores: dict[int, float]
-    best: list[int]
-
-    @classmethod
-    def of(cls, dense: dict[int, float], keyword: keywords.Scores, without: Collection[int] = ()) -> "_Guess":
-        by_dense, by_keyword = (
-            [doc for doc in ranking.best_first(each) if doc not in without][:_POOL] for each in (dense, keyword)
-        )
-        matching = keyword.keys() & {*by_dense, *by_keyword}
-        scores = ranking.blend({doc: dense[doc] for doc in by_dense}, {doc: keyword[doc] for doc in matching})
-        return cls(by_dense, by_keyword, scores, ranking.best_first(scores))
-
-    def rests_on(self, hits: int, ends: int) -> set[int]:
-        """Give the first hits, and what sets the scale of the scores: each list's best, and the worst by meaning."""
-        return {*self.best[:hits], *self.by_dense[:ends], *self.by_dense[-ends:], *self.by_keyword[:ends]}
+def sift(scope: ScopeTx, query: Query, matches: Matches, scores: Array) -> list[Found]:
+    """Give the best `k` of one scope's facts. `matches` and their `scores` may be of several scopes."""
+    is_here = matches.corpus == scope.id
+    scored = _Scored(matches.only(is_here), scores[is_here])
+    if not query.filters and query.as_of is None and (found := _check_the_best(scope, query, scored)) is not None:
+        return found
+    return _check_all(scope, query, scored)
 
 
-def _check_the_best(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> Found | None:
-    """Rank first, and read only the best. None if too few of those may be shown, or if there may be a dialogue."""
-    guess = _Guess.of(dense, keyword)
-    speakers = scope.tx.ask(_SPEAKERS, {"here": scope.id, "docs": list({*dense, *guess.by_keyword})})
-    asked = guess.rests_on(query.k + _SPARE, ends=2)
-    records = {each.wording.doc: each for each in scope.records(_WHOLE_USABLE, docs=list(asked), at=scope.now)}
-    if unusable := asked - records.keys():
-        guess = _Guess.of(dense, keyword, without=unusable)
-    if len(speakers.rows) > 1 or not records.keys() >= guess.rests_on(query.k, ends=1):
+def _check_the_best(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found] | None:
+    """Read only the best. None if too few of those may be shown, or if there may be a dialogue."""
+    if query.pool > _POOL:
         return None
-    best, cosines = [records[doc] for doc in guess.best[: query.k]], {doc: dense[doc] for doc in guess.by_dense}
-    return Found(best, guess.scores, cosines, keyword, scope.docs)
+    pool = scored.best_first[: query.pool].tolist()
+    speakers = scope.tx.ask(_SPEAKERS, {"here": scope.id, "docs": pool})
+    best = pool[: query.k + _SPARE]
+    records = {record.wording.doc: record for record in scope.records(_WHOLE_USABLE, docs=best, at=scope.now)}
+    if len(speakers.rows) > 1 or (len(records) < query.k and len(best) < len(pool)):
+        return None
+    return [scored.found(records[doc]) for doc in best if doc in records][: query.k]
 
 
-def _check_all(scope: ScopeTx, query: Query, dense: dict[int, float], keyword: keywords.Scores) -> tuple[Found, bool]:
-    """Find out which of all the suggestions may be shown, and rank those, with the turns around them in a dialogue."""
-    pool = query.pool
-    by_keyword = sorted(keyword, key=keyword.__getitem__, reverse=True)
-    checked = {*dense, *by_keyword[:pool]}
-    candidates = _showable(scope, query, checked)
-
-    def admit(docs: Iterable[int]) -> None:
-        fresh = set(docs) - checked
-        checked.update(fresh)
-        candidates.update(_showable(scope, query, fresh))
-
-    reached = pool
-    while reached < len(by_keyword) and sum(doc in candidates for doc in by_keyword[:reached]) < pool:
-        reached *= 4
-        admit(by_keyword[:reached])
-    by_keyword = [doc for doc in by_keyword[:reached] if doc in candidates][:pool]
-    by_dense = [doc for doc in ranking.best_first(dense) if doc in candidates][:pool]
-    anchors = [doc for doc in by_dense[:_ANCHORS] + by_keyword[:_ANCHORS] if candidates[doc].spoken]
-    anchors = anchors if ranking.is_dialogue(candidates) else []
-    around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
-    admit(around)
-    candidates = {doc: candidates[doc] for doc in {*by_dense, *by_keyword, *around} if doc in candidates}
-    dense = {doc: dense[doc] for doc in by_dense}
-    scores = ranking.fuse(query.text, candidates, dense, {doc: keyword[doc] for doc in candidates if doc in keyword})
-    best = ranking.best_first(scores)[: query.k]
+def _check_all(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found]:
+    """Go down the matches until enough may be shown, and rank those, with the turns around them in a dialogue."""
+    candidates: dict[int, ranking.Candidate] = {}
+    best: list[int] = []
+    start = 0
+    while len(best) < query.pool and start < len(scored.best_first):
+        page = scored.best_first[start : max(start * 4, query.pool)].tolist()
+        candidates |= _showable(scope, query, page)
+        best += [doc for doc in page if doc in candidates]
+        start += len(page)
+    best = best[: query.pool]
+    candidates = {doc: candidates[doc] for doc in best}
+    scores: dict[int, float] = {}
+    if ranking.is_dialogue(candidates):
+        anchors = [doc for doc in best[:_ANCHORS] if candidates[doc].spoken]
+        around = {doc + step for doc in anchors for step in range(-ranking.REACH, ranking.REACH + 1)}
+        candidates |= _showable(scope, query, around - candidates.keys())
+        own = scored.scores_of(candidates)
+        if not len(scored.matches.parts.doc):  # Without vectors, a turn that has none of the words is too wild a guess.
+            candidates = {doc: candidates[doc] for doc in own}
+        scores = ranking.in_dialogue(query.text, candidates, own)
+        best = ranking.best_first(scores)
+    best = best[: query.k]
     records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}
-    found = Found([records[doc] for doc in best], scores, dense, keyword, scope.docs)
-    return found, len(by_dense) == pool
+    return [scored.found(records[doc], scores.get(doc)) for doc in best]
 
 
-def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> dict[int, ranking.Candidate]:
+def _showable(scope: ScopeTx, query: Query, docs: Collection[int]) -> dict[int, ranking.Candidate]:
     """Give those of these wordings that may be shown."""
     statement = _HELD if query.as_of is not None else _FILTERED if query.filters else _USABLE
     at = scope.now if query.as_of is None else query.as_of
@@ -157,7 +143,7 @@ def _showable(scope: ScopeTx, query: Query, docs: set[int]) -> dict[int, ranking
         rows = [row for row in rows if checks.passes(row.metadata, query.filters)]
     if query.as_of is not None:
         rows = list(filter(_held_at(scope, rows, at), rows))
-    return {row[0]: ranking.Candidate._make(row[1:6]) for row in rows}
+    return {row.doc: ranking.Candidate.of(row) for row in rows}
 
 
 def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any]], bool]:

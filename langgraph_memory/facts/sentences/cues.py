@@ -6,7 +6,7 @@ first person, and their words for "always", for a change and for health.
 
 import re
 
-from langgraph_memory.db.keywords import words
+from langgraph_memory.search.keywords import words
 
 # Contractions typed without their apostrophe. "im" is also German, so it counts only before a likely English word.
 _RUN_TOGETHER = re.compile(

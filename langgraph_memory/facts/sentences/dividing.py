@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from langgraph_memory.db.keywords import STOP_WORDS
 from langgraph_memory.facts.sentences import cues
 from langgraph_memory.memo import Memo
+from langgraph_memory.search.keywords import STOP_WORDS
 
 LASTING = 40  # the weight from which a statement counts as lasting
 VITAL = 80  # the weight of standing instructions, and of statements on health and safety

@@ -5,14 +5,13 @@ stored, and removed by any later revocation or erasure. Both hold the scope's lo
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.db import batches
+from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import markers, threads
 from langgraph_memory.facts.storage import operations
-from langgraph_memory.facts.storage.transaction import ScopeTx
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import Turn
 
 _ERASED = (
@@ -22,24 +21,25 @@ _ERASED = (
 )
 
 
-def _cited(scope: ScopeTx, turns: Sequence[Turn]) -> tuple[set[str], list[dict[str, Any]]]:
-    """Give the sources of the context among these turns, and the parameters with which to look for its markers."""
+def ask_withdrawn(tx: Tx, address: ScopeKey, turns: Sequence[Turn]) -> Callable[[], Callable[[Turn], bool]]:
+    """Ask for a test of whether one of these turns is context from a message that was revoked or erased."""
     sources = {source for turn in turns if (source := turn.get("source"))}
     ids = sorted({turn["id"] for turn in turns if turn.get("source") and turn["id"]})
-    return sources, [{"names": sorted({*sources, scope.address.thread or ""}), "ids": some} for some in batches(ids)]
+    names = sorted({*sources, address.thread or ""})
+    among = address.revocations.ask(tx, sources)
+    replies = [tx.ask(_ERASED, {"names": names, "ids": batch}) for batch in batches(ids)]
 
+    def read() -> Callable[[Turn], bool]:
+        revoked = among()
+        erased = {id_ for reply in replies for (id_,) in reply.rows}
 
-def withdrawn(scope: ScopeTx, turns: Sequence[Turn]) -> Callable[[Turn], bool]:
-    """Give a test of whether one of these turns is context from a message that was revoked or erased."""
-    sources, asked = _cited(scope, turns)
-    revoked = scope.address.revocations.among(scope.tx, sources)
-    erased = {id_ for params in asked for (id_,) in scope.tx.rows(_ERASED, params)}
+        def test(turn: Turn) -> bool:
+            source = turn.get("source")
+            return source is not None and (turn["id"] in erased or revoked.covers(source, turn.get("turn"), turn["id"]))
 
-    def test(turn: Turn) -> bool:
-        source = turn.get("source")
-        return source is not None and (turn["id"] in erased or revoked.covers(source, turn.get("turn"), turn["id"]))
+        return test
 
-    return test
+    return read
 
 
 def drop(scope: ScopeTx, source: str | None = None, revision: str | None = None) -> int:

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from langchain_core.messages import BaseMessage
 from sqlalchemy import bindparam, select
 
-from langgraph_memory.db import Tx, keywords, threads
+from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.facts.sentences import Kind, cues, divide
 from langgraph_memory.providers import speech
+from langgraph_memory.search import keywords
 
 _M = messages.c
 _SAID = select(_M.seq, _M.body).where(_M.thread == bindparam("thread"), _M.id == bindparam("turn"), _M.role == "user")

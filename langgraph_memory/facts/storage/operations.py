@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, delete, select, update
 
-from langgraph_memory.db import batches
+from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import captures, changes, operations, wordings
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact
 from langgraph_memory.ids import digest
 
@@ -20,6 +20,9 @@ Result = list[tuple[str, int]]
 
 _VERSIONED = ("version", "state", "reason", "metadata", "expires_at", "pinned")
 _FIND = select(operations).where(operations.c.scope == HERE, operations.c.id.in_(bindparam("ids", expanding=True)))
+_FIND_BY_KEY = select(operations).where(
+    operations.c.scope == KEYED, operations.c.id.in_(bindparam("ids", expanding=True))
+)
 _SET = update(operations).where(operations.c.scope == HERE, operations.c.id == bindparam("operation"))
 _SET_CAPTURE = update(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
 _FORGET = delete(captures).where(captures.c.scope == HERE, captures.c.id == bindparam("operation"))
@@ -57,12 +60,24 @@ def find(scope: ScopeTx, ids: Iterable[str]) -> dict[str, Row[Any]]:
 
 def earlier(scope: ScopeTx, requests: Sequence[Request]) -> dict[str, Row[Any]]:
     """The records of those requests that were made before. Raises if a key was used for something else."""
-    rows = find(scope, {request.id for request in requests if not request.generated})
-    inputs = {row.id: row.input for row in rows.values()}
-    for request in requests:
-        if inputs.setdefault(request.id, request.input) not in (None, request.input) and not request.trusts_key:
-            raise ConflictError("key_reused", "This key was used before, with other input. Use a new key.")
-    return rows
+    scope.write_rows()
+    return ask_earlier(scope.tx, scope.address.key, requests)()
+
+
+def ask_earlier(tx: Tx, key: str, requests: Sequence[Request]) -> Callable[[], dict[str, Row[Any]]]:
+    """Ask for `earlier`, in the scope with this key."""
+    ids = {request.id for request in requests if not request.generated}
+    results = [tx.execute(_FIND_BY_KEY, {"key": key, "ids": batch}) for batch in batches(ids)]
+
+    def read() -> dict[str, Row[Any]]:
+        rows = {row.id: row for result in results for row in result.all()}
+        inputs = {row.id: row.input for row in rows.values()}
+        for request in requests:
+            if inputs.setdefault(request.id, request.input) not in (None, request.input) and not request.trusts_key:
+                raise ConflictError("key_reused", "This key was used before, with other input. Use a new key.")
+        return rows
+
+    return read
 
 
 def record(scope: ScopeTx, request: Request, result: Result, state: str = "done") -> None:

@@ -54,12 +54,12 @@ class Wording:
         return attributed(self.text, self.speaker)
 
     @property
-    def keywords(self) -> str:
-        """What keyword search reads. A turn is also found by the date when it was said."""
+    def date_said(self) -> str:
+        """For a turn, the date on which it was said. Keyword search finds it by these words too."""
         if not self.spoken:
-            return self.embedded
+            return ""
         said = from_micros(self.at)
-        return f"{self.embedded} {said.day} {_MONTHS.split()[said.month - 1]} {said.year}"
+        return f"{said.day} {_MONTHS.split()[said.month - 1]} {said.year}"
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A wording's spans: its sentences, with what each does. They are stored and removed with its keywords."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from sqlalchemy import bindparam, delete
 
@@ -8,14 +9,14 @@ from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.recall import progress, spans
 from langgraph_memory.facts.sentences import LASTING, Kind, Span, divide, divide_fact
 from langgraph_memory.facts.storage.records import Wording
-from langgraph_memory.masking import mask
 
 _DEEP = 400  # characters
 _MARKED = LASTING + 25
-_ADD = upsert(spans, omit=["vector"])
+_ADD = upsert(spans)
 _ITS = delete(spans).where(spans.c.scope == bindparam("scope"))
 _REMOVE = _ITS.where(spans.c.doc.in_(bindparam("docs", expanding=True)))
 _DIVIDED = upsert(progress, replace=["undivided"], omit=["answered"])
+_ANSWERED = upsert(progress, replace=["answered"], omit=["undivided"])
 
 
 def spans_of(wording: Wording) -> list[Span]:
@@ -26,35 +27,28 @@ def spans_of(wording: Wording) -> list[Span]:
     return [span._replace(start=span.start + skip, stop=span.stop + skip) for span in divide(wording.text[skip:])]
 
 
-def to_embed(wording: Wording) -> list[str]:
-    """Give every text that indexing a wording needs a vector for, so that one call can embed them all."""
-    found = spans_of(wording)
-    parts = [wording.text[span.start : span.stop] for span in found if span.kind != Kind.SMALL_TALK]
-    return [wording.embedded, *(parts if found[1:] and mask(wording.text) == wording.text else ())]
-
-
 def marked(weight: int, lasting: bool | None) -> int:
     """Give a statement's weight, in the light of the extractor's mark on its fact."""
     return weight if lasting is None else max(weight, _MARKED) if lasting else 0
 
 
-def add(tx: Tx, scope: int, wordings: Iterable[Wording], lasting: Mapping[int, bool | None]) -> None:
-    rows = [
-        {
-            "scope": scope,
-            "doc": wording.doc,
-            "start": span.start,
-            "stop": span.stop,
-            "kind": int(span.kind),
-            "form": (weight := marked(span.weight, lasting.get(wording.doc))),
-            "weight": weight if span.kind == Kind.STATES else None,
-            "changes": span.changes and span.kind == Kind.STATES,
-            "subjects": span.subjects,
-            "deep": span.start >= _DEEP and span.kind != Kind.SMALL_TALK,
-        }
-        for wording in wordings
-        for span in spans_of(wording)
-    ]
+def row_of(scope: int, doc: int, span: Span, lasting: bool | None, points: int) -> dict[str, Any]:
+    form = marked(span.weight, lasting)
+    return {
+        "scope": scope,
+        "doc": doc,
+        "start": span.start,
+        "stop": span.stop,
+        "kind": int(span.kind),
+        "form": form,
+        "weight": form + points if span.kind == Kind.STATES else None,
+        "changes": span.changes and span.kind == Kind.STATES,
+        "subjects": span.subjects,
+        "deep": span.start >= _DEEP and span.kind != Kind.SMALL_TALK,
+    }
+
+
+def add(tx: Tx, rows: Sequence[dict[str, Any]]) -> None:
     tx.run(_ADD, *rows)
 
 
@@ -64,5 +58,10 @@ def remove(tx: Tx, scope: int, docs: Collection[int]) -> None:
 
 
 def note_undivided(tx: Tx, scope: int, doc: int) -> None:
-    """Record that only wordings up to `doc` may still lack spans."""
+    """Record that only wordings up to `doc` may still lack spans or keywords."""
     tx.run(_DIVIDED, {"scope": scope, "undivided": doc})
+
+
+def note_answered(tx: Tx, scope: int, doc: int) -> None:
+    """Record that the replies to the turns of wordings up to `doc` are indexed."""
+    tx.run(_ANSWERED, {"scope": scope, "answered": doc})

@@ -3,25 +3,30 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, delete, exists, insert, select, update
 
 from langgraph_memory.budgets import Payer
-from langgraph_memory.db import Tx, batches, keywords, threads, upsert
+from langgraph_memory.db import Tx, batches, threads, unindexing, upsert
 from langgraph_memory.db.driver import Statement
 from langgraph_memory.db.revocations import Revocations
+from langgraph_memory.db.schema.core import FACTS
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
 from langgraph_memory.db.schema.recall import progress
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts.storage import spans
+from langgraph_memory.facts.storage.analysis import Prepared, add_to_index
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
+from langgraph_memory.facts.storage.spec import STORED_SPEC, IndexSpec
 from langgraph_memory.facts.values import Source
 from langgraph_memory.ids import digest
 
 Place = tuple[int, int]  # a scope's id, and a wording's number
+_CHARS_A_WRITE = 100_000
 
 HERE = bindparam("here", type_=scopes.c.id.type)
 KEYED = select(scopes.c.id).where(scopes.c.key == bindparam("key")).scalar_subquery()
@@ -30,6 +35,11 @@ _WORDING = [wordings.c[each.name] for each in fields(Wording)]
 _RECORD = [facts.c[each.name] for each in fields(FactRow)[1:]]
 WORDINGS = select(*_WORDING).where(wordings.c.scope == HERE)
 RECORDS = select(*_WORDING, *_RECORD).where(facts.c.scope == HERE, wordings.c.scope == HERE)
+INDEXED = WORDINGS.add_columns(facts.c.lasting).where(
+    wordings.c.indexed, facts.c.scope == HERE, facts.c.id == wordings.c.fact
+)
+"""The wordings that belong in the index. `split_indexed` reads its rows."""
+RECORDS_BY_KEY = select(*_WORDING, *_RECORD).where(wordings.c.scope == KEYED, facts.c.scope == wordings.c.scope)
 CURRENT = RECORDS.where(wordings.c.doc == facts.c.doc)
 _NAMED = facts.c.id.in_(bindparam("ids", expanding=True))
 BY_ID = CURRENT.where(_NAMED)
@@ -43,6 +53,7 @@ FIND = (
         exists().where(captures.c.scope == scopes.c.id).label("capturing"),
         progress.c.undivided,
         progress.c.answered,
+        STORED_SPEC.label("spec"),
     )
     .select_from(scopes.outerjoin(progress, progress.c.scope == scopes.c.id))
     .where(scopes.c.key == bindparam("key"))
@@ -53,7 +64,9 @@ _NOTHING_UNDIVIDED = insert(progress).from_select(
 _ADVANCE = update(scopes).where(scopes.c.id == HERE)
 _UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fact"))
 _UNREVIEW = delete(reviews).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
-ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
+_ENQUEUE = upsert(queue, add=["ticket"], replace=["failures"])
+_ENQUEUE_REBUILD = upsert(queue, add=["ticket"], replace=["failures", "rebuild"])
+_DEQUEUE = delete(queue).where(queue.c.scope == HERE, queue.c.doc.in_(bindparam("docs", expanding=True)))
 _INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wordings, changes, operations)}
 
 
@@ -90,6 +103,8 @@ class ScopeTx:
         docs: The number of its latest wording.
         touched: The facts that this transaction has saved.
         queued: Some of its index writes are waiting.
+        spec: How the vector index was built. It is None until something has been embedded, or if there is no row.
+        prepared: What was derived beforehand from the texts that this transaction adds.
     """
 
     def __init__(self, tx: Tx, address: ScopeKey, row: Row[Any] | None) -> None:
@@ -102,6 +117,8 @@ class ScopeTx:
         self.operation: str | None = None  # what changes are recorded under
         self.touched: list[FactRow] = []
         self.queued = bool(row and row.queued)
+        self.spec = IndexSpec.of(row.spec) if row else None
+        self.prepared = Prepared()
         self._stored = self.epoch, self.docs
         self._rows: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
         self._to_index: dict[int, Wording] = {}
@@ -121,9 +138,22 @@ class ScopeTx:
     @classmethod
     def acquire(cls, tx: Tx, address: ScopeKey) -> Self:
         """Lock a scope for writing, and create it if need be."""
+        return cls.acquiring(tx, address)()
+
+    @classmethod
+    def acquiring(cls, tx: Tx, address: ScopeKey) -> Callable[[], Self]:
+        """Begin to `acquire`. Queries that are submitted before the result is called share its round trip."""
         if address.agent and not ((row := cls.find(tx, address).row) and row.user_id is not None):
             tx.lock(f"agents:{address.space}")  # or a revocation that is under way would miss the new scope
-        scope = cls.lock(tx, address)
+        tx.lock(f"scope:{address.key}")
+        found = tx.execute(FIND, {"key": address.key})
+        return lambda: cls._named(cls(tx, address, found.first()))
+
+    @classmethod
+    def _named(cls, scope: Self) -> Self:
+        """Give a locked scope its row, or give back the names that an erasure took from it."""
+        tx = scope.tx
+        address = scope.address
         if scope.row and scope.row.user_id is not None:
             return scope
         names = {"user_id": address.user, "project": address.project, "agent": address.agent}
@@ -136,8 +166,18 @@ class ScopeTx:
 
     @property
     def undivided(self) -> int:
-        """The number of the latest wording that may lack spans, because it was stored in the first format."""
+        """The number of the latest wording that may lack spans or keywords, as an older release stored it."""
         return 0 if self.row is None else self.docs if self.row.undivided is None else int(self.row.undivided)
+
+    @property
+    def answered(self) -> int:
+        """The replies to the turns of wordings up to this number are indexed."""
+        return int(self.row.answered or 0) if self.row else 0
+
+    @property
+    def may_be_outside(self) -> bool:
+        """Whether an outside store may hold its vectors. With no spec yet, a worker may be writing the first."""
+        return self.spec.is_outside if self.spec else bool(self.row and self.row.holder)
 
     @functools.cached_property
     def now(self) -> int:
@@ -145,7 +185,7 @@ class ScopeTx:
 
     def run(self, statement: Executable, **params: Any) -> Sequence[Row[Any]]:
         """Run a statement in which `HERE` is this scope."""
-        self._write_rows()
+        self.write_rows()
         result = self.tx.execute(statement, {"here": self.id, **params})
         return result.all() if statement.is_select else []
 
@@ -156,24 +196,24 @@ class ScopeTx:
         self._rows[table].append({"scope": self.id, **row})
 
     def flush(self) -> None:
-        self._write_rows()
+        self.write_rows()
         if self._stored != (self.epoch, self.docs):
             self.change(epoch=self.epoch, docs=self.docs)
             self._stored = self.epoch, self.docs
 
-    def _write_rows(self) -> None:
+    def write_rows(self) -> None:
         while self._rows:
             table, rows = self._rows.popitem()
             self.tx.execute(_INSERT[table], rows)
         if self._to_index:
-            keywords.FACTS.add(self.tx, self.id, {doc: wording.keywords for doc, wording in self._to_index.items()})
-            spans.add(self.tx, self.id, self._to_index.values(), self._lasting)
-            self.enqueue(self._to_index)
+            added = list(self._to_index.values())
+            embedded = add_to_index(self.tx, self.id, self.spec, added, self._lasting, self.prepared)
+            self.enqueue([doc for doc in self._to_index if doc not in embedded or self.may_be_outside])
             self._to_index = {}
 
     def records(self, statement: Statement, **params: Any) -> list[FactRow]:
         """The rows of a statement made from `RECORDS` or `CURRENT`."""
-        self._write_rows()
+        self.write_rows()
         return [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).rows]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[FactRow]:
@@ -237,15 +277,21 @@ class ScopeTx:
 
     def unindex(self, docs: Collection[int]) -> None:
         self.mark(docs, indexed=False)
-        keywords.FACTS.remove(self.tx, self.id, docs)
-        spans.remove(self.tx, self.id, docs)
-        self.enqueue(docs)
+        unindexing.remove(self.tx, FACTS, self.id, docs)
+        self._forget(docs)
 
     def unindex_all(self, docs: Collection[int]) -> None:
         """A faster `unindex`, for when `docs` are all of the scope's indexed wordings and will be deleted."""
-        keywords.FACTS.drop(self.tx, self.id)
+        unindexing.drop(self.tx, FACTS, self.id)
+        self._forget(docs)
+
+    def _forget(self, docs: Collection[int]) -> None:
         spans.remove(self.tx, self.id, docs)
-        self.enqueue(docs)
+        if self.may_be_outside:
+            self.enqueue(docs)
+        else:
+            for batch in batches(docs):
+                self.run(_DEQUEUE, docs=batch)
 
     def mark(self, docs: Iterable[int], **values: bool) -> None:
         for batch in batches(docs):
@@ -277,9 +323,21 @@ class ScopeTx:
         self.run(_UPDATE, fact=record.id, **row_of(record))
 
 
-def enqueue(tx: Tx, places: Iterable[Place]) -> None:
-    """Queue these wordings' rows in the vector index to be written or dropped."""
-    tx.execute_each(ENQUEUE, [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0} for id_, doc in sorted(places)])
+def enqueue(tx: Tx, places: Iterable[Place], *, rebuild: bool = False) -> None:
+    """Queue these wordings to be embedded if they need it, and to be written to or dropped from an outside store."""
+    rows = [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0, "rebuild": rebuild} for id_, doc in sorted(places)]
+    tx.run(_ENQUEUE_REBUILD if rebuild else _ENQUEUE, *rows)
+
+
+def split_indexed(rows: Iterable[Any]) -> tuple[list[Wording], dict[int, bool | None]]:
+    """From rows of `INDEXED`, give the wordings, and the extractor's mark on the fact of each, by its number."""
+    pairs = [(Wording(*row[:-1]), row[-1]) for row in rows]
+    return [wording for wording, _ in pairs], {wording.doc: lasting for wording, lasting in pairs}
+
+
+def within_limit(lengths: Sequence[int]) -> int:
+    """Say how many texts of these lengths one write of upkeep may index, so that other writers do not wait long."""
+    return max(sum(total <= _CHARS_A_WRITE for total in accumulate(lengths)), 1)
 
 
 def record_of(row: Sequence[Any]) -> FactRow:

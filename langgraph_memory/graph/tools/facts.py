@@ -10,7 +10,7 @@ from langgraph_memory.context.messages import Item, Refs, calls_of, text_of
 from langgraph_memory.context.prompt.lines import fact_lines
 from langgraph_memory.context.supply import FactRef, receipt_of
 from langgraph_memory.context.text import tagged
-from langgraph_memory.db import keywords, threads
+from langgraph_memory.db import threads
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
@@ -23,6 +23,7 @@ from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import mask
 from langgraph_memory.run_scope import missing_user
+from langgraph_memory.search import keywords
 
 _NOT_KEPT = "Nothing that was said there may be remembered. Tell the user that it was not saved."
 _HELD = re.compile(r"Held for review as fact (\w+)")

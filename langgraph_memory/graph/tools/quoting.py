@@ -7,11 +7,11 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.history.reader import MAX_QUERY_CHARS
 from langgraph_memory.context.messages import Item
-from langgraph_memory.db import keywords
 from langgraph_memory.facts.sentences import Kind, cues, divide
 from langgraph_memory.graph.tools.call import Call
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
+from langgraph_memory.search import keywords
 
 # A model puts these around what the user said.
 _FRAMING = frozenset(map(keywords.term, keywords.words("user users prefer like want says 用户 ユーザー")))

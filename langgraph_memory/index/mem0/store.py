@@ -1,6 +1,5 @@
 """The vector store of a user's Mem0 client, as a `Store`."""
 
-import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,13 +21,11 @@ class Mem0Store(Store):
     """
 
     kind = "mem0"
-    remote = True
 
     def __init__(self, client: Any, timeout: Callable[[], float]) -> None:
         self._client, self._timeout = client, timeout
         self._lock = _locks.setdefault(client, ForkSafeLock())
         self._name = ""
-        self._gives_cosines: bool | None = None
 
     def open(self, name: str, size: int) -> bool:
         self._name = name
@@ -53,16 +50,13 @@ class Mem0Store(Store):
         with self._using() as store:
             _delete(store, ids)
 
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
-        """Give the nearest rows, best first. Their scores are NaN, unless the store is known to give cosines."""
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[str]:
         with self._using() as store:
-            if self._gives_cosines is None:
-                self._gives_cosines = _gives_cosines(store)
             # FAISS filters only the rows that are nearest among all users', so it has to rank them all.
             everything = getattr(getattr(store, "index", None), "ntotal", None)
             depth = max(limit, everything) if isinstance(everything, int) else limit
             rows = store.search(query="", vectors=vector, top_k=depth, filters={"user_id": scope})[:limit]
-        return [read(row.id, row.payload, (row.score or 0.0) if self._gives_cosines else math.nan) for row in rows]
+        return [str(row.id) for row in rows]
 
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         with self._using() as store:
@@ -95,11 +89,6 @@ class Mem0Store(Store):
 
 def _is_qdrant(store: Any) -> bool:
     return hasattr(getattr(store, "client", None), "query_points")
-
-
-def _gives_cosines(store: Any) -> bool:
-    vectors = store.client.get_collection(store.collection_name).config.params.vectors if _is_qdrant(store) else None
-    return getattr(vectors, "distance", None) == "Cosine"
 
 
 def _delete(store: Any, ids: Sequence[str]) -> None:

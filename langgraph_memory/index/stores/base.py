@@ -1,14 +1,13 @@
-"""The interface of a vector store, and its rows. No store is given a fact's text or a user's id."""
+"""The interface of a vector store outside the journal, and its rows. No store is given a fact's text or a user's id."""
 
 import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    import numpy as np
+from langgraph_memory.search.arrays import Array, np
 
 Vector = list[float]
 PAGE = 2_000
@@ -29,36 +28,31 @@ class Point:
 
 
 class Match(NamedTuple):
-    """A row that was read. `score` is its cosine to the query; `intact` says that it is as we wrote it."""
+    """A row that was read. `intact` says that it is as we wrote it."""
 
     id: str
     scope: str
-    score: float
     intact: bool
 
 
-def read(id_: object, payload: Mapping[str, Any] | None, score: float = 0.0, vector: Any = None) -> Match:
+def read(id_: object, payload: Mapping[str, Any] | None, vector: Any = None) -> Match:
     """Make a `Match` from a stored row, checking its payload, and its vector too if that was fetched."""
     payload = payload or {}
     expected = payload.get("mark")
     intact = payload.get("data") == "" and isinstance(expected, int | float)
     if intact and vector is not None:
         intact = abs(mark(vector) - payload["mark"]) < 1e-3
-    return Match(str(id_), str(payload.get("user_id")), score, intact)
+    return Match(str(id_), str(payload.get("user_id")), intact)
 
 
 def mark(vector: Sequence[float]) -> float:
     """A checksum that survives a store's rounding and normalising: the projection on a fixed direction."""
-    import numpy as np
-
     array = np.asarray(vector, dtype=np.float64)
     return round(float(array @ _direction(len(array)) / (np.linalg.norm(array) or 1)), 5)
 
 
 @functools.cache
-def _direction(size: int) -> "np.ndarray[Any, Any]":
-    import numpy as np
-
+def _direction(size: int) -> Array:
     return np.frombuffer(hashlib.shake_128(b"mark").digest(size), np.int8) / 128
 
 
@@ -67,15 +61,9 @@ class Store(ABC):
 
     Attributes:
         kind: The name under which the journal records where its vectors are.
-        exclusive: Only one process at a time can use this store.
-        in_journal: Its writes join the journal's transaction, if one is open.
-        remote: It may be a service that hangs, so a search waits for it no longer than for the embedder.
     """
 
     kind: str
-    exclusive = False
-    in_journal = False
-    remote = False
 
     @abstractmethod
     def open(self, name: str, size: int) -> bool:
@@ -90,23 +78,12 @@ class Store(ABC):
         """Delete rows. An id that does not exist is ignored."""
 
     @abstractmethod
-    def nearest(self, scope: str, vector: Vector, limit: int) -> list[Match]:
-        """Give the rows of one scope that are closest to `vector`, best first."""
+    def nearest(self, scope: str, vector: Vector, limit: int) -> list[str]:
+        """Give the ids of the rows of one scope that are closest to `vector`."""
 
     @abstractmethod
     def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
         """Give all rows of this index. A store that cannot list everything gives the rows of `scopes`."""
-
-    def reach(self) -> None:  # noqa: B027
-        """Raise if the store is known to be out of reach, so that no embedding is paid for in vain."""
-
-    def purge(self) -> None:  # noqa: B027
-        """Remove the bytes of dropped rows from the store's files, if those files are ours."""
-
-    def purge_some(self) -> bool:
-        """Do a short part of `purge`, and say whether there is more. Other calls may come between the parts."""
-        self.purge()
-        return False
 
     def close(self) -> None:  # noqa: B027
         """Release the files and connections that are ours."""

@@ -1,0 +1,55 @@
+"""Moving the facts' vectors of formats 1 and 2 into the search index of format 3.
+
+Those formats kept a wording's vector outside the journal's tables, and format 2 its sentences' vectors with its spans.
+The second kind is copied. A wording of one sentence is then complete, and any other is queued to be embedded.
+"""
+
+from sqlalchemy import Connection, Inspector, case, column, exists, func, insert, literal, select, table, true, update
+
+from langgraph_memory.db.schema.core import FACTS, embeddings, model_number, settings
+from langgraph_memory.db.schema.facts import queue, wordings
+
+_SPEC = settings.c.name == "facts_index"
+_OLD_SPANS = table("lgm_spans", column("scope"), column("doc"), column("start"), column("vector"))
+_OLD_COLUMNS = {"lgm_spans": "vector", "lgm_replies": "terms"}
+
+
+def move_vectors(connection: Connection, found: Inspector, schema: str | None) -> None:
+    """Copy the vectors that the journal has, and delete what format 3 does not use, since no erasure would reach it."""
+    for name, old in _OLD_COLUMNS.items():
+        if any(described["name"] == old for described in found.get_columns(name, schema)):
+            if name == _OLD_SPANS.name:
+                _copy_span_vectors(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {name} DROP COLUMN {old}")
+    if found.has_table("lgm_vectors", schema):
+        connection.exec_driver_sql("DROP TABLE lgm_vectors")
+    queue_unembedded(connection)
+
+
+def _copy_span_vectors(connection: Connection) -> None:
+    if not (spec := connection.scalar(select(settings.c.value).where(_SPEC))):
+        return
+    span = _OLD_SPANS.c
+    other = _OLD_SPANS.alias("other").c
+    has_others = exists().where(other.scope == span.scope, other.doc == span.doc, other.start != span.start)
+    # A wording that is queued may be waiting for another embedder.
+    is_queued = exists().where(queue.c.scope == span.scope, queue.c.doc == span.doc)
+    model = literal(model_number(spec["signature"], spec["size"]), embeddings.c.model.type)
+    part = case((has_others, span.start + 1), else_=0)
+    rows = select(literal(FACTS), span.scope, span.doc, part, model, span.vector)
+    rows = rows.where(func.length(span.vector) == spec["size"], ~is_queued)
+    connection.execute(insert(embeddings).from_select(["kind", "corpus", "doc", "part", "model", "vector"], rows))
+
+
+def queue_unembedded(connection: Connection) -> None:
+    """Queue each wording that has no vector of its whole text, at no user's cost, and record where vectors are now."""
+    wording = wordings.c
+    its_vector = embeddings.c.kind == FACTS, embeddings.c.corpus == wording.scope, embeddings.c.doc == wording.doc
+    has_vector = exists().where(*its_vector, embeddings.c.part == 0)
+    is_queued = exists().where(queue.c.scope == wording.scope, queue.c.doc == wording.doc)
+    rows = select(wording.scope, wording.doc, literal(1), literal(0), true())
+    rows = rows.where(wording.indexed, ~has_vector, ~is_queued)
+    connection.execute(insert(queue).from_select(["scope", "doc", "ticket", "failures", "rebuild"], rows))
+    spec = connection.scalar(select(settings.c.value).where(_SPEC))
+    if spec and spec["store"] in ("embedded", "pgvector"):
+        connection.execute(update(settings).where(_SPEC).values(value=spec | {"store": "journal"}))

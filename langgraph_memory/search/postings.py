@@ -1,0 +1,174 @@
+"""Keyword search: BM25 over our own postings. Terms meet SQL nowhere else.
+
+FTS5 and Postgres's text search have no statistics per scope, split Chinese differently, and parse queries as syntax.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, bindparam, cast, func, select, text, true
+
+from langgraph_memory.db import Tx, batches, upsert
+from langgraph_memory.db.schema.core import corpora, postings
+from langgraph_memory.db.sql import array_of
+from langgraph_memory.search.arrays import Array, np
+from langgraph_memory.search.corpora import Corpus, Selector
+
+Terms = Counter[int]
+
+_K1 = 1.2
+_B = 0.75
+_NO_WORDS = Counter({0: 1})  # With this, every indexed document has a posting.
+
+_COLUMNS = ("term", "corpus", "doc", "frequency", "length")
+_COUNT = upsert(corpora, add=["docs", "length"])
+_ADD = upsert(postings)
+# On Postgres each statement has a cost of its own, so this adds many postings at once.
+_ADD_MANY = text(
+    "INSERT INTO lgm_postings (kind, corpus, term, doc, frequency, length) "
+    "SELECT CAST(:kind AS int), CAST(:corpus AS bigint), * FROM unnest(CAST(:term AS bigint[]), "
+    "CAST(:doc AS bigint[]), CAST(:frequency AS int[]), CAST(:length AS int[])) ON CONFLICT DO NOTHING"
+)
+
+
+class Postings(NamedTuple):
+    """The postings of a query's terms, in order of term, with what each adds to its document's BM25 score.
+
+    Attributes:
+        rarity: The inverse document frequency of each of the query's terms. One that no document has counts as if
+            one document had it.
+    """
+
+    term: Array
+    corpus: Array
+    doc: Array
+    gain: Array
+    rarity: dict[int, float]
+
+
+class _Read(NamedTuple):
+    """One corpus's postings as rows of `_COLUMNS`, its number of documents, and their total length."""
+
+    rows: Array
+    docs: int
+    length: int
+
+
+def add(tx: Tx, kind: int, corpus: int, documents: Mapping[int, Terms], *, name: str | None = None) -> None:
+    """Index documents, by number, that are not indexed yet. The caller holds the lock that guards their text."""
+    if not documents:
+        return
+    key = {"kind": kind, "corpus": corpus}
+    rows = []
+    total = 0
+    for doc, terms in documents.items():
+        terms = terms or _NO_WORDS
+        length = terms.total()
+        total += length
+        rows += [(term, doc, frequency, length) for term, frequency in terms.items()]
+    names = ("term", "doc", "frequency", "length")
+    if tx.dialect.name == "postgresql":
+        for batch in batches(rows, 20_000):
+            arrays = map(array_of, zip(*batch, strict=True))
+            tx.run(_ADD_MANY, key | dict(zip(names, arrays, strict=True)))
+    else:
+        tx.run(_ADD, *(key | dict(zip(names, row, strict=True)) for row in rows))
+    tx.run(_COUNT, {**key, "docs": len(documents), "length": total, "name": name})
+
+
+def ask_size(tx: Tx, corpus: Corpus) -> Callable[[], tuple[int, int]]:
+    """Ask for the number of a corpus's documents, and their total length."""
+    reply = tx.ask(_size_query(corpus.selector, tx.dialect.name), corpus.params)
+    return lambda: (int(reply.rows[0][0] or 0), int(reply.rows[0][1] or 0))
+
+
+def ask(tx: Tx, corpora: Sequence[Corpus], terms: Sequence[int], per_term: int | None) -> Callable[[], Postings]:
+    """Ask for these terms' postings. `per_term` limits each term to its latest documents, to bound the cost."""
+    asked = [_ask_corpus(tx, corpus, terms, per_term) for corpus in corpora if terms]
+    return lambda: _weigh([answer() for answer in asked], terms, per_term)
+
+
+def _ask_corpus(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | None) -> Callable[[], _Read]:
+    size = ask_size(tx, corpus)
+    params = corpus.params
+    if per_term:
+        params["limit"] = per_term
+    if tx.dialect.name == "postgresql":
+        replies = [tx.ask(_query_for_terms(corpus.selector, bool(per_term)), {**params, "terms": array_of(terms)})]
+    else:
+        query = _query_for_term(corpus.selector, bool(per_term))
+        replies = [tx.ask(query, {**params, "term": term}) for term in terms]
+
+    def read() -> _Read:
+        values = chain.from_iterable(chain.from_iterable(reply.rows for reply in replies))
+        return _Read(np.fromiter(values, np.int64).reshape(-1, len(_COLUMNS)), *size())
+
+    return read
+
+
+@cache
+def _size_query(selector: Selector, dialect: str) -> Select[Any, Any]:
+    return select(func.sum(corpora.c.docs), func.sum(corpora.c.length)).where(selector.rows_of(corpora, dialect))
+
+
+@cache
+def _query_for_term(selector: Selector, is_limited: bool) -> Select[Any]:
+    query = select(*postings.c[_COLUMNS]).where(
+        selector.rows_of(postings, "sqlite"), postings.c.term == bindparam("term")
+    )
+    if is_limited:
+        return query.order_by(postings.c.doc.desc()).limit(bindparam("limit"))
+    return query
+
+
+@cache
+def _query_for_terms(selector: Selector, is_limited: bool) -> Select[Any]:
+    # The inner SELECTs hide the parameters from Postgres's planner, so that it keeps one plan. Otherwise it plans
+    # every call anew, which takes longer than running the query.
+    terms = select(cast(bindparam("terms", type_=Text), ARRAY(BigInteger))).scalar_subquery()
+    asked = func.unnest(terms).table_valued("term").render_derived("asked")
+    query = select(*postings.c[_COLUMNS]).where(
+        selector.rows_of(postings, "postgresql"), postings.c.term == asked.c.term
+    )
+    if is_limited:
+        query = query.order_by(postings.c.doc.desc()).limit(select(cast(bindparam("limit"), Integer)).scalar_subquery())
+    else:
+        query = query.offset(0)  # This keeps the planner from merging the subquery, so each term is one index lookup.
+    found = query.lateral("found")
+    return select(found).select_from(asked.join(found, true()))
+
+
+def _weigh(found: Sequence[_Read], terms: Sequence[int], per_term: int | None) -> Postings:
+    docs = sum(read.docs for read in found)
+    holders = dict.fromkeys(terms, 0.0)
+    for read in found:
+        for term, count in _count_holders(read, per_term).items():
+            holders[term] += count
+    rarity = {term: _rarity(count or 1, docs) for term, count in holders.items()}
+    rows = np.concatenate([np.zeros((0, len(_COLUMNS)), np.int64), *(read.rows for read in found)])
+    # In one order, a document's gains add up to the same score whichever way the database gave them.
+    term, corpus, doc, frequency, length = rows[rows[:, 0].argsort(kind="stable")].T
+    ordered = sorted(rarity)
+    weight = np.array([rarity[term] for term in ordered])[np.array(ordered, np.int64).searchsorted(term)]
+    relative_length = length * (docs / (sum(read.length for read in found) or 1))
+    gain = weight * (_K1 + 1) * frequency / (frequency + _K1 * (1 - _B + _B * relative_length))
+    return Postings(term, corpus, doc, gain, rarity)
+
+
+def _count_holders(read: _Read, per_term: int | None) -> dict[int, float]:
+    """Count the documents that have each term. One that reached the limit is taken to be as frequent in older ones."""
+    terms = read.rows[:, 0]
+    counts: dict[int, float] = dict(Counter(terms.tolist()))
+    for term, count in counts.items():
+        if count == per_term:
+            oldest = int(read.rows[terms == term, 2].min())
+            counts[term] = read.docs * count / max(read.docs - oldest, count)
+    return counts
+
+
+def _rarity(holders: float, docs: int) -> float:
+    return math.log(1 + (max(docs - holders, 0) + 0.5) / (holders + 0.5))

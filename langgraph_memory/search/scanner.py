@@ -1,0 +1,76 @@
+"""Comparing a query's vector with a corpus's: by pgvector where there is one, and otherwise by NumPy."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from langgraph_memory.background import report
+from langgraph_memory.db import Database, Tx
+from langgraph_memory.errors import StorageError
+from langgraph_memory.search import pgvector, vectors
+from langgraph_memory.search.cache import Block, Cosines, VectorCache
+from langgraph_memory.search.corpora import Corpus
+
+
+@dataclass(frozen=True, slots=True)
+class QueryVector:
+    """A query's packed vector, ready to be compared with those of the same `model`. `Scanner.query` makes one.
+
+    Attributes:
+        suggested: For each corpus, the documents that a store outside the journal found nearest. If this is given,
+            only those are compared.
+        has_more: That store might suggest further documents if it were asked for more.
+    """
+
+    model: int
+    packed: bytes
+    cache: VectorCache
+    cache_generation: int
+    pgvector_schema: str | None
+    suggested: Mapping[Corpus, Collection[int]] | None = None
+    has_more: bool = False
+
+    def ask(self, tx: Tx, corpus: Corpus) -> Callable[[], Cosines]:
+        size = len(self.packed)
+        if self.suggested is not None:
+            rows = vectors.ask_rows(tx, corpus, self.suggested.get(corpus, ()), self.model)
+            return lambda: Block.of(rows(), size).compare(self.packed)
+        if self.pgvector_schema:
+            return pgvector.ask(tx, self.pgvector_schema, corpus, self.model, self.packed)
+        block = self.cache.ask(tx, corpus, self.model, size, self.cache_generation)
+        return lambda: block().compare(self.packed)
+
+
+class Scanner:
+    """What one memory's searches by meaning share. Call its methods outside any transaction."""
+
+    def __init__(self, db: Database) -> None:
+        self.cache = VectorCache()
+        self._db = db
+        self._is_set_up = False
+        self._pgvector_schema: str | None = None
+
+    def set_up(self) -> None:
+        """On Postgres, get pgvector ready. Call this before vectors are stored, as it is slow on a full table."""
+        if self._is_set_up or self._db.backend.folder is not None:
+            return
+        try:
+            self._pgvector_schema = self._db.read(pgvector.find_schema) or self._db.write(pgvector.set_up)
+        except StorageError as error:
+            if error.code != "database_error":
+                raise
+            missing = StorageError(
+                "missing_pgvector",
+                f"{self._db.backend.label} lacks the pgvector extension, or this role may not alter its tables. "
+                "Install it on the server and run CREATE EXTENSION vector.",
+            )
+            report("index", missing, "Until then, each process reads the vectors that it searches.")
+        self._is_set_up = True
+
+    def query(self, model: int, packed: bytes) -> QueryVector:
+        self.set_up()
+        return QueryVector(model, packed, self.cache, self.cache.generation, self._pgvector_schema)
+
+    def close(self) -> None:
+        self.cache.clear()
+        self._is_set_up = False
+        self._pgvector_schema = None

@@ -1,0 +1,1 @@
+from tests.facts.conftest import embedder, open_at  # noqa: F401
