@@ -20,7 +20,15 @@ _Job = tuple[str, Callable[[], object], contextvars.Context, threading.Event]
 def report(step: str, error: BaseException, consequence: str) -> None:
     """Say that a side job failed. Our own messages give the way out and quote no text; others might."""
     cause = f"{error.code}: {error}" if isinstance(error, AgentMemoryError) else f"{describe(error)}."
-    events.emit(events.MemoryEvent("fallback", step, detail=f"{cause} {consequence}"))
+    events.emit(events.MemoryEvent("fallback", step, detail=f"{cause} {consequence}", code=describe(error)))
+
+
+def _run_job(step: str, job: Callable[[], object]) -> None:
+    with events.span(f"background.{step}"):
+        try:
+            job()
+        except BaseException as error:
+            report(step, error, "Nothing that was stored is lost.")
 
 
 class Background:
@@ -121,9 +129,7 @@ class Background:
     def _run(self, queue: str, entry: _Job) -> None:
         step, job, context, _ = entry
         try:
-            context.run(job)
-        except BaseException as error:
-            context.run(report, step, error, "Nothing that was stored is lost.")
+            context.run(_run_job, step, job)
         finally:
             with self._changed:
                 self._end(queue, entry)

@@ -9,8 +9,8 @@ from weakref import WeakSet
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.errors import InvalidInputError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.events import emit_fallback
 from langgraph_memory.providers import speech
 from langgraph_memory.redaction import descend
 from langgraph_memory.secret_finder import find_secrets, mask_secrets
@@ -155,7 +155,7 @@ def mask(text: str) -> str:
             try:
                 in_force.redacted[text] = redact(text)
             except Exception as error:
-                emit(MemoryEvent("fallback", "redact", detail=f"{describe(error)}: a text was left out"))
+                emit_fallback("redact", error, "a text was left out")
                 in_force.redacted[text] = ""
         text = in_force.redacted[text]
     return mask_secrets(text, known=in_force.known) if in_force.masks.secrets else text

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -11,6 +12,7 @@ from langchain_core.runnables.config import ensure_config
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
+from langgraph_memory import metrics
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, Budget, Ledger, SideModel, Usage
 from langgraph_memory.checkpoint import JournalSaver
@@ -29,6 +31,7 @@ from langgraph_memory.ids import check_id
 from langgraph_memory.index import choose_backends
 from langgraph_memory.index.patience import Patience
 from langgraph_memory.insight import directory
+from langgraph_memory.insight.backlog import Backlog
 from langgraph_memory.insight.directory import PendingFact
 from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
@@ -89,6 +92,7 @@ class AgentMemory(Closing):
             )
         self.store = store_on(db, backends, self._parts.current_scope)
         db.on_open.append(self._parts.eraser.resume)
+        db.on_open.append(partial(metrics.watch_backlog, Backlog(db)))
 
     def __repr__(self) -> str:
         return f"AgentMemory({self._parts.db.backend.label!r})"

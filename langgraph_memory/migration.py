@@ -176,7 +176,7 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
     if spec and is_given:
         vectors.verify(spec)
     if queued and not is_given and (spec is None or spec.signature != vectors.embedder.signature):
-        _leave_queued("the folder's vectors were not made by the default embedder")
+        _leave_queued("embedder_mismatch", "the folder's vectors were not made by the default embedder")
         return
     total = vectors.db.read(lambda tx: tx.execute(select(func.count()).where(wordings.c.indexed)).scalar_one())
     done = max(total - sum(queued.values()), 0)  # These vectors came with the rows.
@@ -196,9 +196,9 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
         except BudgetExceededError as error:
             refused = error
     if refused:
-        _leave_queued(f"budget {refused.budget!r} is used up")
+        _leave_queued(refused.code, f"budget {refused.budget!r} is used up")
 
 
-def _leave_queued(cause: str) -> None:
+def _leave_queued(code: str, cause: str) -> None:
     detail = f"{cause}: facts are found by keyword until the application has indexed them. Its reconcile() does so now."
-    emit(MemoryEvent("fallback", "index", detail=detail))
+    emit(MemoryEvent("fallback", "index", detail=detail, code=code))

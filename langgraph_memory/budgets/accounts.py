@@ -14,8 +14,8 @@ from langgraph_memory.budgets.values import AGENT, NANO, Allowance, Budget, Cost
 from langgraph_memory.db import Database, Tx, upsert
 from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema import ledger as tables
-from langgraph_memory.errors import InvalidInputError, StorageError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.events import emit_fallback
 
 _BUDGETS = select(tables.budgets).order_by(tables.budgets.c.name)
 # A row for each budget, each with the price that was set for one model. With no budgets, there is still one row.
@@ -54,7 +54,7 @@ class Charge:
         try:
             self._accounts.settle(self, cost)
         except StorageError as error:
-            emit(MemoryEvent("fallback", "settle", detail=f"{describe(error)}: the call stays charged as reserved"))
+            emit_fallback("settle", error, "the call stays charged as reserved")
 
     def exhausted(self) -> BudgetExceededError:
         """The error for a call that wrote all of `max_output` and still had no answer."""

@@ -7,8 +7,9 @@ from sqlalchemy import func, select
 
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
-from langgraph_memory.db.schema.facts import captures, facts, queue, scopes
+from langgraph_memory.db.schema.facts import facts, scopes
 from langgraph_memory.db.threads import owner_of
+from langgraph_memory.insight.backlog import count_waiting_work
 from langgraph_memory.insight.directory import is_erased
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.store import ownership
@@ -59,12 +60,8 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
 
 def backlog(memory: AgentMemory) -> dict[str, int]:
     """Count the queued index writes and the unfinished captures."""
-    queries = {
-        name: select(func.count()).select_from(table) for name, table in (("queued", queue), ("captures", captures))
-    }
-    return parts_of(memory).db.read(
-        lambda tx: {name: tx.execute(query).scalar_one() for name, query in queries.items()}
-    )
+    waiting = count_waiting_work(parts_of(memory).db)
+    return {"queued": waiting["index"], "captures": waiting["capture"]}
 
 
 def fact_ids(memory: AgentMemory, user: str) -> list[str]:

@@ -12,7 +12,7 @@ from langgraph_memory.context.notes.editor import is_kept, note_line
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import tagged
 from langgraph_memory.errors import InvalidInputError, ProviderError
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.events import emit_fallback
 from langgraph_memory.masking import mask
 
 _TASK = """You keep the working notes of an AI agent. Given its notes and its latest turn, answer with a JSON list of \
@@ -71,6 +71,6 @@ def apply(session: Session) -> None:
                 elif editor.notes.get(number, {}).get("uid") in prepared.basis.get("read", ()):
                     editor.update(number, **edit)
             except InvalidInputError as error:
-                emit(MemoryEvent("fallback", "notes", detail=f"{error.code}: a prepared note edit was dropped"))
+                emit_fallback("notes", error, "a prepared note edit was dropped")
         editor.book = {**editor.book, "rev": editor.book.get("rev", 0) + 1, "prepared": prepared.stop}
         session.notes.keep(editor)

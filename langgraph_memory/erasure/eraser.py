@@ -21,8 +21,8 @@ from langgraph_memory.erasure.holdings import Holdings
 from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
-from langgraph_memory.errors import StorageError, describe
-from langgraph_memory.events import MemoryEvent, emit, span
+from langgraph_memory.errors import StorageError
+from langgraph_memory.events import emit_fallback, span, working_for
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
 from langgraph_memory.facts.storage import echoes
@@ -67,7 +67,7 @@ class Eraser:
     serde: SerializerProtocol
 
     def erase(self, user: str, selector: Selector, *, dry_run: bool) -> ErasureReport:
-        with span("erase", dry_run=dry_run) as add:
+        with working_for(user), span("erase", dry_run=dry_run) as add:
             outcome = self.commit(lambda tx: self.remove(tx, user, selector), dry_run=dry_run)
             add(**outcome.counts)
             return self.conclude(outcome, selector, dry_run=dry_run)
@@ -175,7 +175,7 @@ class Eraser:
             if jobs and scrubbed:
                 self.db.write(lambda tx: _settle(tx, jobs))
         except StorageError as error:
-            emit(MemoryEvent("fallback", "erase", detail=f"{describe(error)}: the files will be cleaned later"))
+            emit_fallback("erase", error, "the files will be cleaned later")
             return [_FILES]
         return [_UNDECODABLE] * any(job["threads"] for job in jobs.values()) + [_FILES] * (not scrubbed)
 

@@ -1,6 +1,7 @@
 """One agent's options, resolved against a memory and a run's config."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
@@ -52,8 +53,17 @@ class Binding:
 
     def options_for(self, config: RunnableConfig) -> Options:
         """The options of one run, in which `facts` and `shared` are plain values."""
-        with events.listening(*filter(None, [self.options.on_event])):
+        if not (callable(self.options.facts) or callable(self.options.shared)):
+            return self.options
+        with self.reporting(config):
             return self.options.for_run(config)
+
+    @contextmanager
+    def reporting(self, config: RunnableConfig) -> Iterator[None]:
+        """For a step that has no `Turn`: its events go to `on_event`, with the run's user and thread."""
+        scope = self.rule.apply(config)
+        with events.working_for(scope.user, scope.thread), events.listening(*filter(None, [self.options.on_event])):
+            yield
 
     def open_shared(self, options: Options) -> list[Receipts]:
         """The shared scopes that a run's options name."""

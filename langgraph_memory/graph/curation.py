@@ -9,8 +9,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
 from langgraph_memory import compat
-from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError, describe
-from langgraph_memory.events import MemoryEvent, emit, span
+from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
+from langgraph_memory.events import emit_fallback, span
 from langgraph_memory.facts import Facts, Review
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.capture import capture
@@ -53,7 +53,7 @@ def remember_turn(turn: Turn, *, ends: bool) -> Update:
 def review(binding: Binding, state: Any, config: RunnableConfig) -> Update:
     facts, entry = binding.facts(config), _entry(binding, state)
     pending = entry.get("pending") or [fact.id for fact in facts.list(state="pending")]
-    with masking(binding.redact):
+    with binding.reporting(config), masking(binding.redact):
         reviews = _reviews(facts, pending)
     plain = [{"id": each.id, "fact": {"id": each.fact.id}, "proposal": each.proposal} for each in reviews]
     return _result(binding, pending=[each.fact.id for each in reviews], reviews=plain)
@@ -63,7 +63,7 @@ def resolve(binding: Binding, state: Any, config: RunnableConfig) -> Update:
     facts, entry, policy = binding.facts(config), _entry(binding, state), binding.options.review
     reviewed = {each["fact"]["id"]: each["id"] for each in entry.get("reviews", ())}
     decisions = dict(entry.get("decisions", {}))
-    with masking(binding.redact):
+    with binding.reporting(config), masking(binding.redact):
         undecided = _reviews(facts, [id_ for id_ in reviewed if id_ not in decisions])
     if policy == "ask" and undecided and _can_ask(config):
         decisions |= _decisions(interrupt(_question(undecided)), [each.fact.id for each in undecided])
@@ -71,7 +71,7 @@ def resolve(binding: Binding, state: Any, config: RunnableConfig) -> Update:
         decisions |= {each.fact.id: policy(each) for each in undecided}
     elif policy == "auto":
         decisions |= {each.fact.id: each.proposal for each in undecided if each.proposal != "conflict"}
-    with masking(binding.redact):
+    with binding.reporting(config), masking(binding.redact):
         _apply(facts, reviewed, decisions)
     ids = list(reviewed | decisions)
     pending = _still_pending(facts, ids)
@@ -145,7 +145,7 @@ def _reviews(facts: Facts, ids: Sequence[str]) -> list[Review]:
         try:
             reviews.append(facts.review(id_))
         except AgentMemoryError as error:
-            emit(MemoryEvent("fallback", "review", detail=f"{describe(error)}: the fact stays pending"))
+            emit_fallback("review", error, "the fact stays pending")
     return reviews
 
 
@@ -174,7 +174,7 @@ def _apply(facts: Facts, reviewed: Reviewed, decisions: Mapping[str, Any]) -> bo
             facts.resolve(subject, given.get("decision"), targets=given.get("targets"))
         except AgentMemoryError as error:
             if error.code != "not_pending":
-                emit(MemoryEvent("fallback", "resolve", detail=f"{describe(error)}: the fact stays pending. {error}"))
+                emit_fallback("resolve", error, f"the fact stays pending. {error}")
                 accepted &= error.code == "no_proposal" or not isinstance(error, ConflictError | InvalidInputError)
     return accepted
 

@@ -7,9 +7,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 
-from langgraph_memory import compat, events
-from langgraph_memory.errors import AgentMemoryError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory import compat
+from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.events import emit_fallback
 from langgraph_memory.graph import curation
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.outer import refused
@@ -37,7 +37,7 @@ def store(
 
     `captured` are the ids of messages that were captured before their replies were stored.
     """
-    with events.listening(*filter(None, [binding.options.on_event])):
+    with binding.reporting(config):
         try:
             turn = Turn(binding, values, config, running=running)
             if not running:
@@ -46,7 +46,7 @@ def store(
                     if captured:
                         index_replies(turn.session, turn.sources, captured)
         except AgentMemoryError as error:
-            emit(MemoryEvent("fallback", "history", detail=f"{describe(error)}: the next step stores the reply"))
+            emit_fallback("history", error, "the next step stores the reply")
 
 
 def after_agent(binding: Binding, state: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from langgraph_memory.budgets.costs import ASSUMED_OUTPUT
 from langgraph_memory.context.messages import calls_of, text_of
 from langgraph_memory.context.prompt import prefix
 from langgraph_memory.context.prompt.layout import Layout
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.events import MemoryEvent, emit, emit_fallback
 from langgraph_memory.graph import ending
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.tools.hooks import STOPPED
@@ -85,7 +85,7 @@ class ModelCall:
         if not text_of(reply).strip():
             charge.report(reported(reply))
             raise charge.exhausted()
-        emit(MemoryEvent("fallback", "model", detail="budget_exceeded: the reply was cut off where the budget ended"))
+        emit_fallback("model", "budget_exceeded", "the reply was cut off where the budget ended")
 
     def _price(self, system: list[BaseMessage], layout: Layout) -> tuple[Cost, int, Model]:
         cost = Cost(

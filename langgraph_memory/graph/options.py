@@ -139,8 +139,6 @@ class Options:
 
     def for_run(self, config: RunnableConfig) -> Self:
         """These options, with `facts` and `shared` as their functions return them. One that raises gives no access."""
-        if not (callable(self.facts) or callable(self.shared)):
-            return self
         facts = _evaluate_or_report(self.facts, config, "facts")
         shared = _evaluate_or_report(self.shared, config, "shared")
         require(isinstance(facts, bool | None), f"The facts function must return True or False; got {facts!r}")

@@ -83,19 +83,21 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
 def _traced(session: Session, sources: Sources, need: Need, config: RunnableConfig) -> Supply:
     """Recall, as an event, a span, and a retriever run for LangChain's callbacks. Only the last holds any text."""
     run = get_callback_manager_for_config(config).on_retriever_start({}, mask(need.request), name="memory_recall")
-    try:
-        with span("recall", budget=need.tokens) as add:
+    with span("recall", budget=need.tokens) as add:
+        try:
             found = choose(session, sources, need)
-            add(profile=len(found.profile), facts=len(found.facts), excerpts=len(found.excerpts))
-    except Exception as error:
-        run.on_retriever_error(error)
-        raise
-    session.view.left_out = found.left_out[:_MOST_LEFT_OUT]
-    refs = [*found.profile, *found.facts, *found.excerpts]
-    texts = [*lines.fact_lines(session, found.profile + found.facts), *lines.excerpt_lines(session, found.excerpts)]
+        except Exception as error:
+            run.on_retriever_error(error)
+            raise
+        session.view.left_out = found.left_out[:_MOST_LEFT_OUT]
+        refs = [*found.profile, *found.facts, *found.excerpts]
+        texts = lines.fact_lines(session, found.profile + found.facts) + lines.excerpt_lines(session, found.excerpts)
+        counts = {"profile": len(found.profile), "facts": len(found.facts), "excerpts": len(found.excerpts)}
+        counts["tokens"] = sum(session.counter.text(text) for text in texts if text)
+        add(**counts)
+        detail = "{profile} profile line(s), {facts} fact(s) and {excerpts} excerpt(s) were added".format(**counts)
+        emit(MemoryEvent("recalled", "recall", detail=detail, counts=counts))
     run.on_retriever_end(
         [Document(text, id=ref["id"], metadata=dict(ref)) for ref, text in zip(refs, texts, strict=True) if text]
     )
-    counts = f"{len(found.profile)} profile line(s), {len(found.facts)} fact(s) and {len(found.excerpts)} excerpt(s)"
-    emit(MemoryEvent("recalled", "recall", detail=f"{counts} were added"))
     return {"profile": found.profile, "facts": found.facts, "excerpts": found.excerpts}

@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 
-from langgraph_memory import compat, events
+from langgraph_memory import compat, events, metrics
 from langgraph_memory.budgets import Charge, Cost, Model, Payer, ask_for_more, reported
 from langgraph_memory.context import background_notes
 from langgraph_memory.context.compaction.model import Summariser
@@ -21,12 +21,12 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.prompt import live, prefix, status, supplies
-from langgraph_memory.context.prompt.layout import Layout, lay_out
+from langgraph_memory.context.prompt.layout import Layout, lay_out, real_parts
 from langgraph_memory.context.session import Frame, Session
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import Tx
-from langgraph_memory.errors import BudgetExceededError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.errors import BudgetExceededError
+from langgraph_memory.events import MemoryEvent, emit_fallback
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph import eviction, recalling, subgraph
 from langgraph_memory.graph.binding import Binding
@@ -173,6 +173,7 @@ class Turn:
                 layout = self._recall_and_compact() if whole else self._fitted()
                 merged = one_system_message(system, self.session.branch)
                 if layout and (prompt := self.commit_prompt(merged, layout, price)):
+                    metrics.record_prompt(real_parts(self.session, layout))
                     self._summarise_ahead(layout)
                     return prompt
             self._open()
@@ -198,9 +199,11 @@ class Turn:
             layout = lay_out(session)
         if layout.tokens <= session.limits.usable and not needs_repair(session):
             return layout
-        emit(MemoryEvent("fallback", "prompt", detail="compaction was due but did not run: the summary is extractive"))
+        emit_fallback("prompt", "not_compacted", "compaction was due but did not run, so the summary is extractive")
         run = Compaction(session, None, recall=self._recall)
-        run.run()
+        with events.span("compaction", tokens_before=run.before) as add:
+            run.run()
+            add(tokens_after=run.layout.tokens)
         return run.layout
 
     def commit_prompt(self, system: list[BaseMessage], layout: Layout, price: Pricing | None) -> Prompt | None:
@@ -237,7 +240,7 @@ class Turn:
         sent, fixed = refused.layout.tokens, self.session.fixed_tokens
         self.session.view.cap = max(sent // 2, fixed + (sent - fixed) * 2 // 5)
         with self.reporting():
-            emit(MemoryEvent("fallback", "overflow", detail="the provider refused the prompt: compacting to half"))
+            emit_fallback("overflow", "context_overflow", "the provider refused the prompt, so it is compacted to half")
 
     def finish(self, reply: Sequence[BaseMessage], charge: Charge | None) -> dict[str, Any]:
         """Settle the call's cost, and give the state update.
@@ -291,7 +294,8 @@ class Turn:
             # The writer takes its namespace from the context, and must be this node's wherever the event arises.
             context = contextvars.copy_context()
             listeners.append(lambda event: context.copy().run(runtime.stream_writer, event))
-        with events.listening(*listeners), masking(self.binding.redact):
+        subject = events.working_for(self.payer.user, self.payer.thread)
+        with subject, events.listening(*listeners), masking(self.binding.redact):
             yield
 
     def _summariser(self) -> Summariser | None:
@@ -313,7 +317,7 @@ class Turn:
                 try:
                     job()
                 except Exception as error:
-                    emit(MemoryEvent("fallback", name, detail=f"{describe(error)}: nothing was prepared"))
+                    emit_fallback(name, error, "nothing was prepared")
 
         self.parts.background.submit_alone(self._job(name), name, run)
 

@@ -14,7 +14,7 @@ from langgraph_memory.context.prompt.layout import Layout, check_fits, lay_out
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.view import SummaryRef
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.events import MemoryEvent, emit, emit_fallback
 
 Stage = Literal["repair", "drop_recalled", "stub", "hide", "summarise", "roll_up", "progress", "commit"]
 FOLLOWERS: dict[Stage, tuple[Stage, ...]] = {
@@ -94,6 +94,7 @@ class Compaction:
         before = self.layout.tokens
         if step == "repair":
             emit(MemoryEvent("started", "compact", real(before)))
+        began = time.perf_counter()
         changed = self._stages[step]()
         if changed:
             self.layout = lay_out(self.session)
@@ -102,7 +103,9 @@ class Compaction:
             self._record()
             emit(MemoryEvent("committed", "compact", real(self.before), real(self.layout.tokens)))
         elif changed:
-            emit(MemoryEvent("step", step, real(before), real(self.layout.tokens)))
+            emit(
+                MemoryEvent("step", step, real(before), real(self.layout.tokens), duration=time.perf_counter() - began)
+            )
 
     def after(self, step: Stage) -> Stage | None:
         if step == "commit":
@@ -236,9 +239,9 @@ class Compaction:
         was_over = self.before > session.limits.trigger
         view.weak_rounds += was_over and self.before - self.layout.tokens < session.frame.window // 20
         if self.writer.model and view.weak_rounds >= 2:
-            trip_breaker(session, "two rounds freed under 5% of the window")
+            trip_breaker(session, "no_progress", "two rounds freed under 5% of the window")
         if self.writer.model and view.rounds >= session.settings.compaction.max_rounds:
-            trip_breaker(session, f"{view.rounds} rounds in one turn")
+            trip_breaker(session, "max_rounds", f"{view.rounds} rounds in one turn")
         supplies.renew_notes(session)
         if self.recall and view.recalled:
             self.recall()
@@ -253,7 +256,7 @@ class Compaction:
                         if all(note["text"] != text for note in editor.notes.values()):
                             editor.add(text, sources=[summary.id])
                 except InvalidInputError as error:
-                    emit(MemoryEvent("fallback", "notes", detail=f"{error.code}: a summariser's note was not saved"))
+                    emit_fallback("notes", error, "a summariser's note was not saved")
                 self.session.notes.keep(editor)
 
     def _record(self) -> None:

@@ -10,8 +10,8 @@ from langgraph_memory.context.history.summaries import Basis, Summary
 from langgraph_memory.context.messages import merge_refs
 from langgraph_memory.context.prompt import blocks
 from langgraph_memory.context.session import Session
-from langgraph_memory.errors import BudgetExceededError, ProviderError, describe
-from langgraph_memory.events import MemoryEvent, emit
+from langgraph_memory.errors import BudgetExceededError, ProviderError
+from langgraph_memory.events import MemoryEvent, emit, emit_fallback
 from langgraph_memory.masking import mask_value
 from langgraph_memory.providers import speech
 
@@ -19,10 +19,11 @@ _WRAPPING = 55  # tokens of a block's heading and tags
 _LONGEST_AIM = 1_500
 
 
-def trip_breaker(session: Session, cause: str) -> None:
+def trip_breaker(session: Session, code: str, cause: str) -> None:
     if not session.view.broken:
         session.view.broken = True
-        emit(MemoryEvent("breaker", "summarise", detail=f"{cause}: summaries are extractive for the rest of this turn"))
+        detail = f"{cause}: summaries are extractive for the rest of this turn"
+        emit(MemoryEvent("breaker", "summarise", detail=detail, code=code))
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Writer:
             return self.model.write(task, leaving, context, aim=min(aim, _LONGEST_AIM), limit=limit, so_far=so_far)
         except (BudgetExceededError, ProviderError) as error:
             self.failed = True
-            emit(MemoryEvent("fallback", "summarise", detail=f"{describe(error)}: the summary is extractive"))
+            emit_fallback("summarise", error, "the summary is extractive")
             if isinstance(error, BudgetExceededError):
-                trip_breaker(self.session, f"budget {error.budget!r} is used up")
+                trip_breaker(self.session, error.code, f"budget {error.budget!r} is used up")
             return None

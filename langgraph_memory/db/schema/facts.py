@@ -6,7 +6,7 @@ further source that supports the fact. A *lease* is a claim on some work, which 
 A fact's times are whole microseconds since 1970, and a lease's are seconds.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false, true
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false, literal_column, true
 
 from langgraph_memory.db.schema.core import metadata
 from langgraph_memory.db.sql import Json, Serial, Str
@@ -55,6 +55,8 @@ facts = Table(
     Index("lgm_facts_topic", "scope", "topic", "valid_from"),
 )
 Index("lgm_facts_pinned", facts.c.scope, sqlite_where=facts.c.pinned == true(), postgresql_where=facts.c.pinned)
+IS_PENDING = facts.c.state == literal_column("'pending'")  # a parameter would not match the partial index
+Index("lgm_facts_pending", facts.c.scope, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
 
 wordings = Table(
     "lgm_wordings",  # each version of a fact's text, and each further source that supports one
