@@ -19,6 +19,11 @@ class Backend(ABC):
     folder: Path | None = None
     most_connections = float("inf")
 
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the latest `engine` found a database that this process can only read."""
+        return False
+
     @abstractmethod
     def engine(self) -> Engine: ...
 
@@ -43,6 +48,9 @@ class Backend(ABC):
     @abstractmethod
     def scrub(self, connection: sqlalchemy.Connection) -> bool:
         """Drop deleted rows' bytes from the files, as far as a client can. False if it must be tried again."""
+
+    def prepare_upgrade(self) -> None:  # noqa: B027
+        """Make an older format writable for the connections that are opened from now on."""
 
     def adapt_schema(self, connection: sqlalchemy.Connection) -> None:  # noqa: B027
         """Finish what SQLAlchemy cannot express, inside the transaction that created or upgraded the tables."""

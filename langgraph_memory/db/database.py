@@ -85,7 +85,7 @@ class Database:
         """Remove deleted rows' bytes from the files. Return False if a reader blocked that, so it must be retried."""
 
         def attempt() -> bool:
-            with self._open().borrow() as connection:
+            with self._open(writes=True).borrow() as connection:
                 return self.backend.scrub(connection.sqlalchemy)
 
         return self._retrying(attempt)
@@ -103,7 +103,7 @@ class Database:
                 raise RuntimeError("A write cannot join a read transaction.")
             return work(outer)
         try:
-            result, tx = self._retrying(lambda: self._attempt(self._open(), work, writes, synced))
+            result, tx = self._retrying(lambda: self._attempt(self._open(writes), work, writes, synced))
         except RequirementFailed as failure:
             if failure.query is not _HAS_FORMAT:
                 raise
@@ -171,7 +171,16 @@ class Database:
         if self._pid != os.getpid():
             self._opening, self._pool, self._pid = threading.Lock(), None, os.getpid()
 
-    def _open(self) -> ConnectionPool:
+    def _open(self, writes: bool = False) -> ConnectionPool:
+        pool = self._open_pool()
+        if writes and self.backend.is_read_only:
+            raise StorageError(
+                "unavailable",
+                f"{self.backend.label} is read-only, so nothing was written. Check its permissions, or use a copy.",
+            )
+        return pool
+
+    def _open_pool(self) -> ConnectionPool:
         self._notice_fork()
         if pool := self._pool:
             return pool
@@ -184,6 +193,8 @@ class Database:
                 with pool.borrow() as connection:
                     self.backend.prepare(connection.sqlalchemy)
                 if version < format.FORMAT:
+                    self.backend.prepare_upgrade()
+                    pool.drop_idle()
                     self._attempt(pool, self._upgrade, writes=True)
             except BaseException:
                 pool.close()

@@ -15,11 +15,13 @@ from sqlalchemy.exc import DBAPIError
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply
 from langgraph_memory.db.folder import create_private_database
+from langgraph_memory.db.read_only import ReadOnlyDatabase, is_read_only
 from langgraph_memory.db.scrubbing import Scrubber
 from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.errors import StorageError
 
 FILE_NAME = "journal.db"
+_OLDEST_VERSION = (3, 35)  # the first with RETURNING
 _BUSY_MS = 15_000
 _SLOWEST_REWRITE = 2_000_000  # bytes a second, which is far less than any working disk manages
 _PROBLEMS = {
@@ -35,6 +37,16 @@ _PROBLEMS = {
 
 def _code(error: DBAPIError) -> int:
     return int(getattr(error.orig, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        needed = ".".join(map(str, _OLDEST_VERSION))
+        raise StorageError(
+            "unsupported_database",
+            f"A memory folder needs SQLite {needed} or newer, and this Python has {sqlite3.sqlite_version}. "
+            "Upgrade the system's SQLite, use a Python that brings its own (uv's or conda's), or use Postgres.",
+        )
 
 
 class _SqliteConnection(Connection):
@@ -94,10 +106,19 @@ class Sqlite(Backend):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.label = str(folder)
+        self._read_only: ReadOnlyDatabase | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return self._read_only is not None
 
     def engine(self) -> Engine:
+        _check_version()
+        path = self.folder / FILE_NAME
+        self._read_only = ReadOnlyDatabase(path) if is_read_only(path) else None
         try:
-            create_private_database(self.folder / FILE_NAME)
+            if not self._read_only:
+                create_private_database(path)
         except OSError as error:
             cause = "it is a file" if self.folder.is_file() else error.strerror
             raise StorageError(
@@ -116,6 +137,8 @@ class Sqlite(Backend):
         )
 
     def _connect(self) -> sqlite3.Connection:
+        if self._read_only:
+            return self._read_only.connect(_BUSY_MS / 1000)
         connection = sqlite3.connect(
             self.folder / FILE_NAME, timeout=_BUSY_MS / 1000, check_same_thread=False, cached_statements=512
         )
@@ -125,7 +148,15 @@ class Sqlite(Backend):
         return connection
 
     def prepare(self, connection: sqlalchemy.Connection) -> None:
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+        if not self._read_only:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+
+    def prepare_upgrade(self) -> None:
+        if self._read_only:
+            try:
+                self._read_only.copy_to_memory(_BUSY_MS / 1000)
+            except sqlite3.Error as error:
+                raise DBAPIError(None, None, error) from None
 
     def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
         return _SqliteConnection(connection)

@@ -1,7 +1,7 @@
 """Postgres: pooled connections, and advisory locks where SQLite locks its file."""
 
 import re
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
 import sqlalchemy
@@ -69,7 +69,12 @@ class Postgres(Backend):
                 hide_parameters=True,
                 paramstyle="numeric_dollar",
                 use_native_hstore=False,
-                connect_args={"cursor_factory": RawCursor, "prepare_threshold": None, **timeouts},
+                connect_args={
+                    "cursor_factory": RawCursor,
+                    "prepare_threshold": None,
+                    "client_encoding": "utf8",
+                    **timeouts,
+                },
             )
         except ImportError:
             raise StorageError(
@@ -85,6 +90,15 @@ class Postgres(Backend):
     def wrap_connection(self, connection: sqlalchemy.Connection) -> Connection:
         from langgraph_memory.db.postgres.connection import PostgresConnection  # psycopg is optional
 
+        driver: Any = connection.connection.driver_connection
+        if (encoding := driver.info.parameter_status("server_encoding")) not in ("UTF8", None):
+            connection.close()
+            raise StorageError(
+                "unsupported_database",
+                f"{self.label} has the encoding {encoding}, and memory needs UTF8 to store any user's text. Make a "
+                "database with: CREATE DATABASE name ENCODING 'UTF8' LOCALE 'C' TEMPLATE template0. "
+                "If this one has data, copy that over with pg_dump.",
+            )
         return PostgresConnection(connection, self._settings)
 
     def now(self, connection: Connection, exact: bool) -> float:
