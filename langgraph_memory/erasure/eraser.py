@@ -16,7 +16,7 @@ from langgraph_memory.db import Database, Tx, threads, upsert
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
-from langgraph_memory.erasure import columns, origins
+from langgraph_memory.erasure import columns, origins, other_case
 from langgraph_memory.erasure.holdings import Holdings
 from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
@@ -91,7 +91,7 @@ class Eraser:
         out_of_reach = outcome.out_of_reach(selector, on_server=self.db.backend.folder is None)
         cleared = set(outcome.cleared)
         later = tuple(dict.fromkeys(reply for reply in outcome.later_replies if reply[0] not in cleared))
-        return ErasureReport(dry_run, dict(+outcome.counts), later, out_of_reach, tuple(pending))
+        return ErasureReport(dry_run, dict(+outcome.counts), later, out_of_reach, tuple(pending), outcome.leftovers)
 
     def remove(self, tx: Tx, user: str | None, selector: Selector) -> Outcome:
         """The SQL part of an erasure. Only a purge has no user, for threads that never had one."""
@@ -115,6 +115,7 @@ class Eraser:
                 self._redact(tx, holding, reach, selector, () if holding.only else literals, outcome)
         if user and selector.text is not None:
             outcome.holding_text[:0] = columns.holding(tx, user, selector.text)
+            outcome.other_case = other_case.count(tx, user, selector.literals, holdings.opened.values())
         ask_for_cleaning(tx, outcome.undecodable, literals)
         return outcome
 

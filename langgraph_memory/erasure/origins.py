@@ -69,7 +69,7 @@ def orphans(tx: Tx, user: str | None, cutoff: float) -> tuple[list[tuple[str, Or
 
     A source that names no thread may be the application's own, such as a document. It counts as a conversation only if
     a capture, `memory_save` or an import wrote one of its facts, which the operation's key or kind shows. If an
-    erasure has blanked that key, the source is doubtful, and is kept.
+    erasure in format 1 or 2 blanked that key, the source is doubtful, and is kept.
     """
     theirs = [_S.owner == threads.owner_of(user)] if user else []
     imported = select(_T.user_id, _M.origin, _M.turn).where(_M.thread == _T.id, _T.name.startswith(IMPORTED))
@@ -82,7 +82,7 @@ def orphans(tx: Tx, user: str | None, cutoff: float) -> tuple[list[tuple[str, Or
             recent |= {whole, part}
         elif not row.unpinned or (row.user_id, row.source, row.revision) in kept:
             continue
-        elif row.kind == "save" or (row.key or "").startswith("capture:"):
+        elif row.kind in ("save", "capture") or (row.key or "").startswith("capture:") or (row.kind is None and _was_captured(tx, row)):
             found[whole] = None
         elif row.key is None and row.revision in row.message_ids:
             unsure.add(whole)
@@ -102,9 +102,18 @@ def _threadless(tx: Tx, where: list[ColumnElement[bool]]) -> Iterator[Row[Any]]:
         .outerjoin(operations, (_O.scope == _W.scope) & (_O.id == changes.c.operation))
     )
     about = _S.user_id, _S.project, _S.agent, _W.scope, _W.source, _W.revision, _W.message_ids, _W.at, _O.key, _O.kind
-    query = select(*about, or_(UNPINNED, facts.c.doc != _W.doc).label("unpinned")).select_from(tables)
+    query = select(*about, _W.fact, _W.version, or_(UNPINNED, facts.c.doc != _W.doc).label("unpinned")).select_from(
+        tables
+    )
     of_message = or_(type_coerce(_W.message_ids, Text) != "[]", _O.kind == "save")
     yield from tx.execute(query.where(*where, _W.source.is_not(None), of_message, ~_HAS_THREAD).order_by(_S.user_id))
+
+
+def _was_captured(tx: Tx, row: Row[Any]) -> bool:
+    """Whether a thread's capture wrote a wording whose line of history went with an erased text of the same fact."""
+    is_capture = or_(_O.kind == "capture", _O.key.startswith("capture:"))
+    query = select(_O.result).where(_O.scope == row.scope, is_capture, type_coerce(_O.result, Text).contains(row.fact))
+    return any([row.fact, row.version] in result for result in tx.execute(query).scalars())
 
 
 def _was_imported(tx: Tx, row: Row[Any]) -> bool:

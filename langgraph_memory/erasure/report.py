@@ -25,6 +25,7 @@ class ErasureReport:
     later_replies: tuple[tuple[str, str], ...]
     out_of_reach: tuple[str, ...]
     pending: tuple[str, ...]
+    _leftovers: tuple[str, ...] = field(default=(), repr=False)  # those of `out_of_reach` that are known to exist
     _repr_html_ = display.html
 
     @property
@@ -34,7 +35,8 @@ class ErasureReport:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
-        return asdict(self) | {"complete": self.complete}
+        public = {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+        return public | {"complete": self.complete}
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Outcome:
         foreign_stores: Counts the threads that ran with a LangGraph store which is not ours.
         items_kept: Counts the store items that an erased thread wrote, and that stay because others wrote them too.
         doubtful_items: Counts the store items that have the user's id as a label, but may be another user's.
+        other_case: Counts the texts that stay because they have the literal only in another letter case.
         unopened: Above 0 if some threads were not read, as no table connects them with what was erased.
         being_written: Counts the unfinished turns that were shown an erased fact.
         undated: Counts the threads that a purge kept because it could not read their checkpoints' times.
@@ -67,6 +70,7 @@ class Outcome:
     foreign_stores: int = 0
     items_kept: int = 0
     doubtful_items: int = 0
+    other_case: int = 0
     unopened: int = 0
     adopted: int = 0
     being_written: int = 0
@@ -79,14 +83,22 @@ class Outcome:
             total += getattr(other, name)
             setattr(self, name, total)
 
+    @property
+    def leftovers(self) -> tuple[str, ...]:
+        """What the erasure found in this database, and left for the caller to decide on."""
+        counted = (
+            (self.other_case, "text(s) that have the literal in another letter case: erase each spelling with text="),
+            (self.items_kept, "store item(s) that other threads wrote too: erase those with text="),
+            (self.doubtful_items, "store item(s) that have this user's id as a label, but may be another user's"),
+            (self.unsure, "source(s) that may be deleted threads, with their facts: erase those with thread="),
+        )
+        names = [f"{kind} that hold the text, which stay as they are" for kind in dict.fromkeys(self.holding_text)]
+        return (*names, *(f"{number} {what}" for number, what in counted if number))
+
     def out_of_reach(self, selector: Selector, *, on_server: bool) -> tuple[str, ...]:
         by_turn = (self.counts["checkpoints"] or self.counts["messages"]) and (selector.fact or selector.source)
         places = (
             (self.elsewhere, f"the checkpoints of {self.elsewhere} thread(s), if another checkpointer has them"),
-            *(
-                (True, f"{kind} that hold the text, which stay as they are")
-                for kind in dict.fromkeys(self.holding_text)
-            ),
             (by_turn, "what else those turns put in other state channels or in the store: erase that with text="),
             (
                 self.being_written,
@@ -97,20 +109,10 @@ class Outcome:
                 self.foreign_stores,
                 f"the LangGraph store that {self.foreign_stores} thread(s) ran with, which is not ours",
             ),
-            (self.items_kept, f"{self.items_kept} store item(s) that other threads wrote too: erase those with text="),
-            (
-                self.doubtful_items,
-                f"{self.doubtful_items} store item(s) that have this user's id as a label, but may be another user's: "
-                "find them with store.list_namespaces",
-            ),
-            (
-                self.unsure,
-                f"the facts of {self.unsure} source(s) that may be deleted threads: erase those with thread=",
-            ),
             (self.adopted, "the originals of adopted memories, in your own Mem0"),
             (selector.text, "other users' data, and threads and store items that have no user"),
             (on_server, "the database server's dead rows and write-ahead log, until it recycles them"),
             (True, "backups, traces, other LangGraph stores, and a server's own logs and copies of threads"),
             (True, "what was sent to the model and embedding providers"),
         )
-        return tuple(place for applies, place in places if applies)
+        return (*self.leftovers, *(place for applies, place in places if applies))

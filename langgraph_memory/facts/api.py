@@ -373,7 +373,7 @@ class Facts:
 
     def _without_secrets(self, capture: remembering.Capture) -> remembering.Capture:
         with self._services.redacting():
-            return replace(capture, turns=turns.without_secrets(capture.turns))
+            return replace(capture, turns=turns.without_secrets(capture.turns), given=capture.turns)
 
     def _request(self, key: object, kind: str, *arguments: object) -> Request:
         return Request.of(self._address, checks.key(key), kind, *arguments)

@@ -127,10 +127,15 @@ def _restore(scope: ScopeTx, items: list[Mapping[str, Any]]) -> Counter[str]:
     ids = {item["key"]: operations.operation_id(scope.address, item["key"]) for item in items if "key" in item}
     known = operations.find(scope, ids.values())
     cited: set[Source] = set()
+    applied: set[Source] = set()  # A fact that outlived one of these in the export was spared on purpose.
     for item in items:
         before = scope.epoch
         if item["type"] == "revocation":
-            lifecycle.revoke(scope, check_id(item["source"], "source id"), item["revision"])
+            source = Source(check_id(item["source"], "source id"), item["revision"] or "")
+            if item["revision"] is None or not scope.is_revoked(source):
+                lifecycle.revoke(scope, source.id, item["revision"])
+            if item["revision"]:
+                applied.add(source)
             counts["revocation"] += scope.epoch > before
         elif item["type"] == "fact" and item["id"] not in present:
             present.add(item["id"])
@@ -146,7 +151,7 @@ def _restore(scope: ScopeTx, items: list[Mapping[str, Any]]) -> Counter[str]:
                 _add(scope, tables.captures, job, id=ids[item["key"]], holder=None, until=0.0)
                 cited |= {Source(job["source"], job["revision"])} if job["source"] else set()
     for source in cited:  # A source may have been revoked here since the export was made.
-        if scope.is_revoked(source):
+        if scope.is_revoked(Source(source.id) if source in applied else source):
             lifecycle.revoke(scope, source.id, source.revision)
     return counts
 

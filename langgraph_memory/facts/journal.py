@@ -9,7 +9,7 @@ from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, remembering, saving
+from langgraph_memory.facts import checks, forgetting, remembering, saving
 from langgraph_memory.facts.api import Facts, address_of, services_of
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.purging import purge, remove_old_index
@@ -32,7 +32,7 @@ _CLOSING_SECONDS = 60.0
 class Journal:
     """Opens nothing until it is used. Thread-safe, and usable again after `close`.
 
-    `save` and `forget` are the functions of `saving.py`, which the agent's tools call.
+    `save` and `forget` are the functions of `saving.py` and `forgetting.py`, which the agent's tools call.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Journal:
         vectors = Vectors(db, backends)
         self._services = Services(db, ledger, backends, vectors, Indexer(vectors), background, policy, reranker)
         self.save = partial(saving.save, self._services)
-        self.forget = partial(saving.forget, self._services)
+        self.forget = partial(forgetting.forget, self._services)
         db.on_open.append(partial(remove_old_index, db))
 
     def facts(

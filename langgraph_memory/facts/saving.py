@@ -1,18 +1,14 @@
-"""What the agent's own tools do to facts: saving one, and forgetting some. Each is one transaction, under a key."""
+"""Saving a fact that the agent wrote, in one transaction and under a key."""
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from sqlalchemy import select
-
-from langgraph_memory.db import Tx, batches
-from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations, pins, revoking
+from langgraph_memory.facts.storage import lifecycle, operations, pins
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
@@ -25,19 +21,6 @@ class Saved:
 
     fact: Fact
     replaced: tuple[Fact, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Forgotten:
-    """What `forget` withdrew.
-
-    Attributes:
-        facts: The facts that were named, and those that say the same. They are deleted.
-        others: Other facts that rested only on the same turns, and so went with them.
-    """
-
-    facts: tuple[Fact, ...]
-    others: tuple[Fact, ...]
 
 
 def save(
@@ -108,62 +91,3 @@ def _make_active(
     if is_new_source or older or record.pinned != was_pinned:
         scope.save(record, "save")
     return record
-
-
-def forget(services: Services, address: ScopeKey, ids: Sequence[str], *, key: str) -> Forgotten:
-    """Delete facts, and revoke the turns that they came from. The facts that they had replaced stay replaced."""
-    named = sorted(set(map(checks.fact_id, ids)))
-    request = Request.of(address, checks.key(key), "forget", named)
-
-    def run(tx: Tx) -> tuple[Forgotten, list[ScopeTx]]:
-        scopes = revoking.reach(tx, address)
-        own = scopes[0]
-
-        def work() -> list[FactRow]:
-            records = _with_repeats(own, [own.need(id_) for id_ in named])
-            turns = _turns(own, [record.id for record in records])
-            for record in records:
-                lifecycle.remove(own, record, lifecycle.FORGOTTEN)
-            for scope in scopes:
-                lifecycle.forget_turns(scope, turns)
-            return [record for record in {each.id: each for each in own.touched}.values() if record.withdrawn]
-
-        gone = operations.once(own, request, work, skip_erased=True)
-        for scope in scopes:
-            scope.flush()
-        deleted = tuple(fact for fact in gone if fact.state == "deleted")
-        others = tuple(fact for fact in gone if fact.state != "deleted")
-        return Forgotten(deleted, others), scopes
-
-    forgotten, scopes = services.db.write(run)
-    for scope in scopes:
-        if scope.queued:
-            services.index_later(replace(scope.address, thread=address.thread))
-    return forgotten
-
-
-def _wordings(scope: ScopeTx, ids: Sequence[str]) -> list[Wording]:
-    return [each for batch in batches(ids) for each in scope.wordings(wordings.c.fact.in_(batch))]
-
-
-def _with_repeats(scope: ScopeTx, records: list[FactRow]) -> list[FactRow]:
-    """Add the facts that have the same text, and the duplicates that were merged into any of them."""
-    same = [other for record in records for other in lifecycle.identical(scope, record.wording, or_pending=True)]
-    found = {record.id: record for record in (*records, *same)}
-    merged = scope.get_many(each.origin for each in _wordings(scope, list(found)) if each.origin)
-    return [record for record in (found | merged).values() if record.state != "deleted"]
-
-
-def _turns(scope: ScopeTx, ids: Sequence[str]) -> tuple[Source, ...]:
-    """The turns that these facts cite. A source that is neither a thread nor one message is the application's."""
-    cited = [each for each in _wordings(scope, ids) if each.source is not None]
-    theirs = select(threads.c.name).where(threads.c.user_id == scope.address.user)
-    asked = (theirs.where(threads.c.name.in_(batch)) for batch in batches({each.source for each in cited}))
-    own_threads = {name for statement in asked for name in scope.tx.execute(statement).scalars()}
-    turns = (
-        Source(each.source or "", name)
-        for each in cited
-        for name in (each.revision, *each.message_ids)
-        if name and (each.source in own_threads or (name == each.revision and name in each.message_ids))
-    )
-    return tuple(dict.fromkeys(turns))

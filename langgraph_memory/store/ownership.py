@@ -6,7 +6,7 @@ the user whose id is a label of its namespace, unless that label may mean someth
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -90,11 +90,16 @@ def erase_user(tx: Tx, user: str) -> Counter[str]:
 def erase_text(tx: Tx, user: str, literals: Sequence[str]) -> Counter[str]:
     """Delete, whole, each of the user's items that has one of the literals in its value, key or namespace."""
 
-    def holds(row: Any) -> bool:
-        texts = _texts([row.key, row.namespace, json.loads(row.value)])
-        return any(each in text and may_hold(text, len(each)) for text in texts for each in literals)
+    def holds(text: str) -> bool:
+        return any(literal in text and may_hold(text, len(literal)) for literal in literals)
 
-    return _erase(tx, user, {row.id for row in _rows(tx, owned(tx, user)) if holds(row)})
+    return _erase(tx, user, find_items(tx, user, holds))
+
+
+def find_items(tx: Tx, user: str, matches: Callable[[str], bool]) -> set[str]:
+    """The ids of the user's items that have a matching text in their value, key or namespace."""
+    rows = _rows(tx, owned(tx, user))
+    return {row.id for row in rows if any(map(matches, _texts([row.key, row.namespace, json.loads(row.value)])))}
 
 
 def erase_thread(tx: Tx, user: str, thread: str) -> tuple[Counter[str], int]:

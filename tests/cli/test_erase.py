@@ -43,3 +43,12 @@ def test_it_does_not_ask_when_nothing_matches(cli, fact):
 def test_an_unclear_request_erases_nothing(cli, memory, fact, options):
     cli("erase", "-u", "ana", "--yes", *options, status=1)
     assert is_held(memory)
+
+
+@pytest.mark.parametrize("options", [["--yes"], ["--yes", "--json"], ["--dry-run"], []])
+def test_it_says_when_another_spelling_is_left(cli, memory, options):
+    Agent(memory).say("My doctor is Wren Okafor", to=config("monday", "ana"))
+    memory.store.put(("notes", "ana"), "doctor", {"name": "WREN OKAFOR"})
+    shown = cli("erase", "-u", "ana", "--text", "wren okafor", *options)
+    told = " ".join((shown.err if "--json" in options else shown.out).split())
+    assert "not complete" in told.replace("not be", "not") and "3 text(s) that have the literal in another" in told

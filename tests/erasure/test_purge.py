@@ -239,12 +239,11 @@ def test_a_deleted_threads_saved_fact_goes_and_a_turn_under_the_applications_sou
     assert purge_to(memory, time.time()).counts["facts"] == 1 and texts(memory) == ["From a ticket"]
 
 
-def test_a_source_that_can_no_longer_be_told_from_the_applications_is_reported(memory, purge_to):
+def test_a_deleted_thread_is_found_although_a_purged_one_said_the_same(memory, purge_to):
     agent = Agent(memory)
     agent.say(SECRET, to=config("a"))
     moment = time.time()
     agent.say(SECRET, to=config("b"))
     purge_to(memory, moment)
     memory.checkpointer.delete_thread("b")
-    assert "1 source(s) that may be deleted threads" in " ".join(purge_to(memory, time.time()).out_of_reach)
-    assert memory.erase("u", thread="b").counts["facts"] == 1
+    assert purge_to(memory, time.time()).counts["facts"] == 1 and texts(memory) == []

@@ -45,20 +45,15 @@ def confirm_and_run(erase: Callable[[bool], ErasureReport], *, dry_run: bool, ye
         preview = erase(True)
         _show(preview, terminal.err if as_json else terminal.out)
         if not any(preview.counts.values()):
-            if as_json:
-                terminal.show_json(preview.to_dict())
+            _finish(preview, as_json=as_json)
             return
         answer = terminal.ask("Erase this for good? [y/N]", "Nothing was erased. To go ahead unasked, pass --yes.")
         if answer.lower() not in ("y", "yes"):
             raise InvalidInputError("declined", "Nothing was erased, as the answer was not yes.")
     report = erase(dry_run)
-    if as_json:
-        terminal.show_json(report.to_dict())
-        return
-    if yes or dry_run:
+    if (yes or dry_run) and not as_json:
         _show(report, terminal.out)
-    if not dry_run:
-        _conclude(report)
+    _finish(report, as_json=as_json)
 
 
 def _secret() -> str:
@@ -87,11 +82,21 @@ def _show(report: ErasureReport, to: Console) -> None:
         say(f"- {place}", indent=2, to=to)
 
 
-def _conclude(report: ErasureReport) -> None:
-    if report.complete:
-        say(("The erasure is complete.", "green"))
+def _finish(report: ErasureReport, *, as_json: bool) -> None:
+    """End with the verdict. Beside a JSON report, only one that needs attention is given, on standard error."""
+    to = terminal.err if as_json else terminal.out
+    if as_json:
+        terminal.show_json(report.to_dict())
+    if report.complete and not report._leftovers:
+        if not (as_json or report.dry_run):
+            say(("The erasure is complete.", "green"))
         return
-    say(("The erasure is committed, but not complete. Still to do:", "yellow"))
-    for step in report.pending:
-        say(f"- {step}", indent=2)
-    say("The application finishes it as it runs; once that is closed, so does doctor --repair.")
+    verb = "would not be complete" if report.dry_run else "is not complete"
+    say((f"The erasure {verb}. These still hold some of it:", "yellow"), to=to)
+    for place in (*report.pending, *report._leftovers):
+        say(f"- {terminal.for_command_line(place)}", indent=2, to=to)
+    if report.pending and not report.dry_run:
+        say(
+            "What was erased is no longer used. To finish cleaning, close the application and run doctor --repair.",
+            to=to,
+        )

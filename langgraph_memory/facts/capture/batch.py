@@ -40,10 +40,11 @@ class Capture:
     said_at: int | None = None
     metadata: Mapping[str, Scalar] = field(default_factory=dict)
     expires_at: int | None = None
+    given: list[Turn] | None = None  # the turns before their secrets were masked, for which the key stands
 
     def request(self, address: ScopeKey, kind: str) -> Request:
         # Context is no part of the input, and the later options join it only if set, so that old keys still match.
-        own = [turn for turn in self.turns if "role" not in turn]
+        own = [turn for turn in self.given or self.turns if "role" not in turn]
         source = self.source and (self.source.id, self.source.revision)
         more = [[self.metadata, self.expires_at]] if self.metadata or self.expires_at is not None else []
         return Request.of(address, self.key, kind, own, source, self.said_at, *more)

@@ -159,8 +159,10 @@ def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
     scope.save(record, "delete")
 
 
-def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True) -> None:
-    """Withdraw one revision of a source, or with None all of them."""
+def revoke(
+    scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True, spared: Collection[str] = ()
+) -> None:
+    """Withdraw one revision of a source, or with None all of them. The `spared` facts go on citing it."""
     scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.now / 1e6)
     if revision:
         echoes.revoke(scope.tx, scope.address.revocations, source, revision)
@@ -170,18 +172,18 @@ def revoke(scope: ScopeTx, source: str, revision: str | None, *, revive: bool = 
             operations.end(scope, capture.id, "revoked")
     context.drop(scope, source, revision)
     hit = scope.wordings(wordings.c.source == source, ~wordings.c.revoked)
-    hit = [wording for wording in hit if revision in (None, wording.revision)]
+    hit = [wording for wording in hit if revision in (None, wording.revision) and wording.fact not in spared]
     scope.mark([wording.doc for wording in hit], revoked=True)
     scope.unindex([wording.doc for wording in hit if wording.indexed])
     if fall_back(scope, {wording.fact for wording in hit}, "revoke") and revive:
         _revive(scope)
 
 
-def forget_turns(scope: ScopeTx, turns: Sequence[Source]) -> None:
+def forget_turns(scope: ScopeTx, turns: Sequence[Source], spared: Collection[str]) -> None:
     """Revoke turns, in such a way that the facts which their facts had replaced never come back."""
     start = len(scope.touched)
     for turn in turns:
-        revoke(scope, turn.id, turn.revision, revive=False)
+        revoke(scope, turn.id, turn.revision, revive=False, spared=spared)
     for record in scope.touched[start:]:
         if record.wording.revoked:
             record.reason = FORGOTTEN

@@ -54,6 +54,7 @@ class _MemorySave(_Args):
 
 class _MemoryForget(_Args):
     ids: list[str]
+    words: str | None = None
 
 
 class _HistorySearch(_Args):

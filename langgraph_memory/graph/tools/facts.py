@@ -9,7 +9,7 @@ from langgraph_memory.background import report
 from langgraph_memory.context.messages import Item, Refs, calls_of, text_of
 from langgraph_memory.context.prompt.lines import fact_lines
 from langgraph_memory.context.supply import FactRef, receipt_of
-from langgraph_memory.context.text import tagged
+from langgraph_memory.context.text import one_line, tagged
 from langgraph_memory.db import threads
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
@@ -153,7 +153,7 @@ def memory_forget(call: Call) -> Outcome:
     address = _address(call)
     if ids and not quoting.may_forget(call):
         raise InvalidInputError("invalid_argument", "The user has not asked to forget anything. Ask them first.")
-    gone = turn.parts.journal.forget(address, ids, key=_key(call))
+    gone = turn.parts.journal.forget(address, ids, key=_key(call), hints=_list_hints(call))
     request = Source(branch.thread.name, branch.request.id) if branch.request else None
     if request:
         turn.parts.journal.facts(address.user, address.project).revoke(request, key=f"forget:{digest(repr(request))}")
@@ -163,11 +163,24 @@ def memory_forget(call: Call) -> Outcome:
         return Outcome("This turn will not be remembered. No earlier fact was forgotten, since you gave no id.")
     text = f"Forgot {len(ids)} fact(s), with the turns that they came from. Nothing from this turn is kept unless you "
     text += "save it from now on."
-    if any(fact.message_ids and not fact.inferred and len([*sentences(fact.text)]) > 1 for fact in gone.facts):
+    if gone.rests:
+        kept = "\n".join(f"- {one_line(mask(fact.text))} (id={fact.id})" for fact in gone.rests)
+        text += f" What else those messages said is still remembered:\n{tagged('facts', kept, PAST)}"
+    elif any(fact.message_ids and not fact.inferred and len([*sentences(fact.text)]) > 1 for fact in gone.facts):
         text += " The rest of what the user said in those messages went too. Tell the user so."
     if gone.others:
-        text += f" {len(gone.others)} other fact(s) from the same turns went too. Tell the user so."
-    return Outcome(text)
+        text += f" {len(gone.others)} other fact(s) from the same turns said much the same, and went too."
+    return Outcome(text, Refs(facts=[dict(fact.receipt) for fact in gone.rests]) if gone.rests else Refs())
+
+
+def _list_hints(call: Call) -> list[str]:
+    """What shows which part of a fact is to be forgotten: the call's own words, the turn's searches, the request."""
+    branch = call.session.branch
+    items = call.session.transcript.span(branch.turn_start, branch.chain.depth)
+    searches = (made["args"] for item in items for made in calls_of(item.message) if made["name"] == "memory_search")
+    queries = [str(args.get("query") or "") for args in searches if isinstance(args, dict)]
+    request = text_of(branch.request.message) if branch.request else ""
+    return [call.args["words"] or "", *reversed(queries), request]
 
 
 def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None) -> None:

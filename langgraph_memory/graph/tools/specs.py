@@ -36,14 +36,17 @@ _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "history_read": (handlers.history_read, "Read a message by id if it was cut."),
     "memory_search": (
         facts.memory_search,
-        "Search for facts about the user that are not in view. Omit query to list all.",
+        "Search the user's facts that are not in view. Omit query to list all.",
     ),
     "memory_save": (
         facts.memory_save,
         "Save a fact if the user asks, or corrects one. Put their exact words in quote. "
         "Pin it if it must always be in view. replaces takes ids from memory_search.",
     ),
-    "memory_forget": (facts.memory_forget, "Forget facts when the user asks you to. Get their ids from memory_search."),
+    "memory_forget": (
+        facts.memory_forget,
+        "Forget facts if the user asks. Get ids from memory_search. For a part, quote it in words.",
+    ),
     "compress_context": (
         handlers.compress_context,
         "Replace finished turns with your summary when room runs low.",
