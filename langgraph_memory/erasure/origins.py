@@ -82,7 +82,11 @@ def orphans(tx: Tx, user: str | None, cutoff: float) -> tuple[list[tuple[str, Or
             recent |= {whole, part}
         elif not row.unpinned or (row.user_id, row.source, row.revision) in kept:
             continue
-        elif row.kind in ("save", "capture") or (row.key or "").startswith("capture:") or (row.kind is None and _was_captured(tx, row)):
+        elif (
+            row.kind in ("save", "capture")
+            or (row.key or "").startswith("capture:")
+            or (row.kind is None and _was_captured(tx, row))
+        ):
             found[whole] = None
         elif row.key is None and row.revision in row.message_ids:
             unsure.add(whole)

@@ -26,9 +26,9 @@ def replay(agent):
             agent.graph.invoke(None, state.config)
 
 
-def test_all_the_schemas_cost_under_1350_tokens(memory):
+def test_all_the_schemas_cost_under_1300_tokens(memory):
     schemas = [convert_to_openai_tool(tool) for tool in MemoryNodes(memory).tools]
-    assert len(schemas) == 11 and count_json(schemas) < 1_350
+    assert len(schemas) == 11 and count_json(schemas) < 1_300
 
 
 def test_a_fact_that_quotes_the_user_is_active_pinned_and_saved_once(memory, kind, location):

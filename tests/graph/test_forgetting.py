@@ -8,7 +8,6 @@ from langchain_core.messages import HumanMessage
 from langgraph_memory import ExtractionPolicy, Source
 from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.memory import parts_of
-from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, call, calls, config
 
 SAID = "I take warfarin. I owe my brother money. It is a lot. I keep bees."
@@ -69,10 +68,11 @@ def test_the_rest_survives_an_export_and_goes_with_its_turn(memory):
 
 def test_another_extracted_fact_of_the_turn_stays(open_memory):
     found = ["Lives in Leeds", "Takes warfarin"]
-    side = ScriptedModel([json.dumps({"memory": [{"text": text} for text in found]}), '{"labels": {}}'])
-    memory = open_memory(model=side, extraction=ExtractionPolicy(extractor="compact"))
+    policy = ExtractionPolicy(extractor=lambda *given: found if "warfarin" in str(given) else [])
+    memory = open_memory(extraction=policy)
     agent = Agent(memory)
     agent.say("I live in Leeds and take warfarin")
+    memory.drain()
     assert texts(memory) == found
     forget(agent, memory, "Forget Leeds")
     assert texts(memory) == ["Takes warfarin"]

@@ -26,32 +26,32 @@ _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
         "Keep a goal, rule or finding in view. Save progress before your final reply; "
         "if saving fails, say so. A known key updates its note. sources are message ids; parent is a goal's number.",
     ),
-    "note_update": (handlers.edit_note, "Change or resolve an outdated note."),
-    "note_delete": (handlers.edit_note, "Delete a note that is not needed."),
-    "note_list": (handlers.note_list, "List notes if some are hidden."),
+    "note_update": (handlers.edit_note, "Change or resolve a note."),
+    "note_delete": (handlers.edit_note, "Delete an unneeded note."),
+    "note_list": (handlers.note_list, "List hidden notes too."),
     "history_search": (
         handlers.history_search,
         "Search messages no longer in view. Set scope to threads for the user's other conversations.",
     ),
-    "history_read": (handlers.history_read, "Read a message by id if it was cut."),
+    "history_read": (handlers.history_read, "Read a cut message by id."),
     "memory_search": (
         facts.memory_search,
         "Search the user's facts that are not in view. Omit query to list all.",
     ),
     "memory_save": (
         facts.memory_save,
-        "Save a fact if the user asks, or corrects one. Put their exact words in quote. "
+        "Save a fact if the user asks, or corrects one. quote is their exact words. "
         "Pin it if it must always be in view. replaces takes ids from memory_search.",
     ),
     "memory_forget": (
         facts.memory_forget,
-        "Forget facts if the user asks. Get ids from memory_search. For a part, quote it in words.",
+        "Forget facts if asked. Get ids from memory_search. For a part, quote it in words.",
     ),
     "compress_context": (
         handlers.compress_context,
-        "Replace finished turns with your summary when room runs low.",
+        "Replace finished turns with your summary if room is low.",
     ),
-    "context_status": (handlers.context_status, "Check the room left before large work."),
+    "context_status": (handlers.context_status, "Check the room before large work."),
 }
 
 
