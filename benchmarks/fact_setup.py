@@ -94,10 +94,12 @@ def open_store(location: str, embeddings) -> Iterator[BaseStore]:
         yield store
 
 
-def fill_store(store: BaseStore, users: range) -> None:
+def fill_store(store: BaseStore, users: range, each: int = 100) -> None:
     """The same facts as `populate` gives."""
     for user in users:
-        store.batch([PutOp((f"user-{user}",), str(n), {"text": text}) for n, text in enumerate(texts_of(user))])
+        puts = [PutOp((f"user-{user}",), str(n), {"text": text}) for n, text in enumerate(texts_of(user, each))]
+        for start in range(0, each, 1_000):
+            store.batch(puts[start : start + 1_000])
 
 
 def analyse(location: str) -> None:

@@ -3,6 +3,8 @@
 LangGraph's store is the fast peer: it searches by vector alone. It is `PostgresStore`, or beside a folder `InMemoryStore`,
 which stores nothing on disk. Mem0 is the slow one, on its default local Qdrant, which
 searches in Python. Facts are sentences of the LoCoMo dialogues under BENCH_DATA, and queries are their questions.
+
+A cold search finds none of its vectors in the process's cache, which only a folder has. The file is in the system's cache.
 """
 
 import argparse
@@ -27,7 +29,10 @@ from benchmarks.fact_setup import (
     texts_of,
 )
 from langgraph_memory import AgentMemory
+from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
+
+LONE = 5_000  # the user who has 10,000 facts
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
@@ -43,9 +48,9 @@ def main() -> None:
     options = parser.parse_args()
     embeddings, rng = HashEmbeddings(SIZE), random.Random(0)
     with ExitStack() as stack:
-        locations = [stack.enter_context(scratch(options.postgres)) for _ in range(3)]
-        small, large = (stack.enter_context(AgentMemory(each, embeddings=embeddings)) for each in locations[:2])
-        store = stack.enter_context(open_store(locations[2], embeddings))
+        locations = [stack.enter_context(scratch(options.postgres)) for _ in range(4)]
+        small, large, lone = (stack.enter_context(AgentMemory(each, embeddings=embeddings)) for each in locations[:3])
+        store = stack.enter_context(open_store(locations[3], embeddings))
         fill_store(store, range(100))
         client = open_mem0(stack.enter_context(tempfile.TemporaryDirectory()), embeddings)
         stack.callback(client.vector_store.client.close)
@@ -53,6 +58,8 @@ def main() -> None:
         populate(large, range(options.users))
         for user in range(100):
             fill_mem0(client, embeddings, f"user-{user}", texts_of(user))
+        lone.facts(f"user-{LONE}").add_many(texts_of(LONE, 10_000))
+        fill_store(store, range(LONE, LONE + 1), 10_000)
         for location in locations:
             analyse(location)
 
@@ -62,6 +69,11 @@ def main() -> None:
         def ours(memory: AgentMemory, user: int, query: str) -> None:
             hits = memory.facts(f"user-{user}").search(query, k=10)
             assert len(hits) == 10 and not hits.degraded
+
+        def search_cold_and_warm(name: str, memory: AgentMemory, user: int) -> None:
+            parts_of(memory).journal.purge()  # This empties the cache.
+            for state in ("cold", "warm"):
+                times[f"{name} {state}"].append(timed(ours, memory, user, rng.choice(questions())))
 
         def theirs(user: int, query: str) -> None:
             assert client.search(query, filters={"user_id": f"user-{user}"}, top_k=10)["results"]
@@ -74,9 +86,11 @@ def main() -> None:
         for _ in range(15):
             times["mem0"].append(timed(theirs, rng.randrange(100), rng.choice(questions())))
             for _ in range(20):
-                times["small"].append(timed(ours, small, rng.randrange(100), rng.choice(questions())))
+                search_cold_and_warm("small", small, rng.randrange(100))
                 times["store"].append(timed(stored, rng.randrange(100), rng.choice(questions())))
-                times["large"].append(timed(ours, large, rng.randrange(options.users), rng.choice(questions())))
+                search_cold_and_warm("large", large, rng.randrange(options.users))
+            search_cold_and_warm("lone", lone, LONE)
+            times["lone store"].append(timed(stored, LONE, rng.choice(questions())))
         for user in range(100, 103):
             texts = texts_of(user)
             times["add_many"].append(timed(small.facts(f"user-{user}").add_many, texts) / len(texts))
@@ -85,18 +99,17 @@ def main() -> None:
             times["loop"].append(timed(loop, user, texts) / len(texts))
             times["add"] += [timed(small.facts(f"single-{user}").add, text) for text in texts[:20]]
     ms = {name: median(values) for name, values in times.items()}
-    print("| Median ms | Ours | LangGraph's store | Ours / store | Mem0 | Mem0 / ours |\n|---|---|---|---|---|---|")
-    for label, *names in (
-        ("`search`, 10,000 facts over 100 users", "small", "store", "mem0"),
-        ("`add_many` of 100, a fact; `batch`; `add(infer=False)`", "add_many", "batch", "loop"),
-        ("`add` of one; `put`; `add(infer=False)`", "add", "put", "loop"),
+    print("| Median ms | Ours | Ours, cold | LangGraph's store | Ours / store | Mem0 |\n|---|---|---|---|---|---|")
+    for label, own, cold, fast, slow in (
+        ("`search`, 10,000 facts over 100 users", "small warm", "small cold", "store", "mem0"),
+        (f"`search`, {options.users * 100:,} facts over {options.users:,} users", "large warm", "large cold", "", ""),
+        ("`search`, 10,000 facts of one user", "lone warm", "lone cold", "lone store", ""),
+        ("`add_many` of 100, a fact; `batch`; `add(infer=False)`", "add_many", "", "batch", "loop"),
+        ("`add` of one; `put`; `add(infer=False)`", "add", "", "put", "loop"),
     ):
-        own, fast, slow = (ms[name] for name in names)
-        print(f"| {label} | {own:.2f} | {fast:.2f} | {own / fast:.1f} | {slow:.2f} | {slow / own:.1f} |")
-    label = f"`search`, {options.users * 100:,} facts over {options.users:,} users"
-    print(
-        f"| {label} | {ms['large']:.2f} ({ms['large'] / ms['small']:.2f} times ours at 10,000) | not run | | not run | |"
-    )
+        cells = [f"{ms[name]:.2f}" if name else "" for name in (own, cold, fast, slow)]
+        cells.insert(3, f"{ms[own] / ms[fast]:.2f}" if fast else "")
+        print(f"| {label} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -110,8 +110,12 @@ def restore_user(db: Database, records: Sequence[Record], user: str | None = Non
     Existing data is kept. The export's checkpoints, records of prompts and usage are only there to be read.
     """
 
-    def work(tx: Tx) -> Counter[str]:
+    with export.checked():
         owner = check_id(user or records[0]["user"], "user id")
+        prepared = export.prepare(records)
+        drafts = ownership.drafts_of(records, owner, records[0].get("user", owner))
+
+    def work(tx: Tx) -> Counter[str]:
         by_thread = defaultdict(list)
         for record in records:
             if record["type"] in ("thread", "message", "note", "summary"):
@@ -119,9 +123,8 @@ def restore_user(db: Database, records: Sequence[Record], user: str | None = Non
         counts = sum((_restore_thread(tx, owner, name, by_thread[name]) for name in sorted(by_thread)), Counter[str]())
         of_facts = [record for record in records if record["type"] in export.TYPES]
         counts += export.restore(tx, of_facts, user=user, prepared=prepared)
-        return counts + ownership.restore(tx, records, owner, records[0].get("user", owner))
+        return counts + ownership.restore(tx, drafts, owner)
 
-    prepared = export.prepare(records)
     with export.checked():
         return dict(db.write(work))
 

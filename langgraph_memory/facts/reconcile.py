@@ -21,14 +21,16 @@ from langgraph_memory.facts.storage import spans
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import Place, ScopeKey, ScopeTx, addresses, enqueue
 from langgraph_memory.facts.values import IndexReport
-from langgraph_memory.search.vectors import OF_MODEL, WHOLE
+from langgraph_memory.search.vectors import WHOLE
 
 _W = wordings.c
 _HELD = select(_W.scope, _W.doc).where(_W.indexed)
 _QUEUED = select(queue.c.scope, queue.c.doc)
 _INCOMPLETE = _HELD.where(IS_INCOMPLETE)
 _ITS_VECTOR = embeddings.c.kind == FACTS, embeddings.c.corpus == _W.scope, embeddings.c.doc == _W.doc
-_UNEMBEDDED = _HELD.where(~exists().where(*_ITS_VECTOR, embeddings.c.part == WHOLE, OF_MODEL))
+_UNEMBEDDED = _HELD.where(
+    ~exists().where(*_ITS_VECTOR, embeddings.c.part == WHOLE, embeddings.c.model == bindparam("model"))
+)
 
 
 def _orphans(table: Table, *conditions: Any) -> Select[Any, Any]:

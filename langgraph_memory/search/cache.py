@@ -15,7 +15,7 @@ from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import embeddings
 from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
-from langgraph_memory.search.vectors import OF_MODEL, ROWS
+from langgraph_memory.search.vectors import IS_WANTED, ROWS, Wanted
 from langgraph_memory.waiting import after_fork
 
 CACHE_BYTES = 128_000_000
@@ -81,7 +81,7 @@ class VectorCache:
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._blocks: dict[tuple[Corpus, int], Block] = {}  # the least recently used comes first
+        self._blocks: dict[tuple[Corpus, Wanted], Block] = {}  # the least recently used comes first
         self.bytes_taken = 0
 
     def clear(self) -> None:
@@ -90,11 +90,11 @@ class VectorCache:
             self._blocks.clear()
             self.bytes_taken = 0
 
-    def ask(self, tx: Tx, corpus: Corpus, model: int, size: int, generation: int) -> Callable[[], Block]:
+    def ask(self, tx: Tx, corpus: Corpus, wanted: Wanted, size: int, generation: int) -> Callable[[], Block]:
         """Ask for a corpus's vectors as this transaction sees them. Read the answer before the transaction ends."""
-        params = {**corpus.params, "model": model}
+        params = {**corpus.params, **wanted._asdict()}
         queries = _queries(corpus.selector, tx.dialect.name)
-        cached = self._blocks.get((corpus, model))
+        cached = self._blocks.get((corpus, wanted))
         reply = tx.ask(queries.rows if cached is None else queries.stamp, params)
 
         def read() -> Block:
@@ -106,12 +106,12 @@ class VectorCache:
                 ids = tx.rows(queries.ids, params)[0][0] or ""
                 block = _refresh(tx, cached, np.fromstring(ids, np.int64, sep=","))
             if not tx.writes:  # A write may be rolled back, and its ids are then used again.
-                self._keep((corpus, model), block, generation)
+                self._keep((corpus, wanted), block, generation)
             return block
 
         return read
 
-    def _keep(self, key: tuple[Corpus, int], block: Block, generation: int) -> None:
+    def _keep(self, key: tuple[Corpus, Wanted], block: Block, generation: int) -> None:
         size = block.bytes_taken
         with self._lock:
             if old := self._blocks.pop(key, None):
@@ -142,7 +142,7 @@ class _Queries(NamedTuple):
 
 @cache
 def _queries(selector: Selector, dialect: str) -> _Queries:
-    wanted = selector.rows_of(embeddings, dialect), OF_MODEL
+    wanted = selector.rows_of(embeddings, dialect), IS_WANTED
     join = func.string_agg if dialect == "postgresql" else func.group_concat
     return _Queries(
         rows=ROWS.where(*wanted),

@@ -16,7 +16,7 @@ from langgraph_memory.db.schema.core import embeddings
 from langgraph_memory.search.arrays import np
 from langgraph_memory.search.cache import Cosines
 from langgraph_memory.search.corpora import Corpus, Selector
-from langgraph_memory.search.vectors import OF_MODEL
+from langgraph_memory.search.vectors import IS_WANTED, Wanted
 
 _SCHEMA_OF_COLUMN = text(
     "SELECT CAST(CAST(typnamespace AS regnamespace) AS text) FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
@@ -54,9 +54,9 @@ def set_up(tx: Tx) -> str | None:
     return find_schema(tx)
 
 
-def ask(tx: Tx, schema: str, corpus: Corpus, model: int, packed: bytes) -> Callable[[], Cosines]:
+def ask(tx: Tx, schema: str, corpus: Corpus, wanted: Wanted, packed: bytes) -> Callable[[], Cosines]:
     """Ask for the cosine of each of a corpus's vectors to this one."""
-    reply = tx.ask(_query(corpus.selector, schema), {**corpus.params, "model": model, "packed": packed})
+    reply = tx.ask(_query(corpus.selector, schema), {**corpus.params, **wanted._asdict(), "packed": packed})
 
     def read() -> Cosines:
         records = np.frombuffer(reply.rows[0][0] or b"", _RECORD)
@@ -79,4 +79,4 @@ def _query(selector: Selector, schema: str) -> Select[Any]:
         .concat(func.float8send(distance))
     )
     joined = func.string_agg(record, literal_column("''"), type_=LargeBinary)
-    return select(joined).where(selector.rows_of(embeddings, "postgresql"), OF_MODEL)
+    return select(joined).where(selector.rows_of(embeddings, "postgresql"), IS_WANTED)

@@ -1,7 +1,7 @@
 """Comparing a query's vector with a corpus's: by pgvector where there is one, and otherwise by NumPy."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from langgraph_memory.background import report
 from langgraph_memory.db import Database, Tx
@@ -9,11 +9,12 @@ from langgraph_memory.errors import StorageError
 from langgraph_memory.search import pgvector, vectors
 from langgraph_memory.search.cache import Block, Cosines, VectorCache
 from langgraph_memory.search.corpora import Corpus
+from langgraph_memory.search.vectors import WHOLE, Wanted
 
 
 @dataclass(frozen=True, slots=True)
 class QueryVector:
-    """A query's packed vector, ready to be compared with those of the same `model`. `Scanner.query` makes one.
+    """A query's packed vector, ready to be compared with the `wanted` ones. `Scanner.query` makes one.
 
     Attributes:
         suggested: For each corpus, the documents that a store outside the journal found nearest. If this is given,
@@ -21,7 +22,7 @@ class QueryVector:
         has_more: That store might suggest further documents if it were asked for more.
     """
 
-    model: int
+    wanted: Wanted
     packed: bytes
     cache: VectorCache
     cache_generation: int
@@ -29,14 +30,18 @@ class QueryVector:
     suggested: Mapping[Corpus, Collection[int]] | None = None
     has_more: bool = False
 
+    def without_sentences(self) -> "QueryVector":
+        """Compare only with the vector of each document's whole text."""
+        return replace(self, wanted=self.wanted._replace(last_part=WHOLE))
+
     def ask(self, tx: Tx, corpus: Corpus) -> Callable[[], Cosines]:
         size = len(self.packed)
         if self.suggested is not None:
-            rows = vectors.ask_rows(tx, corpus, self.suggested.get(corpus, ()), self.model)
+            rows = vectors.ask_rows(tx, corpus, self.suggested.get(corpus, ()), self.wanted)
             return lambda: Block.of(rows(), size).compare(self.packed)
         if self.pgvector_schema:
-            return pgvector.ask(tx, self.pgvector_schema, corpus, self.model, self.packed)
-        block = self.cache.ask(tx, corpus, self.model, size, self.cache_generation)
+            return pgvector.ask(tx, self.pgvector_schema, corpus, self.wanted, self.packed)
+        block = self.cache.ask(tx, corpus, self.wanted, size, self.cache_generation)
         return lambda: block().compare(self.packed)
 
 
@@ -68,7 +73,7 @@ class Scanner:
 
     def query(self, model: int, packed: bytes) -> QueryVector:
         self.set_up()
-        return QueryVector(model, packed, self.cache, self.cache.generation, self._pgvector_schema)
+        return QueryVector(Wanted(model), packed, self.cache, self.cache.generation, self._pgvector_schema)
 
     def close(self) -> None:
         self.cache.clear()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Select, bindparam, select
 
@@ -14,6 +14,16 @@ from langgraph_memory.search.corpora import Corpus, Selector
 WHOLE = 0
 """The part that every embedded document has."""
 
+
+class Wanted(NamedTuple):
+    """Which of a corpus's vectors to read: those of one model, up to a part. `IS_WANTED` takes these parameters."""
+
+    model: int
+    last_part: int = 2**31 - 1
+
+
+ROWS = select(*embeddings.c["id", "corpus", "doc", "part", "vector"])
+IS_WANTED = (embeddings.c.model == bindparam("model")) & (embeddings.c.part <= bindparam("last_part"))
 _ADD = upsert(embeddings, omit=["id"])
 
 
@@ -52,10 +62,10 @@ def add(tx: Tx, kind: int, corpus: int, model: int, documents: Mapping[int, Mapp
     tx.run(_ADD, *rows)
 
 
-def ask_rows(tx: Tx, corpus: Corpus, docs: Collection[int], model: int) -> Callable[[], list[Sequence[Any]]]:
+def ask_rows(tx: Tx, corpus: Corpus, docs: Collection[int], wanted: Wanted) -> Callable[[], list[Sequence[Any]]]:
     """Ask for the id, corpus, document, part and packed vector of each part of these documents."""
     query = _rows_query(corpus.selector, tx.dialect.name)
-    replies = [tx.ask(query, {**corpus.params, "model": model, "docs": batch}) for batch in batches(docs)]
+    replies = [tx.ask(query, {**corpus.params, **wanted._asdict(), "docs": batch}) for batch in batches(docs)]
     return lambda: [row for reply in replies for row in reply.rows]
 
 
@@ -63,15 +73,11 @@ def ask_vectors(
     tx: Tx, corpus: Corpus, docs: Collection[int], model: int
 ) -> Callable[[], dict[tuple[int, int], bytes]]:
     """Ask for the packed vectors of these documents of one scope, by document and part."""
-    rows = ask_rows(tx, corpus, docs, model)
+    rows = ask_rows(tx, corpus, docs, Wanted(model))
     return lambda: {(doc, part): vector for _, _, doc, part, vector in rows()}
-
-
-ROWS = select(*embeddings.c["id", "corpus", "doc", "part", "vector"])
-OF_MODEL = embeddings.c.model == bindparam("model")
 
 
 @cache
 def _rows_query(selector: Selector, dialect: str) -> Select[Any]:
-    wanted = embeddings.c.doc.in_(bindparam("docs", expanding=True))
-    return ROWS.where(selector.rows_of(embeddings, dialect), OF_MODEL, wanted)
+    is_asked = embeddings.c.doc.in_(bindparam("docs", expanding=True))
+    return ROWS.where(selector.rows_of(embeddings, dialect), IS_WANTED, is_asked)

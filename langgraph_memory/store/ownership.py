@@ -156,20 +156,27 @@ def export(tx: Tx, user: str) -> list[dict[str, Any]]:
     ]
 
 
-def restore(tx: Tx, records: Iterable[Mapping[str, Any]], user: str, exported_as: str) -> Counter[str]:
-    """Write the items among an export's records as `user`'s, and keep any that exist. Search embeds them later.
+def drafts_of(records: Iterable[Mapping[str, Any]], user: str, exported_as: str) -> list[items.Draft]:
+    """Check and tokenise the items among an export's records, before the transaction that restores them.
 
     A label that is the id of the exported user, `exported_as`, becomes the id of `user`.
     """
-    drafts = {}
+    drafts = []
     for record in (each for each in records if each["type"] == TYPE):
         namespace = tuple(user if label == exported_as and "." not in user else label for label in record["namespace"])
         op = PutOp(namespace, record["key"], record["value"], record["index"], record["ttl"])
         checks.check(op)
         dates = (datetime.fromisoformat(record[name]) for name in ("created_at", "updated_at"))
         expiry = record["expires_at"] and items.as_time(datetime.fromisoformat(record["expires_at"]))
-        draft = replace(items.Draft.of(op, items.now()).dated(*dates), expires_at=expiry)
-        if items.get(tx, draft.row.id) is None and (expiry is None or expiry > items.now()):
+        drafts.append(replace(items.Draft.of(op, items.now()).dated(*dates), expires_at=expiry))
+    return drafts
+
+
+def restore(tx: Tx, given: Iterable[items.Draft], user: str) -> Counter[str]:
+    """Write items as `user`'s, and keep any that exist. Search embeds them later."""
+    drafts = {}
+    for draft in given:
+        if items.get(tx, draft.row.id) is None and (draft.expires_at is None or draft.expires_at > items.now()):
             drafts[draft.row.id] = draft
     items.remove(tx, drafts)  # an expired item of the same key must not pass on its writers
     items.write(tx, list(drafts.values()), user)

@@ -13,7 +13,9 @@ from sqlalchemy import Select, bindparam, exists, select, update
 from langgraph_memory import search
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
-from langgraph_memory.db import Database, Tx, batches
+from langgraph_memory.db import Database, Tx, batches, unindexing
+from langgraph_memory.db.schema.core import ITEMS, corpora
+from langgraph_memory.db.schema.core import postings as posting_rows
 from langgraph_memory.db.schema.store import IS_OLD_FORMAT
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.errors import BudgetExceededError, ProviderError, StorageError
@@ -33,7 +35,18 @@ _BEHIND = "Some items are found by keyword alone, until later searches or reinde
 
 _INDEXED = select(table.c.id).where(table.c.stamp.is_not(None))
 _ANY_INDEXED = _INDEXED.where(*items.UNDER).limit(1)
-_NEVER_EMBEDDED = _INDEXED.where(table.c.embedder.is_(None))
+_ITS_CORPUS = corpora.c.kind == ITEMS, corpora.c.name == table.c.namespace
+_ITS_POSTING = (
+    posting_rows.c.kind == ITEMS,
+    posting_rows.c.corpus == corpora.c.corpus,
+    posting_rows.c.doc == table.c.doc,
+)
+_INCOMPLETE = _INDEXED.where(table.c.embedder.is_(None) | ~exists().where(*_ITS_CORPUS, *_ITS_POSTING))
+_ORPHANS = (
+    select(posting_rows.c.corpus, posting_rows.c.doc)
+    .where(posting_rows.c.kind == ITEMS, ~exists(_INDEXED.where(table.c.doc == posting_rows.c.doc)))
+    .distinct()
+)
 _OLD_FORMAT = select(table.c.id).where(IS_OLD_FORMAT, *items.UNDER)
 _HAS_OLD_FORMAT = select(exists(_OLD_FORMAT))
 _UNEMBEDDED = _INDEXED.where(*items.UNDER, table.c.embedder.is_distinct_from(bindparam("tag")))
@@ -136,10 +149,12 @@ class Searcher:
             self._index(batch, None)
 
     def repair(self) -> None:
-        """Index every item that lacks keywords or vectors. If the embedder fails, that is an event."""
+        """Unindex what is no item, and index each that lacks keywords or vectors. A failing embedder is an event."""
+        if orphans := self._db.read(lambda tx: tx.rows(_ORPHANS, {})):
+            self._db.write(partial(_unindex, places=orphans))  # If one is put again meanwhile, it is indexed below.
         self._convert(items.bounds(()))
         try:
-            for batch in batches(self._ids(_NEVER_EMBEDDED, {}), CATCH_UP):
+            for batch in batches(self._ids(_INCOMPLETE, {}), CATCH_UP):
                 self._index(batch, Payer())
         except (ProviderError, BudgetExceededError) as error:
             report("store", error, _BEHIND)
@@ -170,6 +185,11 @@ class Searcher:
     def close(self) -> None:
         self._stocked.clear()
         self._scanner.close()
+
+
+def _unindex(tx: Tx, places: Sequence[Sequence[int]]) -> None:
+    for corpus, doc in places:
+        unindexing.remove(tx, ITEMS, corpus, [doc])
 
 
 def _store_unchanged(tx: Tx, entries: Sequence[Entry], stamps: dict[str, int]) -> None:

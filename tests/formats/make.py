@@ -93,7 +93,6 @@ if __name__ == "__main__":
             names = [*THREADS, fill(opened)]
             record = {"threads": names, "found": read_back(opened, names)}
         home.mkdir()
-        # Archived, since the vector index is sparse files that git would check out at over 100 MB.
         with tarfile.open(home / "memory.tar.xz", "w:xz") as archive:
             archive.add(folder, "memory")
     (home / "expected.json").write_text(json.dumps(record, separators=(",", ":")) + "\n")

@@ -55,6 +55,25 @@ def test_its_indexes_keys_and_revocations_still_work(stored):
         facts.add("Owns a jet", source="rumour")
 
 
+def test_the_old_vector_files_are_deleted_and_nothing_else(stored, tmp_path):
+    memory, _ = stored
+    index = tmp_path / "memory/index"
+    assert any((index / "data").iterdir())
+    (index / "notes.txt").write_text("Not ours")
+    memory.users()
+    assert [path.name for path in index.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("stored", ["2"], indirect=True)
+def test_the_vectors_that_format_2_had_in_the_journal_are_not_made_again(stored):
+    memory, _ = stored
+    spent = memory.usage().reported.embedding_calls
+    assert memory.facts("u").search("cats")[0].relevant
+    (letter,) = memory.store.search(("u",), query="A letter about otters")
+    assert letter.score > 0.7 and memory.drain()
+    assert memory.usage().reported.embedding_calls == spent + 2
+
+
 def test_its_threads_go_on_without_paying_for_summaries_again(stored):
     memory, expected = stored
     agent, paid = agent_on(memory), memory.usage().by_purpose["summary"]

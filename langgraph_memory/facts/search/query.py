@@ -146,6 +146,8 @@ def nearest(
 
     An outside store is asked for more rows until enough of them qualify.
     """
+    # Hits are whole facts, and their sentences' vectors do not improve the ranking.
+    vector = vector and vector.without_sentences()
     terms = keywords.query_terms(query.text)
     addresses = [scope.address for scope in looked]
     corpora = [index.facts_of(address.key) for address in addresses]

@@ -18,7 +18,7 @@ from langgraph_memory.search import Matches
 from langgraph_memory.search.arrays import Array, np
 
 _POOL = 100
-_ANCHORS = 60  # the best turns of a dialogue, whose neighbours are read too
+_ANCHORS = 40  # the best turns of a dialogue, whose neighbours are read too
 _SPARE = 3  # hits beyond `k` that are read in case some of the best may not be shown
 
 _ASKED = wordings.c.doc.in_(bindparam("docs", expanding=True))
@@ -69,6 +69,11 @@ class _Scored:
         self.matches = matches
         self._scores = scores
         self.best_first = matches.doc[matches.best_first(scores)]
+
+    @property
+    def usual_score(self) -> float:
+        """The median score. Without vectors it is 0, since the turns that lack the query's words are no matches."""
+        return float(np.median(self._scores)) if len(self.matches.parts.doc) else 0
 
     def scores_of(self, docs: Collection[int]) -> dict[int, float]:
         """Give the scores of those of these wordings that matched."""
@@ -126,7 +131,10 @@ def _check_all(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found]:
         own = scored.scores_of(candidates)
         if not len(scored.matches.parts.doc):  # Without vectors, a turn that has none of the words is too wild a guess.
             candidates = {doc: candidates[doc] for doc in own}
-        scores = ranking.in_dialogue(query.text, candidates, own)
+        # Any turn is somewhat like the query. Only what it scores beyond that says something of its neighbours.
+        usual = scored.usual_score
+        heard = ranking.in_dialogue(query.text, candidates, {doc: score - usual for doc, score in own.items()})
+        scores = {doc: score + usual for doc, score in heard.items()}
         best = ranking.best_first(scores)
     best = best[: query.k]
     records = {record.wording.doc: record for batch in batches(best) for record in scope.records(_WHOLE, docs=batch)}

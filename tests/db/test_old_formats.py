@@ -1,4 +1,4 @@
-"""A memory of format 1 comes through an upgrade or a move whole, even if that is killed half-way."""
+"""A memory of an older format comes through an upgrade or a move whole, even if that is killed half-way."""
 
 import json
 import sqlite3
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from sqlalchemy import inspect
 
 from langgraph_memory.db import Database, format
 from langgraph_memory.db.schema import metadata
@@ -15,38 +16,47 @@ from tests.formats.make import open_memory, read_back
 from tests.formats.test_formats import holds
 from tests.test_migration import die, files, killed, move
 
-HOME = Path(__file__).parents[1] / "formats/1"
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def old_folder(tmp_path):
-    with tarfile.open(HOME / "memory.tar.xz") as archive:
+def old_folder(tmp_path, version):
+    with tarfile.open(FORMATS / f"{version}/memory.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extract("memory/journal.db", tmp_path)
     return tmp_path / "memory"
 
 
 @pytest.fixture
-def old_database(old_folder, postgres_url):
+def old_database(old_folder, postgres_url, version):
     with psycopg.connect(postgres_url) as target, closing(sqlite3.connect(old_folder / "journal.db")) as source:
-        target.execute(Path(__file__).with_name("format_1.sql").read_text())
+        target.execute(Path(__file__).with_name(f"format_{version}.sql").read_text())
         for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'lgm%'"):
             with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 for row in source.execute(f"SELECT * FROM {table}"):
                     copy.write_row(row)
+        target.execute("""UPDATE lgm_settings SET value = replace(value, '"embedded"', '"pgvector"')""")
     return postgres_url
 
 
-def assert_whole(location):
-    expected = json.loads((HOME / "expected.json").read_text())
+def assert_whole(location, version):
+    expected = json.loads((FORMATS / f"{version}/expected.json").read_text())
     with open_memory(location) as memory:
         found = read_back(memory, expected["threads"])
         assert [name for name, value in expected["found"].items() if not holds(found[name], value)] == []
-        memory.reindex()
+        spent = memory.usage("u")
+        assert memory.drain()
+        assert memory.reconcile(repair=False).ok and memory.usage("u") == spent
         hits = memory.facts("u").search("cats")
         assert (hits[0].fact.text, hits.degraded) == ("Has two cats", False)
 
     def shape(tx):
+        assert not inspect(tx.connection).has_table("lgm_vectors", format._schema(tx.connection))
         columns = {name: set(tx.connection.exec_driver_sql(f"SELECT * FROM {name}").keys()) for name in metadata.tables}
         columns["lgm_embeddings"].discard("scanned")  # Postgres derives it.
         return format.stored_version(tx.connection, ""), columns
@@ -56,22 +66,22 @@ def assert_whole(location):
 
 
 @pytest.mark.parametrize("old", ["old_folder", pytest.param("old_database", marks=pytest.mark.postgres)])
-def test_an_upgrade_that_was_killed_is_done_again(request, old):
-    location, step = request.getfixturevalue(old), format.STEPS[1]
+def test_an_upgrade_that_was_killed_is_done_again(request, old, version):
+    location, step = request.getfixturevalue(old), format.STEPS[version]
 
     def doomed():
-        format.STEPS[1] = lambda connection: step(connection) or die()
+        format.STEPS[version] = lambda connection: step(connection) or die()
         Database(location).read(lambda tx: None)
 
     killed(doomed)
-    assert_whole(location)
+    assert_whole(location, version)
 
 
 @pytest.mark.postgres
-def test_a_folder_moves_to_postgres_without_being_upgraded_itself(old_folder, postgres_url):
+def test_a_folder_moves_to_postgres_without_being_upgraded_itself(old_folder, postgres_url, version):
     before = (old_folder / "journal.db").read_bytes()
     killed(lambda: move(old_folder, postgres_url, progress=lambda name, done, _: name == "lgm_facts" and die()))
     left = files(old_folder)
     assert move(old_folder, postgres_url).keys() == metadata.tables.keys()
     assert files(old_folder) == left and left[old_folder / "journal.db"] == before
-    assert_whole(postgres_url)
+    assert_whole(postgres_url, version)
