@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -124,6 +124,37 @@ def next_interrupt(config: RunnableConfig) -> tuple[int, Callable[[Any], Any]] |
             return context.run(interrupt, question)
 
     return number, ask
+
+
+class RunIdentity(NamedTuple):
+    """What tells one run of a graph from another. LangGraph gives a run an id only on its server.
+
+    Attributes:
+        key: The run's stream writer, which is made for this run alone and lives as long as it does.
+        family: The run's `RunControl`, which its subgraphs share. An application may give several runs the same one.
+        is_nested: The run is a subgraph's.
+    """
+
+    key: object
+    family: object
+    thread: str
+    is_nested: bool
+
+
+def identify_run(config: Mapping[str, Any]) -> RunIdentity | None:
+    """The run that a node's, a tool's or a checkpointer's config belongs to. None outside a run."""
+    runtime = runtime_of(config)
+    if runtime is None or runtime.control is None:
+        return None
+    writer = runtime.stream_writer
+    while getattr(writer, "__name__", "") == "guarded_stream_writer":  # A node's timeout wraps the writer.
+        writer = inspect.getclosurevars(writer).nonlocals["stream_writer"]
+    configurable = config["configurable"]
+    namespace = str(configurable.get("checkpoint_ns", ""))
+    # A node's namespace ends in the node's own name. A checkpointer is given that of the node's graph.
+    if runtime.execution_info is not None:
+        namespace = namespace.rpartition("|")[0]
+    return RunIdentity(writer, runtime.control, str(configurable.get("thread_id")), bool(namespace))
 
 
 class Run:

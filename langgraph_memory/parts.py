@@ -16,6 +16,7 @@ from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Facts, Journal
+from langgraph_memory.fence import start_fence
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
 
 calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
@@ -50,6 +51,11 @@ class Parts:
 
     def current_scope(self, config: RunnableConfig) -> RunScope:
         """For the application's own node or tool, the scope that the memory nodes of its graph use."""
+        scope = self._find_scope(config)
+        start_fence(self.db, config, scope.user, scope.thread)
+        return scope
+
+    def _find_scope(self, config: RunnableConfig) -> RunScope:
         if rule := calling_rule.get():
             return rule.apply(config).resolved(self.db)
         plain = ScopeRule().apply(config)

@@ -34,7 +34,6 @@ REFS_KEY = "langgraph_memory"  # in the artifact of one of our tools' results, s
 SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
 _BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
 _GENERATED_ID = re.compile(r"([a-z_]+[-:]+|[mns])?([0-9a-f]{8}(-?[0-9a-f]{4}){3}-?)?[0-9a-f]{12,16}([-.:]\d+)*")
-_CITATION = "cites:"
 _APPROVAL_REQUEST = {"name", "args", "description"}
 _BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
 
@@ -63,7 +62,7 @@ def marks_of(message: BaseMessage) -> dict[str, Any]:
 def citations(refs: Mapping[str, Any]) -> set[str]:
     """A short key for each fact, message, note and summary that `refs` names. See `Refs` in context/messages.py."""
     cited = [*((receipt["id"], receipt["version"]) for receipt in refs.get("facts", ())), *refs.get("ids", ())]
-    return {_CITATION + digest(*pair)[:16] for pair in cited}
+    return {digest(*pair)[:16] for pair in cited}
 
 
 def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
@@ -127,36 +126,102 @@ def _hash(salt: str, text: str) -> str:
     return hashlib.sha256((salt + text).encode(errors="surrogatepass")).hexdigest()
 
 
+class StoredRedaction(TypedDict):
+    """A `Redaction` as JSON."""
+
+    ids: list[str]
+    literals: list[StoredFingerprint]
+    turns: list[str]
+    cited: list[str]
+    echoes: list[StoredFingerprint]
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Redaction:
-    """What must not be stored in one thread: messages and notes by id, and literals by fingerprint.
+    """What must not be stored in one thread. The last three fields are for a run that an erasure has overtaken.
 
-    `turns` says what to keep out of a turn that was running during the erasure. An entry is either the id of the user's
-    message, if that turn was itself erased, or one of the `citations` of something that its tools may have just read.
+    Attributes:
+        ids: The ids of erased messages and notes.
+        literals: Erased text, which is removed wherever it stands.
+        turns: The ids of the user's messages whose turns were erased. All that the run adds to those is erased too.
+        cited: The `citations` of erased things that our tools may have just read.
+        echoes: The texts of erased facts that the run's model was shown. A new reply that repeats one is erased.
     """
 
     ids: frozenset[str] = frozenset()
     literals: tuple[Fingerprint, ...] = ()
-    turns: tuple[str, ...] = ()
+    turns: frozenset[str] = frozenset()
+    cited: frozenset[str] = frozenset()
+    echoes: tuple[Fingerprint, ...] = ()
+
+    @classmethod
+    def from_stored(cls, stored: StoredRedaction) -> Self:
+        return cls(
+            ids=frozenset(stored["ids"]),
+            literals=tuple(Fingerprint(**literal) for literal in stored["literals"]),
+            turns=frozenset(stored["turns"]),
+            cited=frozenset(stored["cited"]),
+            echoes=tuple(Fingerprint(**echo) for echo in stored["echoes"]),
+        )
+
+    def stored(self) -> StoredRedaction:
+        return StoredRedaction(
+            ids=sorted(self.ids),
+            literals=[literal.stored() for literal in self.literals],
+            turns=sorted(self.turns),
+            cited=sorted(self.cited),
+            echoes=[echo.stored() for echo in self.echoes],
+        )
+
+    def __or__(self, other: "Redaction | None") -> "Redaction":
+        if other is None:
+            return self
+        return Redaction(
+            ids=self.ids | other.ids,
+            literals=tuple(dict.fromkeys(self.literals + other.literals)),
+            turns=self.turns | other.turns,
+            cited=self.cited | other.cited,
+            echoes=tuple(dict.fromkeys(self.echoes + other.echoes)),
+        )
+
+    def allows(self, value: Any) -> bool:
+        """Whether a run may store `value` outside its thread: its turn stands, and `value` has no erased text."""
+        return not self.turns and Redaction(literals=self.literals + self.echoes).apply(value) is value
 
     def on_write(self, value: Any) -> Any:
-        """Like `apply`, for a value that a run is writing. What `turns` keeps out of it is removed too."""
-        if cited := {each for each in self.turns if each.startswith(_CITATION)}:
-            value = _without_results(value, cited)
-        return self.apply(self._rest_of_turn(value) if len(cited) < len(self.turns) else value)
+        """Like `apply`, for a value that a run is writing. What `turns`, `cited` and `echoes` keep out goes too."""
+        if self.cited:
+            value = _without_results(value, self.cited)
+        if self.turns or self.echoes:
+            value = self._filter_new_work(value)
+        return self.apply(value)
 
-    def _rest_of_turn(self, value: Any) -> Any:
+    def _filter_new_work(self, value: Any) -> Any:
+        """Erase the replies, tool calls and results of the running turn, if they are to be kept out."""
         if isinstance(value, AIMessage | ToolMessage):
-            return value if value == (stand_in := marker(value)) else stand_in
+            if self.allows(_said(value)) or value == marker(value):
+                return value
+            return marker(value)
         if isinstance(value, list) and any(map(_is_users, value)):
-            items, turn = [], None
-            for each in value:
-                turn = each.id if _is_users(each) else turn
-                items.append(self._rest_of_turn(each) if turn in self.turns else each)
-            return items
+            return self._filter_conversation(value)
         if isinstance(value, dict) and (value.get("type") == "tool_call" or value.keys() == _APPROVAL_REQUEST):
-            return call_marker(value)
-        return descend(value, self._rest_of_turn)
+            return value if self.allows(value.get("args")) else call_marker(value)
+        return descend(value, self._filter_new_work)
+
+    def _filter_conversation(self, messages: list[Any]) -> list[Any]:
+        """A whole conversation shows which turn each message is in. Only the last turn can have a new echo."""
+        if self.turns and self.turns.isdisjoint(message.id for message in messages if _is_users(message)):
+            # This is a sub-agent's conversation, begun within the erased turn.
+            return [marker(message) if _is_users(message) else self._filter_new_work(message) for message in messages]
+        last_request = max(at for at, message in enumerate(messages) if _is_users(message))
+        in_turn = Redaction()
+        filtered = []
+        for at, message in enumerate(messages):
+            if _is_users(message):
+                echoes = self.echoes if at == last_request else ()
+                in_turn = Redaction(turns=self.turns & {message.id}, echoes=echoes)
+            filtered.append(in_turn.on_write(message))
+        return filtered
 
     def apply(self, value: Any) -> Any:
         """A redacted copy of `value`, or the very same object if nothing in it is erased."""
@@ -197,13 +262,20 @@ class Redaction:
         return stand_in
 
 
-def _without_results(value: Any, cited: set[str]) -> Any:
+def _without_results(value: Any, cited: frozenset[str]) -> Any:
     """Replace each result of our tools that has one of these `citations` by its marker."""
     if not isinstance(value, BaseMessage):
         return descend(value, lambda each: _without_results(each, cited))
     artifact = getattr(value, "artifact", None)
     refs = artifact.get(REFS_KEY) if isinstance(artifact, dict) else None
     return marker(value) if refs and cited & citations(refs) else value
+
+
+def request_in(value: Any) -> str | None:
+    """The id of the user's last message in a state's list of messages. None for any other value."""
+    if type(value) is not list or not value or not isinstance(value[-1], BaseMessage):
+        return None
+    return next((message.id for message in reversed(value) if _is_users(message)), None)
 
 
 def _is_users(value: Any) -> bool:

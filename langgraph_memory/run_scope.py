@@ -53,7 +53,7 @@ class RunScope:
     def resolved(self, db: Database) -> Self:
         """`on` this run's thread, as it is stored now."""
         name = self.thread
-        return self.on(db.read(lambda tx: threads.find(tx, name)) if name else None)
+        return self.on(db.read(lambda tx: threads.finding(tx, name))() if name else None)
 
     @property
     def facts(self) -> tuple[str, str, str | None]:

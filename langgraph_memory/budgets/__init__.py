@@ -1,6 +1,6 @@
 """Budgets: a ledger outside the checkpoints, and the metering of every call against it."""
 
-from langgraph_memory.budgets.accounts import Accounts, Charge
+from langgraph_memory.budgets.accounts import Accounts, Charge, Tab, Terms, ask_terms
 from langgraph_memory.budgets.asking import ask_for_more
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.ledger import Ledger
@@ -22,9 +22,12 @@ __all__ = [
     "Payer",
     "SideModel",
     "Spending",
+    "Tab",
+    "Terms",
     "Usage",
     "already_charged",
     "ask_for_more",
+    "ask_terms",
     "cap_output",
     "chosen_cap",
     "estimate",

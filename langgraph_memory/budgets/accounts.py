@@ -1,7 +1,10 @@
 """The ledger as the package uses it: each call is reserved before it is sent, and settled afterwards."""
 
 import functools
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import bindparam, literal_column, select, true
@@ -63,6 +66,76 @@ class Charge:
         return BudgetExceededError(**asdict(spent), needed=round(self._tightest.left + self._per_token, 9))
 
 
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The stored budgets, and the price that the application gave for one model."""
+
+    budgets: list[Budget]
+    rates: Rates | None
+
+    def binding(self, who: Subjects, purpose: str, cost: Cost) -> "_Binding":
+        """The budgets that limit something in `cost`, each with the subject that it limits."""
+        covered = "all", "agent" if purpose == AGENT else "memory"
+        return [
+            (budget, subject)
+            for budget in self.budgets
+            if budget.covers in covered
+            and (subject := who.under(budget)) is not None
+            and any(cost.model_calls if measure == "usd" else getattr(cost, measure) for measure in limits_of(budget))
+        ]
+
+
+def ask_terms(tx: Tx, model: str = "") -> Callable[[], Terms]:
+    """Submit the query for the terms of a call to this model, and return a function that reads them."""
+    reply = tx.ask(_TERMS, {"model": model})
+
+    def read() -> Terms:
+        size = len(tables.RATES)
+        budgets = [_budget(*row[size:]) for row in reply.rows if row[size] is not None]
+        rates = tuple(reply.rows[0][:size])
+        return Terms(budgets, None if rates[0] is None else rates)
+
+    return read
+
+
+class Tab:
+    """Charges that no budget limits, which wait for a turn's next write instead of making one of their own."""
+
+    def __init__(self, accounts: "Accounts", terms: Terms) -> None:
+        self.accounts = accounts
+        self.terms = terms
+        self._waiting: list[tuple[Subjects, str, Cost]] = []
+        self._is_open = True
+        self._lock = threading.Lock()  # A background job may inherit the tab, and outlast it.
+
+    def add(self, who: Subjects, purpose: str, cost: Cost, *, local: bool) -> bool:
+        """Take a charge, or return False if it has to be admitted now. A local call costs nothing, so is not kept."""
+        with self._lock:
+            if not self._is_open or self.terms.binding(who, purpose, cost):
+                return False
+            if not local:
+                self._waiting.append((who, purpose, cost))
+            return True
+
+    def pay(self, tx: Tx) -> None:
+        paid = self._waiting[:]
+        for who, purpose, cost in paid:
+            _record(tx, who, purpose, cost, [])
+        tx.after_commit.append(lambda: self._forget(len(paid)))
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_open = False
+        if self._waiting:
+            self.accounts.db.write(self.pay)
+
+    def _forget(self, count: int) -> None:
+        del self._waiting[:count]
+
+
+_tab: ContextVar[Tab | None] = ContextVar("langgraph_memory_tab", default=None)
+
+
 class Accounts:
     """Admits calls against the stored budgets, and records what they cost. `Ledger` is its public face."""
 
@@ -103,13 +176,32 @@ class Accounts:
             self.store_pending()
         return self.db.read(work)
 
+    @contextmanager
+    def running_tab(self, terms: Terms) -> Iterator[Tab]:
+        """In this block, `charge` puts what it can on the tab. Whatever is unpaid at its end is written then."""
+        tab = Tab(self, terms)
+        token = _tab.set(tab)
+        try:
+            yield tab
+        finally:
+            _tab.reset(token)
+            tab.close()
+
     def reserve(
-        self, payer: Payer, purpose: str, cost: Cost, *, least_output: int = 1, model: Model = UNKNOWN
+        self,
+        payer: Payer,
+        purpose: str,
+        cost: Cost,
+        *,
+        least_output: int = 1,
+        model: Model = UNKNOWN,
+        terms: Terms | None = None,
     ) -> Charge:
         """Admit a call and charge `cost`, or raise `BudgetExceededError` and write nothing. Joins an outer write.
 
         Output can be capped, so a model call needs room only for its input and for `least_output` tokens more.
-        Under a limit on dollars, a model with no price raises `UnknownPriceError`.
+        Under a limit on dollars, a model with no price raises `UnknownPriceError`. `terms`, if given, are those that
+        were just read for this model.
         """
         _check_cost(cost)
         who, writes = Subjects.of(payer), bool(cost.model_calls or cost.output_tokens)
@@ -117,7 +209,9 @@ class Accounts:
         name = model.name if cost.model_calls else ""
 
         def work(tx: Tx) -> Charge:
-            binding, rates = _terms(tx, who, purpose, least, name)
+            known = terms or ask_terms(tx, name)()
+            binding = known.binding(who, purpose, least)
+            rates = known.rates
             price = quote(model, rates, cost) if name else None
             if name and not price:
                 _refuse_if_dollars_are_limited(binding, name)
@@ -138,13 +232,19 @@ class Accounts:
         A `local` call costs no money, so it is recorded only if a budget limits it. That saves a write.
         """
         _check_cost(cost)
-        who, is_alone = Subjects.of(payer), not self.db.in_transaction
+        who = Subjects.of(payer)
+        is_alone = not self.db.in_transaction
+        tab = _tab.get()
+        if tab and tab.accounts is self and tab.add(who, purpose, cost, local=local):
+            return
+
+        def read_binding(tx: Tx) -> _Binding:
+            return ask_terms(tx)().binding(who, purpose, cost)
 
         def add(tx: Tx, binding: _Binding, if_no_budget: bool = False) -> Reply:
             if is_alone and not binding:
                 tx.commit_asynchronously()
-            now, _ = _admit(tx, who, binding, cost)
-            return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
+            return _record(tx, who, purpose, cost, binding, if_no_budget)
 
         self.store_pending()
         # With no budgets, one statement can find that out and record the call, which saves one of two round trips.
@@ -152,8 +252,8 @@ class Accounts:
             if self.db.write(lambda tx: add(tx, [], if_no_budget=True)).count:
                 return
             self._has_seen_budgets = True
-        if not local or self.db.read(lambda tx: _terms(tx, who, purpose, cost)[0]):
-            self.db.write(lambda tx: add(tx, _terms(tx, who, purpose, cost)[0]))
+        if not local or self.db.read(read_binding):
+            self.db.write(lambda tx: add(tx, read_binding(tx)))
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.
@@ -183,18 +283,10 @@ class Accounts:
 _Binding = list[tuple[Budget, int]]
 
 
-def _terms(tx: Tx, who: Subjects, purpose: str, cost: Cost, model: str = "") -> tuple[_Binding, Rates | None]:
-    """The budgets that limit something in `cost`, each with the subject that it limits; and the model's given price."""
-    covered = "all", "agent" if purpose == AGENT else "memory"
-    rows, size = tx.rows(_TERMS, {"model": model}), len(tables.RATES)
-    binding = [
-        (budget, subject)
-        for budget in (_budget(*row[size:]) for row in rows if row[size] is not None)
-        if budget.covers in covered
-        and (subject := who.under(budget)) is not None
-        and any(cost.model_calls if measure == "usd" else getattr(cost, measure) for measure in limits_of(budget))
-    ]
-    return binding, None if rows[0][0] is None else tuple(rows[0][:size])
+def _record(tx: Tx, who: Subjects, purpose: str, cost: Cost, binding: _Binding, if_no_budget: bool = False) -> Reply:
+    """Admit a call whose cost is known, and add it to the totals as settled."""
+    now, _ = _admit(tx, who, binding, cost)
+    return totals.add(tx, Entry(who, purpose, "", now), cost, settled=True, if_no_budget=if_no_budget)
 
 
 def _refuse_if_dollars_are_limited(binding: _Binding, model: str) -> None:
@@ -224,14 +316,13 @@ def _admit(
 ) -> tuple[float, list[Allowance]]:
     """Lock the totals, and give the time and where each limit stands. Raises if `least` does not fit."""
     pers = {budget.per for budget, _ in binding}
-    early = tx.now()  # Reading the clock again after the locks costs a round trip, so that is done only under a limit.
     # A shard's lock also guards the rows of its users. Locks are always taken in this order, to avoid deadlocks.
     if "all" in pers:
         tx.lock("ledger:all")
     tx.lock(f"ledger:{who.shard}")
     if "thread" in pers:
         tx.lock(f"ledger:thread:{who.thread}")
-    now = tx.now() if binding else early
+    now = tx.now(exact=bool(binding))  # An exact time costs a round trip, and matters only under a limit.
     allowances = totals.allowances(tx, binding, now)
     if refusing := [each for each in allowances if getattr(least, each.measure) > each.left]:
         # Name the limit that lasts longest, since waiting for another would not help.

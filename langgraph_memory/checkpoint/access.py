@@ -34,6 +34,12 @@ class Visitor:
     needs_user: bool
     error: Exception | None
 
+    @property
+    def user(self) -> str | None:
+        """The user of the calling graph's agents if they agree on one, and otherwise the config's."""
+        users = {scope.user for scope in self.scopes}
+        return users.pop() if self.is_exact and len(users) == 1 else self.named
+
     def check(self, thread: Thread | None) -> None:
         """Refuse another user's thread, and new input that has no user."""
         if thread is None or thread.owner is None:
@@ -65,13 +71,12 @@ class Visitor:
         """
         if not (self.is_exact and self.has_new_input) or (thread is not None and (thread.shared or thread.closed)):
             return False
-        users = {scope.user for scope in self.scopes}
-        return len(users) == 1 and users != {self.named}
+        return self.user != self.named
 
     def claim(self, tx: Tx, name: str) -> None:
         thread = threads.acquire(tx, name)
         self.check(thread)
-        user = next(iter(self.scopes)).user
+        user = self.user
         if user is not None and self.must_claim(thread):
             threads.change(tx, thread, owner=threads.owner_of(user), user_id=user, shared=True)
 

@@ -11,20 +11,19 @@ shows whether a piece is already stored.
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import ormsgpack
-from sqlalchemy import ColumnElement, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Integer, bindparam, delete, func, literal_column, select
 
 from langgraph_memory.checkpoint import chunks
 from langgraph_memory.checkpoint.cache import Cache, Known
 from langgraph_memory.checkpoint.codec import JOIN, RUN, SMALL, Codec, Piece, damaged, is_encrypted, main_text
 from langgraph_memory.db import Tx, batches, upsert
-from langgraph_memory.db.driver import Reply, Statement
+from langgraph_memory.db.driver import Statement
 from langgraph_memory.db.schema.checkpoints import blobs, vaults
-from langgraph_memory.db.schema.core import threads
-from langgraph_memory.db.threads import Thread
+from langgraph_memory.db.threads import NAMED, Thread
 
 Node = int | Piece
 
@@ -39,10 +38,12 @@ def _among(query: Any, column: ColumnElement[Any]) -> dict[int, Statement]:
 _INLINE = 64  # bytes; a shorter value stays in its parent, since a row's keys would take more space
 _MINE = blobs.c.thread == bindparam("thread")
 _NUMBERED = blobs.c.number.in_(bindparam("numbers", expanding=True))
-NAMED = select(threads.c.id).where(threads.c.name == bindparam("name")).scalar_subquery()
-_TOP = select(func.max(blobs.c.number)).where(blobs.c.thread == NAMED).scalar_subquery()
-_VAULT = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == NAMED)
-_SET_VAULT = upsert(vaults, replace=["epoch", "secret"])
+_TOP = select(func.coalesce(func.max(blobs.c.number), 0)).where(blobs.c.thread == NAMED).scalar_subquery()
+_STATE = select(vaults.c.epoch, vaults.c.secret, _TOP).where(vaults.c.thread == NAMED)
+_EPOCH = select(vaults.c.epoch).where(vaults.c.thread == NAMED)
+_HAS_STATE = _EPOCH.where(vaults.c.epoch == bindparam("epoch"), bindparam("top", type_=Integer) == _TOP)
+_HAS_NO_STATE = select(literal_column("1", Integer)).where(~_EPOCH.exists())
+_SET_STATE = upsert(vaults, replace=["epoch", "secret"])
 _PUT = upsert(blobs, replace=["digest", "data"])
 _DATA = select(blobs.c.number, blobs.c.data).where(_MINE)
 _SOME = _among(_DATA, blobs.c.number)
@@ -54,12 +55,33 @@ _NUMBERS = select(blobs.c.number).where(_MINE)
 _DELETE = delete(blobs).where(_MINE, _NUMBERED)
 
 
-def ask_vault(tx: Tx, thread: str) -> Reply:
-    """Ask early for what a `Vault` reads first, so that it shares a round trip with the thread's row."""
-    return tx.ask(_VAULT, {"name": thread})
+class NotCached(Exception):
+    """A blob would have to be read from the database."""
 
 
-class Vault:
+class StoreState(NamedTuple):
+    """A thread's epoch (see `BlobStore`), the sealed key of its blobs' hashes, and its highest blob number."""
+
+    epoch: int | None = None
+    secret: bytes = b""
+    top: int = 0
+
+
+def ask_state(tx: Tx, thread: str) -> Callable[[], StoreState]:
+    """Submit the query that a `BlobStore` begins with, so that it shares a round trip with the thread's row."""
+    reply = tx.ask(_STATE, {"name": thread})
+    return lambda: StoreState(*reply.rows[0]) if reply.rows else StoreState()
+
+
+def require_state(tx: Tx, thread: Thread, state: StoreState) -> None:
+    """Make the transaction fail with `RequirementFailed` unless the thread's blobs are still as `state` says."""
+    if state.epoch is None:
+        tx.require(_HAS_NO_STATE, {"name": thread.name})
+    else:
+        tx.require(_HAS_STATE, {"name": thread.name, "epoch": state.epoch, "top": state.top})
+
+
+class BlobStore:
     """Reads and writes one thread's blobs within one transaction. The cache is updated only after the commit.
 
     The thread's *epoch* is a random number that is replaced whenever a blob is changed or deleted. A process trusts its
@@ -67,7 +89,14 @@ class Vault:
     """
 
     def __init__(
-        self, tx: Tx, thread: Thread, codec: Codec, cache: Cache, *, read_only: bool = False, asked: Reply | None = None
+        self,
+        tx: Tx,
+        thread: Thread,
+        codec: Codec,
+        cache: Cache,
+        *,
+        read_only: bool = False,
+        state: StoreState | None = None,
     ) -> None:
         self.tx, self.thread, self.codec = tx, thread, codec
         self._cache = cache
@@ -77,13 +106,12 @@ class Vault:
         self._found: dict[Piece, int] = {}
         self._new: dict[Piece, tuple[int, Node]] = {}
 
-        epoch, sealed, top = next(iter((asked or ask_vault(tx, thread.name)).rows), (None, b"", None))
-        self._sealed: bytes = sealed
-        self._top: int = top or 0
+        epoch, self._sealed, self._top = state or ask_state(tx, thread.name)()
         if tx.writes and not read_only and (epoch is None or (codec.cipher and not is_encrypted(self._sealed))):
             # A new key also keeps encrypted checkpoints from sharing the blobs that were written in the clear.
             self._sealed = codec.seal(secrets.token_bytes(16))
             epoch = self._new_epoch()
+        self._epoch = epoch
         stamp = (epoch, thread.generation, codec.cipher)
         known = cache.get(thread.id)
         # `top` is the highest blob number. Within an epoch it falls only if the database was restored from a backup.
@@ -93,6 +121,10 @@ class Vault:
         # Blobs are numbered from 1, so a cache that has `top` of them has them all.
         self._all_known = not self._top or (known.top == self._top and len(known.contents) == self._top)
         tx.after_commit.append(lambda: cache.keep(thread.id, known, self._learnt))
+
+    @property
+    def state(self) -> StoreState:
+        return StoreState(self._epoch, self._sealed, self._top)
 
     def store(self, pieces: Sequence[Piece], replace: Mapping[int, Piece] | None = None) -> list[Node]:
         """Store the parts of `pieces` that are new, and return a node for each piece.
@@ -153,14 +185,17 @@ class Vault:
     def _digest(self, content: Piece) -> bytes:
         return hashlib.blake2b(ormsgpack.packb(content), digest_size=16, key=self._known.secret).digest()
 
-    def load(self, nodes: Sequence[Node]) -> list[Piece]:
+    def load(self, nodes: Sequence[Node], *, cached_only: bool = False) -> list[Piece]:
         """The pieces that `nodes` stand for."""
         known, learnt = self._known.contents, self._learnt
         fetched: dict[int, Piece] = {}
         level, seen = list(nodes), set[int]()
         while numbers := references(level) - seen:
             seen |= numbers
-            fetched |= self.fetch([number for number in numbers if number not in known and number not in learnt])
+            missing = [number for number in numbers if number not in known and number not in learnt]
+            if missing and cached_only:
+                raise NotCached
+            fetched |= self.fetch(missing)
             level = [node for n in numbers if type(node := known.get(n) or learnt.get(n) or fetched[n]) is tuple]
 
         def resolve(number: int) -> Piece:
@@ -221,13 +256,13 @@ class Vault:
         self.invalidate()
 
     def invalidate(self) -> None:
-        """Make every process drop these blobs from its cache. This vault must not store or load afterwards."""
+        """Make every process drop these blobs from its cache. This object must not store or load afterwards."""
         self._new_epoch()
         self.tx.after_commit.append(lambda: self._cache.forget(self.thread.id))
 
     def _new_epoch(self) -> int:
         epoch = secrets.randbits(63)
-        self.tx.run(_SET_VAULT, {**self._key, "epoch": epoch, "secret": self._sealed})
+        self.tx.run(_SET_STATE, {**self._key, "epoch": epoch, "secret": self._sealed})
         return epoch
 
 

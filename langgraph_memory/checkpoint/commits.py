@@ -6,68 +6,62 @@ LangGraph saves a step's writes and its checkpoint from several workers at once,
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from weakref import WeakValueDictionary, ref
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
-from langgraph_memory.checkpoint.blobs import Vault
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.waiting import after_fork
 
-Work = Callable[[Tx], None]
+T = TypeVar("T")
+Work = Callable[[Tx, T | None], T | None]
+"""A write. It is given what the write before it in the same transaction returned, or None if it is the first."""
 
 
 @dataclass
-class _Line:
+class _Queue:
     turn: threading.Lock = field(default_factory=threading.Lock)
-    waiting: dict[Work, None] = field(default_factory=dict)
+    waiting: dict[Work[Any], None] = field(default_factory=dict)
 
 
-class Commits:
+class Commits(Generic[T]):
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._last = threading.local()
         self._reset()
         after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
+        self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
 
-    def write(self, thread: str, work: Work) -> None:
+    def write(self, thread: str, work: Work[T]) -> None:
         """Like `db.write`, but `work` must be safe to run twice. The write is durable when this returns."""
         if self._db.in_transaction:
-            self._db.write(work)
+            self._write_alone(work)
             return
         with self._lock:
-            line = self._lines.setdefault(thread, _Line())
-        line.waiting[work] = None
-        with line.turn:
+            queue = self._queues.setdefault(thread, _Queue())
+        queue.waiting[work] = None
+        with queue.turn:
             try:
-                if work in line.waiting:
-                    self._commit(line, work)
+                if work in queue.waiting:
+                    self._commit(queue, work)
             finally:
-                line.waiting.pop(work, None)
+                queue.waiting.pop(work, None)
 
-    def keep_vault(self, vault: Vault) -> None:
-        """Leave a write's vault, with its thread's row, to the next write of the same transaction."""
-        # The reference is weak, since the transaction keeps its vaults alive for as long as they are of use.
-        self._last.kept = (ref(vault), vault.tx.statements)
+    def _write_alone(self, work: Work[T]) -> None:
+        self._db.write(lambda tx: work(tx, None))
 
-    def last_vault(self, tx: Tx, thread: str) -> Vault | None:
-        """The vault that was kept, unless a statement has run since, which could have changed what it knows."""
-        kept, statements = getattr(self._last, "kept", (lambda: None, 0))
-        vault: Vault | None = kept()
-        return vault if vault and (vault.tx, vault.thread.name, statements) == (tx, thread, tx.statements) else None
-
-    def _commit(self, line: _Line, own: Work) -> None:
-        batch: list[Work] = []
+    def _commit(self, queue: _Queue, own: Work[T]) -> None:
+        batch: list[Work[T]] = []
 
         def together(tx: Tx) -> None:
             # A second pass picks up the writes that arrived during the first.
             batch.clear()
+            last = None
             for _ in range(2):
-                for work in [work for work in list(line.waiting) if work not in batch]:
+                for work in [work for work in list(queue.waiting) if work not in batch]:
                     batch.append(work)
-                    work(tx)
+                    last = work(tx, last)
 
         try:
             self._db.write(together)
@@ -75,7 +69,7 @@ class Commits:
             if batch in ([], [own]):
                 raise
             # Another caller's write may have caused the failure, so retry ours alone. The others retry their own.
-            self._db.write(own)
+            self._write_alone(own)
         else:
             for work in batch:
-                line.waiting.pop(work, None)
+                queue.waiting.pop(work, None)

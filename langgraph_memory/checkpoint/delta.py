@@ -6,18 +6,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from langgraph.checkpoint.base import DeltaChannelHistory
 
 from langgraph_memory.checkpoint import records
-from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.blobs import BlobStore
 from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.records import CheckpointRow, Task
 
 Key = tuple[str, str]  # namespace and checkpoint id
 
 
-def history(vault: Vault, target: CheckpointRow, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+def history(blob_store: BlobStore, target: CheckpointRow, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
     """Each channel's nearest stored value before `target`, and its writes since, oldest first."""
     found: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
     wanted = set(channels)
-    for record, tasks in _ancestors(vault, target):
+    for record, tasks in _ancestors(blob_store, target):
         for task, write in reversed(records.in_order(tasks)):
             if write.channel in wanted:
                 found[write.channel]["writes"].append((task, write.channel, write.value))
@@ -28,24 +28,24 @@ def history(vault: Vault, target: CheckpointRow, channels: Sequence[str]) -> dic
             break
     for entry in found.values():
         writes = entry["writes"][::-1]
-        values = map(vault.codec.build, vault.load([node for _, _, node in writes]))
+        values = map(blob_store.codec.build, blob_store.load([node for _, _, node in writes]))
         entry["writes"] = [(task, channel, next(values)) for task, channel, _ in writes]
         if "seed" in entry:
-            entry["seed"] = vault.codec.build(vault.load([entry["seed"]])[0])
+            entry["seed"] = blob_store.codec.build(blob_store.load([entry["seed"]])[0])
     return found
 
 
-def _ancestors(vault: Vault, record: CheckpointRow) -> Iterator[tuple[CheckpointRow, list[Task]]]:
+def _ancestors(blob_store: BlobStore, record: CheckpointRow) -> Iterator[tuple[CheckpointRow, list[Task]]]:
     page: dict[str, CheckpointRow] = {}
     tasks: dict[str, list[Task]] = {}
     seen = {record.id}
     while record.parent and record.parent not in seen:
         if record.parent not in page:
-            page = {other.id: other for other in records.up_to(vault, record.ns, record.parent)}
+            page = {other.id: other for other in records.up_to(blob_store, record.ns, record.parent)}
             if record.parent not in page:
                 return
             tasks = {id_: [] for id_ in page}
-            for task in records.tasks(vault, record.ns, list(page)):
+            for task in records.tasks(blob_store, record.ns, list(page)):
                 tasks[task.checkpoint].append(task)
         record = page[record.parent]
         seen.add(record.id)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from langgraph_memory.checkpoint import records
-from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.blobs import BlobStore
 from langgraph_memory.checkpoint.records import Loaded
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.checkpoints import checkpoints
@@ -29,18 +29,20 @@ def addresses(
     return [tuple(row) for row in tx.execute(query.order_by(c.id.desc()).limit(limit))]
 
 
-def page(open_: Callable[[str], Vault | None], wanted: Sequence[Address], filter_: Mapping[str, Any]) -> list[Loaded]:
+def page(
+    open_: Callable[[str], BlobStore | None], wanted: Sequence[Address], filter_: Mapping[str, Any]
+) -> list[Loaded]:
     """Load the `wanted` checkpoints that still exist and whose metadata matches, in the same order."""
     groups = defaultdict(list)
     for thread, ns, id_ in wanted:
         groups[thread, ns].append(id_)
     found: dict[Address, Loaded] = {}
     for (thread, ns), ids in groups.items():
-        if vault := open_(thread):
-            some = records.some(vault, ns, ids)
+        if blob_store := open_(thread):
+            some = records.some(blob_store, ns, ids)
             if filter_:
-                some = [record for record in some if _matches(vault.codec.build(record.metadata), filter_)]
-            found |= {(thread, ns, loaded.record.id): loaded for loaded in records.load(vault, some)}
+                some = [record for record in some if _matches(blob_store.codec.build(record.metadata), filter_)]
+            found |= {(thread, ns, loaded.record.id): loaded for loaded in records.load(blob_store, some)}
     return [found[address] for address in wanted if address in found]
 
 

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, writes_sort_key
-from sqlalchemy import bindparam, select
+from sqlalchemy import Integer, bindparam, literal_column, select
 
-from langgraph_memory.checkpoint.blobs import NAMED, Node, Vault, frozen
+from langgraph_memory.checkpoint.blobs import BlobStore, Node, frozen
 from langgraph_memory.checkpoint.codec import Codec, Piece
 from langgraph_memory.db import Tx, upsert
 from langgraph_memory.db.driver import Reply, Statement
 from langgraph_memory.db.schema.checkpoints import checkpoints, writes
+from langgraph_memory.db.threads import NAMED
 
 _C, _W = checkpoints.c, writes.c
 _ALL = select(_C.ns, _C.id, _C.parent, _C.run, _C.data).where(_C.thread == bindparam("thread"))
@@ -34,7 +35,8 @@ _NAMED_ONE, _NAMED_LATEST = _NAMED.where(_C.id == bindparam("id")), _NAMED.order
 _NAMED_TASKS = select(*_ALL_TASKS.selected_columns).where(_W.thread == NAMED, _W.ns == bindparam("ns"))
 _TASKS_OF_ONE = _NAMED_TASKS.where(_W.checkpoint == bindparam("id"))
 _TASKS_OF_LATEST = _NAMED_TASKS.where(_W.checkpoint == _NAMED_LATEST.with_only_columns(_C.id).scalar_subquery())
-_TASK = _TASKS_OF_ONE.where(_W.task == bindparam("task"))
+_TASK = _TASKS.where(_W.task == bindparam("task"))
+_IS_NEW_TASK = select(literal_column("1", Integer)).where(~_TASK.exists())
 
 
 @dataclass(slots=True)
@@ -71,9 +73,9 @@ def config_of(thread: str, ns: str, id_: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": id_}}
 
 
-def get(vault: Vault, ns: str, id_: str | None) -> CheckpointRow | None:
+def get(blob_store: BlobStore, ns: str, id_: str | None) -> CheckpointRow | None:
     """The checkpoint with this id, or else the latest."""
-    found = _records(vault, _ONE, ns=ns, id=id_) if id_ else _records(vault, _LATEST, ns=ns)
+    found = _records(blob_store, _ONE, ns=ns, id=id_) if id_ else _records(blob_store, _LATEST, ns=ns)
     return found[0] if found else None
 
 
@@ -84,56 +86,55 @@ def ask(tx: Tx, thread: str, ns: str, id_: str | None) -> tuple[Reply, Reply]:
     return found, tx.ask(_TASKS_OF_ONE if id_ else _TASKS_OF_LATEST, params)
 
 
-def ask_task(tx: Tx, thread: str, ns: str, checkpoint: str, task: str) -> Reply:
-    """Ask for what a task has written before. `add_task` takes the reply."""
-    return tx.ask(_TASK, {"name": thread, "ns": ns, "id": checkpoint, "task": task})
+def some(blob_store: BlobStore, ns: str, ids: Sequence[str]) -> list[CheckpointRow]:
+    return _records(blob_store, _SOME, ns=ns, ids=ids)
 
 
-def some(vault: Vault, ns: str, ids: Sequence[str]) -> list[CheckpointRow]:
-    return _records(vault, _SOME, ns=ns, ids=ids)
-
-
-def up_to(vault: Vault, ns: str, id_: str) -> list[CheckpointRow]:
+def up_to(blob_store: BlobStore, ns: str, id_: str) -> list[CheckpointRow]:
     """A checkpoint and a page of those before it."""
-    return _records(vault, _UP_TO, ns=ns, id=id_)
+    return _records(blob_store, _UP_TO, ns=ns, id=id_)
 
 
-def every(vault: Vault) -> list[CheckpointRow]:
-    return _records(vault, _ALL)
+def every(blob_store: BlobStore) -> list[CheckpointRow]:
+    return _records(blob_store, _ALL)
 
 
-def _select(vault: Vault, query: Statement, params: dict[str, Any]) -> Sequence[Sequence[Any]]:
-    params["thread"] = vault.thread.id
-    return vault.tx.rows(query, params)
+def _select(blob_store: BlobStore, query: Statement, params: dict[str, Any]) -> Sequence[Sequence[Any]]:
+    params["thread"] = blob_store.thread.id
+    return blob_store.tx.rows(query, params)
 
 
-def _records(vault: Vault, query: Statement, **params: Any) -> list[CheckpointRow]:
-    return _decode_records(vault, _select(vault, query, params))
+def _records(blob_store: BlobStore, query: Statement, **params: Any) -> list[CheckpointRow]:
+    return _decode_records(blob_store, _select(blob_store, query, params))
 
 
-def _decode_records(vault: Vault, rows: Iterable[Sequence[Any]]) -> list[CheckpointRow]:
+def _decode_records(blob_store: BlobStore, rows: Iterable[Sequence[Any]]) -> list[CheckpointRow]:
     records = []
     for ns, id_, parent, run, data in rows:
-        header, metadata, values = vault.codec.unseal(data)
+        header, metadata, values = blob_store.codec.unseal(data)
         records.append(CheckpointRow(ns, id_, parent, run, header, metadata, {k: frozen(v) for k, v in values.items()}))
     return records
 
 
-def tasks(vault: Vault, ns: str, ids: Sequence[str]) -> list[Task]:
-    return _tasks(vault, _TASKS, ns=ns, id=ids[0]) if len(ids) == 1 else _tasks(vault, _TASKS_OF_SOME, ns=ns, ids=ids)
+def tasks(blob_store: BlobStore, ns: str, ids: Sequence[str]) -> list[Task]:
+    return (
+        _tasks(blob_store, _TASKS, ns=ns, id=ids[0])
+        if len(ids) == 1
+        else _tasks(blob_store, _TASKS_OF_SOME, ns=ns, ids=ids)
+    )
 
 
-def every_task(vault: Vault) -> list[Task]:
-    return _tasks(vault, _ALL_TASKS)
+def every_task(blob_store: BlobStore) -> list[Task]:
+    return _tasks(blob_store, _ALL_TASKS)
 
 
-def _tasks(vault: Vault, query: Statement, **params: Any) -> list[Task]:
-    return _decode_tasks(vault, _select(vault, query, params))
+def _tasks(blob_store: BlobStore, query: Statement, **params: Any) -> list[Task]:
+    return _decode_tasks(blob_store, _select(blob_store, query, params))
 
 
-def _decode_tasks(vault: Vault, rows: Iterable[Sequence[Any]]) -> list[Task]:
+def _decode_tasks(blob_store: BlobStore, rows: Iterable[Sequence[Any]]) -> list[Task]:
     return [
-        Task(ns, checkpoint, id_, [Write(*write) for write in frozen(vault.codec.unseal(data))])
+        Task(ns, checkpoint, id_, [Write(*write) for write in frozen(blob_store.codec.unseal(data))])
         for ns, checkpoint, id_, data in rows
     ]
 
@@ -148,31 +149,36 @@ def roots(records: Iterable[CheckpointRow], tasks: Iterable[Task]) -> list[Node]
     return [node for r in records for node in r.values.values()] + [w.value for task in tasks for w in task.writes]
 
 
-def save(vault: Vault, record: CheckpointRow) -> None:
+def save(blob_store: BlobStore, record: CheckpointRow) -> None:
     """Write a checkpoint whose values are nodes."""
-    data = vault.codec.seal((record.header, record.metadata, record.values))
+    data = blob_store.codec.seal((record.header, record.metadata, record.values))
     row = {"ns": record.ns, "id": record.id, "parent": record.parent, "run": record.run, "data": data}
-    vault.tx.run(_PUT, {"thread": vault.thread.id, **row})
+    blob_store.tx.run(_PUT, {"thread": blob_store.thread.id, **row})
 
 
-def save_task(vault: Vault, task: Task) -> None:
-    vault.tx.run(_PUT_TASK, _task_row(vault, task))
+def save_task(blob_store: BlobStore, task: Task) -> None:
+    blob_store.tx.run(_PUT_TASK, _task_row(blob_store, task))
 
 
-def add_task(vault: Vault, task: Task, earlier: Reply) -> None:
-    """Store a task's writes, whose values are nodes.
+def add_task(blob_store: BlobStore, task: Task, *, assume_new: bool) -> None:
+    """Store a task's writes, whose values are nodes. With `assume_new`, a guard takes the place of reading.
 
     If the task has written before, LangGraph's special writes, such as errors and interrupts, replace the earlier ones.
     Ordinary writes keep their first value.
     """
-    merged = {write.idx: write for stored in _decode_tasks(vault, earlier.rows) for write in stored.writes}
+    address = {"ns": task.ns, "id": task.checkpoint, "task": task.id}
+    merged: dict[int, Write] = {}
+    if assume_new:
+        blob_store.tx.require(_IS_NEW_TASK, {"thread": blob_store.thread.id, **address})
+    else:
+        merged = {write.idx: write for stored in _tasks(blob_store, _TASK, **address) for write in stored.writes}
     merged |= {write.idx: write for write in task.writes if write.idx < 0 or write.idx not in merged}
-    save_task(vault, Task(task.ns, task.checkpoint, task.id, list(merged.values())))
+    save_task(blob_store, Task(task.ns, task.checkpoint, task.id, list(merged.values())))
 
 
-def _task_row(vault: Vault, task: Task) -> dict[str, Any]:
-    data = vault.codec.seal([tuple(write) for write in task.writes])
-    return {"thread": vault.thread.id, "ns": task.ns, "checkpoint": task.checkpoint, "task": task.id, "data": data}
+def _task_row(blob_store: BlobStore, task: Task) -> dict[str, Any]:
+    data = blob_store.codec.seal([tuple(write) for write in task.writes])
+    return {"thread": blob_store.thread.id, "ns": task.ns, "checkpoint": task.checkpoint, "task": task.id, "data": data}
 
 
 @dataclass(slots=True)
@@ -196,21 +202,27 @@ class Loaded:
         )
 
 
-def load(vault: Vault, records: Sequence[CheckpointRow]) -> list[Loaded]:
+def load(blob_store: BlobStore, records: Sequence[CheckpointRow]) -> list[Loaded]:
     """Fetch the values and writes of checkpoints that share a namespace."""
     if not records:
         return []
-    return _load(vault, records, tasks(vault, records[0].ns, [record.id for record in records]))
+    return _load(blob_store, records, tasks(blob_store, records[0].ns, [record.id for record in records]))
 
 
-def load_asked(vault: Vault, found: Reply, written: Reply) -> list[Loaded]:
-    return _load(vault, _decode_records(vault, found.rows), _decode_tasks(vault, written.rows))
+def load_asked(blob_store: BlobStore, found: Reply, written: Reply, *, cached_only: bool) -> list[Loaded]:
+    return _load(
+        blob_store, _decode_records(blob_store, found.rows), _decode_tasks(blob_store, written.rows), cached_only
+    )
 
 
-def _load(vault: Vault, records: Sequence[CheckpointRow], written: Sequence[Task]) -> list[Loaded]:
+def _load(
+    blob_store: BlobStore, records: Sequence[CheckpointRow], written: Sequence[Task], cached_only: bool = False
+) -> list[Loaded]:
     loaded = []
     for record in records:
         pending = in_order(task for task in written if task.checkpoint == record.id)
-        pieces = vault.load([*record.values.values(), *(write.value for _, write in pending)])
-        loaded.append(Loaded(vault.thread.name, record, pending, pieces))
+        pieces = blob_store.load(
+            [*record.values.values(), *(write.value for _, write in pending)], cached_only=cached_only
+        )
+        loaded.append(Loaded(blob_store.thread.name, record, pending, pieces))
     return loaded

@@ -13,7 +13,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from sqlalchemy import select
 
 from langgraph_memory.checkpoint import records
-from langgraph_memory.checkpoint.blobs import Node, Vault, references
+from langgraph_memory.checkpoint.blobs import BlobStore, Node, references
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import JOIN, LIST, RUN, SEND, Codec
 from langgraph_memory.checkpoint.records import CheckpointRow, Task
@@ -81,7 +81,7 @@ def rewrite(
         return Rewritten()
     codec = Codec(serde)
     try:
-        stored = _Stored(Vault(tx, thread, codec, Cache(), read_only=True))
+        stored = _Stored(BlobStore(tx, thread, codec, Cache(), read_only=True))
     except StorageError as error:
         if error.code != "undecodable":
             raise
@@ -94,7 +94,7 @@ def rewrite(
         leaf: codec.leaf(new) for leaf, value in values.items() if (new := change(copies.erase(value))) is not value
     }
     edit = _Edit(stored, edits)
-    vault = Vault(tx, thread, codec, Cache())
+    blob_store = BlobStore(tx, thread, codec, Cache())
     checkpoints = writes = 0
     for record in stored.records:
         before = record.metadata, record.run
@@ -108,16 +108,16 @@ def rewrite(
                 record.metadata = codec.leaf(new)
         if (record.metadata, record.run) != before or any(map(edit.touches, record.values.values())):
             record.values = {channel: edit.node(node) for channel, node in record.values.items()}
-            records.save(vault, record)
+            records.save(blob_store, record)
             checkpoints += 1
     for task in stored.tasks:
         if touched := sum(edit.touches(write.value) for write in task.writes):
             task.writes = [write._replace(value=edit.node(write.value)) for write in task.writes]
-            records.save_task(vault, task)
+            records.save_task(blob_store, task)
             writes += touched
-    vault.store([], replace=edit.blobs())
+    blob_store.store([], replace=edit.blobs())
     # Sweep even if nothing was edited: a write that was ignored as a repeat may have left unreferenced blobs.
-    vault.sweep(records.roots(stored.records, stored.tasks))
+    blob_store.sweep(records.roots(stored.records, stored.tasks))
     return Rewritten(len(edits), checkpoints, writes, undecodable, edit.leaves_any(literals))
 
 
@@ -125,10 +125,10 @@ def last_written(tx: Tx, thread: Thread, serde: SerializerProtocol) -> float:
     """The time of a thread's latest checkpoint in any namespace, in seconds since the epoch. It is 0 if it has none."""
     latest = select(table.c.ns, table.c.id).where(table.c.thread == thread.id).order_by(table.c.id.desc()).limit(1)
     for ns, id_ in tx.execute(latest).all():
-        vault = Vault(tx, thread, Codec(serde), Cache(), read_only=True)
-        if record := records.get(vault, ns, id_):
+        blob_store = BlobStore(tx, thread, Codec(serde), Cache(), read_only=True)
+        if record := records.get(blob_store, ns, id_):
             try:
-                return datetime.fromisoformat(vault.codec.build(record.header)["ts"]).timestamp()
+                return datetime.fromisoformat(blob_store.codec.build(record.header)["ts"]).timestamp()
             except (KeyError, TypeError, ValueError):
                 raise StorageError("undecodable", f"Checkpoint {id_!r} does not say when it was made.") from None
     return 0.0
@@ -139,8 +139,8 @@ def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict
 
     A value is given only where it first appears, and likewise each element of a list, so the whole stays linear.
     """
-    vault = Vault(tx, thread, Codec(serde), Cache(), read_only=True)
-    stored, build, seen = _Stored(vault), vault.codec.build, set[Any]()
+    blob_store = BlobStore(tx, thread, Codec(serde), Cache(), read_only=True)
+    stored, build, seen = _Stored(blob_store), blob_store.codec.build, set[Any]()
 
     def fresh(channel: str, parts: Iterable[Any]) -> Iterator[Node]:
         for part in parts:
@@ -153,7 +153,7 @@ def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict
         node = stored.branches.get(root, root)
         is_list = isinstance(node, tuple) and node[0] == LIST
         if parts := list(fresh(channel, node[1:] if is_list else [root])):
-            values = [build(piece) for piece in vault.load(parts)]
+            values = [build(piece) for piece in blob_store.load(parts)]
             yield channel, values if is_list else values[0]
 
     for record in sorted(stored.records, key=lambda record: record.id):
@@ -170,22 +170,22 @@ def contents(tx: Tx, thread: Thread, serde: SerializerProtocol) -> Iterator[dict
 class _Stored:
     """All of a thread's rows, with each blob once."""
 
-    def __init__(self, vault: Vault) -> None:
-        self._codec = vault.codec
-        self.records: list[CheckpointRow] = records.every(vault)
-        self.tasks: list[Task] = records.every_task(vault)
+    def __init__(self, blob_store: BlobStore) -> None:
+        self._codec = blob_store.codec
+        self.records: list[CheckpointRow] = records.every(blob_store)
+        self.tasks: list[Task] = records.every_task(blob_store)
         self.branches: dict[int, tuple[Any, ...]] = {}
         self._roots = level = records.roots(self.records, self.tasks)
         leaves: set[int] = set()
         while numbers := references(level) - leaves - self.branches.keys():
             level = []
-            for number, node in vault.fetch(sorted(numbers)).items():
+            for number, node in blob_store.fetch(sorted(numbers)).items():
                 if isinstance(node, bytes) or node[0] == JOIN:
                     leaves.add(number)
                 else:
                     self.branches[number] = node
                     level.append(node)
-        self.leaves: dict[int, Any] = dict(zip(leaves, vault.load([*leaves]), strict=True))
+        self.leaves: dict[int, Any] = dict(zip(leaves, blob_store.load([*leaves]), strict=True))
 
     def values(self) -> tuple[dict[bytes, Any], int]:
         """Decode each distinct leaf. Also return the number of leaves that this serializer cannot decode."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -23,18 +25,17 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from langgraph_memory import compat
 from langgraph_memory.budgets import Accounts, Ledger
 from langgraph_memory.checkpoint import delta, listing, records, upkeep
 from langgraph_memory.checkpoint.access import Visitor, identify_visitor
-from langgraph_memory.checkpoint.blobs import Vault, ask_vault
+from langgraph_memory.checkpoint.blobs import BlobStore, NotCached, StoreState, ask_state
 from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
-from langgraph_memory.checkpoint.commits import Commits
-from langgraph_memory.checkpoint.guard import Readers
 from langgraph_memory.checkpoint.records import CheckpointRow, Loaded, Task, Write
+from langgraph_memory.checkpoint.writing import OpenThread, ThreadWriter, Visit
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.db.driver import Reply
@@ -42,6 +43,7 @@ from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.fence import Clearance, Fence, fence_of
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
 from langgraph_memory.redaction import apply_to_metadata
@@ -50,8 +52,26 @@ from langgraph_memory.twins import Closing, twin
 from langgraph_memory.waiting import off_loop
 
 _PAGE = 32
-# An erasure holds a thread by its row, so that must be locked before anything else of the thread is read.
-_HOLD = select(core.threads.c.id).where(core.threads.c.name == bindparam("name")).with_for_update()
+
+
+class _Asked(NamedTuple):
+    """The queries of `get_tuple`, which share a round trip."""
+
+    clearance: Callable[[], Clearance]
+    thread: Callable[[], Thread | None]
+    state: Callable[[], StoreState]
+    rows: tuple[Reply, Reply]
+
+
+class _Read(NamedTuple):
+    """A read outside any run. What `update_state` writes next is made from it, and so passes its fence."""
+
+    db: Database
+    thread: str
+    fence: Fence
+
+
+_latest_read: ContextVar[_Read | None] = ContextVar("langgraph_memory_latest_read", default=None)
 
 
 class JournalSaver(BaseCheckpointSaver[str], Closing):
@@ -72,8 +92,8 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         super().__init__(serde=serde)
         self._db = location if isinstance(location, Database) else Database(location)
         self._cache = Cache()
-        self._commits = Commits(self._db)
-        self._readers = Readers()
+        self._writer = ThreadWriter(self._db, self._cache)
+        self._visits: WeakKeyDictionary[Fence, dict[str, Visit]] = WeakKeyDictionary()
         self._last_codec: Codec | None = None
         self.ledger = Ledger(Accounts(self._db))
 
@@ -88,25 +108,53 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         name, ns = _address(config)
         visitor = identify_visitor(self._db, config)
+        fence = fence_of(self._db, config)
+        if fence is None:
+            fence = Fence()
+            _latest_read.set(_Read(self._db, name, fence))
+        visit = self._visit(fence, name, visitor.user)
 
-        def read(tx: Tx) -> tuple[Thread | None, builtins.list[Loaded]]:
-            if tx.writes:  # It has joined a write, which has no snapshot.
-                tx.ask(_HOLD, {"name": name})
-            asked = records.ask(tx, name, ns, get_checkpoint_id(config))
-            if not (vault := self._open(tx, name, visitor)):
+        def ask(tx: Tx) -> _Asked:
+            clearance = fence.ask(tx, visit.user, name)
+            rows = records.ask(tx, name, ns, get_checkpoint_id(config))
+            return _Asked(clearance, threads.finding(tx, name), ask_state(tx, name), rows)
+
+        def load(tx: Tx, asked: _Asked, cached_only: bool) -> tuple[Thread | None, builtins.list[Loaded]]:
+            clearance = asked.clearance()
+            thread = asked.thread()
+            visitor.check(thread)
+            if thread is None:
                 return None, []
-            if vault.thread.guard and not ns:
-                self._readers.add(vault.thread)
-            return vault.thread, records.load_asked(vault, *asked)
+            state = asked.state()
+            if visit.remembered is None:
+                visit.remember(thread, clearance, state)
+            blob_store = BlobStore(tx, thread, self._codec, self._cache, read_only=True, state=state)
+            return thread, records.load_asked(blob_store, *asked.rows, cached_only=cached_only)
 
-        thread, found = self._db.read(read)
+        try:
+            thread, found = self._db.read(partial(load, asked=self._db.read(ask), cached_only=True))
+        except NotCached:  # The blobs must come from the same snapshot as the rows that refer to them.
+            thread, found = self._db.read(lambda tx: load(tx, ask(tx), cached_only=False))
+        fence.has_filtered_state = True
+        visit.written_tasks.update((ns, loaded.record.id, task) for loaded in found for task, _ in loaded.writes)
         if not ns and visitor.must_claim(thread):
             self._db.write(lambda tx: visitor.claim(tx, name))
-        return found[0].build(self._codec) if found else None
+            visit.remembered = None
+        if not found:
+            return None
+        saved = found[0].build(self._codec)
+        if not visitor.has_new_input:
+            fence.note_requests(saved.checkpoint["channel_values"].values())
+        return saved
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        def read() -> tuple[CheckpointTuple | None, _Read | None]:
+            return self.get_tuple(config), _latest_read.get()
+
         with compat.keeping_caller():
-            return await off_loop(self.get_tuple, config)
+            found, latest = await off_loop(read)
+        _latest_read.set(latest)
+        return found
 
     def list(
         self,
@@ -153,9 +201,9 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         visitor = identify_visitor(self._db, config)
 
         def read(tx: Tx) -> dict[str, DeltaChannelHistory]:
-            vault = self._open(tx, name, visitor)
-            if vault and (target := records.get(vault, ns, get_checkpoint_id(config))):
-                return delta.history(vault, target, channels)
+            blob_store = self._open(tx, name, visitor)
+            if blob_store and (target := records.get(blob_store, ns, get_checkpoint_id(config))):
+                return delta.history(blob_store, target, channels)
             return {channel: {"writes": []} for channel in channels}
 
         return self._db.read(read) if channels else {}
@@ -172,11 +220,11 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         visitor = identify_visitor(self._db, config)
 
         def read(tx: Tx) -> dict[str, Any]:
-            vault = self._open(tx, name, visitor)
-            record = vault and records.get(vault, ns, get_checkpoint_id(config))
-            if not vault or not record or NOTES_KEY not in record.values:
+            blob_store = self._open(tx, name, visitor)
+            record = blob_store and records.get(blob_store, ns, get_checkpoint_id(config))
+            if not blob_store or not record or NOTES_KEY not in record.values:
                 return {}
-            return {NOTES_KEY: vault.codec.build(vault.load([record.values[NOTES_KEY]])[0])}
+            return {NOTES_KEY: blob_store.codec.build(blob_store.load([record.values[NOTES_KEY]])[0])}
 
         return read_notes(self._db.read(read), agent)
 
@@ -187,83 +235,89 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        (name, ns), parent, codec = _address(config), get_checkpoint_id(config), self._codec
+        (_, ns), parent, codec = _address(config), get_checkpoint_id(config), self._codec
         metadata = get_checkpoint_metadata(config, metadata)
         run = metadata.get("run_id")
         header = codec.leaf({key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")})
         # Store every channel, not just those in `new_versions`: a node may have mutated a value that it did not write.
-        values = {channel: codec.split(value) for channel, value in checkpoint["channel_values"].items()}
+        channels = checkpoint["channel_values"]
+        values = {channel: codec.split(value) for channel, value in channels.items()}
         given = CheckpointRow(
             ns, checkpoint["id"], parent, str(run) if run else None, header, codec.leaf(metadata), values
         )
-        # With durability="exit" the input has no checkpoint of its own, and shows only in its channel's version.
-        begins = not ns and (metadata.get("source") in ("input", "update") or START in new_versions or not parent)
         # A run was checked when it read its thread, unless a wrapper around this saver kept its graph from view.
-        is_input = not ns and metadata.get("source") == "input" and compat.runtime_of(config) is not None
-        visitor = identify_visitor(self._db, config, has_new_input=True) if is_input else None
+        is_input = metadata.get("source") == "input"
+        visitor = None
+        if is_input and not ns and compat.runtime_of(config) is not None:
+            visitor = identify_visitor(self._db, config, has_new_input=True)
 
-        def write(tx: Tx) -> None:
-            thread, open_vault = self._acquire(tx, name, self._lock(tx, name))
-            user, record = named_user(config), given
-            threads.check_user(thread, user)
-            if visitor:
-                visitor.check(thread)
-            if thread.guard and begins and thread in self._readers and self._follows(tx, thread, parent):
-                if thread.closed:
-                    threads.drop_derived_markers(tx, thread)
-                thread = threads.begin_turn(tx, thread)
-            if thread.closed:
-                if ns:
-                    self._readers.hold(thread, metadata.get("parents", {}).get("", ""), partial(self._db.write, write))
-                return
-            thread = threads.admit(tx, thread, user)
-            if erased := threads.redaction(tx, thread):
-                clean = {
-                    key: codec.split(erased.on_write(value)) for key, value in checkpoint["channel_values"].items()
-                }
-                record = replace(record, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, erased.apply)))
-            vault = open_vault(thread)
-            nodes = vault.store([*record.values.values()])
-            records.save(vault, replace(record, values=dict(zip(record.values, nodes, strict=True))))
-            self._commits.keep_vault(vault)
-            self._readers.release(tx, thread, record.id)
+        def write(opened: OpenThread) -> None:
+            record = given
+            if redaction := opened.redaction:
+                if is_input:  # Its messages may have no ids yet, and the other channels are of earlier turns.
+                    kept = {key: value for key, value in channels.items() if key != START or not redaction.turns}
+                    clean = {key: codec.split(redaction.apply(value)) for key, value in kept.items()}
+                else:
+                    clean = {key: codec.split(redaction.on_write(value)) for key, value in channels.items()}
+                record = replace(given, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, redaction.apply)))
+            nodes = opened.blobs.store([*record.values.values()])
+            records.save(opened.blobs, replace(record, values=dict(zip(record.values, nodes, strict=True))))
 
-        self._commits.write(name, write)
+        # The messages of an input checkpoint are still those of the turn before.
+        self._write(config, codec, write, () if is_input else channels.values(), visitor)
         return records.config_of(config["configurable"]["thread_id"], ns, checkpoint["id"])
-
-    def _follows(self, tx: Tx, thread: Thread, parent: str | None) -> bool:
-        return not parent or records.get(self._vault(tx, thread), "", parent) is not None
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        (name, ns), codec = _address(config), self._codec
+        (_, ns), codec = _address(config), self._codec
         checkpoint = check_id(get_checkpoint_id(config), "checkpoint id")
         writes = [*writes]
         given = [codec.split(value) for _, value in writes]
 
-        def write(tx: Tx) -> None:
-            last = self._lock(tx, name)
-            earlier = records.ask_task(tx, name, ns, checkpoint, task_id)
-            thread, open_vault = self._acquire(tx, name, last)
-            if thread.closed:
-                self._readers.hold(thread, checkpoint, partial(self._db.write, write))
-                return
-            thread = threads.admit(tx, thread, named_user(config))
+        def write(opened: OpenThread) -> None:
+            pieces = given
+            if opened.redaction:
+                pieces = [codec.split(opened.redaction.on_write(value)) for _, value in writes]
             if any(channel == "__resume__" for channel, _ in writes):
-                threads.touch(tx, thread)
-            erased = threads.redaction(tx, thread)
-            vault = open_vault(thread)
-            nodes = vault.store([codec.split(erased.on_write(value)) for _, value in writes] if erased else given)
+                threads.touch(opened.blobs.tx, opened.blobs.thread)
             entries: dict[int, Write] = {}
-            for position, ((channel, _), node) in enumerate(zip(writes, nodes, strict=True)):
+            for position, ((channel, _), node) in enumerate(zip(writes, opened.blobs.store(pieces), strict=True)):
                 idx = WRITES_IDX_MAP.get(channel, position)
                 entries[idx] = Write(idx, task_path, channel, node)
-            records.add_task(vault, Task(ns, checkpoint, task_id, [*entries.values()]), earlier)
-            self._commits.keep_vault(vault)
+            is_new = opened.is_assumed and (ns, checkpoint, task_id) not in opened.visit.written_tasks
+            opened.visit.written_tasks.add((ns, checkpoint, task_id))
+            records.add_task(opened.blobs, Task(ns, checkpoint, task_id, [*entries.values()]), assume_new=is_new)
 
         if writes:
-            self._commits.write(name, write)
+            self._write(config, codec, write, [value for _, value in writes])
+
+    def _write(
+        self,
+        config: RunnableConfig,
+        codec: Codec,
+        work: Callable[[OpenThread], None],
+        values: Iterable[Any],
+        visitor: Visitor | None = None,
+    ) -> None:
+        name = _address(config)[0]
+        user = named_user(config)
+        fence = fence_of(self._db, config)
+        if fence is None:
+            read = _latest_read.get()
+            fence = read.fence if read and read.db is self._db and read.thread == name else Fence()
+
+        fence.note_requests(values)
+
+        def admit(tx: Tx, thread: Thread) -> Thread:
+            if visitor:
+                visitor.check(thread)
+            return threads.admit(tx, thread, user)
+
+        self._writer.write(self._visit(fence, name, user), fence, codec, admit, work)
+
+    def _visit(self, fence: Fence, name: str, user: str | None) -> Visit:
+        return self._visits.setdefault(fence, {}).setdefault(name, Visit(name, user))
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """Versions compare with those of LangGraph's own savers, so that an imported thread can go on."""
@@ -290,7 +344,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             raise InvalidInputError("invalid_strategy", f'The strategy is "keep_latest" or "delete", not {strategy!r}.')
         for name in _ids(thread_ids, "thread id"):
             if strategy == "keep_latest":
-                self._change(name, lambda tx, thread: upkeep.drop(self._vault(tx, thread), upkeep.superseded))
+                self._change(name, lambda tx, thread: upkeep.drop(self._blob_store(tx, thread), upkeep.superseded))
             else:
                 self._change(name, upkeep.clear)
 
@@ -304,7 +358,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             return {name for narrowed in queries for name in tx.execute(narrowed).scalars()}
 
         def delete(tx: Tx, thread: Thread) -> None:
-            upkeep.drop(self._vault(tx, thread), lambda stored: {(r.ns, r.id) for r in stored if r.run in runs})
+            upkeep.drop(self._blob_store(tx, thread), lambda stored: {(r.ns, r.id) for r in stored if r.run in runs})
 
         for name in self._db.read(find):
             self._change(name, delete)
@@ -317,9 +371,9 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             for name in sorted((old, new)):
                 threads.lock(tx, name)
             if source := threads.find(tx, old):
-                vault = self._vault(tx, upkeep.copy(tx, source, threads.acquire(tx, new)))
-                upkeep.rename(vault, old)
-                vault.invalidate()
+                blob_store = self._blob_store(tx, upkeep.copy(tx, source, threads.acquire(tx, new)))
+                upkeep.rename(blob_store, old)
+                blob_store.invalidate()
 
         self._db.write(copy)
 
@@ -346,6 +400,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             return False  # an import must not bring back what was erased
         if not thread.owner and isinstance(user := item.metadata.get("user_id"), str | int) and user != "":
             threads.admit(tx, thread, str(user))
+        _latest_read.set(None)
         self.put(item.parent_config or records.config_of(name, ns, ""), item.checkpoint, item.metadata, {})
         tasks: dict[str, builtins.list[tuple[str, Any]]] = {}
         for task, channel, value in item.pending_writes or ():
@@ -373,31 +428,15 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             self._last_codec = Codec(self.serde)
         return self._last_codec
 
-    def _vault(self, tx: Tx, thread: Thread, asked: Reply | None = None) -> Vault:
-        return Vault(tx, thread, self._codec, self._cache, asked=asked)
+    def _blob_store(self, tx: Tx, thread: Thread) -> BlobStore:
+        return BlobStore(tx, thread, self._codec, self._cache)
 
-    def _lock(self, tx: Tx, name: str) -> Vault | None:
-        """Lock a thread without waiting for the reply. If a write of this transaction just did so, give its vault."""
-        if (last := self._commits.last_vault(tx, name)) and last.codec is self._codec:
-            return last
-        threads.lock(tx, name)
-        tx.ask(_HOLD, {"name": name})
-        return None
-
-    def _acquire(self, tx: Tx, name: str, last: Vault | None) -> tuple[Thread, Callable[[Thread], Vault]]:
-        """Read a locked thread. Also give a function that opens its vault with no further round trip."""
-        if last:
-            return last.thread, lambda thread: last if thread is last.thread else self._vault(tx, thread)
-        asked = ask_vault(tx, name)
-        thread = threads.acquire(tx, name)
-        # Lifting a guard may open a vault of its own first, which makes that reply stale.
-        return thread, partial(self._vault, tx, asked=None if thread.guard else asked)
-
-    def _open(self, tx: Tx, name: str, visitor: Visitor) -> Vault | None:
-        asked = None if tx.writes else ask_vault(tx, name)
-        thread = threads.find(tx, name)
+    def _open(self, tx: Tx, name: str, visitor: Visitor) -> BlobStore | None:
+        read_thread = threads.finding(tx, name)
+        read_state = ask_state(tx, name)
+        thread = read_thread()
         visitor.check(thread)
-        return self._vault(tx, thread, asked) if thread else None
+        return BlobStore(tx, thread, self._codec, self._cache, state=read_state()) if thread else None
 
     def _change(self, thread_id: str, work: Callable[[Tx, Thread], object]) -> None:
         name = check_id(thread_id, "thread id")

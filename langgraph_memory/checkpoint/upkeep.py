@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from sqlalchemy import bindparam, delete, func, select, update
 
 from langgraph_memory.checkpoint import delta, records
-from langgraph_memory.checkpoint.blobs import Vault
+from langgraph_memory.checkpoint.blobs import BlobStore
 from langgraph_memory.checkpoint.delta import Key
 from langgraph_memory.checkpoint.records import CheckpointRow
 from langgraph_memory.db import Tx, threads
@@ -39,14 +39,14 @@ def superseded(stored: Collection[CheckpointRow]) -> set[Key]:
     return set(keys) - set(dict(keys).items())
 
 
-def drop(vault: Vault, choose: Callable[[Collection[CheckpointRow]], set[Key]]) -> None:
+def drop(blob_store: BlobStore, choose: Callable[[Collection[CheckpointRow]], set[Key]]) -> None:
     """Delete the chosen checkpoints with their writes and blobs, except those that a DeltaChannel still replays."""
-    stored = {(record.ns, record.id): record for record in records.every(vault)}
+    stored = {(record.ns, record.id): record for record in records.every(blob_store)}
     if not (doomed := choose(stored.values())):
         return
-    tasks = records.every_task(vault)
-    if channels := delta.channels_of(vault.codec, stored.values()):
-        doomed -= delta.needed(vault.codec, stored, tasks, doomed, channels)
+    tasks = records.every_task(blob_store)
+    if channels := delta.channels_of(blob_store.codec, stored.values()):
+        doomed -= delta.needed(blob_store.codec, stored, tasks, doomed, channels)
         # A DeltaChannel replays along parent links, so link each remaining checkpoint to its nearest remaining
         # ancestor.
         for key, record in stored.items():
@@ -55,11 +55,13 @@ def drop(vault: Vault, choose: Callable[[Collection[CheckpointRow]], set[Key]]) 
                 while (parent := (record.ns, record.parent or "")) in doomed and parent not in skipped:
                     skipped.add(parent)
                     record.parent = stored[parent].parent
-                records.save(vault, record)
+                records.save(blob_store, record)
     for statement in _DELETES:
-        vault.tx.execute_each(statement, [{"thread": vault.thread.id, "ns": ns, "id": id_} for ns, id_ in doomed])
+        blob_store.tx.execute_each(
+            statement, [{"thread": blob_store.thread.id, "ns": ns, "id": id_} for ns, id_ in doomed]
+        )
     kept = [record for key, record in stored.items() if key not in doomed]
-    vault.sweep(records.roots(kept, [task for task in tasks if (task.ns, task.checkpoint) not in doomed]))
+    blob_store.sweep(records.roots(kept, [task for task in tasks if (task.ns, task.checkpoint) not in doomed]))
 
 
 def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
@@ -75,11 +77,11 @@ def copy(tx: Tx, source: Thread, target: Thread) -> Thread:
     return threads.copy(tx, source, target)
 
 
-def rename(vault: Vault, old: str) -> None:
+def rename(blob_store: BlobStore, old: str) -> None:
     """LangGraph's server repeats the thread id in the metadata, where a copy must show its own."""
-    latest = records.get(vault, "", None)
-    if latest and "thread_id" in vault.codec.build(latest.metadata):
-        for record in records.every(vault):
-            if str((metadata := vault.codec.build(record.metadata)).get("thread_id")) == old:
-                record.metadata = vault.codec.leaf(metadata | {"thread_id": vault.thread.name})
-                records.save(vault, record)
+    latest = records.get(blob_store, "", None)
+    if latest and "thread_id" in blob_store.codec.build(latest.metadata):
+        for record in records.every(blob_store):
+            if str((metadata := blob_store.codec.build(record.metadata)).get("thread_id")) == old:
+                record.metadata = blob_store.codec.leaf(metadata | {"thread_id": blob_store.thread.name})
+                records.save(blob_store, record)

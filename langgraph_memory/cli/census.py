@@ -10,7 +10,6 @@ from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.insight.backlog import count_waiting_work
-from langgraph_memory.insight.directory import is_erased
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.store import ownership
 
@@ -26,8 +25,8 @@ def knows(memory: AgentMemory, user: str) -> bool:
 
 def thread_names(memory: AgentMemory) -> list[str]:
     """The names of the threads that were not erased, oldest first. That includes those with no user."""
-    query = select(threads.c.name, threads.c.guard).order_by(threads.c.id)
-    return parts_of(memory).db.read(lambda tx: [row.name for row in tx.execute(query) if not is_erased(row)])
+    query = select(threads.c.name).where(~threads.c.closed).order_by(threads.c.id)
+    return parts_of(memory).db.read(lambda tx: [row.name for row in tx.execute(query)])
 
 
 def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str, Any]]:
@@ -39,8 +38,8 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
         .where(scopes.c.user_id == user if user else scopes.c.user_id.is_not(None), facts.c.state.in_(STATES))
         .group_by(*place, facts.c.state)
     )
-    owned = select(threads.c.user_id, threads.c.project, threads.c.guard).where(
-        threads.c.user_id == user if user else threads.c.user_id.is_not(None)
+    owned = select(threads.c.user_id, threads.c.project).where(
+        ~threads.c.closed, threads.c.user_id == user if user else threads.c.user_id.is_not(None)
     )
 
     def load(tx: Tx) -> list[dict[str, Any]]:
@@ -48,8 +47,7 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
         for row in tx.execute(by_state):
             found[row.user_id, row.project, row.agent or ""][row.state] = row.number
         for row in tx.execute(owned):
-            if not is_erased(row):
-                found[row.user_id, row.project or "default", ""]["threads"] += 1
+            found[row.user_id, row.project or "default", ""]["threads"] += 1
         return [
             {"user": name, "project": project, "agent": agent or None, **numbers}
             for (name, project, agent), numbers in sorted(found.items())

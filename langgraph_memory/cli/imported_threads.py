@@ -9,7 +9,7 @@ from itertools import count
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_memory.context.history import positions, store
+from langgraph_memory.context.history import additions, positions, store
 from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.origins import IMPORTED
@@ -51,10 +51,10 @@ def keep(
         if (thread := next(each for each in opened if not (each.closed and is_new))).closed:
             return 0
         thread = threads.claim(tx, thread, user, project)
-        known, erased = store.known(tx, thread.id, [item.id for item in items]), threads.redaction(tx, thread)
-        new = [item for item in items if item.digest not in known and not (erased and item.id in erased.ids)]
+        known, erased = store.known(tx, thread.id, [item.id for item in items]), threads.erased_ids(tx, thread)
+        new = [item for item in items if item.digest not in known and item.id not in erased]
         position = positions.main(tx, thread.id) or positions.AgentPosition(thread.id, agent or "default", "")
-        head = store.append(tx, thread.id, position.head, new)
+        head = additions.append(tx, thread.id, position.head, new)
         position.data |= {"head": head.plain(), "own_facts": agent is not None, "captures": True}
         position.save(tx)
         answers = [item for item in new if item.role == "assistant"]

@@ -72,6 +72,11 @@ def role_of(message: BaseMessage) -> str:
     return "application" if role == "user" and message.additional_kwargs and marks_of(message) else role
 
 
+def last_request(messages: Sequence[BaseMessage]) -> int:
+    """The index of the user's last message, or 0 if there is none."""
+    return next((at for at in reversed(range(len(messages))) if role_of(messages[at]) == "user"), 0)
+
+
 def _sent_role(message: BaseMessage) -> str:
     if role := PLAIN_ROLES.get(type(message)):  # isinstance is slow on pydantic's classes, and this is in every loop
         return role

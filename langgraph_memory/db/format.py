@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, func, inspect, select
+from sqlalchemy import Connection, func, inspect, select, text
 from sqlalchemy.schema import CreateColumn
 
 from langgraph_memory.db.schema import carry_over, metadata
@@ -35,12 +35,17 @@ def _add_what_is_missing(connection: Connection) -> None:
                 index.create(connection, checkfirst=False)
 
 
-def _move_vectors_into_the_journal(connection: Connection) -> None:
+def _upgrade_from_2(connection: Connection) -> None:
     _add_what_is_missing(connection)
     carry_over.move_vectors(connection, inspect(connection), _schema(connection))
+    # Format 2 kept an erasure's guard in the thread's row. The column stays for workers that are yet to be stopped.
+    connection.execute(
+        text("UPDATE lgm_threads SET closed = guard LIKE :closed, guard = NULL WHERE guard IS NOT NULL"),
+        {"closed": '{"closed"%'},
+    )
 
 
-STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _move_vectors_into_the_journal}
+STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _upgrade_from_2}
 """`STEPS[n]` turns format n into n + 1. A new database is made in the newest format directly."""
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypedDict
+from typing import Any
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, literal, select, update
 
@@ -15,7 +15,6 @@ from langgraph_memory.db.sql import Str, batches, upsert
 from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
-from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint
 
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
@@ -26,23 +25,6 @@ _DERIVED_ID = re.compile("m[0-9a-f]{12}")
 _HISTORY = (history.messages, history.entries, history.summaries, history.prompts, history.supplied, history.lanes)
 _CLEARS = [delete(table).where(table.c.thread == bindparam("of")) for table in (*_HISTORY, borrowed, copies, activity)]
 _CHANGE = update(threads).where(threads.c.id == bindparam("of"))
-
-
-class Guard(TypedDict, total=False):
-    """What an erasure leaves on a thread to filter its writes, until the thread's next turn begins.
-
-    A run that was in progress during the erasure still has the erased text in memory, and could write it back under
-    new message ids or in other state channels.
-
-    Attributes:
-        closed: The whole thread was erased, so every write is dropped.
-        literals: Fingerprints of erased text, which is replaced wherever a write contains it.
-        turns: What to keep out of the turns that were still running, as `Redaction` describes.
-    """
-
-    closed: bool
-    literals: list[StoredFingerprint]
-    turns: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,18 +38,23 @@ class Thread:
     project: str | None = None
     shared: bool = False
     generation: int = 0
-    guard: Guard | None = None
+    revision: int = 0
+    closed: bool = False
     indexed: int = 0
-
-    @property
-    def closed(self) -> bool:
-        return bool(self.guard and self.guard.get("closed"))
 
 
 _ROWS = select(*(threads.c[field.name] for field in fields(Thread)))
 _CREATE: Any = insert(threads).returning(threads.c.id)
 _FIND = _ROWS.where(threads.c.name == bindparam("name"))
 _FIND_AND_HOLD = _FIND.with_for_update()
+_ID = select(threads.c.id).where(threads.c.name == bindparam("name")).with_for_update()
+_UNCHANGED = _ID.where(
+    threads.c.id == bindparam("of"),
+    threads.c.generation == bindparam("generation"),
+    func.coalesce(threads.c.owner, "") == bindparam("owner", type_=Str),
+)
+_SAME_HISTORY = _UNCHANGED.where(threads.c.revision == bindparam("revision"))
+_RAISE_REVISION = _CHANGE.values(revision=threads.c.revision + 1)
 NAMED = select(threads.c.id).where(threads.c.name == bindparam("name")).scalar_subquery()
 """The id of the thread with that `name`. With it, a query need not wait for the thread's row to arrive."""
 
@@ -107,16 +94,38 @@ def lock(tx: Tx, name: str) -> None:
     tx.lock(f"thread:{name}")
 
 
+def wait_for_erasure(tx: Tx, name: str) -> None:
+    """`lock` a thread, and also wait for an erasure that holds its row, before the next statement runs."""
+    lock(tx, name)
+    tx.ask(_ID, {"name": name})
+
+
+def require_unchanged(tx: Tx, thread: Thread, *, same_history: bool = False) -> None:
+    """Lock a thread without reading it. The transaction raises `RequirementFailed` if `thread` is out of date.
+
+    That is so if it was deleted, got an owner or had something erased, and with `same_history` if it got messages.
+    """
+    lock(tx, thread.name)
+    known = {"name": thread.name, "of": thread.id, "generation": thread.generation, "owner": thread.owner or ""}
+    if same_history:
+        tx.require(_SAME_HISTORY, {**known, "revision": thread.revision})
+    else:
+        tx.require(_UNCHANGED, known)
+
+
+def raise_revision(tx: Tx, thread: int) -> None:
+    tx.run(_RAISE_REVISION, {"of": thread})
+
+
 def acquire(tx: Tx, name: str) -> Thread:
     """Lock a thread for writing, and create it if need be."""
-    return acquiring(tx, name)()
-
-
-def acquiring(tx: Tx, name: str) -> Callable[[], Thread]:
-    """Begin to `acquire`. Queries that are submitted before the result is called share its round trip."""
     lock(tx, name)
-    found = finding(tx, name)
-    return lambda: found() or Thread(tx.rows(_CREATE, {"name": name})[0][0], name)
+    return find(tx, name) or create(tx, name)
+
+
+def create(tx: Tx, name: str, *, closed: bool = False) -> Thread:
+    """Add the row of a thread that the caller has locked."""
+    return Thread(tx.rows(_CREATE, {"name": name, "closed": closed})[0][0], name, closed=closed)
 
 
 def change(tx: Tx, thread: Thread, **values: Any) -> Thread:
@@ -145,9 +154,13 @@ def claim(tx: Tx, thread: Thread, user: str, project: str, *, shared: bool = Fal
     checkpointer took from the config.
     """
     check_claim(thread, user, project, shared=shared)
-    if (thread.user_id, thread.project) == (user, project) and shared <= thread.shared:
+    if is_claimed(thread, user, project, shared=shared):
         return thread
     return change(tx, thread, owner=owner_of(user), user_id=user, project=project, shared=shared or thread.shared)
+
+
+def is_claimed(thread: Thread, user: str, project: str, *, shared: bool) -> bool:
+    return (thread.user_id, thread.project) == (user, project) and (thread.shared or not shared)
 
 
 def check_owner(thread: Thread, user: str) -> None:
@@ -166,61 +179,27 @@ def foreign(thread: Thread, what: str) -> ConflictError:
     return ConflictError("foreign_thread", f"Thread {thread.name!r} belongs to another {what}. Use a new thread id.")
 
 
-def redaction(tx: Tx, thread: Thread) -> Redaction | None:
-    """What must be removed from anything written to this thread, or None if nothing was erased from it."""
+def erased_ids(tx: Tx, thread: Thread) -> frozenset[str]:
+    """The ids of the thread's erased messages and notes, which are never stored in it again."""
     if not thread.generation:
-        return None
-    guard, ids = thread.guard or {}, frozenset(tx.execute(_MARKERS, {"thread": thread.id}).scalars())
-    literals = tuple(Fingerprint(**stored) for stored in guard.get("literals", ()))
-    return Redaction(ids, literals, tuple(guard.get("turns", ()))) if ids or guard else None
+        return frozenset()
+    return frozenset(id_ for (id_,) in tx.rows(_MARKERS, {"thread": thread.id}))
 
 
-def mark(tx: Tx, thread: Thread, erased: Redaction, *, closed: bool = False) -> Thread:
-    """Record an erasure, so that nothing writes it back."""
-    tx.execute_each(_MARK, [{"thread": thread.id, "id": id_} for id_ in erased.ids])
-    old = thread.guard or {}
-    literals = [*old.get("literals", ()), *(each.stored() for each in erased.literals)]
-    guard = _guard(literals, sorted({*old.get("turns", ()), *erased.turns}))
-    return change(
-        tx, thread, generation=thread.generation + 1, guard={"closed": True} if closed or thread.closed else guard
-    )
+def mark(tx: Tx, thread: Thread, ids: Iterable[str] = ()) -> Thread:
+    """Record that something was erased from a thread, and the ids of any messages and notes that were."""
+    tx.execute_each(_MARK, [{"thread": thread.id, "id": id_} for id_ in ids])
+    return change(tx, thread, generation=thread.generation + 1)
 
 
-def _guard(literals: list[StoredFingerprint], turns: list[str]) -> Guard | None:
-    guard: Guard = {}
-    if literals:
-        guard["literals"] = literals
-    if turns:
-        guard["turns"] = turns
-    return guard or None
-
-
-def drop_literals(tx: Tx, thread: Thread, literals: list[StoredFingerprint]) -> None:
-    """Remove fingerprints from a thread's guard, once no run from before their erasure can still be going."""
-    if thread.guard and not thread.closed:
-        kept = [each for each in thread.guard.get("literals", ()) if each not in literals]
-        change(tx, thread, guard=_guard(kept, thread.guard.get("turns", [])))
-
-
-def resume_turn(tx: Tx, thread: Thread) -> Thread:
-    """Stop filtering erased turns. The run that resumes one loads the redacted checkpoint, so it lacks the text."""
-    old = thread.guard or {}
-    return change(tx, thread, guard=old if thread.closed else _guard(old.get("literals", []), []))
-
-
-def drop_derived_markers(tx: Tx, thread: Thread) -> None:
-    """Forget the erased message ids that were derived from content, when an erased thread starts again.
+def reopen(tx: Tx, thread: Thread) -> Thread:
+    """Start an erased thread again, and forget the erased message ids that were derived from content.
 
     A message without an id gets one from its content, so a new message with the same words would count as erased.
     """
-    ids = filter(_DERIVED_ID.fullmatch, tx.execute(_MARKERS, {"thread": thread.id}).scalars().all())
-    for batch in batches(list(ids)):
+    for batch in batches(filter(_DERIVED_ID.fullmatch, erased_ids(tx, thread))):
         tx.execute(delete(markers).where(markers.c.thread == thread.id, markers.c.id.in_(batch)))
-
-
-def begin_turn(tx: Tx, thread: Thread) -> Thread:
-    """Lift the guard, because new input has arrived in a run that began after the last erasure."""
-    return change(tx, thread, guard=None) if thread.guard else thread
+    return change(tx, thread, closed=False)
 
 
 def copy(tx: Tx, source: Thread, target: Thread) -> Thread:

@@ -10,6 +10,7 @@ from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coe
 
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.schema import core, metadata
+from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.sql import Str
 from langgraph_memory.erasure.reach import finder_of
@@ -19,7 +20,7 @@ from langgraph_memory.redaction import spellings
 IDS = "thread or message ids"
 
 NAMES = {
-    IDS: "threads.name threads.guard markers.id messages.id messages.turn messages.origin messages.refs "
+    IDS: "threads.name erasures.guards markers.id messages.id messages.turn messages.origin messages.refs "
     "store_writers.thread",
     "user ids": "threads.user_id scopes.user_id",
     "project names": "threads.project scopes.project",
@@ -54,7 +55,7 @@ PACKED = """
 vectors and hashed terms, which go with the text that they were made from."""
 
 OURS = """
-    settings.name settings.value threads.owner revocations.space borrowed.scope
+    settings.name settings.value threads.owner erasures.subject revocations.space borrowed.scope
     scopes.key scopes.owner scopes.holder facts.state facts.gaps facts.batch changes.action changes.state
     changes.operation operations.id operations.kind operations.input operations.state captures.id captures.policy
     captures.holder
@@ -90,6 +91,8 @@ def _of_user(tx: Tx, table: Table, user: str) -> ColumnElement[bool]:
     owner = threads.owner_of(user)
     if "owner" in table.c:
         return table.c.owner == owner
+    if table is erasures:
+        return table.c.subject == owner
     if "scope" in table.c:
         return table.c.scope.in_(select(scopes.c.id).where(scopes.c.owner == owner))
     if "thread" in table.c:

@@ -10,13 +10,13 @@ from sqlalchemy import Text, delete, func, select, type_coerce
 
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context.history import erase as history_erasure
-from langgraph_memory.context.history import positions, summaries
-from langgraph_memory.context.messages import OUR_TOOLS, calls_of
-from langgraph_memory.db import Database, Tx, threads, upsert
+from langgraph_memory.context.history import summaries
+from langgraph_memory.context.messages import calls_of
+from langgraph_memory.db import Database, Tx, erasures, threads, upsert
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
-from langgraph_memory.erasure import columns, origins, other_case
+from langgraph_memory.erasure import columns, guards, origins, other_case
 from langgraph_memory.erasure.holdings import Holdings
 from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
@@ -32,7 +32,6 @@ from langgraph_memory.store import ownership
 _JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
 _PUT = upsert(core.settings, replace=["value"])
 _JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
-_GUARD_SECONDS = 24 * 3600  # How long a literal's fingerprint is kept. This is meant to outlast any run in progress.
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
 _IN_CHECKPOINTS = "names, ids or uneditable values in checkpoints"
 _INDEX = "the vector index, which another process holds or is writing to"
@@ -45,7 +44,7 @@ class _Job(TypedDict):
     Attributes:
         scrub: The database's files may still hold the deleted rows' bytes.
         threads: Threads with checkpoints that the serializer could not decode, and that are still to be redacted.
-        literals: Fingerprints of the erased text.
+        literals: Fingerprints of the text that is to be erased from those.
         at: When the erasure ran, in seconds since the epoch.
     """
 
@@ -95,6 +94,10 @@ class Eraser:
 
     def remove(self, tx: Tx, user: str | None, selector: Selector) -> Outcome:
         """The SQL part of an erasure. Only a purge has no user, for threads that never had one."""
+        if user:
+            erasures.lock_user(tx, user)
+        if selector.thread:  # It may have no row to hold yet.
+            threads.lock(tx, selector.thread)
         holdings = Holdings(tx, self.serde, user, selector)
         said = origins.of_orphans(tx, user, selector.orphans) if user else set()
         for each in holdings.opened.values():
@@ -113,10 +116,11 @@ class Eraser:
                 _clear(tx, holding, outcome, living_on, forget_user=selector.everything)
             else:
                 self._redact(tx, holding, reach, selector, () if holding.only else literals, outcome)
+        guards.guard_user(tx, user, selector, literals, [*holdings.opened.values()])
         if user and selector.text is not None:
             outcome.holding_text[:0] = columns.holding(tx, user, selector.text)
             outcome.other_case = other_case.count(tx, user, selector.literals, holdings.opened.values())
-        ask_for_cleaning(tx, outcome.undecodable, literals)
+        ask_for_cleaning(tx, outcome.undecodable, literals if outcome.undecodable else ())
         return outcome
 
     def _redact(
@@ -145,15 +149,13 @@ class Eraser:
         sought = selector.literals if literals else ()
         changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, [row.message for row in rows], sought)
         outcome.holding_text += [columns.IDS] * _in_call_ids(holding, sought) + [_IN_CHECKPOINTS] * changed.left
-        busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
-        running = {position.request_depth for position in busy}
-        turns = [row.id for row in rows if row.role == "user" and not literals and running.intersection(row.depths)]
-        cited = reach.citations if busy and _calls_our_tools(holding, min(depth or 0 for depth in running)) else ()
-        if holding.gone or literals or changed != rewrite.Rewritten() or running:
-            threads.mark(tx, thread, Redaction(redaction.ids, literals, (*turns, *cited)))
+        guard = guards.for_thread(tx, holding, reach, selector, literals)
+        if holding.gone or changed != rewrite.Rewritten() or guard != Redaction():
+            threads.mark(tx, thread, redaction.ids)
+            erasures.add(tx, erasures.thread_subject(thread.name), guard)
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
-        outcome.being_written += not turns and any(reach.touches(position.shown) for position in busy)
+        outcome.being_written += bool(guard.echoes) and not guard.turns
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 
@@ -175,6 +177,8 @@ class Eraser:
             scrubbed = not any(job["scrub"] for job in jobs.values()) or self.db.scrub()
             if jobs and scrubbed:
                 self.db.write(lambda tx: _settle(tx, jobs))
+            if subjects := self.db.read(erasures.expiring):
+                self.db.write(lambda tx: erasures.delete_expired_guards(tx, subjects))
         except StorageError as error:
             emit_fallback("erase", error, "the files will be cleaned later")
             return [_FILES]
@@ -184,11 +188,13 @@ class Eraser:
         """Redact the checkpoints that an earlier serializer could not decode, and give what is left of the job."""
         literals, left, scrub = tuple(Fingerprint(**each) for each in job["literals"]), [], job["scrub"]
         for thread_name in job["threads"]:
-            if (thread := threads.find(tx, thread_name)) and (marked := threads.redaction(tx, thread)):
-                changed = rewrite.rewrite(tx, thread, Redaction(marked.ids, literals).apply, self.serde)
+            if (thread := threads.find(tx, thread_name)) and thread.generation:
+                changed = rewrite.rewrite(
+                    tx, thread, Redaction(threads.erased_ids(tx, thread), literals).apply, self.serde
+                )
                 left += [thread_name] * bool(changed.undecodable)
                 if changed.values or changed.checkpoints:
-                    threads.mark(tx, thread, Redaction())
+                    threads.mark(tx, thread)
                     scrub = True
         job = {**job, "threads": left, "scrub": scrub}
         tx.execute(_PUT, {"name": name, "value": job})
@@ -228,12 +234,6 @@ def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:
     return int(tx.execute(query.where(concerned)).scalar_one())
 
 
-def _calls_our_tools(holding: Holding, start: int) -> bool:
-    """Whether a reply from this depth on calls one of our tools, whose result may be on its way to being stored."""
-    replies = (row for row in holding.rows if row.role == "assistant" and max(row.depths, default=-1) >= start)
-    return any(call["name"] in OUR_TOOLS for row in replies for call in calls_of(row.message))
-
-
 def _in_call_ids(holding: Holding, literals: tuple[str, ...]) -> bool:
     """Whether a literal is in the id of a tool call, which even an erased message keeps."""
     replies = (row.message for row in holding.rows if literals and row.role == "assistant")
@@ -249,7 +249,9 @@ def _clear(
     threads.clear(tx, holding.thread)
     ids = frozenset({*(row.id for row in holding.rows if row.role != "system"), *holding.unlisted, *holding.gone})
     ids -= {id_ for id_ in ids if (holding.thread.name, id_) in living_on}
-    thread = threads.mark(tx, holding.thread, Redaction(ids | {each.id for each in holding.summaries}), closed=True)
+    thread = threads.mark(tx, holding.thread, ids | {each.id for each in holding.summaries})
+    thread = threads.change(tx, thread, closed=True)
+    erasures.add(tx, erasures.thread_subject(thread.name), Redaction(), closes=True)
     if forget_user:
         threads.change(tx, thread, user_id=None, project=None)
     _count(
@@ -271,17 +273,13 @@ def _count(outcome: Outcome, rows: list[history_erasure.Held], dropped: int, **m
 
 
 def _settle(tx: Tx, jobs: dict[str, _Job]) -> None:
-    """Delete the finished jobs, and remove their fingerprints from the threads that still carry them."""
+    """Record that the files were cleaned, and delete the jobs that have nothing else left to do."""
     tx.lock("erasure")
     current = _jobs(tx)
     for name, job in jobs.items():
         if current.get(name) != job:
             continue  # another process has updated this job
-        if job["threads"] or (job["literals"] and tx.now() < job["at"] + _GUARD_SECONDS):
+        if job["threads"]:
             tx.execute(_PUT, {"name": name, "value": {**job, "scrub": False}})
-            continue
-        if job["literals"]:
-            salt = job["literals"][0]["salt"]
-            for thread in threads.hold(tx, type_coerce(core.threads.c.guard, Text).contains(salt)):
-                threads.drop_literals(tx, thread, job["literals"])
-        tx.execute(delete(core.settings).where(core.settings.c.name == name))
+        else:
+            tx.execute(delete(core.settings).where(core.settings.c.name == name))

@@ -80,6 +80,7 @@ class Reach:
     def __init__(self, selector: Selector, erased: Erased, holdings: Sequence[Holding]) -> None:
         self._selector, self._holdings, self._texts = selector, holdings, erased.texts
         self._receipts = {(receipt["id"], receipt["version"]) for receipt in erased.receipts}
+        self._text_by_receipt = erased.text_by_receipt
         self._literals = finder_of(selector.literals).literals
         self._ids: set[Any] = set()  # (thread, id) pairs, and bare ids where they are unique across threads
         self._turns = _turns(selector, erased, holdings)
@@ -119,6 +120,11 @@ class Reach:
     def later_replies(self, holding: Holding) -> list[str]:
         replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
         return list(dict.fromkeys(row.id for row in replies if self._has_fact(row.refs)))
+
+    def texts_in(self, refs: Refs) -> set[str]:
+        """The texts of the erased facts that `refs` cites."""
+        receipts = {(receipt["id"], receipt["version"]) for receipt in refs.get("facts", ())}
+        return {self._text_by_receipt[receipt] for receipt in receipts & self._receipts}
 
     def touches(self, refs: Refs) -> bool:
         """Whether a text that was made from `refs` rests on anything that goes."""

@@ -102,7 +102,7 @@ class Outcome:
             (by_turn, "what else those turns put in other state channels or in the store: erase that with text="),
             (
                 self.being_written,
-                f"what {self.being_written} unfinished turn(s) may yet say of an erased fact that was in view",
+                f"how {self.being_written} unfinished turn(s) may yet paraphrase an erased fact that was in view",
             ),
             (self.unopened, "copies that your own code put in the state of unrelated threads, which were not opened"),
             (

@@ -8,10 +8,10 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Select, Text, exists, or_, select, type_coerce
+from sqlalchemy import Select, exists, or_, select
 
 from langgraph_memory.checkpoint import rewrite
-from langgraph_memory.db import Tx, batches, threads
+from langgraph_memory.db import Tx, batches, erasures, threads
 from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema.erasure import activity
 from langgraph_memory.db.schema.facts import facts, scopes, wordings
@@ -90,8 +90,7 @@ class _Purge:
             facts.c.updated_at <= int(max(self.cutoff, 0) * 1e6),
             UNPINNED,
         )
-        is_open = or_(_T.guard.is_(None), ~type_coerce(_T.guard, Text).startswith('{"closed"'))
-        query = select(_T.user_id, _T.name).where(or_(is_open, unpinned), *(~each for each in recent))
+        query = select(_T.user_id, _T.name).where(or_(~_T.closed, unpinned), *(~each for each in recent))
         query = query.order_by(_T.user_id, _T.id)
         return query if self.user is None else query.where(_T.owner == threads.owner_of(self.user))
 
@@ -138,6 +137,8 @@ class _Purge:
 
         def work(tx: Tx) -> Outcome:
             nonlocal chosen
+            if user:
+                erasures.lock_user(tx, user)
             chosen = choose(tx)._replace(assumed_gone=gone)
             return self.eraser.remove(tx, user, Selector(stale=chosen, orphans=lost))
 

@@ -64,6 +64,7 @@ class Erased:
     fact_ids: list[str] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    text_by_receipt: dict[tuple[str, int], str] = field(default_factory=dict)
     origins: list[Origin] = field(default_factory=list)
     scopes: list[str] = field(default_factory=list)
     adopted: bool = False
@@ -228,6 +229,7 @@ class _Erasure:
         scope, erased, docs = self.scope, self.erased, {wording.doc for wording in dropped}
         for wording in dropped:
             erased.texts.append(wording.text)
+            erased.text_by_receipt[wording.fact, wording.version] = wording.text
             erased.receipts.append({"id": wording.fact, "version": wording.version})
             place = scope.address.project, scope.address.agent
             erased.origins.append(Origin(*place, wording.cited, tuple(wording.message_ids)))

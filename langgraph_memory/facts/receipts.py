@@ -1,6 +1,7 @@
 """Checking receipts: whether the text that a receipt names may still be shown."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -30,6 +31,14 @@ class Receipts:
     def current(self, receipts: Iterable[Any]) -> list[Brief | None]:
         """For each receipt, its fact if that is still usable and still has the same text."""
         return self._check(receipts, reading.current)
+
+    def ask_usable(self, tx: Tx, receipts: Sequence[Mapping[str, Any]]) -> Callable[[], list[Brief]]:
+        """Ask, in the caller's round trip, for the usable facts among those that these receipts name."""
+        ids_by_scope: dict[str, set[str]] = defaultdict(set)
+        for receipt in receipts:
+            ids_by_scope[receipt.get("scope", self.address.key)].add(receipt["id"])
+        asked = [reading.ask_usable(tx, key, ids) for key, ids in ids_by_scope.items()]
+        return lambda: [fact for read in asked for fact in read().values()]
 
     def withdrawn(self, receipts: Iterable[Any]) -> list[bool]:
         """For each receipt, whether that text was revoked, deleted or erased, and not merely replaced or expired."""

@@ -8,7 +8,8 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat, events
-from langgraph_memory.context.history.branch import Branch, Place
+from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.history.opening import StepContext
 from langgraph_memory.context.history.positions import PositionData
 from langgraph_memory.context.messages import digest_of, role_of
 from langgraph_memory.context.session import Frame, Settings
@@ -16,6 +17,7 @@ from langgraph_memory.context.view import CONTEXT_KEY, View
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Facts
 from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.fence import Fence, fence_of
 from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
 from langgraph_memory.graph.schemas import SchemaSizes
@@ -77,15 +79,14 @@ class Binding:
     def facts(self, config: RunnableConfig) -> Facts:
         return self.parts.facts(self.scope(config))
 
-    def place(
+    def describe_step(
         self,
         config: RunnableConfig,
         values: Mapping[str, Any],
         messages: Sequence[BaseMessage],
         view: View | None,
-        *,
-        uses_facts: bool,
-    ) -> Place:
+        options: Options,
+    ) -> StepContext:
         """Where this run's messages are stored. A run with no thread id is a thread known by its first message."""
         scope = self.rule.apply(config)
         name = scope.thread or (view and view.thread)
@@ -93,13 +94,23 @@ class Binding:
             first = next((digest_of(message) for message in messages if role_of(message) != "system"), 0)
             name = "run-" + digest(scope.user, scope.project, first)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
-        captures = uses_facts and self.options.capture is not False and not is_called_by_tool(config)
+        captures = bool(options.facts) and self.options.capture is not False and not is_called_by_tool(config)
         known = PositionData(own_facts=scope.agent is not None, captures=captures)
         if book := (values.get(NOTES_KEY) or {}).get(self.options.agent):
             known["note_uids"] = [note["uid"] for note in book.get("notes", ())]
         if (runtime := compat.runtime_of(config)) and runtime.store and not isinstance(runtime.store, JournalStore):
             known["foreign_store"] = True
-        return Place(name, self.options.agent, nesting(config), scope, uses_facts, stateless, known)
+        return StepContext(
+            thread=name,
+            agent=self.options.agent,
+            path=nesting(config),
+            scope=scope,
+            fence=fence_of(self.parts.db, config) or Fence(),
+            shared_users=[receipts.address.user for receipts in self.open_shared(options)],
+            needs_user=bool(options.facts),
+            stateless=stateless,
+            known=known,
+        )
 
     @property
     def system(self) -> list[BaseMessage]:

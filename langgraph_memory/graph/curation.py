@@ -45,7 +45,8 @@ def remember_turn(turn: Turn, *, ends: bool) -> Update:
             turn.end()
     # A state may not keep our keys to the next turn, as when it is nested or has no checkpointer.
     if (branch := turn.session.branch).position.path or not compat.has_checkpointer(turn.config):
-        branch.write(branch.save_view)
+        branch.keep_view()
+        branch.write()
     result = {"remembered": [fact.id for fact in made], "pending": pending}
     return turn.update() | (_result(binding, **result) if FACTS_KEY in turn.values else {})
 

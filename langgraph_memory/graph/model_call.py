@@ -26,6 +26,7 @@ class ModelCall:
         self._binding, self._request = binding, request
         self._system: list[BaseMessage] = [request.system_message] if request.system_message else binding.system
         self._schemas = [*request.tools, *filter(None, [request.response_format])]
+        self._model = Model.of(request.model, request.model_settings)
         self._turn: Turn | None = None
         self._prompt: Prompt | None = None
         self._overflowed = self._capped = False
@@ -35,7 +36,15 @@ class ModelCall:
         if self._turn is None:
             request = self._request
             frame = self._binding.frame(request.model, self._system, self._schemas)
-            self._turn = Turn(self._binding, request.state, None, running=True, frame=frame, requested=request.messages)
+            self._turn = Turn(
+                self._binding,
+                request.state,
+                None,
+                running=True,
+                frame=frame,
+                requested=request.messages,
+                load_for=self._model.name,
+            )
         return self._turn
 
     def prepare(self) -> ModelRequest[Any] | None:
@@ -95,8 +104,7 @@ class ModelCall:
             input_chars=sum(_chars(message) for message in (*system, *layout.messages))
             + sum(self._binding.sizes.of(schema).chars for schema in self._schemas),
         )
-        model, settings = self._request.model, self._request.model_settings
-        return cost, least_output(model, settings), Model.of(model, settings)
+        return cost, least_output(self._request.model, self._request.model_settings), self._model
 
 
 def _chars(message: BaseMessage) -> int:

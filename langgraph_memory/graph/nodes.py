@@ -93,7 +93,8 @@ class MemoryNodes(Controls, ToolHooks):
 
     def prompt(self, state: Any, config: RunnableConfig | None = None) -> list[BaseMessage]:
         """The messages to send: the system prompt, summaries, and the live messages with notes and recalled text."""
-        prompt = _before_model(self._binding, state, config).prepare(self._binding.system, whole=False)
+        turn = Turn(self._binding, state, config, running=True, frame=self._binding.frame(), load_for="")
+        prompt = turn.prepare(self._binding.system, whole=False)
         if prompt is None:
             raise ConflictError(
                 "stopped", "This turn was stopped by the user. To end it quietly, route on nodes.stopped first."

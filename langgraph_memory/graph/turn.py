@@ -4,7 +4,7 @@ import contextvars
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,19 +13,20 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 
 from langgraph_memory import compat, events, metrics
-from langgraph_memory.budgets import Charge, Cost, Model, Payer, ask_for_more, reported
+from langgraph_memory.budgets import Charge, Cost, Model, Payer, Tab, ask_for_more, ask_terms, reported
 from langgraph_memory.context import background_notes
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
-from langgraph_memory.context.history.branch import Branch
+from langgraph_memory.context.history.opening import Opening
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.prompt import live, prefix, status, supplies
 from langgraph_memory.context.prompt.layout import Layout, lay_out, real_parts
 from langgraph_memory.context.session import Frame, Session
+from langgraph_memory.context.supply import fact_refs
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import Tx
-from langgraph_memory.errors import BudgetExceededError
+from langgraph_memory.errors import BudgetExceededError, StorageError
 from langgraph_memory.events import MemoryEvent, emit_fallback
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph import eviction, recalling, subgraph
@@ -56,15 +57,19 @@ Pricing = Callable[[list[BaseMessage], Layout], tuple[Cost, int, Model]]
 
 
 class Turn:
-    """The current turn, as one step of a graph sees it. Making one stores the state's messages in history.
+    """The current turn, as one step of a graph sees it. It opens all of that step's transactions on the thread.
 
-    Around a model call, `prepare` builds the prompt, `commit_prompt` records it, and `finish` settles its cost.
-    Whatever the step changed goes back to the graph through `update`.
+    A model call *loads* the thread, which only reads. `prepare` then builds the prompt, and `send` stores the new
+    messages, records the prompt and reserves its cost in one write. `graph/ending.py` loads the thread again after the
+    last reply, and stores that reply and what is captured in one write. If the thread changes between a load and its
+    write, the step starts again. Whatever the step changed goes back to the graph through `update`.
 
     Args:
         running: Whether the turn is under way (True) or over (False). None leaves that as it is recorded.
         frame: The window, system prompt and tools of the coming model call.
         requested: The messages that outer middleware wants sent, if they may differ from the state's.
+        load_for: The name of the model that the step will call, or "" for none. If this is given, the thread is only
+            loaded, and the step must end in a write. Otherwise the state's messages are stored at once.
     """
 
     def __init__(
@@ -76,6 +81,7 @@ class Turn:
         running: bool | None = None,
         frame: Frame | None = None,
         requested: Sequence[BaseMessage] | None = None,
+        load_for: str | None = None,
     ) -> None:
         self.binding, self.parts = binding, binding.parts
         self.values, self.config = values_of(state), ensure_config(config)
@@ -86,17 +92,33 @@ class Turn:
             self.messages = convert_to_messages(self.messages)
         self.captured: list[str] = []  # ids of the user's messages that this step has captured
         self._running, self._frame, self._requested = running, frame, requested
-        self._open()
+        self._model_name = load_for or ""
+        self._open(only_load=load_for is not None)
 
-    def _open(self) -> None:
+    def reopen(self) -> None:
+        """Start again after a write found the branch out of date. This locks the thread, so it cannot be overtaken."""
+        self._open(only_load=False)
+
+    def _open(self, *, only_load: bool) -> None:
         options, journal = self.options, self.parts.journal
         view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
-        place = self.binding.place(self.config, self.values, self.messages, view, uses_facts=bool(options.facts))
-        branch = Branch.open(self.parts.db, place, self.messages, view, self._running)
+        step = self.binding.describe_step(self.config, self.values, self.messages, view, options)
+        in_view = fact_refs(view.supplies) if view and self._frame and step.scope.user else []
+        read_usable: Callable[[], Sequence[object]] = list
+
+        def ask_more(tx: Tx) -> None:
+            nonlocal read_usable
+            self._read_terms = ask_terms(tx, self._model_name)
+            if in_view:
+                read_usable = journal.receipts(*step.scope.facts).ask_usable(tx, in_view)
+
+        self.parts.ledger.store_pending()
+        opening = Opening(self.parts.db, step, self.messages, view, self._running)
+        branch = opening.load(ask_more) if only_load else opening.store(ask_more)
         branch.view.key = options.messages_key
-        branch.view.thread = "" if place.scope.thread else place.thread
+        branch.view.thread = "" if step.scope.thread else step.thread
         thread = branch.thread
-        scope = place.scope.on(thread).facts if thread.user_id and not thread.closed else None
+        scope = step.scope.on(thread).facts if thread.user_id and not branch.is_closed else None
         book = (self.values.get(NOTES_KEY) or {}).get(options.agent) or nested.take_up(branch)
         frame = self._frame or self.binding.latest_frame(branch)
         receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
@@ -104,6 +126,7 @@ class Turn:
         shared = self.binding.open_shared(options)
         checks = receipts or next(iter(shared), None)
         self.session = Session(branch, self.binding.settings, frame, checks, book)
+        self.session.validity.note_usable(read_usable() if scope else ())
         shared = [each for each in shared if receipts is None or each.address.key != receipts.address.key]
         self.sources = Sources(receipts if options.facts else None, shared, mask)
         self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
@@ -155,6 +178,9 @@ class Turn:
     def compact(self, *, upto: int | None = None) -> Layout:
         """Run the compaction subgraph. `upto` forces every message before that depth into summaries."""
         self.parts.background.finish(self._job("summarise"))
+        while not (self.session.branch.save() or self.session.branch.is_closed):  # Summaries refer to stored messages.
+            self.reopen()
+            self.supply()
         supplies.refresh(self.session)
         run = Compaction(self.session, self._summariser(), upto=upto, recall=self._recall)
         with events.span("compaction", tokens_before=run.before) as add:
@@ -169,14 +195,21 @@ class Turn:
         If an erasure or a stop request comes meanwhile, the thread is read again and the prompt is built anew.
         """
         while not self.stopped:
-            with self.reporting():
-                layout = self._recall_and_compact() if whole else self._fitted()
-                merged = one_system_message(system, self.session.branch)
-                if layout and (prompt := self.commit_prompt(merged, layout, price)):
-                    metrics.record_prompt(real_parts(self.session, layout))
-                    self._summarise_ahead(layout)
-                    return prompt
-            self._open()
+            try:
+                with self.reporting(), self.running_tab() as tab:
+                    layout = self._recall_and_compact() if whole else self._fitted()
+                    merged = one_system_message(system, self.session.branch)
+                    if layout and (prompt := self.send(merged, layout, price, tab)):
+                        metrics.record_prompt(real_parts(self.session, layout))
+                        self._summarise_ahead(layout)
+                        return prompt
+            except StorageError:
+                raise
+            except Exception:
+                self.reopen()  # No prompt was sent, but the user's message belongs in history.
+                raise
+            self.reopen()
+        self.session.branch.save()
         return None
 
     def _recall_and_compact(self) -> Layout | None:
@@ -206,33 +239,44 @@ class Turn:
             add(tokens_after=run.layout.tokens)
         return run.layout
 
-    def commit_prompt(self, system: list[BaseMessage], layout: Layout, price: Pricing | None) -> Prompt | None:
-        """Record the prompt and reserve its cost, in one transaction.
+    def send(self, system: list[BaseMessage], layout: Layout, price: Pricing | None, tab: Tab) -> Prompt | None:
+        """Store the new messages, record the prompt and reserve its cost, in one write.
 
-        This is the fence for erasure. If something was erased from the thread since it was read, the prompt may
-        hold that text, so nothing is written and the result is None.
+        If something was erased since the thread was loaded, the prompt may contain that text. Nothing is written then,
+        and the result is None.
         """
-        branch, ledger = self.session.branch, self.parts.ledger
+        branch = self.session.branch
+        ledger = self.parts.ledger
         layout, answered = prefix.sealed(self.session, layout)
         record = status.recorder(self.session, layout, answered)
         cost, least, model = price(system, layout) if price else (None, 1, None)
+        charge: Charge | None = None
 
-        def work(tx: Tx) -> Prompt | None:
-            if not branch.write(record) and not branch.thread.closed:
-                return None
-            charge = (
-                ledger.reserve(self.payer, "agent", cost, least_output=least, model=model) if cost and model else None
-            )
-            return Prompt(system, layout, charge, answered)
+        def reserve(tx: Tx) -> None:
+            nonlocal charge
+            if cost and model:
+                charge = ledger.reserve(self.payer, "agent", cost, least_output=least, model=model, terms=tab.terms)
+            tab.pay(tx)
 
-        ledger.store_pending()
+        def work(tx: Tx) -> None:
+            record(tx)
+            reserve(tx)
+
         while True:
             try:
-                return branch.db.write(work)
+                if branch.is_closed:
+                    branch.db.write(reserve)
+                elif not branch.write(work):
+                    return None
+                return Prompt(system, layout, charge, answered)
             except BudgetExceededError as error:
                 if self.options.on_budget != "ask":
                     raise
                 ask_for_more(ledger, error, self.payer)
+
+    def running_tab(self) -> AbstractContextManager[Tab]:
+        """In this block, the cost of embeddings waits for the step's write, unless a budget limits it."""
+        return self.parts.ledger.running_tab(self._read_terms())
 
     def shrink_after_overflow(self, refused: Prompt) -> None:
         """The provider refused a prompt as too long, so the next one aims at half of its size."""
@@ -265,7 +309,7 @@ class Turn:
         view, update = View.of(session.view.plain()), dict[str, Any]()
         # A subgraph's removals never reach its parent, which would hand the messages in again, out of order.
         evict = evict and not session.branch.position.path
-        if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.thread.closed:
+        if evict and self.options.compaction.evict and view.cut > view.base and not session.branch.is_closed:
             update[view.key] = eviction.removals(session.branch, [*self.messages, *added])
             view.added_tools = [*view.added_tools, *live.adding_tools(session.branch, view.cut)]
             view.base = view.cut

@@ -1,7 +1,6 @@
 """Who and what a memory holds: its users, their threads, and the facts that wait for review."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 from sqlalchemy import select, tuple_, union
 
@@ -51,26 +50,12 @@ def _store_only_users(tx: Tx) -> set[str]:
     return {label for namespace, owner in rows for label in labels(namespace) if owner_of(label) == owner}
 
 
-def is_erased(row: Any) -> bool:
-    """Whether a row of the threads table is only kept so that nothing can write an erased thread back."""
-    return bool(row.guard and row.guard.get("closed"))
-
-
 def threads_of(db: Database, user: str, limit: int, after: str | None) -> Page[str]:
     size, start = checks.count(limit, "limit"), checks.cursor(after)
-    theirs = select(threads.c.id, threads.c.name, threads.c.guard).where(threads.c.owner == owner_of(user))
+    theirs = select(threads.c.id, threads.c.name).where(threads.c.owner == owner_of(user), ~threads.c.closed)
 
-    def load(tx: Tx) -> list[Any]:
-        found: list[Any] = []
-        last = start
-        while len(found) <= size and (
-            rows := tx.execute(theirs.where(threads.c.id > last).order_by(threads.c.id).limit(size + 1)).all()
-        ):
-            found += [row for row in rows if not is_erased(row)]
-            last = rows[-1].id
-        return found
-
-    found = db.read(load)
+    query = theirs.where(threads.c.id > start).order_by(threads.c.id).limit(size + 1)
+    found = db.read(lambda tx: tx.execute(query)).all()
     return Page(tuple(row.name for row in found[:size]), str(found[size - 1].id) if found[size:] else None)
 
 

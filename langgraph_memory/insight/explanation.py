@@ -10,6 +10,7 @@ from sqlalchemy import and_, select
 from langgraph_memory import display
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, store, summaries, supplied
+from langgraph_memory.context.history.additions import Additions
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.notes.editor import is_kept, note_line
@@ -23,6 +24,7 @@ from langgraph_memory.db.schema.history import entries, messages, prompts
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.fence import Fence
 from langgraph_memory.tokens import count_text
 
 _LOOK_BACK = 200  # messages, among which the latest reply is sought
@@ -97,9 +99,11 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
             raise InvalidInputError("unknown_thread", f"Memory has built no prompt in thread {name!r}{advice}.")
         reply, record = _reply(tx, position, message_id, agent)
         position = next((each for each in ran if each.agent == record["agent"]), position)
-        chain, marked = _chain_before(tx, thread.id, reply), threads.redaction(tx, thread)
-        erased = marked.ids if marked else frozenset()
-        branch = Branch(db, thread, position, View(base=chain.depth), chain, erased=erased, is_heir=True)
+        chain = _chain_before(tx, thread.id, reply)
+        clearance = Fence().ask(tx, thread.user_id, thread.name)()
+        branch = Branch(db, thread, clearance, position, View(base=chain.depth), Additions(thread.id, 0), chain)
+        branch.erased = threads.erased_ids(tx, thread)
+        branch.is_heir = True
         receipts = journal.receipts(thread.user_id or "", thread.project or "", position.facts_agent)
         settings = Settings(CompactionPolicy(), NotesPolicy(), RecallPolicy())
         rebuild = _Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), receipts)

@@ -13,12 +13,12 @@ from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, P
 from langgraph_memory import compat
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Accounts, Payer
-from langgraph_memory.db import Database, Tx, batches, threads
+from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.database import Location
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, ProviderError
+from langgraph_memory.fence import fence_of, start_fence
 from langgraph_memory.index import Backends, choose_backends
-from langgraph_memory.redaction import Redaction
-from langgraph_memory.run_scope import RunScope, ScopeRule
+from langgraph_memory.run_scope import RunScope, ScopeRule, named_user, thread_id
 from langgraph_memory.store import checks, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.items import Draft, Row
@@ -79,6 +79,8 @@ class JournalStore(BaseStore, Closing):
         }
         needs_payer = any(writes.values()) or any(isinstance(op, SearchOp) and op.query for op in ops)
         payer = self._payer() if needs_payer else Payer()
+        if config := compat.running_config():
+            start_fence(self._db, config, payer.user or named_user(config), thread_id(config))
         renewed: list[Row] = []
         results = [self._read(op, wanted, payer, renewed) for op, wanted in zip(ops, filters, strict=True)]
         if expiring := {row.id for row in renewed if row.ttl is not None}:
@@ -121,8 +123,13 @@ class JournalStore(BaseStore, Closing):
         if time.monotonic() >= self._next_sweep:
             self.sweep_ttl()
 
+        fence = fence_of(self._db, compat.running_config())
+
         def work(tx: Tx) -> int:
-            allowed = _unerased(tx, drafts, payer.thread)
+            allowed = drafts
+            if fence and drafts:
+                clearance = fence.ask(tx, payer.user, payer.thread)()
+                allowed = [draft for draft in drafts if clearance.allows(_content_of(draft))]
             items.remove(tx, deleted)
             items.write(tx, allowed, payer.user, payer.thread)
             return len(drafts) - len(allowed)
@@ -192,19 +199,8 @@ def repair(store: JournalStore) -> None:
     store._searcher.repair()
 
 
-def _unerased(tx: Tx, drafts: list[Draft], thread_name: str | None) -> list[Draft]:
-    """The items that this thread may write. A run that was going during an erasure still holds the erased text."""
-    if thread_name is None:
-        return drafts
-    threads.lock(tx, thread_name)
-    thread = threads.find(tx, thread_name)
-    if thread is None or not thread.guard:
-        return drafts
-    if thread.closed:
-        return []
-    erased = threads.redaction(tx, thread) or Redaction()
-    contents = [(draft, [draft.row.key, draft.row.namespace, draft.row.item().value]) for draft in drafts]
-    return [draft for draft, content in contents if erased.apply(content) == content]
+def _content_of(draft: Draft) -> list[object]:
+    return [draft.row.key, draft.row.namespace, draft.row.item().value]
 
 
 def _every_item(store: BaseStore) -> Iterator[Item]:

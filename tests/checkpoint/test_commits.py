@@ -12,8 +12,8 @@ def test_waiting_writes_share_a_commit_and_one_that_fails_fails_alone(db, bad):
     commits, transactions = Commits(db), {}
 
     def write(n):
-        def work(tx):
-            while not transactions and sum(len(line.waiting) for line in commits._lines.values()) < 4:
+        def work(tx, last):
+            while not transactions and sum(len(queue.waiting) for queue in commits._queues.values()) < 4:
                 time.sleep(0.001)
             transactions[n] = tx
             threads.acquire(tx, str(n))
@@ -30,4 +30,4 @@ def test_waiting_writes_share_a_commit_and_one_that_fails_fails_alone(db, bad):
         assert len(set(transactions.values())) == 1
     else:
         assert db.read(lambda tx: threads.find(tx, str(bad))) is None
-    assert not any(line.waiting for line in commits._lines.values())
+    assert not any(queue.waiting for queue in commits._queues.values())

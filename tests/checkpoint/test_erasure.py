@@ -15,7 +15,7 @@ from langgraph.types import Command, Interrupt, Overwrite, Send, interrupt
 from pydantic import SecretStr
 
 from langgraph_memory.checkpoint import JournalSaver, rewrite
-from langgraph_memory.db import threads
+from langgraph_memory.db import erasures, threads
 from langgraph_memory.db.schema.checkpoints import blobs
 from langgraph_memory.redaction import ERASED, Fingerprint, Redaction
 from tests.checkpoint.chats import DeltaState, State, aes, chat, config, noise, rows, say, stored, texts
@@ -32,14 +32,20 @@ class Frozen:
 
 def erase(db, erased, serde=None):
     def work(tx):
-        thread = threads.mark(tx, threads.acquire(tx, "t"), erased)
+        thread = threads.mark(tx, threads.acquire(tx, "t"), erased.ids)
+        erasures.add(tx, erasures.thread_subject("t"), Redaction(literals=erased.literals))
         return rewrite.rewrite(tx, thread, erased.apply, serde or JsonPlusSerializer())
 
     return db.write(work)
 
 
 def close(db):
-    db.write(lambda tx: rewrite.clear(tx, threads.mark(tx, threads.acquire(tx, "t"), Redaction(), closed=True)))
+    def work(tx):
+        thread = threads.mark(tx, threads.acquire(tx, "t"))
+        erasures.add(tx, erasures.thread_subject("t"), Redaction(), closes=True)
+        rewrite.clear(tx, threads.change(tx, thread, closed=True))
+
+    db.write(work)
 
 
 HOLDERS = [

@@ -11,7 +11,7 @@ from langgraph_memory.errors import StorageError
 NAME = "nul\0 100% :x"
 QUERIES = [
     select(table).where(table.c.name == bindparam("name")),
-    select(table.c.name, table.c.guard.label("g"))
+    select(table.c.name, table.c.project.label("g"))
     .where((table.c.name == NAME) | (table.c.name == "b"))
     .order_by(table.c.id),
     select(table.c.id % 2, table.c.shared, table.c.name, table.c.name).order_by(table.c.id).limit(1).offset(1),
@@ -21,7 +21,7 @@ QUERIES = [
 
 @pytest.mark.parametrize("query", QUERIES)
 def test_a_precompiled_query_gives_what_sqlalchemy_gives(db, query):
-    db.write(lambda tx: [threads.change(tx, threads.acquire(tx, name), guard={"a": [1]}) for name in (NAME, "b")])
+    db.write(lambda tx: [threads.change(tx, threads.acquire(tx, name), project="p") for name in (NAME, "b")])
 
     def seen(rows):
         return repr([tuple(row) for row in rows])

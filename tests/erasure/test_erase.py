@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import threading
+import time
 import uuid
 import zlib
 from contextlib import suppress
@@ -22,7 +23,7 @@ from langgraph.types import Command
 from sqlalchemy import select
 
 from langgraph_memory import AgentMemory, AgentMemoryError, CompactionPolicy, MemoryRetriever, Source
-from langgraph_memory.db import Database
+from langgraph_memory.db import Database, erasures
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.erasure import eraser
 from langgraph_memory.erasure.export import restore_user
@@ -305,10 +306,11 @@ def test_a_reader_in_the_way_makes_it_incomplete_until_it_leaves(folder, memory)
 def test_a_literals_fingerprint_is_kept_for_a_day_at_most(folder, memory, monkeypatch):
     Agent(memory).say(SECRET)
     memory.erase("u", text=SECRET)
-    assert {"lgm_settings", "lgm_threads"} <= places(folder, "hashed")
-    monkeypatch.setattr(eraser, "_GUARD_SECONDS", 0)
+    assert "lgm_erasures" in places(folder, "hashed")
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + erasures.GUARD_SECONDS)
     memory.reconcile()
-    assert not {"lgm_settings", "lgm_threads"} & places(folder, "hashed")
+    assert not any(place.startswith("lgm_") for place in places(folder, "hashed"))
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def purge_to(monkeypatch):
     def purge(memory, moment, **options):
         started = time.time()
         first = iter([started])
-        monkeypatch.setattr(Tx, "now", lambda tx: next(first, None) or now(tx))
+        monkeypatch.setattr(Tx, "now", lambda tx, **_: next(first, None) or now(tx))
         return memory.purge(older_than=timedelta(seconds=started - moment), **options)
 
     return purge
@@ -98,7 +98,7 @@ def test_what_has_expired_goes_and_the_turn_that_said_it_stays(location, memory,
     memory.store.put(("u",), "brief", {"text": SECRET}, ttl=0.0001)
     memory.store.put(("u",), "lasting", {"text": "kept"})
     now = Tx.now
-    monkeypatch.setattr(Tx, "now", lambda tx: now(tx) + 7_200)
+    monkeypatch.setattr(Tx, "now", lambda tx, **_: now(tx) + 7_200)
     assert memory.purge(older_than=YEAR, user="other").counts == {}
     counts = asyncio.run(memory.apurge(older_than=YEAR)).counts
     assert (counts["facts"], counts["store_items"], texts(memory)) == (1, 1, ["Pinned", "Next year"])

@@ -12,7 +12,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 
 from langgraph_memory import AgentMemoryError, Budget, CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState
-from langgraph_memory.context.history import store, summaries
+from langgraph_memory.context.history import summaries
+from langgraph_memory.context.history.additions import Additions
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
 from tests.agents import MARKER, Agent, call, calls, config, flat, fork_point, prose, repeat_markers
@@ -323,7 +324,7 @@ async def test_a_cancelled_run_leaves_the_old_view(open_memory, kind):
     assert len((await agent.graph.ainvoke(None, config()))["messages"]) < 17
 
 
-@pytest.mark.parametrize("broken", [(store, "append"), (summaries, "save")], ids=["originals", "summary"])
+@pytest.mark.parametrize("broken", [(Additions, "write"), (summaries, "save")], ids=["originals", "summary"])
 def test_nothing_is_dropped_if_it_cannot_be_stored(agent_with, monkeypatch, broken):
     agent = agent_with(compaction=CompactionPolicy(evict=True))
     agent.chat(8)

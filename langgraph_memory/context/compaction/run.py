@@ -264,7 +264,8 @@ class Compaction:
         sizes = {"before": branch.calibration.real(self.before), "after": branch.calibration.real(self.layout.tokens)}
         count = branch.position.data.get("compaction", {}).get("count", 0) + 1
         branch.position.data["compaction"] = {**sizes, "at": time.time(), "count": count}
-        branch.write(branch.save_view)
+        branch.keep_view()
+        branch.write()
 
 
 def summarise_ahead(session: Session, model: Summariser) -> None:

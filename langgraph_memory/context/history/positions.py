@@ -47,6 +47,7 @@ class PositionData(TypedDict, total=False):
         borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
         asked: For each review question put to a person, the id of the review that it showed for each fact.
+        erasures: How many erasures the user and the thread had had when the latest run began, by subject.
     """
 
     head: list[list[int]]
@@ -69,6 +70,7 @@ class PositionData(TypedDict, total=False):
     borrowed: list[str]
     notebook: dict[str, Any]
     asked: list[dict[str, str]]
+    erasures: dict[str, int]
 
 
 @dataclass

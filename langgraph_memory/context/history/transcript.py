@@ -31,8 +31,9 @@ class Transcript:
     def as_sent(self, start: int, stop: int) -> list[Item]:
         """Like `span`, but a message that outer middleware changed has the form in which the model first got it."""
         branch = self.branch
-        if not branch.position.data.get("reworded") or branch.thread.closed:
+        if not branch.position.data.get("reworded") or branch.is_closed:
             return self.span(start, stop)
+        branch.save()
         return self._masked(branch.db.read(lambda tx: store.read(tx, branch.thread.id, branch.chain, start, stop)))
 
     def live(self) -> list[Item]:
@@ -55,6 +56,8 @@ class Transcript:
         """Messages of this branch by id, redacted for quoting, without those that were withdrawn."""
         branch = self.branch
         if new := [id_ for id_ in ids if id_ not in self._found]:
+            if branch.additions.has_any(new):
+                branch.save()
             found = branch.db.read(lambda tx: store.by_id(tx, branch.thread.id, branch.chain, new))
             with keeping_secrets():
                 self._found |= dict.fromkeys(new) | {id_: masked(item) for id_, item in found.items()}

@@ -131,6 +131,10 @@ class Validity:
         new = {_key(receipt): receipt for receipt in receipts if _key(receipt) not in self._current}
         return dict(zip(new, self.facts.current(list(new.values())), strict=True)) if new and self.facts else {}
 
+    def note_usable(self, facts: Iterable[Any]) -> None:
+        """Take facts that this step has just read as usable, so that their receipts need no further query."""
+        self._current.update(((fact.id, fact.version), fact) for fact in facts)
+
     def current(self, receipts: Sequence[Mapping[str, Any]]) -> list[Any]:
         """For each receipt, its fact if that is still usable and still has the same text, and otherwise None."""
         self._current |= self._unchecked(receipts)

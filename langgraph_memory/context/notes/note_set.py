@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import ChatMessage
 
-from langgraph_memory.context.history import store
+from langgraph_memory.context.history import additions, store
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
 from langgraph_memory.context.messages import Item, Refs, digest_of, merge_refs
@@ -97,7 +97,11 @@ class NoteSet:
         versions = ((note, old.get(number, {})) for number, note in editor.notes.items())
         items = [_note_item(note, before) for note, before in versions if note["uid"] != before.get("uid")]
         thread = self.branch.thread
-        if items and not self.branch.write(lambda tx: store.keep(tx, thread.id, items)) and not thread.closed:
+        if (
+            items
+            and not self.branch.write(lambda tx: additions.keep(tx, thread.id, items))
+            and not self.branch.is_closed
+        ):
             return False
         self.book = editor.book
         return True

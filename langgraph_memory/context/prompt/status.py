@@ -131,9 +131,10 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     if borrowed := sorted({each["scope"] for each in sent["facts"] if "scope" in each}.difference(known)):
         branch.position.data["borrowed"] = known + borrowed
 
+    branch.keep_view()
+
     def work(tx: Tx) -> None:
         threads.borrow(tx, branch.thread, borrowed)
-        branch.save_view(tx)
         new = {id_: supply for id_, supply in supplies.items() if id_ not in stored}
         supplied.keep(tx, branch.thread.id, {**new, prefix: record})
         tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.position.agent, **place, "data": call})

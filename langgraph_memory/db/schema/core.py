@@ -1,6 +1,18 @@
 """Tables that several parts share: settings, threads, revocations and the search index."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, SmallInteger, Table
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    false,
+)
 
 from langgraph_memory.db.sql import Json, LongKey, Serial, Str
 from langgraph_memory.ids import digest64
@@ -24,7 +36,8 @@ threads = Table(
     Column("project", Str),  # null until a memory node has run on the thread
     Column("shared", Boolean, nullable=False, default=False),  # the owner is not the config's user: a chat room, say
     Column("generation", Integer, nullable=False, default=0),  # rises with each erasure
-    Column("guard", Json),  # filters writes after an erasure; see `Guard` in db/threads.py
+    Column("revision", Integer, nullable=False, server_default="0"),  # rises with each addition to its history
+    Column("closed", Boolean, nullable=False, server_default=false()),  # erased whole, and not used again since
     Column("indexed", Integer, nullable=False, default=0),  # messages up to this seq are in the keyword index
     sqlite_autoincrement=True,
 )

@@ -1,9 +1,23 @@
-"""Tables that lead an erasure to the threads concerned, and that tell a purge which are in use."""
+"""Tables that record erasures, lead an erasure to the threads concerned, and tell a purge which are in use."""
 
-from sqlalchemy import BigInteger, Column, Double, Table
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, text
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Str
+from langgraph_memory.db.sql import Json, Str
+
+_GUARDED = text("expires_at IS NOT NULL")
+
+erasures = Table(
+    "lgm_erasures",  # one `Record` of db/erasures.py
+    metadata,
+    Column("subject", Str, primary_key=True),  # the hash of a user id or a thread id
+    Column("total", Integer, nullable=False),
+    Column("closed_at", Integer, nullable=False),
+    Column("guards", Json, nullable=False),
+    Column("expires_at", Double),  # when the oldest guard does
+    Index("lgm_erasures_expiry", "expires_at", sqlite_where=_GUARDED, postgresql_where=_GUARDED),
+    sqlite_with_rowid=False,
+)
 
 borrowed = Table(
     "lgm_borrowed",  # the threads that may hold a copy of a scope's facts, whoever owns them

@@ -1,6 +1,6 @@
 """Usable facts in brief. A turn reads hundreds of them, and needs under half of their columns."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -61,7 +61,7 @@ def by_doc(scope: ScopeTx, docs: list[int]) -> list[Brief]:
     return list(map(Brief._make, scope.tx.ask(_BY_DOC, {"here": scope.id, "docs": docs, "at": scope.now}).rows))
 
 
-def by_id(tx: Tx, key: str, ids: Collection[str], at: int) -> dict[str, Brief]:
-    """Give those of these facts, in the scope with that key, that are usable at that time."""
+def ask_by_id(tx: Tx, key: str, ids: Collection[str], at: int) -> Callable[[], dict[str, Brief]]:
+    """Ask for those of these facts, in the scope with that key, that are usable at that time."""
     asked = [tx.ask(_BY_ID, {"key": key, "ids": batch, "at": at}) for batch in batches(ids)]
-    return {row[0]: Brief._make(row) for reply in asked for row in reply.rows}
+    return lambda: {row[0]: Brief._make(row) for reply in asked for row in reply.rows}

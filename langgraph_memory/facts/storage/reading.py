@@ -1,7 +1,7 @@
 """Reads that need no index: pages, history and receipts."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import bindparam, select
 
@@ -80,15 +80,20 @@ def history(scope: ScopeTx, id_: str) -> list[Change]:
 
 def current(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief | None]:
     """For each receipt: its fact, if that is usable and still has the text."""
-    usable = briefs.by_id(tx, key, {id_ for id_, _ in receipts}, _now(tx))
+    usable = ask_usable(tx, key, {id_ for id_, _ in receipts})()
     # Only a receipt for some other version than that of the fact's wording needs the fact's history.
     others = [(id_, version) for id_, version in receipts if id_ in usable and usable[id_].version != version]
     stale = {pair for pair, (record, _) in zip(others, check(tx, key, others), strict=True) if not record}
     return [None if pair in stale else usable.get(pair[0]) for pair in receipts]
 
 
+def ask_usable(tx: Tx, key: str, ids: Collection[str]) -> Callable[[], dict[str, Brief]]:
+    """Ask for those of these facts that are usable now."""
+    return briefs.ask_by_id(tx, key, ids, _now(tx))
+
+
 def _now(tx: Tx) -> int:
-    return int((tx.now() if tx.writes else time.time()) * 1_000_000)
+    return int((tx.now(exact=False) if tx.writes else time.time()) * 1_000_000)
 
 
 def check(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:
