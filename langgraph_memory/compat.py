@@ -197,14 +197,15 @@ class Run:
     def _thread_id(self) -> str:
         return str(self._loop.config["configurable"].get("thread_id"))
 
-    def at_end(self, name: Hashable, action: Callable[[dict[str, Any]], object] | None) -> None:
+    def at_end(self, name: Hashable, action: Callable[[dict[str, Any]], object]) -> None:
         """Call `action` with the final state, unless the run fails or is interrupted.
 
-        It replaces any action that was set under this name, and None calls that off.
+        It replaces any action that was set under this name.
         """
         loop, context = self._loop, contextvars.copy_context()
         actions = vars(loop).setdefault("_langgraph_memory_actions", {})
-        is_first, actions[name] = name not in actions, action and (lambda values: context.run(action, values))
+        is_first = name not in actions
+        actions[name] = lambda values: context.run(action, values)
 
         def leave(kind: object, error: BaseException | None, traceback: object) -> None:
             if (due := actions.pop(name)) and (error is None or isinstance(error, ParentCommand)):
@@ -218,6 +219,11 @@ class Run:
             loop.stack.push(leave)
         elif is_first:
             loop.stack.push_async_exit(aleave)
+
+    def cancel_at_end(self, name: Hashable) -> None:
+        actions = vars(self._loop).get("_langgraph_memory_actions", {})
+        if name in actions:
+            actions[name] = None
 
 
 @dataclass(frozen=True, slots=True)

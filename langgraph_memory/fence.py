@@ -14,7 +14,6 @@ from langgraph_memory import compat
 from langgraph_memory.db import Database, Tx, erasures, threads
 from langgraph_memory.db.erasures import Guard, Record
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.errors import ConflictError
 from langgraph_memory.redaction import Redaction, request_in
 from langgraph_memory.waiting import ForkSafeLock
 
@@ -99,13 +98,6 @@ class Fence:
             return Clearance(users, records, began, is_closed, redaction_of(guards, self._requests.copy()))
 
         return read
-
-    def check(self, tx: Tx, user: str | None, thread: str | None, value: Any) -> None:
-        """In a write outside the thread, raise if the run may not store `value`."""
-        if not self.ask(tx, user, thread)().allows(value):
-            raise ConflictError(
-                "erased_meanwhile", "Nothing was stored, since this could bring back what was erased during the run."
-            )
 
 
 def guards_since(totals: Mapping[str, int], records: Mapping[str, Record], thread: str | None) -> list[Guard]:

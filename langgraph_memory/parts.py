@@ -16,7 +16,7 @@ from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Facts, Journal
-from langgraph_memory.fence import start_fence
+from langgraph_memory.fence import fence_of, start_fence
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
 
 calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
@@ -47,7 +47,7 @@ class Parts:
     rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
 
     def facts(self, scope: RunScope) -> Facts:
-        return self.journal.facts(*scope.facts, thread=scope.thread)
+        return self.journal.facts(*scope.facts, thread=scope.thread, fence=fence_of(self.db, compat.running_config()))
 
     def current_scope(self, config: RunnableConfig) -> RunScope:
         """For the application's own node or tool, the scope that the memory nodes of its graph use."""

@@ -12,6 +12,8 @@ from weakref import WeakValueDictionary
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.waiting import after_fork
 
+_LINGER_SECONDS = 0.005  # LangGraph hands over a step's checkpoint about a millisecond after its last task's writes.
+
 T = TypeVar("T")
 Work = Callable[[Tx, T | None], T | None]
 """A write. It is given what the write before it in the same transaction returned, or None if it is the first."""
@@ -21,6 +23,8 @@ Work = Callable[[Tx, T | None], T | None]
 class _Queue:
     turn: threading.Lock = field(default_factory=threading.Lock)
     waiting: dict[Work[Any], None] = field(default_factory=dict)
+    joined: threading.Condition = field(default_factory=threading.Condition)
+    urgent: int = 0  # how many writes have come that wait for no other
 
 
 class Commits(Generic[T]):
@@ -33,14 +37,24 @@ class Commits(Generic[T]):
         self._lock = threading.Lock()
         self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
 
-    def write(self, thread: str, work: Work[T]) -> None:
-        """Like `db.write`, but `work` must be safe to run twice. The write is durable when this returns."""
+    def write(self, thread: str, work: Work[T], *, lingers: bool = False) -> None:
+        """Like `db.write`, but `work` must be safe to run twice. The write is durable when this returns.
+
+        With `lingers`, it waits a moment for a write that is expected to follow, so that the two share a commit.
+        """
         if self._db.in_transaction:
             self._write_alone(work)
             return
         with self._lock:
             queue = self._queues.setdefault(thread, _Queue())
-        queue.waiting[work] = None
+        with queue.joined:
+            queue.waiting[work] = None
+            if lingers:
+                earlier = queue.urgent
+                queue.joined.wait_for(lambda: queue.urgent > earlier, _LINGER_SECONDS)
+            else:
+                queue.urgent += 1
+                queue.joined.notify_all()
         with queue.turn:
             try:
                 if work in queue.waiting:

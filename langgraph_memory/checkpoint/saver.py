@@ -290,7 +290,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             records.add_task(opened.blobs, Task(ns, checkpoint, task_id, [*entries.values()]), assume_new=is_new)
 
         if writes:
-            self._write(config, codec, write, [value for _, value in writes])
+            self._write(config, codec, write, [value for _, value in writes], precedes_checkpoint=True)
 
     def _write(
         self,
@@ -299,10 +299,12 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         work: Callable[[OpenThread], None],
         values: Iterable[Any],
         visitor: Visitor | None = None,
+        precedes_checkpoint: bool = False,
     ) -> None:
         name = _address(config)[0]
         user = named_user(config)
         fence = fence_of(self._db, config)
+        lingers = precedes_checkpoint and fence is not None
         if fence is None:
             read = _latest_read.get()
             fence = read.fence if read and read.db is self._db and read.thread == name else Fence()
@@ -314,7 +316,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
                 visitor.check(thread)
             return threads.admit(tx, thread, user)
 
-        self._writer.write(self._visit(fence, name, user), fence, codec, admit, work)
+        self._writer.write(self._visit(fence, name, user), fence, codec, admit, work, lingers=lingers)
 
     def _visit(self, fence: Fence, name: str, user: str | None) -> Visit:
         return self._visits.setdefault(fence, {}).setdefault(name, Visit(name, user))

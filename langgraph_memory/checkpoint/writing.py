@@ -76,7 +76,16 @@ class ThreadWriter:
         self._cache = cache
         self._commits = Commits[OpenThread](db)
 
-    def write(self, visit: Visit, fence: Fence, codec: Codec, admit: Check, work: Callable[[OpenThread], None]) -> None:
+    def write(
+        self,
+        visit: Visit,
+        fence: Fence,
+        codec: Codec,
+        admit: Check,
+        work: Callable[[OpenThread], None],
+        *,
+        lingers: bool,
+    ) -> None:
         """Run `work`, which must be safe to run twice. If all that the run holds was erased, nothing is written."""
 
         def attempt(may_assume: bool, tx: Tx, last: OpenThread | None) -> OpenThread | None:
@@ -94,7 +103,7 @@ class ThreadWriter:
             return opened
 
         try:
-            self._commits.write(visit.name, partial(attempt, True))
+            self._commits.write(visit.name, partial(attempt, True), lingers=lingers)
         except RequirementFailed:
             visit.remembered = None
             self._commits.write(visit.name, partial(attempt, False))

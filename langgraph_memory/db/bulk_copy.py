@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, inspect, select, text
+from sqlalchemy import Column, Connection, Table, func, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
 from langgraph_memory.db import format
 from langgraph_memory.db.schema import metadata
-from langgraph_memory.db.schema.core import settings
+from langgraph_memory.db.schema.core import settings, threads
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
 from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError
@@ -48,6 +48,10 @@ class Snapshot:
         self.connection = connection
         found = inspect(connection)
         self._columns = {name: {each["name"] for each in found.get_columns(name)} for name in found.get_table_names()}
+        self._derived: dict[Column[Any], str] = {}
+        if "closed" not in self._columns[threads.name]:
+            self._columns[threads.name].add("closed")
+            self._derived[threads.c.closed] = format.WAS_CLOSED
         self.counts = dict.fromkeys(metadata.tables, 0)
         hashed = hashlib.blake2b(digest_size=16)
         for name, table in metadata.tables.items():
@@ -64,7 +68,9 @@ class Snapshot:
         if table.name not in self._columns:
             return
         order = ", ".join(f'"{column.name}"' for column in table.primary_key) or "rowid"
-        query = f"SELECT {self.columns(table)} FROM {table.name} ORDER BY {order} LIMIT -1 OFFSET {skip}"
+        present = [column for column in table.c if column.name in self._columns[table.name]]
+        values = ", ".join(self._derived.get(column, f'"{column.name}"') for column in present)
+        query = f"SELECT {values} FROM {table.name} ORDER BY {order} LIMIT -1 OFFSET {skip}"
         rows: Rows = []
         size = 0
         with self.connection.exec_driver_sql(query) as result:

@@ -11,6 +11,8 @@ from langgraph_memory.db.sql import upsert
 from langgraph_memory.errors import StorageError
 
 FORMAT = 3
+WAS_CLOSED = """coalesce(substr(guard, 1, 9) = '{"closed"', FALSE)"""
+"""In SQL, whether a thread's row of format 1 or 2 is that of an erased thread."""
 
 
 def _schema(connection: Connection) -> str | None:
@@ -39,10 +41,7 @@ def _upgrade_from_2(connection: Connection) -> None:
     _add_what_is_missing(connection)
     carry_over.move_vectors(connection, inspect(connection), _schema(connection))
     # Format 2 kept an erasure's guard in the thread's row. The column stays for workers that are yet to be stopped.
-    connection.execute(
-        text("UPDATE lgm_threads SET closed = guard LIKE :closed, guard = NULL WHERE guard IS NOT NULL"),
-        {"closed": '{"closed"%'},
-    )
+    connection.execute(text(f"UPDATE lgm_threads SET closed = {WAS_CLOSED}, guard = NULL WHERE guard IS NOT NULL"))
 
 
 STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _upgrade_from_2}

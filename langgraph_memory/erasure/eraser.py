@@ -10,7 +10,7 @@ from sqlalchemy import Text, delete, func, select, type_coerce
 
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context.history import erase as history_erasure
-from langgraph_memory.context.history import summaries
+from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, erasures, threads, upsert
 from langgraph_memory.db.revocations import Revocations
@@ -147,15 +147,17 @@ class Eraser:
         history_erasure.blank(tx, thread.id, rows, redaction)
         summaries.drop(tx, thread.id, dropped)
         sought = selector.literals if literals else ()
-        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, [row.message for row in rows], sought)
+        originals = [*(row.message for row in rows), *holding.gone_unlisted]
+        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, originals, sought)
         outcome.holding_text += [columns.IDS] * _in_call_ids(holding, sought) + [_IN_CHECKPOINTS] * changed.left
-        guard = guards.for_thread(tx, holding, reach, selector, literals)
+        busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
+        guard = guards.for_thread(holding, busy, reach, selector, literals)
         if holding.gone or changed != rewrite.Rewritten() or guard != Redaction():
             threads.mark(tx, thread, redaction.ids)
             erasures.add(tx, erasures.thread_subject(thread.name), guard)
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
-        outcome.being_written += bool(guard.echoes) and not guard.turns
+        outcome.being_written += not guard.turns and any(reach.touches(position.shown) for position in busy)
         outcome.undecodable += [thread.name] * bool(changed.undecodable)
         outcome.elsewhere += bool(rows) and not upkeep.count_rows(tx, thread)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.positions import AgentPosition
 from langgraph_memory.context.messages import OUR_TOOLS, calls_of
 from langgraph_memory.db import Tx, erasures
@@ -12,11 +11,14 @@ from langgraph_memory.redaction import Fingerprint, Redaction
 
 
 def for_thread(
-    tx: Tx, holding: Holding, reach: Reach, selector: Selector, literals: tuple[Fingerprint, ...]
+    holding: Holding, busy: Sequence[AgentPosition], reach: Reach, selector: Selector, literals: tuple[Fingerprint, ...]
 ) -> Redaction:
-    """The guard for a thread that stays. Its erased messages need none, since their ids are marked for good."""
-    busy = [position for position in positions.of_thread(tx, holding.thread.id) if position.turn]
-    shown = {text for position in busy for text in reach.texts_in(position.shown)}
+    """The guard for a thread that stays. Its erased messages need none, since their ids are marked for good.
+
+    `busy` are the positions of the agents that are in the middle of a turn.
+    """
+    # In another user's thread, what their assistant says stays.
+    shown = set() if holding.only else {text for position in busy for text in reach.texts_in(position.shown)}
     turns = set() if selector.text is not None else _latest_turns(holding, busy) & holding.gone
     return Redaction(
         literals=literals,

@@ -1,16 +1,19 @@
 """Choosing, locking and reading the threads that an erasure looks through."""
 
+import uuid
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.constants import START
 from sqlalchemy import ColumnElement, func, select, union
 
 from langgraph_memory.checkpoint import rewrite
 from langgraph_memory.context.history import erase as history_erasure
-from langgraph_memory.context.history import summaries
-from langgraph_memory.context.messages import role_of
+from langgraph_memory.context.history import positions, summaries
+from langgraph_memory.context.messages import merge_refs, role_of
 from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.schema import core, history
@@ -82,6 +85,7 @@ class Holdings:
     def _read(self, thread: Thread) -> Holding:
         tx, selector = self._tx, self._selector
         holding = Holding(thread, history_erasure.held(tx, thread.id), summaries.every(tx, thread.id))
+        holding.shown = merge_refs(*(position.shown for position in positions.of_thread(tx, thread.id)))
         if thread.name not in selector.threads and (selector.stale or thread.owner != self._owner):
             holding.only = ("memory",) if selector.stale else ("memory", "note")
         try:
@@ -118,6 +122,7 @@ def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
     # For each checkpoint: its turn, its latest message, and the message on which its subgraph was called.
     places: dict[str | None, tuple[str | None, ...]] = {}
     nowhere = (None, None, None)
+    waiting_input = None  # the input of a run that has stored nothing else so far
     for record in sorted(records, key=lambda record: record["checkpoint"]):
         turn, latest, caller = places.get(record.get("parent", record["checkpoint"]), nowhere)
         if record["ns"] and record["kind"] == "checkpoint":
@@ -129,5 +134,19 @@ def _find_unlisted(holding: Holding, records: Iterable[dict[str, Any]]) -> None:
                 turn, latest = message.id if role_of(message) == "user" else turn, message.id
                 if latest and latest not in listed and latest not in holding.unlisted:
                     holding.unlisted[latest] = turn
+                    holding.unlisted_bodies.append(message)
                     holding.callers |= {latest: caller} if caller else {}
         places[record["checkpoint"]] = turn, latest, caller
+        if not record["ns"]:
+            waiting_input = record["values"].get(START) if "values" in record else None
+    for message in _messages_in(waiting_input):
+        message.id = message.id or f"input-{uuid.uuid4()}"  # Erasing it then takes its copies that have no id.
+        holding.unlisted.setdefault(message.id, message.id)
+        holding.unlisted_bodies.append(message)
+
+
+def _messages_in(graph_input: object) -> Iterator[BaseMessage]:
+    """The messages in a graph's input, in any form that `add_messages` takes."""
+    for value in graph_input.values() if isinstance(graph_input, dict) else ():
+        with suppress(ValueError, TypeError, KeyError, NotImplementedError):  # It is some other kind of value.
+            yield from convert_to_messages(value if isinstance(value, list) else [value])

@@ -41,6 +41,8 @@ class Holding:
 
     Attributes:
         unlisted: Messages that are in checkpoints but not in history. It maps each one's id to its turn's id.
+        unlisted_bodies: Those messages themselves, with the messages of a run's input that no step has taken up yet.
+        shown: The facts that the latest prompts in the thread showed.
         callers: For an unlisted message from a subgraph, the id of the message on which the subgraph was called.
         only: If this is not empty, the thread is another user's, or one that a purge keeps. All that was said in it
             stays, and only rows of these roles can go.
@@ -51,6 +53,8 @@ class Holding:
     rows: list[Held]
     summaries: list[Summary]
     unlisted: dict[str, str | None] = field(default_factory=dict)
+    unlisted_bodies: list[BaseMessage] = field(default_factory=list)
+    shown: Refs = field(default_factory=Refs)
     callers: dict[str, str] = field(default_factory=dict)
     only: tuple[str, ...] = ()
     gone: set[str] = field(default_factory=set)
@@ -58,6 +62,10 @@ class Holding:
     @property
     def gone_rows(self) -> list[Held]:
         return [row for row in self.rows if row.id in self.gone]
+
+    @property
+    def gone_unlisted(self) -> list[BaseMessage]:
+        return [message for message in self.unlisted_bodies if message.id in self.gone]
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +154,10 @@ class Reach:
         """The ids that the selector reaches directly: those in an erased turn, or that hold the erased text."""
         name = holding.thread.name
         yield from (id_ for id_, turn in holding.unlisted.items() if self._in_turn(name, turn, id_))
+        in_view = self.texts_in(holding.shown)
+        for message in holding.unlisted_bodies:
+            if message.type == "ai" and any(text in text_of(message) for text in in_view):
+                yield str(message.id)
         # Another checkpointer may hold a message that we never saw.
         yield from (id_ for thread, id_ in self._turns if thread == name and id_)
         finder = Redaction(literals=self._literals)

@@ -102,7 +102,7 @@ def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: R
     paying = (whole or drafts[0].request).id if whole or len(drafts) == 1 else None
     prepared = services.indexer.prepare(spec, fresh, address.payer(paying))
     raise_if_fatal(prepared)
-    result, scope = services.write(address, commit, prepared=prepared)
+    result, scope = services.write(address, commit, prepared=prepared, requests=[draft.request for draft in drafts])
     services.index(scope, paying)
     recover(services, scope)
     return result

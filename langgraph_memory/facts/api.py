@@ -300,7 +300,9 @@ class Facts:
         given = links.end(from_fact), links.end(to_fact), check_id(relation, "relation")
         said = checks.text(note, "note") if note else ""
         request = self._request(key, "link", *given, said)
-        return self._services.write(self._address, lambda scope: links.link(scope, request, *given, said))[0]
+        return self._services.write(
+            self._address, lambda scope: links.link(scope, request, *given, said), requests=[request]
+        )[0]
 
     def links(
         self, id: str | None = None, *, relation: str | None = None, limit: int = 100, after: str | None = None
@@ -320,7 +322,9 @@ class Facts:
         source = checks.source(source_id) or Source(check_id(source_id, "source id"))
         one = (source.revision or None) if revision is None else "" if revision == "" else checks.revision_of(revision)
         request = self._request(key, "revoke", source.id, one)
-        changed = self._services.db.write(lambda tx: revoking.revoke(tx, self._address, request, source.id, one))
+        changed = self._services.transact(
+            self._address, lambda tx: revoking.revoke(tx, self._address, request, source.id, one), [request]
+        )
         deadline = time.monotonic() + _PATIENCE
         for scope in changed:
             if scope.queued:
@@ -394,7 +398,10 @@ class Facts:
             return [record]
 
         done, scope = self._services.write(
-            self._address, lambda scope: operations.once(scope, request, lambda: change(scope)), prepared=prepared
+            self._address,
+            lambda scope: operations.once(scope, request, lambda: change(scope)),
+            prepared=prepared,
+            requests=[request],
         )
         return done[0], scope
 

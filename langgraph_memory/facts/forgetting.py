@@ -48,7 +48,7 @@ def forget(services: Services, address: ScopeKey, ids: Sequence[str], *, key: st
             scope.flush()
         return changed, scopes
 
-    changed, scopes = services.db.write(run)
+    changed, scopes = services.transact(address, run, [request])
     for scope in scopes:
         if scope.queued:
             services.index_later(replace(scope.address, thread=address.thread))

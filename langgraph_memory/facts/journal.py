@@ -22,7 +22,8 @@ from langgraph_memory.facts.search.query import search_scopes
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Chooser, Services
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.facts.values import Fact, Hits, IndexReport
+from langgraph_memory.facts.values import Hits, IndexReport
+from langgraph_memory.fence import Fence
 from langgraph_memory.ids import check_id
 from langgraph_memory.index import Backends
 
@@ -56,11 +57,17 @@ class Journal:
         db.on_open.append(partial(remove_old_index, db))
 
     def facts(
-        self, user: str, project: str = "default", agent: str | None = None, *, thread: str | None = None
+        self,
+        user: str,
+        project: str = "default",
+        agent: str | None = None,
+        *,
+        thread: str | None = None,
+        fence: Fence | None = None,
     ) -> Facts:
-        """One scope's facts. `thread` says only which thread's budget pays."""
+        """One scope's facts. `thread` and `fence` are those of the run that uses them."""
         names = check_id(user, "user id"), check_id(project, "project"), checks.name(agent, "agent")
-        return Facts(self._services, ScopeKey(*names, checks.name(thread, "thread id")))
+        return Facts(self._services, ScopeKey(*names, checks.name(thread, "thread id"), fence))
 
     def receipts(self, user: str, project: str = "default", agent: str | None = None) -> Receipts:
         """The checks that prompts make on one scope's receipts."""
@@ -71,19 +78,10 @@ class Journal:
         """Whether a model or a function extracts facts. Otherwise the user's words are stored as they are."""
         return self._services.extracts
 
-    def capture(
-        self, facts: Facts, turns: Sequence[remembering.Capture], *, review: str | Chooser, background: bool
-    ) -> list[Fact]:
-        """Remember a thread's turns in `facts`. This raises only if they could not be stored, and reports the rest."""
-        if not turns:
-            return []
-        with self.capturing(facts, turns, review=review, background=background) as capturing:
-            return capturing.run()
-
     def capturing(
         self, facts: Facts, turns: Sequence[remembering.Capture], *, review: str | Chooser, background: bool
     ) -> AbstractContextManager[remembering.Capturing]:
-        """Like `capture`, for a caller that stores the turns in its own transaction. Entering does the slow part."""
+        """Remember a thread's turns, which the caller stores in its own transaction. Entering does the slow part."""
         return remembering.capturing_turns(self._services, address_of(facts), turns, review, background)
 
     def receipts_of(self, facts: Facts) -> Receipts:

@@ -38,7 +38,7 @@ class Capturing:
 
     def run(self) -> list[Fact]:
         """Store the captures in a transaction of their own, and `finish`."""
-        self._services.transact(self._batch.address, lambda tx: self.ask(tx)(None))
+        self._services.transact(self._batch.address, lambda tx: self.ask(tx)(None), self._batch.requests)
         return self.finish()
 
     def finish(self) -> list[Fact]:

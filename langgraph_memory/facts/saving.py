@@ -56,7 +56,10 @@ def save(
     fresh = [Wording(text, inferred=True)] if services.read(address, is_new) else []
     prepared = services.indexer.prepare(services.vectors.known_spec(), fresh, address.payer(request.id))
     done, scope = services.write(
-        address, lambda scope: operations.once(scope, request, lambda: work(scope)), prepared=prepared
+        address,
+        lambda scope: operations.once(scope, request, lambda: work(scope)),
+        prepared=prepared,
+        requests=[request],
     )
     services.index(scope, request.id)
     return Saved(done[0], tuple(done[1:]))

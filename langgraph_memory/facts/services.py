@@ -1,26 +1,31 @@
 """What every operation on facts works with: transactions on a scope, the index, the models and the background pool."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeVar
 
+from langgraph_memory import compat
 from langgraph_memory.background import Background, report
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database, Tx
-from langgraph_memory.errors import AgentMemoryError, StorageError
+from langgraph_memory.errors import AgentMemoryError, ConflictError, StorageError
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import FATAL, Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.storage.analysis import Prepared
+from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.transaction import FIND, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Review
+from langgraph_memory.fence import fence_of
 from langgraph_memory.index import Backends
+from langgraph_memory.run_scope import thread_id
 
 T = TypeVar("T")
 Chooser = Callable[[Review], str | None]
 
+_REMOVALS = ("delete", "forget", "revoke")  # kinds of request that store no text
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
 
 
@@ -78,7 +83,13 @@ class Services:
         return self.read(address, lambda scope: scope)
 
     def write(
-        self, address: ScopeKey, work: Callable[[ScopeTx], T], *, create: bool = True, prepared: Prepared | None = None
+        self,
+        address: ScopeKey,
+        work: Callable[[ScopeTx], T],
+        *,
+        create: bool = True,
+        prepared: Prepared | None = None,
+        requests: Sequence[Request] = (),
     ) -> tuple[T, ScopeTx]:
         """Run `work` under the scope's lock. `prepared` is what `Indexer.prepare` made of the texts that it adds."""
 
@@ -89,11 +100,29 @@ class Services:
             scope.flush()
             return result, scope
 
-        return self.transact(address, run)
+        return self.transact(address, run, requests)
 
-    def transact(self, address: ScopeKey, work: Callable[[Tx], T]) -> T:
-        """Run a write to this scope, in which `work` takes the scope's lock."""
-        return self.db.write(work)
+    def transact(self, address: ScopeKey, work: Callable[[Tx], T], requests: Sequence[Request] = ()) -> T:
+        """Run a write to this scope, in which `work` takes the scope's lock.
+
+        `requests` are the changes that a caller has asked for. If the caller is a graph run, they must pass its fence.
+        """
+        config = compat.running_config() or {}
+        fence = address.fence or fence_of(self.db, config)
+        if fence is None or not requests:
+            return self.db.write(work)
+
+        def fenced(tx: Tx) -> T:
+            clearance = fence.ask(tx, address.user, address.thread or thread_id(config))()
+            added = [[request.key, request.arguments] for request in requests if request.kind not in _REMOVALS]
+            if clearance.is_closed or (added and not clearance.allows(added)):
+                raise ConflictError(
+                    "erased_meanwhile",
+                    "Nothing was stored, as it could bring back what was erased during the run.",
+                )
+            return work(tx)
+
+        return self.db.write(fenced)
 
     def index(self, scope: ScopeTx, operation: str | None = None) -> None:
         """After a commit that added texts, do whatever it had to queue. Failures are events."""

@@ -7,15 +7,15 @@ from typing import Any
 from langgraph_memory.background import report
 from langgraph_memory.context.history import store
 from langgraph_memory.context.messages import NOT_SENT, Item, digest_of
-from langgraph_memory.db import batches
+from langgraph_memory.db import Tx, batches
 from langgraph_memory.errors import InvalidInputError, StorageError
-from langgraph_memory.facts import Fact, Source, turns
+from langgraph_memory.facts import Fact, Facts, Source, turns
 from langgraph_memory.facts.remembering import Capture
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
-from langgraph_memory.recall import index_replies
+from langgraph_memory.recall.replies import prepare as prepare_reply
 from langgraph_memory.redaction import ERASED
 from langgraph_memory.secret_finder import SECRET
 
@@ -26,19 +26,32 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def capture(turn: Turn) -> list[Fact]:
-    """Remember each user message that has not been, including those of turns that ended without a capture."""
+    """Store the state's new messages and, in the same write, remember each user message that has not been.
+
+    That includes the messages of turns that ended without a capture.
+    """
+    facts: list[Fact] = []
+    try:
+        while not _try_to_capture(turn, facts):
+            turn.reopen()
+    except StorageError as error:
+        report("capture", error, "It will be tried again after the thread's next turn.")
+    turn.save()
+    return list({fact.id: fact for fact in facts}.values())
+
+
+def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
+    """Add what is captured to `facts`. Returns False if the thread has changed since it was loaded."""
     session, options, journal = turn.session, turn.options, turn.parts.journal
     if turn.facts is None or not options.capture:
-        return []
+        return True
     first, stop = session.view.captured, session.branch.chain.depth
     start = max(first - (_LOOK_BACK if journal.extracts else 1), 0)  # A question can show its answer to be a secret.
-    roles = ("user", "assistant") if journal.extracts else ("user",)
-    spoken = _wanted(turn, [item for item in session.quotable(start, stop) if item.role in roles])
+    spoken = _wanted(turn, [item for item in session.quotable(start, stop) if item.role in ("user", "assistant")])
     new = [index for index, item in enumerate(spoken) if item.role == "user" and item.depth >= first]
     stored = _stored(turn, start, stop) if new and (journal.extracts or session.branch.is_heir) else {}
     # The model calls for an imported thread would hold up this reply for minutes.
     is_background = options.capture == "background" or (journal.extracts and len(new) > _LONGEST_CATCH_UP)
-    facts: list[Fact] = []
     for batch in batches(new, _PER_WRITE):
         captures = []
         for index in batch:
@@ -47,16 +60,40 @@ def capture(turn: Turn) -> list[Fact]:
                 captures.append(_capture_of(spoken[index], before, stored, session.branch.thread.name))
             except InvalidInputError as error:
                 report("capture", error, "This message is not remembered.")
-        try:
-            facts += journal.capture(turn.facts, captures, review=options.review, background=is_background)
-        except StorageError as error:
-            report("capture", error, "It will be tried again after the thread's next turn.")
-            return facts
+        ids = [spoken[index].id for index in batch]
+        said_here = [item for item in spoken if stored.get(item.depth, item).origin is None]
+        replies = [item for item in said_here if item.role == "assistant" and item.turn in ids]
+        made = _store(turn, turn.facts, captures, replies, is_background) if captures else []
+        if made is None:
+            return False
+        facts += made
         session.view.captured = spoken[batch[-1]].depth + 1
-        index_replies(session, turn.sources, ids := [spoken[index].id for index in batch])
         turn.captured += ids
     session.view.captured = max(stop, first)
-    return facts
+    return True
+
+
+def _store(
+    turn: Turn, facts: Facts, captures: list[Capture], replies: list[Item], is_background: bool
+) -> list[Fact] | None:
+    """Write the new messages, the captures and the index of their replies together. None if that was overtaken.
+
+    Texts are divided and embedded before the transaction, and any extraction follows it.
+    """
+    branch = turn.session.branch
+    terms_by_id = {reply.id: terms for reply in replies if (terms := prepare_reply(speech(reply.message)))}
+    with (
+        turn.running_tab() as tab,
+        turn.parts.journal.capturing(facts, captures, review=turn.options.review, background=is_background) as batch,
+    ):
+
+        def work(tx: Tx) -> None:
+            write_captures = batch.ask(tx, branch.thread.name)
+            seqs = store.latest_seqs(tx, branch.thread.id, terms_by_id)
+            write_captures({(branch.thread.id, seq): terms_by_id[id_] for id_, seq in seqs.items()})
+            tab.pay(tx)
+
+        return batch.finish() if branch.write(work) else None
 
 
 def _wanted(turn: Turn, items: list[Item]) -> list[Item]:

@@ -26,7 +26,7 @@ Reviewed = dict[str, str]  # a review's id by its fact's
 
 
 def remember(binding: Binding, state: Any, config: RunnableConfig | None) -> Update:
-    return remember_turn(Turn(binding, state, config, running=False), ends=True)
+    return remember_turn(Turn(binding, state, config, running=False, load_for=""), ends=True)
 
 
 def remember_turn(turn: Turn, *, ends: bool) -> Update:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 
@@ -18,11 +18,25 @@ from langgraph_memory.graph.turn import Turn
 from langgraph_memory.recall import index_replies
 
 
-def store_at_end(binding: Binding, config: RunnableConfig, captured: Sequence[str] = ()) -> bool:
-    """Have the run's final state stored once its last node has run. False if there is no run to wait for."""
-    if run := compat.Run.of(config):
-        run.at_end(binding, lambda values: store(binding, values, config, captured=captured))
-    return run is not None
+def find_run(config: RunnableConfig) -> compat.Run | None:
+    """The run that this node is part of. If LangGraph hides it, we cannot wait for its end, and an event says so."""
+    run = compat.Run.of(config)
+    if run is None and compat.in_node(config):
+        emit_fallback("history", "langgraph_changed", "a reply is stored before other middleware has had its say")
+    return run
+
+
+def after_reply(turn: Turn, replies: Sequence[BaseMessage], *, is_last: bool, has_after_agent: bool) -> None:
+    """See that a model's reply gets stored. As a rule the next step does that, or our `after_agent` hook."""
+    if is_last and has_after_agent:
+        return
+    # Without that hook, or if a tool jumps to the parent graph and so skips it, only the run's end is left.
+    binding = turn.binding
+    if run := find_run(turn.config):
+        run.at_end(binding, lambda values: store(binding, values, turn.config))
+    else:
+        messages = {turn.options.messages_key: [*turn.messages, *replies]}
+        store(binding, {**turn.values, **messages}, turn.config, running=not is_last)
 
 
 def store(
@@ -52,16 +66,21 @@ def store(
 def after_agent(binding: Binding, state: Mapping[str, Any]) -> dict[str, Any]:
     """Capture the turn. Any other middleware's `after_agent` runs after ours, so then the reply is stored later."""
     config, key = ensure_config(), binding.options.messages_key
-    run = compat.Run.of(config)
+    with binding.reporting(config):
+        run = find_run(config)
     waits = run is not None and sum(name.endswith(".after_agent") for name in run.nodes) > 1
     messages = list(state[key])
     while waits and messages and isinstance(messages[-1], AIMessage):
         messages.pop()
-    turn = Turn(binding, {**state, key: messages}, config, running=False)
-    turn.session.branch.keep_shown(unsent := refused(turn.session.branch))
-    update = turn.update() if unsent else curation.remember_turn(turn, ends=not waits)
-    if waits:
-        store_at_end(binding, config, turn.captured[-1:])
+    turn = Turn(binding, {**state, key: messages}, config, running=False, load_for="")
+    if refused(turn.session.branch):
+        turn.save()
+        turn.session.branch.keep_shown(refused(turn.session.branch))
+        update = turn.update()
+    else:
+        update = curation.remember_turn(turn, ends=not waits)
+    if run and waits:
+        run.at_end(binding, lambda values: store(binding, values, config, captured=turn.captured[-1:]))
     elif run:
-        run.at_end(binding, None)
+        run.cancel_at_end(binding)
     return {name: value for name, value in update.items() if name != FACTS_KEY}

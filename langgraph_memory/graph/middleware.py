@@ -53,7 +53,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> ExtendedModelResponse[Any]:
         if callable(self._binding.options.facts):
             request = self._without_idle_tools(request)
-        call = ModelCall(self._binding, request)
+        call = ModelCall(self._binding, request, has_after_agent=not isinstance(self, _WithoutCapture))
         response = None
         while response is None and (prepared := call.prepare()):
             try:
@@ -69,7 +69,7 @@ class JournalMiddleware(Controls, ToolHooks, AgentMiddleware[MiddlewareState, An
     ) -> ExtendedModelResponse[Any]:
         if callable(self._binding.options.facts):
             request = await off_loop(self._without_idle_tools, request)
-        call = ModelCall(self._binding, request)
+        call = ModelCall(self._binding, request, has_after_agent=not isinstance(self, _WithoutCapture))
         response = None
         while response is None and (prepared := await off_loop(call.prepare)):
             try:

@@ -22,7 +22,8 @@ from langgraph_memory.providers import cap_output, chosen_cap, is_cut_off, is_ov
 class ModelCall:
     """The parts of a call that are the same in sync and async code. Each may block on the database."""
 
-    def __init__(self, binding: Binding, request: ModelRequest[Any]) -> None:
+    def __init__(self, binding: Binding, request: ModelRequest[Any], *, has_after_agent: bool) -> None:
+        self._has_after_agent = has_after_agent
         self._binding, self._request = binding, request
         self._system: list[BaseMessage] = [request.system_message] if request.system_message else binding.system
         self._schemas = [*request.tools, *filter(None, [request.response_format])]
@@ -80,10 +81,8 @@ class ModelCall:
             update = turn.finish(response.result, self._prompt.charge if self._prompt else None)
             if self._prompt:
                 prefix.stamp(response.result, self._prompt.digest)
-        if not ending.store_at_end(self._binding, turn.config):
-            running = response.structured_response is None and any(map(calls_of, response.result))
-            messages = {turn.options.messages_key: [*turn.messages, *response.result]}
-            ending.store(self._binding, {**turn.values, **messages}, turn.config, running=running)
+            is_last = response.structured_response is not None or not any(map(calls_of, response.result))
+            ending.after_reply(turn, response.result, is_last=is_last, has_after_agent=self._has_after_agent)
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
     def _check_cap(self, replies: list[BaseMessage]) -> None:

@@ -99,6 +99,14 @@ class Turn:
         """Start again after a write found the branch out of date. This locks the thread, so it cannot be overtaken."""
         self._open(only_load=False)
 
+    def save(self) -> bool:
+        """Store the messages that were only loaded. Returns True if the step had to start again for that."""
+        branch = self.session.branch
+        if branch.is_closed or branch.save():
+            return False
+        self.reopen()
+        return True
+
     def _open(self, *, only_load: bool) -> None:
         options, journal = self.options, self.parts.journal
         view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
@@ -178,8 +186,7 @@ class Turn:
     def compact(self, *, upto: int | None = None) -> Layout:
         """Run the compaction subgraph. `upto` forces every message before that depth into summaries."""
         self.parts.background.finish(self._job("summarise"))
-        while not (self.session.branch.save() or self.session.branch.is_closed):  # Summaries refer to stored messages.
-            self.reopen()
+        if self.save():  # Summaries refer to stored messages.
             self.supply()
         supplies.refresh(self.session)
         run = Compaction(self.session, self._summariser(), upto=upto, recall=self._recall)
@@ -209,7 +216,7 @@ class Turn:
                 self.reopen()  # No prompt was sent, but the user's message belongs in history.
                 raise
             self.reopen()
-        self.session.branch.save()
+        self.save()
         return None
 
     def _recall_and_compact(self) -> Layout | None:

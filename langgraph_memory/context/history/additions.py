@@ -151,11 +151,6 @@ class Additions:
     def has_any(self, ids: Collection[str]) -> bool:
         return any(row["id"] in ids for row in self._messages.values())
 
-    def seq_of(self, item: Item) -> int | None:
-        """The seq that a message will have, if it is one of the new ones."""
-        row = self._messages.get(item.digest)
-        return row["seq"] if row else None
-
 
 def keep(tx: Tx, thread: int, items: Sequence[Item]) -> None:
     """Store messages outside any chain, now. The caller holds the thread."""

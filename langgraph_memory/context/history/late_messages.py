@@ -59,7 +59,7 @@ def _ids_of(messages: Sequence[BaseMessage]) -> frozenset[str]:
 
 
 def _unseen(tx: Tx, branch: Branch, ids: frozenset[str]) -> frozenset[str]:
-    return ids - store.known_ids(tx, branch.thread.id, ids)
+    return ids.difference(store.latest_seqs(tx, branch.thread.id, ids))
 
 
 def _changed_by(redaction: Redaction | None, messages: Sequence[BaseMessage]) -> frozenset[str]:

@@ -26,7 +26,7 @@ _IDENTITIES = select(_M.id, _M.digest).select_from(_JOINED).where(*_SPAN).order_
 _READ = select(_E.depth, messages).select_from(_JOINED).where(*_SPAN).order_by(_E.depth)
 _NAMED = (_M.thread == _THREAD, _M.id.in_(bindparam("ids", expanding=True)))
 _KNOWN = select(_M.digest, _M.seq).where(*_NAMED)
-_KNOWN_IDS = select(_M.id).where(*_NAMED)
+_SEQS = select(_M.id, _M.seq).where(*_NAMED).order_by(_M.seq)
 _PREFIXES = select(_M.id, _M.prefix, _M.digest).where(*_NAMED).order_by(_M.seq.desc())
 _SHOW = (
     update(messages)
@@ -102,9 +102,9 @@ def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:
     }
 
 
-def known_ids(tx: Tx, thread: int, ids: Collection[str]) -> set[str]:
-    """Those of these ids that a stored message has."""
-    return {row[0] for batch in batches(ids) for row in tx.rows(_KNOWN_IDS, {"thread": thread, "ids": batch})}
+def latest_seqs(tx: Tx, thread: int, ids: Collection[str]) -> dict[str, int]:
+    """The seq of the latest stored version of each of these messages."""
+    return {row[0]: row[1] for batch in batches(ids) for row in tx.rows(_SEQS, {"thread": thread, "ids": batch})}
 
 
 def prefixes(tx: Tx, thread: int, ids: Collection[str]) -> dict[tuple[str, int], int]:

@@ -92,7 +92,7 @@ class CaptureBatch:
     ) -> None:
         self._services = services
         self.address = address
-        self._requests = [request for request, _ in asked]
+        self.requests = [request for request, _ in asked]
         self._asked: dict[str, tuple[Request, Capture]] = {}
         for request, capture in asked:
             self._asked.setdefault(request.id, (request, capture))
@@ -134,7 +134,7 @@ class CaptureBatch:
         return [id_ for id_, (_, capture) in self._asked.items() if id_ not in known and not is_revoked(capture.source)]
 
     def _ask_history(self, tx: Tx) -> Callable[[], tuple[dict[str, Row[Any]], Callable[[Source | None], bool]]]:
-        earlier = operations.ask_earlier(tx, self.address.key, self._requests)
+        earlier = operations.ask_earlier(tx, self.address.key, self.requests)
         sources = {capture.source.id for _, capture in self._asked.values() if capture.source}
         among = self.address.revocations.ask(tx, sources)
 

@@ -48,7 +48,7 @@ def decide(
 
     for _ in range(review.ATTEMPTS):
         try:
-            return services.write(address, once)[0][0]
+            return services.write(address, once, requests=[request])[0][0]
         except ConflictError as error:
             if error.code != "stale_review":
                 raise

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, delete, select, update
@@ -42,12 +42,13 @@ class Request:
     kind: str
     input: str
     generated: bool
+    arguments: tuple[object, ...] = field(repr=False)
     trusts_key: bool = False
 
     @classmethod
     def of(cls, address: ScopeKey, key: str | None, kind: str, *arguments: object) -> "Request":
         used = key or uuid.uuid4().hex
-        return cls(operation_id(address, used), used, kind, digest(used, kind, arguments), key is None)
+        return cls(operation_id(address, used), used, kind, digest(used, kind, arguments), key is None, arguments)
 
 
 def operation_id(address: ScopeKey, key: str) -> str:

@@ -4,7 +4,7 @@ import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import accumulate
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from langgraph_memory.facts.storage.analysis import Prepared, add_to_index
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.spec import STORED_SPEC, IndexSpec
 from langgraph_memory.facts.values import Source
+from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest
 
 Place = tuple[int, int]  # a scope's id, and a wording's number
@@ -72,12 +73,16 @@ _INSERT: dict[Table, Executable] = {table: insert(table) for table in (facts, wo
 
 @dataclass(frozen=True)
 class ScopeKey:
-    """The address of a scope: its user, project and agent. `thread` says only which thread's budget pays."""
+    """The address of a scope: its user, project and agent.
+
+    `thread` and `fence` are those of the run that uses the scope. They say whose budget pays, and what it may write.
+    """
 
     user: str
     project: str
     agent: str | None = None
     thread: str | None = None
+    fence: Fence | None = field(default=None, compare=False, repr=False)
 
     @functools.cached_property
     def key(self) -> str:

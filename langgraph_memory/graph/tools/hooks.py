@@ -13,6 +13,7 @@ from langgraph_memory import compat
 from langgraph_memory.budgets import Meter, Payer, ask_for_more, metering
 from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
+from langgraph_memory.errors import ConflictError
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.masking import masking
@@ -32,14 +33,20 @@ class ToolHooks:
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
         with _scoped(self._binding, request.runtime.config):
-            return _refusal(self._binding, request) or handler(request)
+            try:
+                return _refusal(self._binding, request) or handler(request)
+            except ConflictError as error:
+                return _answer_for_fenced_write(request, error)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         """For `ToolNode(awrap_tool_call=…)`."""
         with _scoped(self._binding, request.runtime.config):
-            return await off_loop(_refusal, self._binding, request) or await handler(request)
+            try:
+                return await off_loop(_refusal, self._binding, request) or await handler(request)
+            except ConflictError as error:
+                return _answer_for_fenced_write(request, error)
 
 
 @contextmanager
@@ -67,6 +74,14 @@ def _make_sub_agent_meter(binding: Binding, config: RunnableConfig) -> Meter:
 
     ask = ask_for_more if binding.options.on_budget == "ask" else None
     return Meter(binding.parts.ledger, find_payer, ask, covers=is_nested)
+
+
+def _answer_for_fenced_write(request: ToolCallRequest, error: ConflictError) -> ToolMessage:
+    """An erasure costs no user a reply, so a write that the fence refused becomes the tool's result."""
+    if error.code != "erased_meanwhile":
+        raise error
+    call = request.tool_call
+    return ToolMessage(f"Error {error.code}: {error}", tool_call_id=call["id"], name=call["name"], status="error")
 
 
 def _refusal(binding: Binding, request: ToolCallRequest) -> ToolMessage | None:
