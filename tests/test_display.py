@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from IPython.core.formatters import DisplayFormatter
 from matplotlib.figure import Figure
 
-from langgraph_memory import AgentMemoryError, Budget, Hits, InvalidInputError, Note, Source, display
+from langgraph_memory import AgentMemoryError, Budget, Hits, InvalidInputError, Note, Source
+from langgraph_memory.display import lists
 from langgraph_memory.notebook import plot_lineage, plot_tokens, review_widget
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, config, side_model
@@ -66,7 +67,7 @@ def formatter(monkeypatch):
 
 @pytest.fixture
 def shown(formatter):
-    display.register()
+    lists.register()
     return lambda value: Parsed(formatter(value))
 
 
@@ -166,8 +167,8 @@ def test_other_lists_are_shown_as_before(formatter):
             return "its own"
 
     formatter.for_type(list, lambda items: "earlier")
-    display.register()
-    display.register()
+    lists.register()
+    lists.register()
     note = Note(1, "Text")
     assert [formatter(each) for each in ([], [1], [note, 1], (1,), Own([note]))] == [*["earlier"] * 3, None, "its own"]
     assert "2 notes" in formatter([note, note])
@@ -317,3 +318,8 @@ def test_the_widget_shows_a_failed_review_and_tries_again(open_memory):
     control(box, "Try again").click()
     control(box, "Accept proposal").click()
     assert states(facts) == {"Tea": "active", "Lisbon": "active"}
+
+
+def test_nothing_that_draws_is_loaded_before_something_is_displayed():
+    code = "import sys, langgraph_memory as m; m.AgentMemory(); print('langgraph_memory.display.views' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -42,6 +42,7 @@ from langgraph_memory.db.driver import Reply
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
+from langgraph_memory.display import lists
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.fence import Clearance, Fence, fence_of
 from langgraph_memory.ids import check_id
@@ -96,6 +97,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         self._visits: WeakKeyDictionary[Fence, dict[str, Visit]] = WeakKeyDictionary()
         self._last_codec: Codec | None = None
         self.ledger = Ledger(Accounts(self._db))
+        lists.register()
 
     def __repr__(self) -> str:
         return f"JournalSaver({self._db.backend.label!r})"

@@ -1,8 +1,12 @@
-"""HTML tables for notebooks. To give a value type one, set `_repr_html_ = display.html` on its class."""
+"""HTML tables for notebooks. To give a value type one, set `_repr_html_ = display.html` on its class.
 
-from langgraph_memory.display.lists import register
-from langgraph_memory.display.views import html
+The code that draws them is loaded when something is first displayed.
+"""
 
-__all__ = ["html"]
+from typing import Any
 
-register()
+
+def html(value: Any) -> str | None:
+    from langgraph_memory.display import views
+
+    return views.html(value)

@@ -1,14 +1,14 @@
 """Tables for plain lists and tuples of our values, such as a slice of search results.
 
 Our methods return built-in lists, so that they can go into graph state. A built-in list cannot have a `_repr_html_`, so
-this module registers a printer with IPython instead.
+a printer is registered with IPython instead. That has to precede the first list, so opening a memory does it.
 """
 
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langgraph_memory.display import views
+from langgraph_memory import display
 
 
 class _Printer:
@@ -20,9 +20,12 @@ class _Printer:
     def __call__(self, items: Sequence[Any]) -> Any:
         if type(items) in (list, tuple) and items:
             kind = type(items[0])
-            ours = getattr(kind, "_repr_html_", None) is views.html and all(type(item) is kind for item in items)
-            if ours and (markup := views.rows(items)):
-                return str(markup)
+            ours = getattr(kind, "_repr_html_", None) is display.html and all(type(item) is kind for item in items)
+            if ours:
+                from langgraph_memory.display import views
+
+                if markup := views.rows(items):
+                    return str(markup)
         # IPython calls the printer for `list` on subclasses too, instead of their own `_repr_html_`.
         other = self._earlier or getattr(type(items), "_repr_html_", None)
         return other(items) if other else None
