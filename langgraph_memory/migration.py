@@ -24,11 +24,14 @@ from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidI
 from langgraph_memory.events import MemoryEvent, emit
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import Vectors
-from langgraph_memory.facts.storage.spec import IndexSpec, set_setting, setting
+from langgraph_memory.facts.storage.spec import STORED_SPEC, IndexSpec, set_setting, setting
 from langgraph_memory.index import choose_backends
+from langgraph_memory.index.mem0.store import Mem0Store
+from langgraph_memory.index.stores.qdrant import QdrantStore
 
 Progress = Callable[[str, int, int], object]
 _STATE = "moved_in"
+_OUTSIDE = (QdrantStore.kind, Mem0Store.kind)
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,10 @@ def migrate(
     report = progress or (lambda *_: None)
     with closing(db):
         with bulk_copy.snapshot(folder) as rows:
+            spec = rows.connection.scalar(select(STORED_SPEC))
             state = db.write(lambda tx: _begin(tx, rows.fingerprint, db.backend.label))
-            vectors.scanner.set_up()
+            if rows.counts[wordings.name] and not (spec and spec["store"] in _OUTSIDE):
+                vectors.reach(None)  # without pgvector, fail before the long part
             if not state.published:
                 for table in metadata.sorted_tables:
                     state = _stage(db, rows, table, state, report)

@@ -9,7 +9,6 @@ from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes
 from langgraph_memory.db.threads import owner_of
-from langgraph_memory.insight.backlog import count_waiting_work
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.store import ownership
 
@@ -54,12 +53,6 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
         ]
 
     return parts_of(memory).db.read(load)
-
-
-def backlog(memory: AgentMemory) -> dict[str, int]:
-    """Count the queued index writes and the unfinished captures."""
-    waiting = count_waiting_work(parts_of(memory).db)
-    return {"queued": waiting["index"], "captures": waiting["capture"]}
 
 
 def fact_ids(memory: AgentMemory, user: str) -> list[str]:

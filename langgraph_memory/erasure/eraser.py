@@ -34,7 +34,7 @@ _PUT = upsert(core.settings, replace=["value"])
 _JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
 _IN_CHECKPOINTS = "names, ids or uneditable values in checkpoints"
-_INDEX = "the vector index, which another process holds or is writing to"
+_INDEX = "the vector index, which is out of reach or is being written to"
 _FILES = "the database's free pages and write-ahead log, which could not be cleaned yet"
 
 
@@ -164,7 +164,7 @@ class Eraser:
     def resume(self) -> None:
         """Finish the erasures that a crash interrupted. This runs when the memory opens.
 
-        The vector index is cleaned in the background, since another process may hold it.
+        An outside vector store is cleaned in the background, since it may be slow.
         """
         if any(job["scrub"] or job["threads"] for job in self.db.read(_jobs).values()):
             self.finish()

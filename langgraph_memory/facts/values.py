@@ -222,8 +222,8 @@ class IndexReport(_Data):
     """What `reconcile` found, before any repair.
 
     Attributes:
-        checked: Rows that the vector index should hold.
-        missing: Those that it lacked, and that were not queued.
+        checked: Texts of facts that the index should hold.
+        missing: Those that lacked keywords, labels or vectors, and were not queued.
         altered: Those that someone else had changed.
         stray: Rows that should not be there.
         queued: Index writes that were waiting.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from langgraph_memory.background import report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import StorageError
 from langgraph_memory.search import pgvector, vectors
@@ -55,21 +54,32 @@ class Scanner:
         self._pgvector_schema: str | None = None
 
     def set_up(self) -> None:
-        """On Postgres, get pgvector ready. Call this before vectors are stored, as it is slow on a full table."""
+        """On Postgres, get pgvector ready if the server has it. This is slow once vectors have been stored."""
         if self._is_set_up or self._db.backend.folder is not None:
             return
+        self._pgvector_schema = self._db.read(pgvector.find_schema) or self._try_to_install()
+        self._is_set_up = True
+
+    def _try_to_install(self) -> str | None:
         try:
-            self._pgvector_schema = self._db.read(pgvector.find_schema) or self._db.write(pgvector.set_up)
+            return self._db.write(pgvector.set_up)
         except StorageError as error:
             if error.code != "database_error":
                 raise
-            missing = StorageError(
+            return None
+
+    def require_set_up(self) -> None:
+        """Like `set_up`, but raise on a server without pgvector, where each worker would fetch the vectors."""
+        if self._db.backend.folder is not None or self._pgvector_schema:
+            return
+        self._is_set_up = False  # It may have been installed since the last attempt.
+        self.set_up()
+        if self._pgvector_schema is None:
+            raise StorageError(
                 "missing_pgvector",
-                f"{self._db.backend.label} lacks the pgvector extension, or this role may not alter its tables. "
-                "Install it on the server and run CREATE EXTENSION vector.",
+                f"{self._db.backend.label} lacks the pgvector extension. Install it on the server and run "
+                "CREATE EXTENSION vector, or give qdrant_url.",
             )
-            report("index", missing, "Until then, each process reads the vectors that it searches.")
-        self._is_set_up = True
 
     def query(self, model: int, packed: bytes) -> QueryVector:
         self.set_up()

@@ -29,16 +29,15 @@ def test_commands_work_while_an_application_has_the_folder_open(cli, folder, tra
     with subprocess.Popen([sys.executable, "-c", APPLICATION, folder], **pipes) as application:
         assert application.stdout.readline() == "open\n"
         imported = cli("import", transcript([["user", "I live in Lisbon"], ["user", "I live alone"]]), "-u", "ana")
-        assert imported.err.count("Warning") == 1
+        assert "Warning" not in imported.err
         found = cli("search", "Lisbon", "-u", "ana", "--json").json
-        assert (found["hits"][0]["fact"]["text"], found["degraded"]) == ("I live in Lisbon", True)
+        assert (found["hits"][0]["fact"]["text"], found["degraded"]) == ("I live in Lisbon", False)
         cli("revoke", "form", "-u", "ana")
         cli("review", "-u", "ana", input="r\n")
-        assert "not complete" in cli("erase", "-u", "ana", "--text", "Plays chess", "--yes").out
+        assert "not complete" not in cli("erase", "-u", "ana", "--text", "Plays chess", "--yes").out
         assert "Lisbon" in cli("export", "-u", "ana").out
         assert "1 user" in cli("status").out
-        assert cli("doctor", "--json").json["index_checked"] is False
-        assert "Close it first" in cli("doctor", "--repair", status=1).err
+        assert cli("doctor", "--json").json["ok"]
         seen = application.communicate("\n")[0]
     assert "I live in Lisbon" in seen
     assert seen.endswith("False\n")

@@ -155,16 +155,17 @@ def test_postgres_scans_the_vectors_itself(postgres_url, open_at):
     assert texts(memory.facts("ana").search("anything")) == ["likes tea"] and not cache_of(memory).bytes_taken
 
 
-def test_without_pgvector_the_process_scans_and_says_so(postgres_url, open_at, monkeypatch, caplog):
+def test_without_pgvector_facts_give_a_clear_error_and_the_store_works(postgres_url, open_at, monkeypatch):
     memory = open_at(postgres_url)
     with monkeypatch.context() as patch:
         patch.setattr(pgvector, "_CREATE_EXTENSION", text("CREATE EXTENSION no_such_extension"))
+        assert code(memory.facts("ana").add, "likes tea") == code(memory.reconcile) == "missing_pgvector"
         for said in ("likes tea", "has a cat"):
-            memory.facts("ana").add(said)
-            hits = memory.facts("ana").search("any cat")
-    assert (len(hits), hits.degraded, caplog.text.count("missing_pgvector")) == (2, False, 1)
-    memory.close()
-    assert memory.facts("ana").search("any cat") == hits and not cache_of(memory).bytes_taken
+            memory.store.put(("ana",), said, {"text": said})
+            scores = {item.key: item.score for item in memory.store.search(("ana",), query="any cat")}
+    assert list(scores) == ["has a cat", "likes tea"]
+    memory.facts("ana").add("likes tea")
+    assert {item.key: item.score for item in memory.store.search(("ana",), query="any cat")} == pytest.approx(scores)
 
 
 def test_pgvector_outlives_its_connections(postgres_url, open_at):

@@ -110,22 +110,6 @@ def test_a_child_that_inherits_an_open_transaction_refuses_the_folder(folder):
         assert db.read(lambda tx: threads.find(tx, "kept"))
 
 
-def test_a_parent_that_takes_the_index_again_gives_it_up_once_it_is_idle(folder):
-    taken = multiprocessing.get_context("fork").Event()
-
-    def work():
-        assert taken.wait(60)
-        while facts.search("tea").degraded:
-            time.sleep(0.1)
-
-    with opened(folder) as memory:
-        facts = memory.facts("u")
-        facts.add("Likes tea")
-        with child(work):
-            assert not facts.search("tea").degraded
-            taken.set()
-
-
 def test_a_child_can_import_what_a_background_job_was_importing_at_the_fork(tmp_path, monkeypatch):
     (tmp_path / "slow_to_import.py").write_text("import time\nbegun = True\ntime.sleep(0.2)\nended = True\n")
     monkeypatch.syspath_prepend(tmp_path)
@@ -161,7 +145,7 @@ SERVERS = {
     indirect=["location"],
 )
 @pytest.mark.no_tables
-def test_a_servers_workers_keep_every_turn_and_one_has_the_index(location, server, tmp_path):
+def test_a_servers_workers_keep_every_turn_and_all_find_by_meaning(location, server, tmp_path):
     def ask(user, number):
         with closing(http.client.HTTPConnection(*listener.getsockname(), timeout=120)) as connection:
             connection.request("GET", f"/{user}?{number}")
@@ -183,7 +167,7 @@ def test_a_servers_workers_keep_every_turn_and_one_has_the_index(location, serve
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
     assert process.pid not in {answer["pid"] for answer in answers}
-    assert not all(answer["degraded"] for answer in answers)
+    assert not any(answer["degraded"] for answer in answers)
     assert [turns(location, user) for user in ("ann", "bob")] == [4, 4]
     with opened(location) as memory:
         assert len(memory.facts("ann").list()) == 4

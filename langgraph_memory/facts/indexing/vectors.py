@@ -17,7 +17,7 @@ from langgraph_memory.facts.storage.transaction import Place, enqueue
 from langgraph_memory.index import Backends, Store, Vector
 from langgraph_memory.index.embedder import PROBES
 
-FATAL = ("embedder_mismatch", "invalid_vector")
+FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
 """The codes of errors in the set-up. They are raised, whereas an outage only makes search fall back to keywords."""
 
 _PROBE = "facts_probe"
@@ -54,13 +54,15 @@ class Vectors:
         return self._last_spec or self.db.read(IndexSpec.read)
 
     def reach(self, spec: IndexSpec | None) -> None:
-        """Raise if the index was built for another store than this memory was opened with."""
+        """Raise if the index was built for another store than this memory was opened with, or pgvector is missing."""
         if spec and spec.store != self._kind:
             raise StorageError(
                 "index_elsewhere",
                 f"This memory's vectors are in another store ({spec.store}, not {self._kind}). "
                 "Open it as before, or call reindex() to move them.",
             )
+        if self.store is None:
+            self.scanner.require_set_up()
 
     def open(self, spec: IndexSpec) -> Store:
         """Give the outside store, ready for use. Rows that it has lost are queued again."""
@@ -88,7 +90,6 @@ class Vectors:
     ) -> tuple[IndexSpec, list[Vector]]:
         """Embed texts, checking that the vectors fit the index. If there is no index yet, this defines its spec."""
         self.reach(spec)
-        self.scanner.set_up()
         if spec is None:
             *vectors, first, second = self.embedder.embed([*texts, *PROBES], payer, hurry=hurry)
             spec = self.db.write(lambda tx: self.define(tx, [first, second], anew=False))
@@ -102,6 +103,7 @@ class Vectors:
         return spec, vectors
 
     def probe(self) -> list[Vector]:
+        self.reach(None)
         return self.embedder.embed(PROBES, upkeep())
 
     def define(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
