@@ -20,7 +20,7 @@ bench: .venv/.dev
 	@test -d "$(BENCH_DATA)" || { echo "Set BENCH_DATA: see docs/benchmarks.md"; exit 1; }
 	for name in startup evidence recall facts checkpoints budgets compaction history erasure prompt_cache; do $(BIN)/python -m benchmarks.$$name || exit; done
 ifdef TEST_POSTGRES_URL
-	for name in recall facts checkpoints serving store; do $(BIN)/python -m benchmarks.$$name --postgres "$$TEST_POSTGRES_URL" || exit; done
+	for name in recall facts checkpoints serving store neighbours; do $(BIN)/python -m benchmarks.$$name --postgres "$$TEST_POSTGRES_URL" || exit; done
 	$(BIN)/python -m benchmarks.workers
 endif
 

@@ -1,15 +1,17 @@
 """What an erasure costs, and what it costs other users, in a folder.
 
-One user among 1,000, with 100,000 facts in all, is erased while another takes turns. The peer is Mem0's `delete_all`
-on a tenth of that. Then one thread is erased, for a user with few threads and for one with many.
+One user among 500, with 50,000 facts in all, is erased while two others take turns: one in this process, and one in
+another. Then several users are erased at once. The peer is Mem0's `delete_all` among 10,000 facts.
+Then one thread is erased, for a user with few threads and for one with many.
 """
 
 import argparse
+import multiprocessing
 import statistics
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -19,6 +21,8 @@ from langgraph_memory import AgentMemory, JournalMiddleware
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 
 ROUNDS = 3
+BURST = 8
+ERASED = 2 * ROUNDS + BURST
 
 
 def seconds(work):
@@ -45,48 +49,69 @@ def speaker(memory):
     )
 
 
-def beside_turns(say, user, work):
-    """Do `work` while `user` takes turns. Give its time, their median turn before it, and their slowest during it."""
-    texts, done = iter(texts_of(10_000, 5_000)), threading.Event()
+def keep_talking(memory, user, is_ready, is_done):
+    """Take turns until told to stop. Return the median time before `is_ready`, and the longest after it."""
+    say = speaker(memory)
+    texts = enumerate(texts_of(10_000, 20_000))
 
-    def turn():
-        return seconds(lambda: say(user, f"{user}-busy", next(texts)))
+    def take_turn():
+        number, text = next(texts)
+        return seconds(lambda: say(user, f"{user}-{number // 20}", text))
 
-    def keep_talking():
-        times = [turn()]
-        while not done.is_set():
-            times.append(turn())
-        return times
+    usual = statistics.median(take_turn() for _ in range(20))
+    is_ready.wait()
+    slowest = take_turn()
+    while not is_done.is_set():
+        slowest = max(slowest, take_turn())
+    return usual, slowest
 
-    usual = statistics.median(turn() for _ in range(20))
-    with ThreadPoolExecutor(1) as pool:
-        during = pool.submit(keep_talking)
-        try:
-            took = seconds(work)
-        finally:
-            done.set()
-    return took, usual, max(during.result())
+
+def talk_in_another_process(folder, *arguments):
+    with AgentMemory(folder, embeddings=HashEmbeddings(384)) as memory:
+        return keep_talking(memory, *arguments)
 
 
 def erase_users(memory, folder):
-    """Erase users who have 100 facts and a thread of 50 turns: some with nothing else going on, and some not."""
+    """Erase users who have 100 facts and a thread of 50 turns. Any turn that fails meanwhile ends the benchmark."""
     say = speaker(memory)
-    for user in range(2 * ROUNDS):
+    for user in range(ERASED):
         for text in (secret(user), *texts_of(user + 5_000, 49)):
             say(f"user-{user}", f"t{user}", text)
-    memory.drain()
-    assert is_on_disk(folder, secret(0))
-    memory.close()  # Reading the database's file has released this process's locks on it.
-    memory.facts("user-0").search("Open the index again")
+    memory.close()  # Reading the database's file would release this process's locks on it.
+    assert all(is_on_disk(folder, secret(user)) for user in range(ERASED))
+    megabytes = Path(folder, "journal.db").stat().st_size / 1e6
 
     def erase(user):
         assert memory.erase(f"user-{user}", everything=True).complete
 
-    alone = [seconds(lambda n=n: erase(n)) for n in range(ROUNDS)]
-    busy = [beside_turns(say, f"user-{n + ROUNDS}", lambda n=n: erase(n)) for n in range(ROUNDS, 2 * ROUNDS)]
-    assert len(memory.facts(f"user-{3 * ROUNDS}").list()) == 100
+    alone = [seconds(partial(erase, user)) for user in range(ROUNDS)]
+    context = multiprocessing.get_context("spawn")
+    with (
+        context.Manager() as manager,
+        ThreadPoolExecutor(BURST + 1) as threads,
+        ProcessPoolExecutor(1, context) as other,
+    ):
+        signals = manager.Barrier(3), manager.Event()
+        here = threads.submit(keep_talking, memory, "talker", *signals)
+        there = other.submit(talk_in_another_process, folder, "other-talker", *signals)
+        try:
+            signals[0].wait(300)
+            busy = [seconds(partial(erase, user)) for user in range(ROUNDS, 2 * ROUNDS)]
+            burst = seconds(lambda: list(threads.map(erase, range(2 * ROUNDS, ERASED))))
+        finally:
+            signals[1].set()
+        turns = {"this": here.result(), "another": there.result()}
+    assert len(memory.facts(f"user-{ERASED}").list()) == 100
     memory.close()
-    return alone, busy, any(is_on_disk(folder, secret(user)) for user in range(2 * ROUNDS))
+    is_left = any(is_on_disk(folder, secret(user)) for user in range(ERASED))
+
+    print(f"| Erasing a user with 100 facts and a thread of 50 turns, in {megabytes:.0f} MB | |\n|---|---|")
+    print(f"| With nothing else running | {statistics.median(alone):.2f} s |")
+    print(f"| While two others take turns | {statistics.median(busy):.2f} s |")
+    print(f"| {BURST} such users at once | {burst:.2f} s in all |")
+    for name, (usual, slowest) in turns.items():
+        print(f"| The slowest turn meanwhile, in {name} process | {slowest:.2f} s; usually {usual:.2f} s |")
+    print(f"| Text left on disk | {'yes' if is_left else 'no'} |")
 
 
 def erase_threads(memory, count):
@@ -111,24 +136,15 @@ def mem0s(folder):
     return statistics.median(times), is_on_disk(folder, secret(0))
 
 
-def show(alone, busy, left):
-    _, usual, slowest = max(busy, key=lambda figures: figures[2] / figures[1])
-    print("| Erasing a user with 100 facts and a thread of 50 turns | |\n|---|---|")
-    print(f"| With nothing else running | {statistics.median(alone):.2f} s (the first: {alone[0]:.2f} s) |")
-    print(f"| While another user takes turns | {statistics.median(each[0] for each in busy):.2f} s |")
-    print(f"| That user's slowest turn | {slowest * 1000:.0f} ms, {slowest / usual:.1f} times their median |")
-    print(f"| Text left on disk | {'yes' if left else 'no'} |")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--users", type=int, default=1_000, help="each has 100 facts")
+    parser.add_argument("--users", type=int, default=500, help="each has 100 facts")
     parser.add_argument("--threads", type=int, default=2_000, help="of the user who has many")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         with AgentMemory(first, embeddings=HashEmbeddings(384)) as memory:
             populate(memory, range(args.users))
-            show(*erase_users(memory, first))
+            erase_users(memory, first)
             for count in (2 * ROUNDS, args.threads):
                 newest, oldest = erase_threads(memory, count)
                 print(f"| A new thread of a user who has {count:,}; an old one | {newest:.2f} s; {oldest:.2f} s |")

@@ -8,8 +8,10 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coerce
 
+from langgraph_memory.budgets import Payer
+from langgraph_memory.budgets.totals import Subjects
 from langgraph_memory.db import Tx, threads
-from langgraph_memory.db.schema import core, metadata
+from langgraph_memory.db.schema import core, ledger, metadata
 from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.sql import Str
@@ -22,7 +24,7 @@ IDS = "thread or message ids"
 NAMES = {
     IDS: "threads.name erasures.guards markers.id messages.id messages.turn messages.origin messages.refs "
     "store_writers.thread",
-    "user ids": "threads.user_id scopes.user_id",
+    "user ids": "threads.user_id scopes.user_id store_writers.user_id",
     "project names": "threads.project scopes.project",
     "agent names": "scopes.agent revocations.agent lanes.agent prompts.agent",
     "the ids of revoked threads and messages": "revocations.source revocations.revision",
@@ -31,7 +33,7 @@ NAMES = {
     "ids and names in an agent's position": "lanes.data lanes.failure lanes.handoff prompts.data supplied.data",
     "the ids of imported facts": "facts.id facts.successors wordings.fact wordings.origin changes.fact reviews.fact "
     "reviews.data links.id links.from_id links.to_id operations.result",
-    "the names of budgets": "budgets.name grants.budget budget_questions.question",
+    "the names of budgets": "budgets.name",
     "the names of models": "prices.model spending.purpose",
 }
 """Columns that name things. Changing a name would cut rows off from their owner, so it stays and is reported."""
@@ -60,10 +62,10 @@ OURS = """
     changes.operation operations.id operations.kind operations.input operations.state captures.id captures.policy
     captures.holder
     messages.role summaries.id summaries.purpose summaries.writer lanes.turn lanes.stopped blobs.digest vaults.secret
-    budgets.per budgets.period budgets.covers budget_questions.id
+    budgets.per budgets.period budgets.covers budget_questions.id budget_questions.question grants.budget
     store_items.id store_items.embedder store_writers.item store_writers.owner
 """
-"""Columns that hold only hashes, random ids, numbers and words of our own."""
+"""Columns that hold only hashes, random ids, numbers, words of our own, and copies of a budget's name."""
 
 _PATTERN_CHARS = 200  # SQLite limits the length of a LIKE pattern.
 
@@ -97,6 +99,8 @@ def _of_user(tx: Tx, table: Table, user: str) -> ColumnElement[bool]:
         return table.c.scope.in_(select(scopes.c.id).where(scopes.c.owner == owner))
     if "thread" in table.c:
         return table.c.thread.in_(select(core.threads.c.id).where(core.threads.c.owner == owner))
+    if table is ledger.spending:
+        return table.c.subject == Subjects.of(Payer(user)).user
     if "space" in table.c:
         projects = tx.execute(select(scopes.c.project).where(scopes.c.owner == owner).distinct()).scalars()
         return table.c.space.in_([digest(user, project) for project in projects])

@@ -1,18 +1,32 @@
 """Who and what a memory holds: its users, their threads, and the facts that wait for review."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
-from sqlalchemy import select, tuple_, union
+from sqlalchemy import ColumnElement, ScalarSelect, Select, Table, bindparam, func, select, tuple_
 
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes
-from langgraph_memory.db.schema.store import items, writers
+from langgraph_memory.db.schema.store import writers
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.facts import Fact, Page, checks
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.ids import check_id
-from langgraph_memory.store.items import labels
+
+
+def _select_next_users(table: Table) -> Select[Any]:
+    """The first users after a given one. It takes one step in the index for each, however many rows each has."""
+
+    def first_after(user: ColumnElement[Any]) -> ScalarSelect[Any]:
+        return select(func.min(table.c.user_id)).where(table.c.user_id > user).scalar_subquery()
+
+    found = select(first_after(bindparam("after")).label("user_id")).cte(recursive=True)
+    found = found.union_all(select(first_after(found.c.user_id)).where(found.c.user_id.is_not(None)))
+    return select(found.c.user_id).where(found.c.user_id.is_not(None)).limit(bindparam("limit"))
+
+
+_NEXT_USERS = [_select_next_users(table) for table in (scopes, threads, writers)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,29 +39,11 @@ class PendingFact(Fact):
 
 
 def users(db: Database, limit: int, after: str | None) -> Page[str]:
-    size, start = checks.count(limit, "limit"), "" if after is None else check_id(after, "cursor")
-    named = union(*(select(table.c.user_id).where(table.c.user_id > start) for table in (scopes, threads)))
-
-    def load(tx: Tx) -> list[str]:
-        listed = tx.execute(named.order_by("user_id").limit(size + 1)).scalars().all()
-        return sorted({*listed, *(user for user in _store_only_users(tx) if user > start)})
-
-    found = db.read(load)
+    size = checks.count(limit, "limit")
+    params = {"after": "" if after is None else check_id(after, "cursor"), "limit": size + 1}
+    replies = db.read(lambda tx: [tx.ask(query, params) for query in _NEXT_USERS])
+    found = sorted({user for reply in replies for (user,) in reply.rows})
     return Page(tuple(found[:size]), found[size - 1] if found[size:] else None)
-
-
-def _store_only_users(tx: Tx) -> set[str]:
-    """The users with no facts or threads, whose runs wrote store items under a namespace that names them.
-
-    The store keeps only a hash of each writer's id. The id itself is the namespace's label that has this hash.
-    """
-    unlisted = (
-        ~select(table.c.id).where(table.c.owner == writers.c.owner, table.c.user_id.is_not(None)).exists()
-        for table in (scopes, threads)
-    )
-    written = select(items.c.namespace, writers.c.owner).join_from(writers, items, items.c.id == writers.c.item)
-    rows = tx.execute(written.where(writers.c.owner != "", *unlisted).distinct())
-    return {label for namespace, owner in rows for label in labels(namespace) if owner_of(label) == owner}
 
 
 def threads_of(db: Database, user: str, limit: int, after: str | None) -> Page[str]:

@@ -210,7 +210,10 @@ def write(tx: Tx, drafts: Sequence[Draft], user: str | None = None, thread: str 
     indexing.replace(tx, [draft.entry for draft in drafts])
     if user or thread:
         writer = {"owner": threads.owner_of(user) if user else "", "thread": thread or ""}
-        tx.run(_SIGN, *({"item": row["id"], **writer} for row in rows))
+        signatures = [
+            {"item": row["id"], "user_id": user if user in labels(row["namespace"]) else None, **writer} for row in rows
+        ]
+        tx.run(_SIGN, *signatures)
 
 
 def remove(tx: Tx, ids: Collection[str], *still: Any) -> int:

@@ -12,14 +12,13 @@ from datetime import datetime
 from typing import Any
 
 from langgraph.store.base import PutOp
-from sqlalchemy import literal, select
+from sqlalchemy import select
 
 from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.schema.store import items as table
-from langgraph_memory.db.schema.store import writers
-from langgraph_memory.db.sql import Str
+from langgraph_memory.db.schema.store import may_have_label, writers
 from langgraph_memory.redaction import may_hold
 from langgraph_memory.store import checks, items
 
@@ -57,8 +56,7 @@ def _sort_items(tx: Tx, user: str) -> tuple[set[str], set[str]]:
 
 def _find_labelled(tx: Tx, label: str) -> list[Any]:
     """The id, namespace and writer of the items that have this label. An item has a row for each of its writers."""
-    # LIKE only narrows the rows down: on SQLite it ignores case, and a user id may hold periods.
-    named = literal(".", Str).concat(table.c.namespace).contains(f".{label}.", autoescape=True)
+    named = may_have_label(tx.dialect, label)
     query = select(table.c.id, table.c.namespace, writers.c.owner).outerjoin(writers, writers.c.item == table.c.id)
     return [row for row in tx.execute(query.where(named)).all() if label in items.labels(row.namespace)]
 

@@ -32,7 +32,7 @@ threads = Table(
     Column("id", Serial, primary_key=True),
     Column("name", Str, nullable=False, unique=True),  # LangGraph's thread id
     Column("owner", Str, index=True),  # hash of the user id, which outlasts the user's erasure
-    Column("user_id", Str),
+    Column("user_id", Str, index=True),
     Column("project", Str),  # null until a memory node has run on the thread
     Column("shared", Boolean, nullable=False, default=False),  # the owner is not the config's user: a chat room, say
     Column("generation", Integer, nullable=False, default=0),  # rises with each erasure

@@ -17,7 +17,7 @@ scopes = Table(
     Column("id", Serial, primary_key=True),
     Column("key", Str, nullable=False, unique=True),  # hash of user, project and agent
     Column("owner", Str, nullable=False, index=True),  # hash of the user id, which outlasts the user's erasure
-    Column("user_id", Str),
+    Column("user_id", Str, index=True),
     Column("project", Str),
     Column("agent", Str),
     Column("epoch", BigInteger, nullable=False, default=0),

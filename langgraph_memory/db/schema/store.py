@@ -1,6 +1,19 @@
 """The items of LangGraph's store, and who wrote them. Times are microseconds since the epoch."""
 
-from sqlalchemy import BigInteger, Column, Index, LargeBinary, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Dialect,
+    Index,
+    LargeBinary,
+    Table,
+    Text,
+    func,
+    literal,
+    literal_column,
+    text,
+)
 
 from langgraph_memory.db.schema.core import metadata
 from langgraph_memory.db.sql import Json, Str
@@ -31,6 +44,18 @@ items = Table(
 )
 IS_OLD_FORMAT = items.c.terms.is_not(None)
 Index("lgm_store_items_old", items.c.namespace, sqlite_where=IS_OLD_FORMAT, postgresql_where=IS_OLD_FORMAT)
+_LABELS = func.string_to_array(items.c.namespace, literal_column("'.'"))
+Index("lgm_store_items_labels", _LABELS, postgresql_using="gin", postgresql_with={"fastupdate": "off"}).ddl_if(
+    dialect="postgresql"
+)
+
+
+def may_have_label(dialect: Dialect, label: str) -> ColumnElement[bool]:
+    """A condition that holds for every item with this label in its namespace, and for few others."""
+    if dialect.name == "postgresql":
+        return _LABELS.bool_op("@>")(func.string_to_array(literal(label, Str), "."))
+    return literal(".", Str).concat(items.c.namespace).contains(f".{label}.", autoescape=True)
+
 
 writers = Table(
     "lgm_store_writers",
@@ -38,6 +63,7 @@ writers = Table(
     Column("item", Str, primary_key=True),
     Column("owner", Str, primary_key=True),  # threads.owner_of(user); empty if the run had no user
     Column("thread", Str, primary_key=True),  # LangGraph's thread id; empty if the run had none
+    Column("user_id", Str, index=True),  # the user's id, only if it is a label of the item's namespace anyway
     Index("lgm_store_writers_owner", "owner"),
     Index("lgm_store_writers_thread", "thread"),
     sqlite_with_rowid=False,
