@@ -13,8 +13,8 @@ from sqlalchemy import Connection
 
 _READER_WAIT = 1.0  # seconds for which writers are held up for the sake of a long reader
 _RETRY_PAUSE = 0.02
-# Writers of other processes look for their turn ten times a second, so this is long enough to let them in.
-_LONGEST_REST = 0.25
+# The pause between two rewrites, in which the turns that have waited, in any process, make all their writes.
+_LONGEST_REST = 1.0
 
 
 class Scrubber:

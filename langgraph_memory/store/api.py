@@ -102,7 +102,7 @@ class JournalStore(BaseStore, Closing):
 
     def _read(self, op: Op, wanted: Filter | None, payer: Payer, renewed: list[Row]) -> Result:
         if isinstance(op, GetOp):
-            row = self._db.read(partial(items.get, id_=items.id_of(op.namespace, op.key)))
+            row = self._db.read(partial(items.ask, id_=items.id_of(op.namespace, op.key)))()
             renewed += [row] if row and op.refresh_ttl else []
             return row.item() if row else None
         if isinstance(op, ListNamespacesOp):

@@ -125,7 +125,13 @@ def bounds(prefix: Sequence[str]) -> dict[str, str]:
 
 
 def get(tx: Tx, id_: str) -> Row | None:
-    return next(map(Row._make, tx.rows(_GET, {"id": id_, "now": now()})), None)
+    return ask(tx, id_)()
+
+
+def ask(tx: Tx, id_: str) -> Callable[[], Row | None]:
+    """Begin to `get`. Calling the result after the transaction saves a round trip."""
+    reply = tx.ask(_GET, {"id": id_, "now": now()})
+    return lambda: next(map(Row._make, reply.rows), None)
 
 
 def passing(tx: Tx, ids: Iterable[str], wanted: Filter, first: int) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from collections import Counter
 from langgraph.graph import START, MessagesState, StateGraph
 from sqlalchemy import text
 
+from langgraph_memory.db.schema import metadata
 from langgraph_memory.memory import parts_of
 from tests.agents import Agent, config
 
@@ -17,8 +18,9 @@ ERASURES = {
 }
 # For a table this counts the rows of sequential scans, and for an index the entries that it returned.
 _ROWS_READ = text(
-    "SELECT relname, pg_stat_get_xact_tuples_returned(oid) FROM pg_class"
-    " WHERE relnamespace = current_schema::regnamespace AND relkind IN ('r', 'i')"
+    "SELECT coalesce(indrelid, oid)::regclass::text, sum(pg_stat_get_xact_tuples_returned(oid))::bigint"
+    " FROM pg_class LEFT JOIN pg_index ON indexrelid = oid"
+    " WHERE relnamespace = current_schema::regnamespace AND relkind IN ('r', 'i') GROUP BY 1"
 )
 
 
@@ -37,12 +39,14 @@ def add_user(memory, user):
 
 
 def count_rows_read(memory, call, *, prefer_indexes=False):
-    """The rows that `call` reads, by table and index. On small tables the planner scans unless told otherwise."""
+    """The rows that `call` reads, by table. On small tables the planner scans unless told otherwise."""
 
     def measure(tx):
         if prefer_indexes:
-            for plan in ("seqscan", "hashjoin", "mergejoin"):
-                tx.execute(text(f"SET LOCAL enable_{plan} = off"))
+            tx.execute(text(f"ANALYZE {', '.join(metadata.tables)}"))
+            tx.execute(text("DISCARD PLANS"))
+            for setting in ("enable_seqscan = off", "random_page_cost = 0", "cpu_operator_cost = 0.00001"):
+                tx.execute(text(f"SET LOCAL {setting}"))
         before = Counter(dict(tx.execute(_ROWS_READ).rows))
         call()
         return Counter(dict(tx.execute(_ROWS_READ).rows)) - before

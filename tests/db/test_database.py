@@ -1,14 +1,17 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from sqlalchemy import select, text
 
+from langgraph_memory import AgentMemory
 from langgraph_memory.db import Database, RequirementFailed, format, threads, upsert
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.testing import HashEmbeddings
+from tests.db.crowd import add_user
 
 PUT = upsert(settings, replace=["value"])
 
@@ -142,3 +145,20 @@ def test_only_a_write_that_asks_for_it_skips_the_sync(folder):
 
     assert [db.write(level), db.write(level, synced=False), db.write(level)] == [2, 1, 2]
     db.close()
+
+
+@pytest.mark.no_tables
+@pytest.mark.filterwarnings("ignore:Did not recognize type")  # of a column that format 2 really lacks
+def test_an_upgrade_keeps_listing_a_user_who_has_only_store_items(location):
+    with AgentMemory(location, embeddings=HashEmbeddings()) as memory:
+        add_user(memory, "ann")
+
+    def go_back_to_format_2(tx):
+        tx.execute(text("DROP INDEX ix_lgm_store_writers_user_id"))
+        tx.execute(text("ALTER TABLE lgm_store_writers DROP COLUMN user_id"))
+        put(tx, "format", 2)
+
+    with closing(Database(location)) as db:
+        db.write(go_back_to_format_2)
+    with AgentMemory(location, embeddings=HashEmbeddings()) as memory:
+        assert list(memory.users()) == ["ann", "ann-guest"]

@@ -1,13 +1,29 @@
-"""Moving the facts' vectors of formats 1 and 2 into the search index of format 3.
+"""Filling in what format 3 adds to formats 1 and 2: the facts' vectors, and the names of the store's writers.
 
 Those formats kept a wording's vector outside the journal's tables, and format 2 its sentences' vectors with its spans.
 The second kind is copied. A wording of one sentence is then complete, and any other is queued to be embedded.
 """
 
-from sqlalchemy import Connection, Inspector, case, column, exists, func, insert, literal, select, table, true, update
+from sqlalchemy import (
+    Connection,
+    Inspector,
+    bindparam,
+    case,
+    column,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    table,
+    true,
+    update,
+)
 
 from langgraph_memory.db.schema.core import FACTS, embeddings, model_number, settings
 from langgraph_memory.db.schema.facts import queue, wordings
+from langgraph_memory.db.schema.store import items, writers
+from langgraph_memory.db.threads import owner_of
 
 _SPEC = settings.c.name == "facts_index"
 _OLD_SPANS = table("lgm_spans", column("scope"), column("doc"), column("start"), column("vector"))
@@ -53,3 +69,17 @@ def queue_unembedded(connection: Connection) -> None:
     spec = connection.scalar(select(settings.c.value).where(_SPEC))
     if spec and spec["store"] in ("embedded", "pgvector"):
         connection.execute(update(settings).where(_SPEC).values(value=spec | {"store": "journal"}))
+
+
+def name_store_writers(connection: Connection) -> None:
+    """Record each writer's user id where it is a label of the item's namespace, so that `users()` lists that user."""
+    written = select(writers.c.item, writers.c.owner, items.c.namespace).where(items.c.id == writers.c.item)
+    named = [
+        {"of_item": item, "of_owner": owner, "label": label}
+        for item, owner, namespace in connection.execute(written.where(writers.c.user_id.is_(None)))
+        for label in namespace.split(".")
+        if owner_of(label) == owner
+    ]
+    if named:
+        theirs = update(writers).where(writers.c.item == bindparam("of_item"), writers.c.owner == bindparam("of_owner"))
+        connection.execute(theirs.values(user_id=bindparam("label")), named)
