@@ -156,6 +156,7 @@ def test_an_upgrade_keeps_listing_a_user_who_has_only_store_items(location):
     def go_back_to_format_2(tx):
         tx.execute(text("DROP INDEX ix_lgm_store_writers_user_id"))
         tx.execute(text("ALTER TABLE lgm_store_writers DROP COLUMN user_id"))
+        tx.execute(text("ALTER TABLE lgm_threads ADD COLUMN guard TEXT"))
         put(tx, "format", 2)
 
     with closing(Database(location)) as db:
