@@ -22,6 +22,7 @@ _ROWS_READ = text(
     " FROM pg_class LEFT JOIN pg_index ON indexrelid = oid"
     " WHERE relnamespace = current_schema::regnamespace AND relkind IN ('r', 'i') GROUP BY 1"
 )
+_FEWEST_ROWS = ("enable_seqscan = off", "plan_cache_mode = force_custom_plan", "cpu_tuple_cost = 10", "jit = off")
 
 
 def add_user(memory, user):
@@ -44,8 +45,7 @@ def count_rows_read(memory, call, *, prefer_indexes=False):
     def measure(tx):
         if prefer_indexes:
             tx.execute(text(f"ANALYZE {', '.join(metadata.tables)}"))
-            tx.execute(text("DISCARD PLANS"))
-            for setting in ("enable_seqscan = off", "random_page_cost = 0", "cpu_operator_cost = 0.00001"):
+            for setting in _FEWEST_ROWS:
                 tx.execute(text(f"SET LOCAL {setting}"))
         before = Counter(dict(tx.execute(_ROWS_READ).rows))
         call()

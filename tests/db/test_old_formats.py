@@ -59,6 +59,7 @@ def assert_whole(location, version):
         assert not inspect(tx.connection).has_table("lgm_vectors", format._schema(tx.connection))
         columns = {name: set(tx.connection.exec_driver_sql(f"SELECT * FROM {name}").keys()) for name in metadata.tables}
         columns["lgm_embeddings"].discard("scanned")  # Postgres derives it.
+        columns["lgm_threads"].discard("guard")  # It stays, empty, for workers of the earlier release.
         return format.stored_version(tx.connection, ""), columns
 
     with closing(Database(location)) as db:
