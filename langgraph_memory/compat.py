@@ -92,6 +92,12 @@ def is_under_tool_node(config: RunnableConfig) -> bool:
     return run is not None and run.is_under_tool_node
 
 
+def starts_from_named_checkpoint(config: RunnableConfig) -> bool:
+    """Whether the outermost run was given a `checkpoint_id`, as a fork is."""
+    run = Run.of(config)
+    return run is not None and run.starts_from_named_checkpoint
+
+
 def has_checkpointer(config: RunnableConfig) -> bool:
     """Whether the running node's graph saves checkpoints."""
     if in_node(config) and _CHECKPOINTER not in config["configurable"]:
@@ -196,6 +202,13 @@ class Run:
     @property
     def _thread_id(self) -> str:
         return str(self._loop.config["configurable"].get("thread_id"))
+
+    @property
+    def starts_from_named_checkpoint(self) -> bool:
+        outer = Run.of(self._loop.config)
+        if outer is not None:
+            return outer.starts_from_named_checkpoint
+        return bool(self._loop.config["configurable"].get("checkpoint_id"))
 
     def at_end(self, name: Hashable, action: Callable[[dict[str, Any]], object]) -> None:
         """Call `action` with the final state, unless the run fails or is interrupted.

@@ -34,6 +34,7 @@ REFS_KEY = "langgraph_memory"  # in the artifact of one of our tools' results, s
 SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
 _BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
 _GENERATED_ID = re.compile(r"([a-z_]+[-:]+|[mns])?([0-9a-f]{8}(-?[0-9a-f]{4}){3}-?)?[0-9a-f]{12,16}([-.:]\d+)*")
+_VERSIONED_ID = re.compile(r"(?s)(.+)~[0-9a-f]{4}")
 _APPROVAL_REQUEST = {"name", "args", "description"}
 _BOOKKEEPING = ("source", "step", "parents", "counters_since_delta_snapshot")
 
@@ -80,6 +81,13 @@ def marker(message: BaseMessage, text: str = ERASED) -> BaseMessage:
     if isinstance(message, SystemMessage):
         return SystemMessage(text, id=message.id)
     return HumanMessage(text, id=message.id, additional_kwargs=dict.fromkeys(marks_of(message), True))
+
+
+def versioned_id(id_: str, content: object) -> str:
+    """An id for one text under a message's id. Its 16 bits tell texts apart, but are too few to confirm a guess."""
+    blocks = content if isinstance(content, list) else [content]
+    text = "".join(str(block.get("text", "") if isinstance(block, Mapping) else block) for block in blocks)
+    return f"{id_}~{hashlib.blake2b(text.encode(errors='replace'), digest_size=2).hexdigest()}"
 
 
 class StoredFingerprint(TypedDict):
@@ -141,7 +149,7 @@ class Redaction:
     """What must not be stored in one thread. The last three fields are for a run that an erasure has overtaken.
 
     Attributes:
-        ids: The ids of erased messages and notes.
+        ids: The ids of erased messages and notes. If a `versioned_id` is among them, other texts may use that id again.
         literals: Erased text, which is removed wherever it stands.
         turns: The ids of the user's messages whose turns were erased. All that the run adds to those is erased too.
         cited: The `citations` of erased things that our tools may have just read.
@@ -153,6 +161,21 @@ class Redaction:
     turns: frozenset[str] = frozenset()
     cited: frozenset[str] = frozenset()
     echoes: tuple[Fingerprint, ...] = ()
+    versioned: frozenset[str] = dataclasses.field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        matches = (_VERSIONED_ID.fullmatch(id_) for id_ in self.ids if "~" in id_)
+        object.__setattr__(self, "versioned", frozenset(match[1] for match in matches if match))
+
+    def _is_erased(self, id_: str | None, content: object) -> bool:
+        if id_ is not None and id_ in self.versioned and content != ERASED:
+            return versioned_id(id_, content) in self.ids
+        return id_ in self.ids
+
+    def choose_id(self, message: BaseMessage) -> str:
+        """The id under which history knows a message whose own id was erased. An erased text keeps that id."""
+        id_ = str(message.id)
+        return id_ if self._is_erased(id_, message.content) and id_ in self.ids else versioned_id(id_, message.content)
 
     @classmethod
     def from_stored(cls, stored: StoredRedaction) -> Self:
@@ -235,7 +258,9 @@ class Redaction:
             text = value.decode(errors="surrogateescape") if self.literals else ""
             return value if (clean := self.apply(text)) is text else type(value)(clean.encode(errors="surrogateescape"))
         if isinstance(value, BaseMessage):
-            hit = value.id in self.ids or (self.literals and self.apply(held := _said(value)) is not held)
+            hit = self._is_erased(value.id, value.content) or (
+                self.literals and self.apply(held := _said(value)) is not held
+            )
             if not hit or isinstance(value, RemoveMessage):
                 return value
             # The literal may also occur in what a marker keeps, such as a tool's name.
@@ -244,7 +269,11 @@ class Redaction:
         if isinstance(value, Mapping):
             if isinstance(uid := value.get("uid"), str) and uid in self.ids and value.get("text"):
                 value = {**value, "text": "", "key": None}
-            elif is_message_dict(value) and isinstance(value.get("id"), str) and value["id"] in self.ids:
+            elif (
+                is_message_dict(value)
+                and isinstance(value.get("id"), str)
+                and self._is_erased(value["id"], value["content"])
+            ):
                 value = dict_marker(value)
             elif isinstance(id_ := value.get("id"), str) and id_ in self.ids and value.get("text", ERASED) != ERASED:
                 return {"id": id_, "text": ERASED}  # a fact, in a review that was put to a person

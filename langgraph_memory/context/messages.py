@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import json
+import re
 import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, TypedDict, cast
@@ -20,6 +21,7 @@ READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")
 SAVING_TOOLS = ("memory_save", "memory_forget")
 OUR_TOOLS = (*NOTE_TOOLS, *READING_TOOLS, *SAVING_TOOLS, "compress_context", "context_status")
 NOT_SENT = "[not sent to the model]"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Refs(TypedDict, total=False):
@@ -30,6 +32,7 @@ class Refs(TypedDict, total=False):
         ids: The [thread, id] of messages, notes and summaries, any of which may be erased.
         sources: The [thread, turn, id] of messages, whose thread or turn may be revoked.
         quotes: Like `sources`, but a revocation counts only outside the thread where the message was said.
+        recalled: Like `sources`, for messages that were shown from another thread, and so may also become hidden.
         written: For a note, the id of the reply whose tool call wrote it.
         revises: For a note, the uid of the version whose words it carries on.
         within: For a sub-agent's request, the id of the user's message that its caller was answering.
@@ -39,6 +42,7 @@ class Refs(TypedDict, total=False):
     ids: list[list[str]]
     sources: list[list[Any]]
     quotes: list[list[Any]]
+    recalled: list[list[Any]]
     written: list[str]
     revises: list[str]
     within: list[str]
@@ -156,6 +160,21 @@ def digest_of(message: BaseMessage) -> int:
     else:
         more = ""
     return digest64(f"{role}\0{fields['id']}\0{fields['name']}\0{more}\0{content}".encode(errors="surrogatepass"))
+
+
+def lasting_digest(item: Item) -> int:
+    """The message's digest once a checkpointer has stored it. LangGraph's serializer writes "?" for a surrogate."""
+    content = _as_stored(item.message.content)
+    is_same = content == item.message.content
+    return item.digest if is_same else digest_of(item.message.model_copy(update={"content": content}))
+
+
+def _as_stored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_stored(part) for part in value]
+    if isinstance(value, dict):
+        return {name: _as_stored(part) for name, part in value.items()}
+    return _SURROGATE.sub("?", value) if isinstance(value, str) and not value.isascii() else value
 
 
 def identified(message: BaseMessage, depth: int) -> BaseMessage:

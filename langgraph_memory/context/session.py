@@ -96,11 +96,17 @@ class Session:
         """The messages in [start, stop) as a side model may read them: as the agent was shown them, and redacted."""
         return mask_conversation([self.as_shown(item) for item in self.transcript.as_sent(start, stop)])
 
+    def quotable_from_state(self, start: int) -> list[Item]:
+        """Like `quotable`, for the messages from `start` on, which history may not have yet."""
+        return mask_conversation([self.as_shown(item) for item in self.branch.span(start, self.branch.chain.depth)])
+
     def fork(self) -> "Session":
         """A copy to try things on."""
         branch = replace(self.branch, view=View.of(self.view.plain()))
         copy = Session(branch, self.settings, self.frame, self.facts, self.notes.book)
         copy.overlay = self.overlay
+        copy.validity.readable = self.validity.readable
+        copy.validity.is_incognito = self.validity.is_incognito
         return copy
 
     def editor(self, seed: object, *, by_agent: bool = False) -> Editor:

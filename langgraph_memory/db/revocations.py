@@ -1,7 +1,9 @@
 """Revoked sources. Facts and history both ask here, so that they always agree on what was revoked."""
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from sqlalchemy import bindparam, delete, select
@@ -20,6 +22,20 @@ APPLYING = select(_R.source, _R.revision).where(
 _OF_SOURCES = APPLYING.add_columns(_R.whole).where(_R.source.in_(bindparam("sources", expanding=True)))
 
 
+class Mark(Enum):
+    """What keeps a turn from other threads, while its own thread and that thread's copies go on using it.
+
+    A mark is stored as a revocation of a source that is named after the mark and the thread.
+    """
+
+    HIDDEN = "hidden"  # No other thread is shown the turn.
+    PRIVATE = "private"  # Nor is it ever captured.
+    SECRET = "secret"  # The user's message has a secret, so no other thread is shown a message that repeats it.
+
+    def name_source(self, thread: str) -> str:
+        return f"{self.value}:{digest(thread)}"
+
+
 @dataclass(frozen=True, slots=True)
 class Revoked:
     """Pairs of a source and a revision that were revoked. A revision of None stands for the whole source."""
@@ -32,6 +48,13 @@ class Revoked:
             return False
         spellings = [None, *(each for name in revisions if name is not None for each in (name, _hidden(name)))]
         return any((name, each) in self.pairs for name in (source, _hidden(source)) for each in spellings)
+
+    def has_mark(self, marks: Collection[Mark], thread: str, *turns: str | None) -> bool:
+        return any((mark.name_source(thread), turn) in self.pairs for mark in marks for turn in turns if self.pairs)
+
+    def list_marked(self, marks: Collection[Mark], thread: str) -> set[str]:
+        sources = {mark.name_source(thread) for mark in marks}
+        return {turn for source, turn in self.pairs if turn and source in sources}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +74,18 @@ class Revocations:
         return self.ask(tx, sources)()
 
     def ask(self, tx: Tx, sources: Collection[str]) -> Callable[[], Revoked]:
-        """Ask `among`. The answer comes with the next one that is read."""
+        """Ask `among`, and for the sources' marks. The answer comes with the next one that is read."""
         replies = [tx.ask(_OF_SOURCES, params) for params in self._about(sources)]
         rows = (row for reply in replies for row in reply.rows)
         return lambda: Revoked(frozenset((source, None if whole else revision) for source, revision, whole in rows))
 
     def _about(self, sources: Collection[str]) -> list[dict[str, Any]]:
-        return [{**self.params, "sources": some} for some in batches(sorted({*sources, *map(_hidden, sources)}))]
+        names = {*sources, *map(_hidden, sources), *(mark.name_source(name) for name in sources for mark in Mark)}
+        return [{**self.params, "sources": some} for some in batches(sorted(names))]
+
+    def add_mark(self, tx: Tx, mark: Mark, thread: str, turn: str) -> None:
+        row = {**self.params, "source": mark.name_source(thread), "whole": False, "revision": turn, "at": time.time()}
+        tx.run(_ADD, row)
 
     def add(self, tx: Tx, source: str, revision: str | None, at: float) -> bool:
         """Revoke one revision, or with None the whole source. False if that was already done."""

@@ -192,12 +192,17 @@ def mark(tx: Tx, thread: Thread, ids: Iterable[str] = ()) -> Thread:
     return change(tx, thread, generation=thread.generation + 1)
 
 
+def is_derived_id(id_: str) -> bool:
+    """Whether this is the id that history gave to a message which had none."""
+    return _DERIVED_ID.fullmatch(id_) is not None
+
+
 def reopen(tx: Tx, thread: Thread) -> Thread:
     """Start an erased thread again, and forget the erased message ids that were derived from content.
 
     A message without an id gets one from its content, so a new message with the same words would count as erased.
     """
-    for batch in batches(filter(_DERIVED_ID.fullmatch, erased_ids(tx, thread))):
+    for batch in batches(filter(is_derived_id, erased_ids(tx, thread))):
         tx.execute(delete(markers).where(markers.c.thread == thread.id, markers.c.id.in_(batch)))
     return change(tx, thread, closed=False)
 

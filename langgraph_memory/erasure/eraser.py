@@ -26,7 +26,7 @@ from langgraph_memory.events import emit_fallback, span, working_for
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
 from langgraph_memory.facts.storage import echoes
-from langgraph_memory.redaction import Fingerprint, Redaction, StoredFingerprint, marker
+from langgraph_memory.redaction import ERASED, Fingerprint, Redaction, StoredFingerprint, marker, versioned_id
 from langgraph_memory.store import ownership
 
 _JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
@@ -153,7 +153,7 @@ class Eraser:
         busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
         guard = guards.for_thread(holding, busy, reach, selector, literals)
         if holding.gone or changed != rewrite.Rewritten() or guard != Redaction():
-            threads.mark(tx, thread, redaction.ids)
+            threads.mark(tx, thread, redaction.ids | _list_versions(holding.gone_rows))
             erasures.add(tx, erasures.thread_subject(thread.name), guard)
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
@@ -251,7 +251,8 @@ def _clear(
     threads.clear(tx, holding.thread)
     ids = frozenset({*(row.id for row in holding.rows if row.role != "system"), *holding.unlisted, *holding.gone})
     ids -= {id_ for id_ in ids if (holding.thread.name, id_) in living_on}
-    thread = threads.mark(tx, holding.thread, ids | {each.id for each in holding.summaries})
+    versions = _list_versions([row for row in holding.rows if row.id in ids])
+    thread = threads.mark(tx, holding.thread, ids | {each.id for each in holding.summaries} | versions)
     thread = threads.change(tx, thread, closed=True)
     erasures.add(tx, erasures.thread_subject(thread.name), Redaction(), closes=True)
     if forget_user:
@@ -265,6 +266,13 @@ def _clear(
     )
     outcome.elsewhere += bool(holding.rows) and not checkpoints
     outcome.cleared.append(thread.name)
+
+
+def _list_versions(rows: Sequence[history_erasure.Held]) -> set[str]:
+    """Markers that tell the user's erased messages from any new ones that come under the same ids."""
+    said = (row for row in rows if row.role == "user" and not threads.is_derived_id(row.id))
+    forms = ((row.id, form.content) for row in said for form in (row.message, row.shown) if form)
+    return {versioned_id(id_, content) for id_, content in forms if content != ERASED}
 
 
 def _count(outcome: Outcome, rows: list[history_erasure.Held], dropped: int, **more: int) -> None:

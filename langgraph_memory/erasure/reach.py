@@ -127,7 +127,7 @@ class Reach:
 
     def later_replies(self, holding: Holding) -> list[str]:
         replies = (row for row in holding.rows if row.role == "assistant" and row.id not in holding.gone)
-        return list(dict.fromkeys(row.id for row in replies if self._has_fact(row.refs)))
+        return list(dict.fromkeys(row.id for row in replies if self.touches(row.refs)))
 
     def texts_in(self, refs: Refs) -> set[str]:
         """The texts of the erased facts that `refs` cites."""
@@ -140,6 +140,10 @@ class Reach:
             self._has_fact(refs)
             or any((name, id_) in self._ids or id_ in self._ids for name, id_ in refs.get("ids", ()))
             or any(self._in_turn(name, *ids) for name, *ids in (*refs.get("sources", ()), *refs.get("quotes", ())))
+            or any(
+                self._in_turn(name, turn, id_) or (name, id_) in self._ids
+                for name, turn, id_ in refs.get("recalled", ())
+            )
         )
 
     def _has_fact(self, refs: Refs) -> bool:

@@ -58,6 +58,19 @@ class Facts:
         """A number that rises with each change in this scope."""
         return self._services.read(self._address, lambda scope: scope.epoch)
 
+    @property
+    def paused(self) -> bool:
+        """Whether `set_paused` has paused this scope."""
+        return self._services.read(self._address, lambda scope: bool(scope.row and scope.row.paused))
+
+    def set_paused(self, paused: bool) -> None:
+        """While a scope is paused, runs neither read it nor add to it, and their turns are never recalled later.
+
+        This object's own methods go on working.
+        """
+        value = checks.flag(paused, "paused")
+        self._services.write(self._address, lambda scope: scope.change(paused=value))
+
     def add(
         self,
         text: str,
@@ -370,6 +383,11 @@ class Facts:
     avalidate = twin(validate)
     aoperation = twin(operation)
     adiscard = twin(discard)
+    aset_paused = twin(set_paused)
+
+    async def apaused(self) -> bool:
+        """`paused`, without blocking the event loop."""
+        return await off_loop(lambda: self.paused)
 
     async def aepoch(self) -> int:
         """`epoch`, without blocking the event loop."""

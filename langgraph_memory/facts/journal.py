@@ -9,7 +9,7 @@ from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, forgetting, remembering, saving
+from langgraph_memory.facts import checks, editing, forgetting, remembering, saving
 from langgraph_memory.facts.api import Facts, address_of, services_of
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.purging import purge, remove_old_index
@@ -53,6 +53,7 @@ class Journal:
         vectors = Vectors(db, backends)
         self._services = Services(db, ledger, backends, vectors, Indexer(vectors), background, policy, reranker)
         self.save = partial(saving.save, self._services)
+        self.withdraw_version = partial(editing.withdraw_version, self._services)
         self.forget = partial(forgetting.forget, self._services)
         db.on_open.append(partial(remove_old_index, db))
 
@@ -91,8 +92,8 @@ class Journal:
         return Receipts(self._services, address_of(facts))
 
     def search(self, own: ScopeKey | None, shared: Sequence[Receipts], query: Query) -> Hits:
-        """Search a user's facts and shared ones as one. A shared fact's receipt also has its `scope`."""
-        return search_scopes(self._services, own, [each.address for each in shared], query)
+        """Search a user's facts and shared ones as one, unless paused. A shared fact's receipt also has its `scope`."""
+        return search_scopes(self._services, own, [each.address for each in shared], query, skip_paused=True)
 
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sqlalchemy import bindparam, select
+
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import scopes, wordings
 from langgraph_memory.facts import checks
@@ -15,6 +17,16 @@ from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 
 T = TypeVar("T")
+_PAUSED = select(scopes.c.key).where(scopes.c.key.in_(bindparam("keys", expanding=True)), scopes.c.paused)
+
+
+def ask_paused(tx: Tx, asked: Iterable[ScopeKey]) -> Callable[[], set[str]]:
+    """Ask for the keys of those of these scopes that are paused."""
+    keys = [address.key for address in asked]
+    if not keys:
+        return set
+    reply = tx.ask(_PAUSED, {"keys": keys})
+    return lambda: {key for (key,) in reply.rows}
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat, events
+from langgraph_memory.context.history import resent
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.opening import StepContext
 from langgraph_memory.context.history.positions import PositionData
@@ -90,10 +91,12 @@ class Binding:
         """Where this run's messages are stored. A run with no thread id is a thread known by its first message."""
         scope = self.rule.apply(config)
         name = scope.thread or (view and view.thread)
-        if not name:
+        stateless = compat.in_node(config) and not compat.has_checkpointer(config)
+        if not name and stateless and scope.user:
+            name = resent.name_thread(self.parts.db, scope.user, scope.project, messages)
+        elif not name:
             first = next((digest_of(message) for message in messages if role_of(message) != "system"), 0)
             name = "run-" + digest(scope.user, scope.project, first)
-        stateless = compat.in_node(config) and not compat.has_checkpointer(config)
         captures = bool(options.facts) and self.options.capture is not False and not is_called_by_tool(config)
         known = PositionData(own_facts=scope.agent is not None, captures=captures)
         if book := (values.get(NOTES_KEY) or {}).get(self.options.agent):

@@ -1,18 +1,16 @@
 """Handing the user's messages to the facts journal at the end of a turn."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
 from langgraph_memory.background import report
 from langgraph_memory.context.history import store
-from langgraph_memory.context.messages import NOT_SENT, Item, digest_of
+from langgraph_memory.context.messages import NOT_SENT, Item
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import Fact, Facts, Source, turns
 from langgraph_memory.facts.remembering import Capture
+from langgraph_memory.graph.arrivals import capture_key
 from langgraph_memory.graph.turn import Turn
-from langgraph_memory.ids import digest
 from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import prepare as prepare_reply
@@ -22,7 +20,6 @@ from langgraph_memory.secret_finder import SECRET
 _LONGEST_CATCH_UP = 10
 _PER_WRITE = 200
 _LOOK_BACK = 12  # messages, among which a turn's context is sought
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def capture(turn: Turn) -> list[Fact]:
@@ -43,6 +40,8 @@ def capture(turn: Turn) -> list[Fact]:
 def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
     """Add what is captured to `facts`. Returns False if the thread has changed since it was loaded."""
     session, options, journal = turn.session, turn.options, turn.parts.journal
+    if session.validity.is_incognito:
+        session.view.captured = session.branch.chain.depth
     if turn.facts is None or not options.capture:
         return True
     first, stop = session.view.captured, session.branch.chain.depth
@@ -128,20 +127,5 @@ def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thr
         said = turns.Turn(text=speech(each.message), name=each.message.name, id=each.id, role=each.role)
         context.append(turns.as_context(said | {"source": known.origin or thread, "turn": known.turn}))
     origin = stored.get(item.depth, item).origin or thread
-    key = "capture:" + digest(origin, item.id, _lasting_digest(item))
+    key = capture_key(origin, item)
     return Capture(key, [*context, *turns.user_turns([item.message])], Source(origin, item.id))
-
-
-def _lasting_digest(item: Item) -> int:
-    """The message's digest once a checkpointer has stored it. LangGraph's serializer writes "?" for a surrogate."""
-    content = _as_stored(item.message.content)
-    is_same = content == item.message.content
-    return item.digest if is_same else digest_of(item.message.model_copy(update={"content": content}))
-
-
-def _as_stored(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_as_stored(each) for each in value]
-    if isinstance(value, dict):
-        return {name: _as_stored(each) for name, each in value.items()}
-    return _SURROGATE.sub("?", value) if isinstance(value, str) and not value.isascii() else value

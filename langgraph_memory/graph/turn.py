@@ -17,7 +17,7 @@ from langgraph_memory.budgets import Charge, Cost, Model, Payer, Tab, ask_for_mo
 from langgraph_memory.context import background_notes
 from langgraph_memory.context.compaction.model import Summariser
 from langgraph_memory.context.compaction.run import Compaction, is_due, needs_repair, summarise_ahead
-from langgraph_memory.context.history.opening import Opening
+from langgraph_memory.context.history.opening import Opening, StepContext
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.prompt import live, prefix, status, supplies
@@ -28,8 +28,9 @@ from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
 from langgraph_memory.db import Tx
 from langgraph_memory.errors import BudgetExceededError, StorageError
 from langgraph_memory.events import MemoryEvent, emit_fallback
+from langgraph_memory.facts.receipts import Receipts, ask_paused
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.graph import eviction, recalling, subgraph
+from langgraph_memory.graph import arrivals, eviction, recalling, subgraph
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.outer import one_system_message, overlay_of, reworded
 from langgraph_memory.graph.state import values_of
@@ -85,7 +86,7 @@ class Turn:
     ) -> None:
         self.binding, self.parts = binding, binding.parts
         self.values, self.config = values_of(state), ensure_config(config)
-        self.options = binding.options_for(self.config)
+        self.options = self._given_options = binding.options_for(self.config)
         binding.check_state(self.values, self.config)
         self.messages: list[BaseMessage] = self.values[self.options.messages_key]
         if not all(issubclass(kind, BaseMessage) for kind in set(map(type, self.messages))):
@@ -108,14 +109,18 @@ class Turn:
         return True
 
     def _open(self, *, only_load: bool) -> None:
-        options, journal = self.options, self.parts.journal
+        options, journal = self._given_options, self.parts.journal
         view = view_for(self.values.get(CONTEXT_KEY) or {}, options.agent, options.messages_key)
         step = self.binding.describe_step(self.config, self.values, self.messages, view, options)
         in_view = fact_refs(view.supplies) if view and self._frame and step.scope.user else []
         read_usable: Callable[[], Sequence[object]] = list
+        read_paused: Callable[[], set[str]] = set
+        shared = self.binding.open_shared(options)
 
         def ask_more(tx: Tx) -> None:
-            nonlocal read_usable
+            nonlocal read_usable, read_paused
+            own = [ScopeKey(*step.scope.facts)] if step.scope.user else []
+            read_paused = ask_paused(tx, [*own, *(receipts.address for receipts in shared)])
             self._read_terms = ask_terms(tx, self._model_name)
             if in_view:
                 read_usable = journal.receipts(*step.scope.facts).ask_usable(tx, in_view)
@@ -131,13 +136,13 @@ class Turn:
         frame = self._frame or self.binding.latest_frame(branch)
         receipts = replace(journal.receipts(*scope), address=ScopeKey(*scope, thread.name)) if scope else None
         # A run without a user still has to check shared facts. Their receipts name their scope, so any checker will do.
-        shared = self.binding.open_shared(options)
         checks = receipts or next(iter(shared), None)
         self.session = Session(branch, self.binding.settings, frame, checks, book)
-        self.session.validity.note_usable(read_usable() if scope else ())
-        shared = [each for each in shared if receipts is None or each.address.key != receipts.address.key]
-        self.sources = Sources(receipts if options.facts else None, shared, mask)
-        self.facts = journal.facts(*scope, thread=thread.name) if scope and options.facts else None
+        paused = read_paused()
+        if receipts and not step.scope.user:  # A resumed run learns its user only from the thread.
+            paused |= self.parts.db.read(lambda tx: ask_paused(tx, [receipts.address]))()
+        self._choose_sources(receipts, shared, paused)
+        self.facts = journal.facts(*scope, thread=thread.name) if scope and self.options.facts else None
         self.payer = Payer(thread.user_id, thread.name)
         if self._requested is not None:
             self.session.overlay = overlay_of(branch, self.messages, self._requested)
@@ -146,6 +151,32 @@ class Turn:
                 branch.position.data["added_at"] = added_at
             branch.view.asked = request.id if (request := branch.request) else ""
             branch.keep_shown(reworded(self.session) if self.session.overlay else ())
+        has_edits = receipts is not None and self._running is not None and self._note_arrivals(step, receipts.address)
+        self.session.validity.note_usable(read_usable() if scope and not has_edits else ())
+
+    def _choose_sources(self, own: Receipts | None, shared: Sequence[Receipts], paused: set[str]) -> None:
+        """Work out whose facts this run may read. It is incognito if its own are paused, or off for this run alone."""
+        given = self._given_options
+        is_paused = own is not None and own.address.key in paused
+        self.options = replace(given, facts=False) if is_paused else given
+        skipped = paused | ({own.address.key} if own else set())
+        shared = [receipts for receipts in shared if receipts.address.key not in skipped]
+        self.sources = Sources(own if self.options.facts else None, shared, mask)
+        validity = self.session.validity
+        validity.is_incognito = is_paused or (callable(self.binding.options.facts) and not given.facts)
+        validity.readable = {receipts.address.key for receipts in shared} | ({None} if self.sources.own else set())
+
+    def _note_arrivals(self, step: StepContext, address: ScopeKey) -> bool:
+        """Deal with the messages that are new to this agent. Returns True if one of them replaces another."""
+        session = self.session
+        if session.branch.previous_head == session.branch.chain:
+            return False
+        with self.reporting():
+            is_incognito = session.validity.is_incognito
+            arrivals.mark_new_turns(session, address, is_incognito=is_incognito, is_capturable=self.is_capturable)
+            if is_called_by_tool(self.config):
+                return False
+            return arrivals.withdraw_edited(session, self.parts.journal, address, step, self.config)
 
     @property
     def stopped(self) -> bool:

@@ -22,6 +22,8 @@ class Branch:
 
     Attributes:
         additions: The messages that history lacks. The branch's first write stores them.
+        previous_head: The chain that the agent was on before this step.
+        state_head: The chain that the state's view was last on. None if the state has no view.
         lead: The system messages that open the state. They are in no chain, so editing one undoes no summary.
         items: The other messages in state, from `view.base` on.
         erased: Ids of this thread's erased messages and notes.
@@ -38,6 +40,8 @@ class Branch:
     view: View
     additions: Additions
     chain: Chain = field(default_factory=Chain)
+    previous_head: Chain = field(default_factory=Chain)
+    state_head: Chain | None = None
     lead: list[Item] = field(default_factory=list)
     items: Items = field(default_factory=Items)
     erased: frozenset[str] = frozenset()

@@ -7,18 +7,18 @@ from operator import attrgetter, is_
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.chain import Chain
-from langgraph_memory.context.history import late_messages, positions, store
+from langgraph_memory.context.history import late_messages, positions, resent, store
 from langgraph_memory.context.history.additions import Additions, Ends
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.positions import AgentPosition, PositionData
 from langgraph_memory.context.items import Items
-from langgraph_memory.context.messages import Refs, digest_of, identified, last_request, role_of
+from langgraph_memory.context.messages import Refs, digest_of, identified, last_request, merge_refs, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest64
-from langgraph_memory.redaction import marker
+from langgraph_memory.redaction import ERASED, Redaction, marker
 from langgraph_memory.run_scope import RunScope
 
 _ID = attrgetter("id")
@@ -125,6 +125,8 @@ class Opening:
         view = View.of(self._view.plain() if self._view else left)
         branch = Branch(self._db, thread, clearance, position, view, Additions(thread.id, asked.ends.last_seq))
         view_head = Chain.of(view.head)
+        branch.previous_head = position.head
+        branch.state_head = view_head if self._view else None
 
         self._build_items(tx, branch, view_head)
         _add_refs(branch, _outer_request(tx, others, step.path))
@@ -151,7 +153,9 @@ class Opening:
         unnamed = [] if all(map(_ID, given)) else [at for at, message in enumerate(given) if not message.id]
         for at in unnamed:
             messages[at] = identified(given[at], base + at - count if at >= count else at)
-        if self._step.stateless or branch.position.data.get("unnamed"):
+        if self._step.stateless and not self._step.scope.thread and resent.is_resent_thread(self._step.thread):
+            messages[count:] = _under_derived_ids(tx, branch, messages[count:])
+        elif self._step.stateless or branch.position.data.get("unnamed"):
             messages[count:] = _under_stored_ids(tx, branch, messages[count:], self._step.stateless)
         if unnamed:
             branch.position.data = branch.position.data | {"unnamed": True}
@@ -170,6 +174,8 @@ class Opening:
             _need_lock(tx)
             branch.thread = threads.reopen(tx, branch.thread)
         branch.erased = threads.erased_ids(tx, branch.thread)
+        if branch.erased:
+            _rename_reused_ids(messages, Redaction(branch.erased))
         late = late_messages.find(tx, branch, messages, is_state_filtered=fence.has_filtered_state)
         if late.ids:
             _need_lock(tx)
@@ -187,6 +193,13 @@ class Opening:
             if not threads.is_claimed(branch.thread, user, project, shared=scope.shared):
                 _need_lock(tx)
                 branch.thread = threads.claim(tx, branch.thread, user, project, shared=scope.shared)
+
+
+def _rename_reused_ids(messages: list[BaseMessage], erased: Redaction) -> None:
+    """Give a new message that comes under an erased message's id an id of its own. The state keeps the old."""
+    for at, message in enumerate(messages):
+        if message.id in erased.versioned and message.content != ERASED:
+            messages[at] = message.model_copy(update={"id": erased.choose_id(message)})
 
 
 def _need_lock(tx: Tx) -> None:
@@ -225,6 +238,26 @@ def _under_stored_ids(tx: Tx, branch: Branch, messages: list[BaseMessage], state
     return messages
 
 
+def _under_derived_ids(tx: Tx, branch: Branch, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Name the messages of a transcript that is sent again and again by their place and content.
+
+    A reply of ours that the client leaves out, or sends in other words, is gone or new. So whatever stands in an erased
+    turn and was not seen before is taken for part of it.
+    """
+    base = branch.view.base
+    erased = threads.erased_ids(tx, branch.thread)
+    ids = [resent.derive_id(message, depth) for depth, message in enumerate(messages, base)]
+    renamed = []
+    is_in_erased_turn = False
+    latest_request = last_request(messages)
+    for at, (message, id_) in enumerate(zip(messages, ids, strict=True)):
+        if role_of(message) == "user":
+            is_in_erased_turn = id_ in erased and at < latest_request
+        named = message.model_copy(update={"id": id_})
+        renamed.append(marker(named) if is_in_erased_turn else named)
+    return renamed
+
+
 def _outer_request(tx: Tx, others: Sequence[AgentPosition], path: str) -> Refs | None:
     """For a sub-agent, the user's message that its caller is answering: erasing that turn takes the sub-agent's too."""
     outer = (
@@ -246,7 +279,10 @@ def _add_refs(branch: Branch, within: Refs | None) -> None:
     if sent := branch.position.data.get("sent"):
         at = sent["depth"] - branch.view.base
         if 0 <= at < len(items) and items[at].role == "assistant":
-            items[at] = replace(items[at], refs=Refs(facts=sent["facts"]), prefix=sent.get("prefix"))
+            refs = Refs(facts=sent["facts"])
+            if "recalled" in sent:
+                refs = merge_refs(refs, sent["recalled"])
+            items[at] = replace(items[at], refs=refs, prefix=sent.get("prefix"))
 
 
 def _find_chain(tx: Tx, branch: Branch, view_head: Chain, ends: Ends) -> Chain:

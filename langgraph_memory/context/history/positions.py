@@ -23,6 +23,7 @@ class Sent(TypedDict):
     prefix: NotRequired[int]
     supplies: NotRequired[list[int]]
     facts: list[dict[str, Any]]
+    recalled: NotRequired[Refs]  # what its excerpts of other threads rest on
 
 
 class PositionData(TypedDict, total=False):

@@ -190,7 +190,7 @@ class Reader:
             repeats = said in seen or (scope == "threads" and said[0] == self.validity.thread.name)
             seen.add(said)
             is_void = repeats or match.item.message.content == NOT_SENT
-            if not is_void and not self.validity.withdrawn([self.validity.quote(match.thread, match.item)])[0]:
+            if not is_void and self.validity.admit([(match.thread, match.item)])[0]:
                 with keeping_secrets(scope != "threads"):
                     item = masked(match.item)
                 yield replace(match, item=item)

@@ -1,6 +1,6 @@
-"""Whether what memory is about to supply has been revoked or erased. Asked each time a prompt is built."""
+"""The one door: whether a stored text may be shown to this run. Every prompt and every tool asks here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -8,11 +8,12 @@ from typing import Any, Protocol
 from sqlalchemy import and_, bindparam, select, tuple_, union
 
 from langgraph_memory.context.chain import Chain
-from langgraph_memory.context.history import store
+from langgraph_memory.context.history import hidden, store
+from langgraph_memory.context.history.hidden import Hidden, Unsaid
 from langgraph_memory.context.history.summaries import Summary
-from langgraph_memory.context.messages import Item, Refs
+from langgraph_memory.context.messages import Item, Refs, merge_refs
 from langgraph_memory.db import Database, Tx, batches
-from langgraph_memory.db.revocations import APPLYING, Revocations, Revoked
+from langgraph_memory.db.revocations import APPLYING, Revocations
 from langgraph_memory.db.schema.core import markers, revocations, threads
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread
@@ -47,13 +48,22 @@ class Receipts(Protocol):
 
 @dataclass
 class Validity:
-    """Checks for one branch of one thread."""
+    """Checks for one branch of one thread.
+
+    Attributes:
+        readable: The keys of the shared scopes whose facts the run may be shown, with None for the user's own.
+            If it is None itself, all may be.
+        is_incognito: The run may be shown nothing of the user's other threads.
+    """
 
     db: Database
     thread: Thread
     chain: Chain
     facts: Receipts | None = None
     may_be_heir: bool = True
+    readable: Collection[str | None] | None = None
+    is_incognito: bool = False
+    _unsaid: dict[str, Unsaid] = field(default_factory=dict)
     _current: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     @cached_property
@@ -86,45 +96,79 @@ class Validity:
     def quote(self, thread: str, item: Item) -> Refs:
         """What a quotation of `item`, as thread `thread` holds it, rests on."""
         refs: Refs = {"ids": [[thread, item.id]], "quotes": [[item.origin or thread, item.turn, item.id]]}
-        if (item.origin or thread) != self.thread.name and item.refs and item.refs.get("facts"):
-            refs["facts"] = item.refs["facts"]  # a reply from elsewhere may repeat the facts that it was shown
+        if thread != self.thread.name:
+            refs["recalled"] = refs["quotes"]
+        if (item.origin or thread) != self.thread.name and item.refs:
+            # A reply from elsewhere may repeat the facts and the excerpts that it was shown.
+            shown = Refs(facts=item.refs.get("facts", []), recalled=item.refs.get("recalled", []))
+            return merge_refs(refs, shown)
         return refs
+
+    def admit(self, found: Sequence[tuple[str, Item]]) -> list[bool]:
+        """For each message, with the name of the thread that holds it, whether this run may be shown it."""
+        verdicts, known = self._check([self.quote(thread, item) for thread, item in found], or_outdated=False)
+        return [
+            not is_gone and (thread == self.thread.name or not self._repeats_unsaid(thread, item, known))
+            for (thread, item), is_gone in zip(found, verdicts, strict=True)
+        ]
+
+    def _repeats_unsaid(self, thread: str, item: Item, known: Hidden) -> bool:
+        source = item.origin or thread
+        turns = known.list_turns(source)
+        with_secrets = known.list_turns_with_secrets(source)
+        if not (turns or with_secrets):
+            return False
+        if (key := f"{thread}\0{source}") not in self._unsaid:
+            self._unsaid[key] = self.db.read(lambda tx: Unsaid.read(tx, thread, turns, with_secrets))
+        return self._unsaid[key].is_repeated_by(item)
 
     def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
         """For each, whether anything that it rests on is gone. `or_outdated` adds facts that were merely replaced."""
-        sources = [
-            [*refs.get("sources", ()), *(quote for quote in refs.get("quotes", ()) if quote[0] != self.thread.name)]
-            for refs in all_refs
-        ]
-        names = {source[0] for some in sources for source in some}
-        pairs = {(name, id_) for refs in all_refs for name, id_ in refs.get("ids", ())}
+        return self._check(all_refs, or_outdated=or_outdated)[0]
+
+    def _check(self, all_refs: Sequence[Refs], *, or_outdated: bool) -> tuple[list[bool], Hidden]:
         receipts = [receipt for refs in all_refs for receipt in refs.get("facts", ())]
-        revoked, erased = self._revoked_and_erased(names, pairs, receipts) if names or pairs else (Revoked(), set())
+        known, erased = self._read_withdrawals(all_refs, receipts)
         gone = self._gone_facts(receipts, or_outdated)
-        return [
-            any(revoked.covers(*source) for source in some)
-            or any((name, id_) in erased for name, id_ in refs.get("ids", ()))
-            or any(_key(receipt) in gone for receipt in refs.get("facts", ()))
-            for refs, some in zip(all_refs, sources, strict=True)
-        ]
 
-    def _revoked_and_erased(
-        self, sources: set[str], pairs: set[tuple[str, str]], receipts: list[dict[str, Any]]
-    ) -> tuple[Revoked, set[tuple[str, str]]]:
-        """Read what was revoked of these sources, and erased of these ids. The receipts are checked on the way."""
+        def is_withdrawn(refs: Refs) -> bool:
+            recalled = self._from_elsewhere(refs.get("recalled", ()))
+            return (
+                any(known.revoked.covers(*source) for source in self._list_sources(refs))
+                or any(self.is_incognito or known.covers(*source) for source in recalled)
+                or not erased.isdisjoint(_list_ids(refs))
+                or any(_key(receipt) in gone for receipt in refs.get("facts", ()))
+            )
 
-        def find(tx: Tx) -> tuple[Revoked, set[tuple[str, str]], dict[tuple[str, int], Any]]:
+        return [is_withdrawn(refs) for refs in all_refs], known
+
+    def _from_elsewhere(self, quotes: Iterable[list[Any]]) -> list[list[Any]]:
+        return [quote for quote in quotes if quote[0] != self.thread.name]
+
+    def _list_sources(self, refs: Refs) -> list[list[Any]]:
+        return [*refs.get("sources", ()), *self._from_elsewhere([*refs.get("quotes", ()), *refs.get("recalled", ())])]
+
+    def _read_withdrawals(
+        self, all_refs: Sequence[Refs], receipts: list[dict[str, Any]]
+    ) -> tuple[Hidden, set[tuple[str, str]]]:
+        """Read what is revoked, hidden or erased of all that these name. The receipts are checked on the way."""
+        sources = {source[0] for refs in all_refs for source in self._list_sources(refs)}
+        recalled = {source[0] for refs in all_refs for source in self._from_elsewhere(refs.get("recalled", ()))}
+        pairs = {pair for refs in all_refs for pair in _list_ids(refs)}
+        if not (sources or pairs):
+            return Hidden(), set()
+
+        def ask(tx: Tx) -> Callable[[], tuple[Hidden, set[tuple[str, str]]]]:
             revoked = self._revocations.ask(tx, sources)
+            removed = hidden.ask_removed(tx, self.thread, self._revocations.agent, recalled)
             erased = [
                 tx.ask(_ERASED, {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]})
                 for batch in batches(pairs)
             ]
-            checked = self._unchecked(receipts)
-            return revoked(), {(name, id_) for reply in erased for name, id_ in reply.rows}, checked
+            self._current |= self._unchecked(receipts)
+            return lambda: (Hidden(revoked(), removed()), {(name, id_) for reply in erased for name, id_ in reply.rows})
 
-        revoked, erased, checked = self.db.read(find)
-        self._current |= checked
-        return revoked, erased
+        return self.db.read(ask)()
 
     def _unchecked(self, receipts: Sequence[Mapping[str, Any]]) -> dict[tuple[str, int], Any]:
         """Check those of the receipts that this step has not checked yet."""
@@ -138,7 +182,10 @@ class Validity:
     def current(self, receipts: Sequence[Mapping[str, Any]]) -> list[Any]:
         """For each receipt, its fact if that is still usable and still has the same text, and otherwise None."""
         self._current |= self._unchecked(receipts)
-        return [self._current.get(_key(receipt)) for receipt in receipts]
+        return [self._current.get(_key(receipt)) if self._may_read(receipt) else None for receipt in receipts]
+
+    def _may_read(self, receipt: Mapping[str, Any]) -> bool:
+        return self.readable is None or receipt.get("scope") in self.readable
 
     def _gone_facts(self, receipts: list[dict[str, Any]], or_outdated: bool) -> set[tuple[str, int]]:
         stale = {_key(each): each for each, fact in zip(receipts, self.current(receipts), strict=True) if not fact}
@@ -146,6 +193,12 @@ class Validity:
             return set(stale)
         verdicts = self.facts.withdrawn(list(stale.values())) if self.facts else ()
         return {key for key, is_gone in zip(stale, verdicts, strict=False) if is_gone}
+
+
+def _list_ids(refs: Refs) -> list[tuple[str, str]]:
+    """The thread and the id of each message, note and summary that `refs` names."""
+    recalled = [(source, id_) for source, _, id_ in refs.get("recalled", ())]
+    return [*((thread, id_) for thread, id_ in refs.get("ids", ())), *recalled]
 
 
 def _key(receipt: Mapping[str, Any]) -> tuple[str, int]:

@@ -14,6 +14,7 @@ from langgraph_memory.context.history import positions, supplied
 from langgraph_memory.context.messages import READING_TOOLS, calls_of, dumps
 from langgraph_memory.context.notes import nested
 from langgraph_memory.context.notes.editor import is_kept
+from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.prompt.layout import Layout, real_parts
 from langgraph_memory.context.session import Session
 from langgraph_memory.db import Database, Tx, threads, upsert
@@ -122,6 +123,8 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
         "prefix": prefix,
         "facts": session.transcript.in_view().get("facts", []),
     }
+    if recalled := lines.refs_of_recalled(session):
+        sent["recalled"] = recalled
     branch.position.data |= {"status": status, "sent": sent, "frame": asdict(session.frame)}
     nested.leave(branch, session.notes.book)
     compacted = bool(session.view.rounds) and session.view.fixed_at == branch.chain.depth

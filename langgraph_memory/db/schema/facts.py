@@ -21,6 +21,7 @@ scopes = Table(
     Column("project", Str),
     Column("agent", Str),
     Column("epoch", BigInteger, nullable=False, default=0),
+    Column("paused", Boolean, nullable=False, server_default=false()),  # runs neither read it nor add to it
     Column("docs", BigInteger, nullable=False, default=0),  # the last wording's number; none is used twice
     Column("holder", Str),  # who holds the lease on index writes; also the fencing token
     Column("until", Double),

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Row, insert
 
 from langgraph_memory.db import Tx
+from langgraph_memory.db.revocations import Mark
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.capture import job, verbatim
@@ -140,7 +141,14 @@ class CaptureBatch:
 
         def read() -> tuple[dict[str, Row[Any]], Callable[[Source | None], bool]]:
             revoked = among()
-            return earlier(), lambda source: source is not None and revoked.covers(source.id, source.revision)
+            marks = [Mark.PRIVATE] if any(request.trusts_key for request in self.requests) else []  # a thread's own
+
+            def is_revoked(source: Source | None) -> bool:
+                if source is None:
+                    return False
+                return revoked.covers(source.id, source.revision) or revoked.has_mark(marks, source.id, source.revision)
+
+            return earlier(), is_revoked
 
         return read
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from sqlalchemy import bindparam, select
 
 from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.revocations import Mark
 from langgraph_memory.db.schema.core import markers, threads
 from langgraph_memory.facts.storage import operations
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
@@ -35,7 +36,12 @@ def ask_withdrawn(tx: Tx, address: ScopeKey, turns: Sequence[Turn]) -> Callable[
 
         def test(turn: Turn) -> bool:
             source = turn.get("source")
-            return source is not None and (turn["id"] in erased or revoked.covers(source, turn.get("turn"), turn["id"]))
+            if source is None:
+                return False
+            ids = turn.get("turn"), turn["id"]
+            return (
+                turn["id"] in erased or revoked.covers(source, *ids) or revoked.has_mark([Mark.PRIVATE], source, *ids)
+            )
 
         return test
 

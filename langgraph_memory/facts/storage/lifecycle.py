@@ -167,6 +167,13 @@ def revoke(
     if revision:
         echoes.revoke(scope.tx, scope.address.revocations, source, revision)
     scope.revoked.clear()
+    withdraw(scope, source, revision, revive=revive, spared=spared)
+
+
+def withdraw(
+    scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True, spared: Collection[str] = ()
+) -> None:
+    """Withdraw what has come from a source so far. Unlike `revoke`, this lets more be written from it."""
     for capture in operations.unfinished(scope, captures.c.source == source):
         if revision in (None, capture.revision):
             operations.end(scope, capture.id, "revoked")

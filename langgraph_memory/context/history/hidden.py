@@ -1,0 +1,113 @@
+"""The turns of a user's other threads that may not be shown, although they were neither revoked nor erased."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam, or_, select
+
+from langgraph_memory.context.messages import Item, text_of
+from langgraph_memory.db import Tx, batches
+from langgraph_memory.db.revocations import Mark, Revoked
+from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.facts import facts, scopes, wordings
+from langgraph_memory.db.schema.history import messages
+from langgraph_memory.db.threads import NAMED, Thread
+from langgraph_memory.ids import digest
+from langgraph_memory.masking import list_secrets, mask
+from langgraph_memory.providers import speech
+from langgraph_memory.search import keywords
+
+_MOST_TURNS = 200  # of one thread, whose words are sought in its later replies
+_SHORTEST_LONE_WORD = 5  # A statement of one shorter word, such as "yes", is repeated by chance.
+_SENTENCE = re.compile(r"[^.!?\n。！？]+[?？]?")
+
+_F, _W, _M = facts.c, wordings.c, messages.c
+# These reasons say that a fact is out of date or not worth keeping, or that its revocation is recorded elsewhere.
+_NOT_A_REMOVAL = ("superseded", "duplicate", "conflict", "rejected", "discarded", "revoked", "forgotten")
+_REMOVED = select(_W.source, _W.revision, _W.message_ids).where(
+    _F.scope.in_(select(scopes.c.id).where(scopes.c.key.in_(bindparam("keys", expanding=True)))),
+    _F.state.in_(["deleted", "disabled"]),
+    or_(_F.reason.is_(None), _F.reason.not_in(_NOT_A_REMOVAL)),
+    _W.scope == _F.scope,
+    _W.fact == _F.id,
+    _W.source.concat("").in_(bindparam("names", expanding=True)),  # `concat` makes SQLite start from the few facts
+    ~_W.revoked,
+)
+_EARLIER = messages.alias()
+_QUESTION = select(_EARLIER.c.body).where(_EARLIER.c.thread == _M.thread, _EARLIER.c.seq == _M.seq - 1)
+_SAID = select(_M.id, _M.body, _QUESTION.scalar_subquery()).where(
+    _M.thread == NAMED, _M.role == "user", _M.id.in_(bindparam("ids", expanding=True))
+)
+
+
+def ask_removed(tx: Tx, reader: Thread, agent: str | None, names: Collection[str]) -> Callable[[], dict[str, set[str]]]:
+    """Ask for the ids of the messages, by source, that a deleted or switched-off fact came from."""
+    keys = list({digest(reader.user_id, reader.project, name) for name in (None, agent)})
+    replies = [tx.execute(_REMOVED, {"keys": keys, "names": batch}) for batch in batches(names)]
+
+    def read() -> dict[str, set[str]]:
+        removed: dict[str, set[str]] = defaultdict(set)
+        for row in (row for reply in replies for row in reply.all()):
+            removed[row.source].update(row.message_ids or filter(None, [row.revision]))
+        return dict(removed)
+
+    return read
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """What is hidden of some threads. `removed` is the result of `ask_removed`."""
+
+    revoked: Revoked = field(default_factory=Revoked)
+    removed: Mapping[str, set[str]] = field(default_factory=dict)
+
+    def covers(self, source: str, *ids: str | None) -> bool:
+        """Whether any of these messages or turns of a thread is hidden."""
+        if self.revoked.has_mark((Mark.HIDDEN, Mark.PRIVATE), source, *ids):
+            return True
+        return not self.removed.get(source, set()).isdisjoint(ids)
+
+    def list_turns(self, source: str) -> set[str]:
+        return self.revoked.list_marked((Mark.HIDDEN, Mark.PRIVATE), source) | self.removed.get(source, set())
+
+    def list_turns_with_secrets(self, source: str) -> set[str]:
+        return self.revoked.list_marked((Mark.SECRET,), source)
+
+
+@dataclass(frozen=True, slots=True)
+class Unsaid:
+    """What a thread's other messages must not repeat: the statements of its hidden turns, and its user's secrets."""
+
+    statements: list[set[int]]
+    secrets: list[str]
+
+    @classmethod
+    def read(cls, tx: Tx, thread: str, turns: set[str], turns_with_secrets: set[str]) -> "Unsaid":
+        ids = [*sorted(turns)[:_MOST_TURNS], *sorted(turns_with_secrets)[:_MOST_TURNS]]
+        statements: list[set[int]] = []
+        secrets: list[str] = []
+        for id_, body, before in tx.execute(_SAID, {"name": thread, "ids": ids}).all():
+            text = speech(decode(body))
+            if id_ in turns:
+                statements += _list_statements(text)
+            secrets += list_secrets(text, speech(decode(before)) if before else "")
+        return cls(statements, secrets)
+
+    def is_repeated_by(self, item: Item) -> bool:
+        """Whether a message has one of the secrets unmasked, or is not the user's and has half a statement's words."""
+        text = text_of(item.message)
+        if any(secret in text and secret in mask(text) for secret in self.secrets):
+            return True
+        if item.role == "user" or not self.statements:
+            return False
+        terms = set(map(keywords.term, set(keywords.words(text))))
+        return any(len(statement & terms) * 2 >= len(statement) for statement in self.statements)
+
+
+def _list_statements(text: str) -> Iterator[set[int]]:
+    for statement in (sentence for sentence in _SENTENCE.findall(text) if sentence[-1] not in "?？"):
+        words = set(keywords.words(statement)) - keywords.STOP_WORDS
+        if len(words) > 1 or any(len(word) >= _SHORTEST_LONE_WORD for word in words):
+            yield set(map(keywords.term, words))

@@ -1,0 +1,166 @@
+"""What was deleted, paused, refused or edited is in no recall and no tool's result."""
+
+import pytest
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+
+from langgraph_memory import MemoryRetriever
+from tests.agents import Agent, call, calls, config, fork_point
+
+SAID = "My locker is in the Quillon wing."
+ECHO = "Your locker in the Quillon wing is near the stairs."
+
+
+def looks_everywhere(agent, thread="new"):
+    """All that the model is shown when it asks about the locker in every way."""
+    searches = calls(
+        call("history_search", query="locker wing", scope="threads"),
+        call("history_read", id="said"),
+        call("memory_search", query="locker wing"),
+    )
+    agent.say("What did you say about which wing my locker is in?", searches, to=config(thread))
+    return agent.seen
+
+
+def tell(agent):
+    agent.say(HumanMessage(SAID, id="said"), ECHO)
+    agent.say("Thanks", "Remember, the locker is in the Quillon wing.")
+    agent.say("I row on Sundays", "Rowing is good for the back.")
+
+
+def texts(memory):
+    return [fact.text for fact in memory.facts("u").list()]
+
+
+def test_what_nothing_hides_is_found(memory):
+    tell(agent := Agent(memory))
+    assert SAID in (seen := looks_everywhere(agent)) and ECHO in seen
+
+
+@pytest.mark.parametrize("how", ["refused", "deleted", "disabled"])
+def test_a_turn_and_its_echoes_are_hidden_and_the_others_are_not(memory, location, kind, how):
+    tell(Agent(memory, kind, capture=lambda message: how != "refused" or "locker" not in message.text))
+    facts = memory.facts("u")
+    for fact in facts.list(contains="Quillon"):
+        if how == "deleted":
+            facts.delete(fact.id, version=fact.version)
+        else:
+            facts.set_state(fact.id, "disabled", version=fact.version)
+    assert "Quillon" not in looks_everywhere(Agent(memory, kind))
+    assert "I row on Sundays" in [hit.text for hit in memory.history("new").search("row", scope="threads")]
+    assert memory.history("t").search("Quillon")
+
+
+def test_a_result_in_view_is_withdrawn_when_its_fact_is_deleted(memory):
+    tell(agent := Agent(memory))
+    assert "Quillon" in agent.use("history_search", config("new"), query="locker", scope="threads").text
+    (fact,) = memory.facts("u").list(contains="Quillon")
+    memory.facts("u").delete(fact.id, version=fact.version)
+    agent.say("Hello", to=config("new"))
+    assert "Quillon" not in agent.seen
+
+
+def test_a_reply_that_repeats_a_secret_is_not_shown_elsewhere(memory):
+    agent = Agent(memory)
+    agent.say("My locker will not open", "What is the PIN of the locker?")
+    agent.say("7731", "Try 7731 on the locker in the east wing again.")
+    assert "7731" not in looks_everywhere(agent)
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase", "delete"])
+def test_a_reply_that_repeats_an_excerpt_goes_with_its_source(memory, location, how):
+    agent = Agent(memory)
+    agent.say("I need a locker", "Take a locker in the Quillon wing.", to=config("first"))
+    for thread in ("second", "third"):
+        search = calls(call("history_search", query="locker wing", scope="threads"))
+        state = agent.say("Where was it?", search, "The locker was in the Quillon wing.", to=config(thread))
+    if how == "revoke":
+        memory.facts("u").revoke("first")
+    elif how == "erase":
+        assert ("third", state["messages"][-1].id) in memory.erase("u", thread="first").later_replies
+    else:
+        (fact,) = memory.facts("u").list(contains="need a locker")
+        memory.facts("u").delete(fact.id, version=fact.version)
+    assert "Quillon" not in looks_everywhere(agent)
+
+
+class TestPausing:
+    def test_a_paused_run_reads_nothing(self, memory, location, kind):
+        tell(agent := Agent(memory, kind))
+        assert "Quillon" in looks_everywhere(agent)
+        memory.facts("u").set_paused(True)
+        assert memory.facts("u").paused and not memory.facts("other").paused
+        assert "Quillon" not in looks_everywhere(agent) + looks_everywhere(agent, "newer")
+        assert MemoryRetriever(memory=memory, user="u").invoke("locker") == []
+        assert memory.facts("u").search("locker")
+        memory.facts("u").set_paused(False)
+        assert "Quillon" in looks_everywhere(agent)
+
+    def test_a_paused_turn_is_never_recalled_even_if_its_run_failed(self, memory, location, kind):
+        agent = Agent(memory, kind)
+        memory.facts("u").set_paused(True)
+        agent.say(HumanMessage(SAID, id="said"), calls(call("memory_save", text=SAID, quote=SAID)), ECHO)
+        with pytest.raises(ZeroDivisionError):
+            agent.say("The Quillon locker is blue", lambda prompt: 1 / 0)
+        memory.facts("u").set_paused(False)
+        agent.say("I row on Sundays")
+        assert SAID in agent.seen and texts(memory) == ["I row on Sundays"]
+        assert "Quillon" not in looks_everywhere(agent)
+
+    async def test_a_paused_shared_scope_is_not_read(self, memory):
+        school = memory.facts("school")
+        school.add("Lockers are in the Quillon wing")
+        await school.aset_paused(True)
+        assert await school.apaused() and "Quillon" not in looks_everywhere(Agent(memory, shared=[school]))
+
+    def test_a_turn_without_facts_is_not_recalled(self, memory):
+        tell(Agent(memory, facts=lambda config: False))
+        assert "Quillon" not in looks_everywhere(Agent(memory))
+
+
+class TestEditing:
+    NEW = "My locker is in the Harrow wing."
+
+    @pytest.mark.parametrize("checkpointer", ["ours", InMemorySaver], ids=["ours", "other"])
+    def test_a_fork_replaces_a_message_until_its_branch_is_taken_up_again(self, memory, kind, checkpointer):
+        agent = Agent(memory, kind, checkpointer=checkpointer if checkpointer == "ours" else checkpointer())
+        agent.say("I row on Sundays")
+        before = fork_point(agent.graph, config())
+        agent.say(SAID, ECHO)
+        first_branch = fork_point(agent.graph, config())
+        agent.say(self.NEW, to=before)
+        assert "Quillon" not in agent.seen and texts(memory) == ["I row on Sundays", self.NEW]
+        agent.say("I keep bees", to=first_branch)
+        assert "Harrow" not in agent.seen and texts(memory) == ["I row on Sundays", SAID, "I keep bees"]
+
+    def test_the_first_message_can_be_edited(self, memory):
+        agent = Agent(memory)
+        agent.say(SAID)
+        start = list(agent.graph.get_state_history(config()))[-1].config["configurable"]
+        agent.say(self.NEW, to={"configurable": {**start, "user_id": "u"}})
+        assert texts(memory) == [self.NEW]
+
+    def test_an_edit_by_id_replaces_the_message_and_hides_its_reply(self, memory, location, kind):
+        agent = Agent(memory, kind)
+        agent.say(HumanMessage(SAID, id="said"), ECHO)
+        agent.say(HumanMessage(self.NEW, id="said"))
+        assert "Quillon" not in (seen := looks_everywhere(agent)) and "Harrow" in seen
+        agent.say(HumanMessage(SAID, id="said"))
+        assert SAID in texts(memory) and self.NEW not in texts(memory)
+
+    @pytest.mark.parametrize("removed", ["said", REMOVE_ALL_MESSAGES, "pruned"])
+    def test_trimming_is_no_retraction(self, memory, kind, removed):
+        agent = Agent(memory, kind)
+        agent.say(HumanMessage(SAID, id="said"))
+        if removed == "pruned":
+            memory.checkpointer.prune(["t"], strategy="delete")
+        trimming = [] if removed == "pruned" else [RemoveMessage(removed)]
+        agent.graph.invoke({"messages": [*trimming, HumanMessage("I keep bees")]}, config())
+        assert texts(memory) == [SAID, "I keep bees"]
+
+    def test_a_client_that_sends_only_its_latest_message_edits_nothing(self, memory):
+        agent = Agent(memory, checkpointer=None)
+        agent.say(SAID)
+        agent.say("I keep bees")
+        assert texts(memory) == [SAID, "I keep bees"]

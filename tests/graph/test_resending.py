@@ -1,0 +1,83 @@
+"""Messages that come again: a transcript with no thread id, and a new message under an erased id."""
+
+import pytest
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+from langgraph_memory import ExtractionPolicy
+from tests.agents import Agent, config
+
+NO_THREAD = {"configurable": {"user_id": "u"}}
+
+
+class Client:
+    """Keeps a conversation as plain text, and sends all of it with each turn."""
+
+    def __init__(self, agent):
+        self.agent = agent
+        self.transcript = []
+
+    def say(self, text, reply="OK"):
+        self.agent.replies = [reply]
+        self.transcript.append({"role": "user", "content": text})
+        self.agent.graph.invoke({"messages": list(self.transcript)}, NO_THREAD)
+        self.transcript.append({"role": "assistant", "content": reply})
+
+
+def test_each_turn_is_captured_once_although_conversations_open_alike(open_memory, kind):
+    extracted = []
+
+    def extract(turns, *_):
+        extracted.append(str(turns))
+        return []
+
+    memory = open_memory(extraction=ExtractionPolicy(extractor=extract))
+    agent = Agent(memory, kind, checkpointer=None)
+    clients = [Client(agent), Client(agent)]
+    for turn in range(4):
+        for number, client in enumerate(clients):
+            client.say(f"I own boat {number} of fleet {turn}" if turn else "I sail on Sundays")
+    memory.drain()
+    assert len(extracted) == 8 and len(memory.threads("u")) == 2
+
+
+@pytest.mark.parametrize("how", ["delete", "fact", "text", "everything"])
+def test_a_transcript_brings_nothing_back(memory, location, how):
+    client = Client(Agent(memory, checkpointer=None))
+    client.say("I sail on Sundays")
+    client.say("I have gout", "Gout can hurt. I am sorry about the gout.")
+    (fact,) = memory.facts("u").list(contains="gout")
+    if how == "delete":
+        memory.facts("u").delete(fact.id, version=fact.version)
+    else:
+        memory.erase("u", **{how: {"fact": fact, "text": "gout", "everything": True}[how]})
+    for text in ("I keep bees", "I keep goats"):
+        client.say(text)
+        assert text in client.agent.seen and (how == "delete" or "gout" not in client.agent.seen)
+    assert not memory.facts("u").list(contains="gout") and memory.facts("u").list(contains="goats")
+    assert how == "delete" or "gout" not in "".join(memory.export("u"))
+
+
+def test_what_was_erased_can_be_said_in_a_new_conversation(memory):
+    agent = Agent(memory, checkpointer=None)
+    Client(agent).say("I have gout")
+    memory.erase("u", everything=True)
+    Client(agent).say("I have gout")
+    assert "I have gout" in agent.seen and memory.facts("u").list(contains="gout")
+
+
+@pytest.mark.parametrize("selector", [{"everything": True}, {"thread": "t"}, {"text": "gout"}], ids=str)
+@pytest.mark.parametrize("checkpointer", ["ours", "other", None])
+def test_a_new_message_under_an_erased_id_is_new_and_can_be_erased(memory, selector, checkpointer):
+    agent = Agent(memory, checkpointer=InMemorySaver() if checkpointer == "other" else checkpointer)
+    agent.say(HumanMessage("I have gout", id="1"))
+    memory.erase("u", **selector)
+    agent.say(HumanMessage("I keep bees", id="1"))
+    assert "I keep bees" in agent.seen
+    (fact,) = memory.facts("u").list()
+    assert fact.text == "I keep bees"
+
+    memory.erase("u", fact=fact)
+    for text in ("I have gout", "I keep bees"):
+        agent.say(HumanMessage(text, id="1"), to=config())
+        assert text not in agent.seen + "".join(memory.export("u"))
