@@ -9,7 +9,7 @@ from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, editing, forgetting, remembering, saving
+from langgraph_memory.facts import checks, remembering, saving
 from langgraph_memory.facts.api import Facts, address_of, services_of
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.purging import purge, remove_old_index
@@ -18,6 +18,7 @@ from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.reconcile import reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
+from langgraph_memory.facts.retracting import editing, forgetting
 from langgraph_memory.facts.search.query import search_scopes
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Chooser, Services
@@ -33,7 +34,7 @@ _CLOSING_SECONDS = 60.0
 class Journal:
     """Opens nothing until it is used. Thread-safe, and usable again after `close`.
 
-    `save` and `forget` are the functions of `saving.py` and `forgetting.py`, which the agent's tools call.
+    `save` and `forget` are the functions of `saving.py` and `retracting/`, which the agent's tools call.
     """
 
     def __init__(

@@ -13,6 +13,7 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.opening import StepContext
 from langgraph_memory.context.history.positions import PositionData
 from langgraph_memory.context.messages import digest_of, role_of
+from langgraph_memory.context.prompt.schemas import SchemaSizes
 from langgraph_memory.context.session import Frame, Settings
 from langgraph_memory.context.view import CONTEXT_KEY, View
 from langgraph_memory.errors import InvalidInputError
@@ -21,7 +22,6 @@ from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.fence import Fence, fence_of
 from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
-from langgraph_memory.graph.schemas import SchemaSizes
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import Masks, redactor
 from langgraph_memory.memory import AgentMemory, parts_of

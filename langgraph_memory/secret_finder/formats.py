@@ -37,7 +37,11 @@ _UNLESS_PLACEHOLDER = [
         ("@", r"://[^\s:/@]{0,100}:(?!\d+/)([^\s\"'`]{1,200})@(?=[\w\[])"),
         ("@", r"://([\w-]{20,200})@"),
         ("@tcp(", r"\w:([^\s:@]{1,100})@tcp\("),
-        ("=", r"(?i)[?&#](?:[\w-]{0,30}(?:token|secret|signature|api[_-]?key)|key|sig|auth|code)=([\w%.~+/=-]{12,})"),
+        (
+            "=",
+            r"(?i)[?&#](?:[\w-]{0,30}(?:token|secret|signature|api[_-]?key)|key|appid|sig|auth|"
+            r"code)=([\w%.~+/=-]{12,})",
+        ),
         ("earer ", r"\b[Bb]earer +((?=\S{0,40}\d)[\w.~+/=-]{12,})"),
         (
             "uthorization",
@@ -45,10 +49,14 @@ _UNLESS_PLACEHOLDER = [
         ),
         ("curl", r"(?<!\S)(?:-u|--user) *['\"]?[^\s:]{1,100}:([^\s'\"]+)"),
         ("mysql", r"\bmysql\w* [^\n]{0,200}?(?<!\S)-p['\"]?([^\s'\"]{3,})"),
-        (" -", r"\b(?:sshpass|docker login|mongosh?|az login)\b[^\n]{0,200}?(?<!\S)-p +['\"]?([^\s'\"]{3,})"),
+        (
+            " -",
+            r"\b(?:sshpass|docker login|mongosh?|az login)\b[^\n]{0,200}?(?<!\S)-p +['\"]?((?<=['\"])[^'\"\n]+|"
+            r"[^\s'\"]{3,})",
+        ),
         ("pass ", r" --?\w*pass +['\"]?([^\s'\"]{4,})"),
         ("SecureString", r"ConvertTo-SecureString +(?:-String +)?['\"]([^'\"]+)"),
-        ("(", r"(?:login|[Aa]uth|[Cc]redentials?|authenticate)=?\(['\"][^'\"]+['\"], *['\"]([^'\"]+)"),
+        ("(", r"(?:login|[Aa]uth|[Cc]redentials?|authenticate|WiFi\.begin)=?\(['\"][^'\"]+['\"], *['\"]([^'\"]+)"),
         ("redis-cli", r"redis-cli[^\n]{0,200}? -a +['\"]?([^\s'\"]{3,})"),
     )
 ]

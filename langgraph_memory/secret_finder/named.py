@@ -17,7 +17,8 @@ _SENTENCE_END = re.compile(
     r"(?<!\bno)[.?!](?=\s+(?![Ii]t['’]?s\b|It is\b|It was\b|Here|The new one|New one))|。|\n\s*\n|(?<![:=：\s]) *\n"
 )
 _CLAUSE_END = re.compile(
-    r"\s*(?:$|[.,;!)\n。，]|(?:and|but|if|so|btw|by the way|for|in case|und|y|et|e|です|[-–—(])(?![a-z]))"
+    r"\s*(?:$|[.,;!)\n。，]|(?:and|but|if|so|is (?:that|it|this)|btw|by the way|for|in case|und|y|et|e|です|"
+    r"[-–—(])(?![a-z]))"
 )
 _ASSIGNMENT = re.compile(r"(?:\w{0,20}['\"\]]{0,2} ?(?:=>|:=|[:=：])\s{0,20}|>)")
 _OPENING_QUOTES = "'\"`“"
@@ -93,12 +94,8 @@ class _Mention:
             case Kind.PHRASE:
                 return self._find_phrase() or self._find_passwords()
             case Kind.PASSWORD:
-                return (
-                    self._find_groups()
-                    or self._find_passwords()
-                    or self._find_value_before()
-                    or self._find_strong_nearby()
-                )
+                named = self._find_groups() or self._find_passwords() or self._find_value_before()
+                return named + self._find_strong_nearby()
             case Kind.CODE:
                 return (
                     self._find_groups() or self._find_codes() or self._find_value_before() or self._find_digits_nearby()

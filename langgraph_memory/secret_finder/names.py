@@ -23,7 +23,8 @@ _WORDS = {
     ),
     Kind.CODE: (
         r"pin(?:[ -]?(?:code|number))?|puk|t?otp|2fa|mfa|cvv2?|cvc2?|passcode|tan|geheimzahl|authenticator|"
-        r"cryptogramme|"
+        r"cryptogramme|key ?pad|key ?safe|lockbox|disarm\w*|steam guard|(?:[46]|four|six) digits|"
+        r"digits on the (?:back|front)|"
         r"(?:verification|security|auth\w*|one[- ]time|login|sign[- ]in|sms|access|door|gate|alarm|safe|lock|lockbox|"
         r"unlock|garage|keypad|entry|backup|recovery|reset|activation|two[- ]factor|guard|digit)[ _-]codes?|"
         r"(?:safe|lock|locker|padlock) comb(?:o|ination)|combination (?:to|for|of)|"
@@ -42,6 +43,7 @@ _WORDS = {
     ),
     Kind.NUMBER: (
         r"ssn|social security|social insurance|national (?:insurance|id\w*)|ni number|nino|(?<=my )sin|"
+        r"(?<=my )(?:[a-z]{2} )?id|"
         r"sin(?= is| number|:)|"
         r"my social|"
         r"passport|driv(?:er'?s?|ing) licen[cs]e|tax(?:payer)? (?:id\w*|file number)|itin|tfn|identity (?:card|number)|"
@@ -116,7 +118,7 @@ NAMED_AFTER = re.compile(r"[\"'`”»]? ?(?:is|as|for|ist|als|es|como|est|comme|
 
 WEAK_LINK = re.compile(r"(?<![a-z])(?:to|be|as|are|auf|now|er|[-–—])\W*$")
 ASKS = re.compile(r"[?？]|\b(?:enter|provide|send|share|tell|give|paste|type|confirm|need)\b|请|ください")
-THREE_DIGIT_CODE = re.compile(r"cv[vc]|secur|segur|sécur|sicur|sicher|prüf|crypto|lock|安全|セキュ")
+THREE_DIGIT_CODE = re.compile(r"cv[vc]|secur|segur|sécur|sicur|sicher|prüf|crypto|lock|back|安全|セキュ")
 SECRET_KEY = re.compile(r"api|secret|auth|access|licen[cs]e|product|signing|encryption|_token")
 OTHER_KEY = re.compile(
     r"(?:public|publishable|primary|foreign|cache|sort|partition|idempotency|object|page|next|host)[ _-]?$"
@@ -138,7 +140,7 @@ OTHER_CODE = re.compile(
 
 PREDICATES = frozenset(
     """
-    about again also always anything back bad blank both case characters complex correct down due easy empty enough
+    about again also always case-sensitive anything back bad blank both case characters complex correct down due easy empty enough
     every everything expired false fine forgotten gone good great hard here hidden important incorrect insecure
     invalid known letters long longer lost mandatory mine more much necessary needed never new next none not nothing
     now null numbers okay old one only optional out over plain private ready really reset right safe same secure sent

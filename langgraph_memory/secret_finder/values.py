@@ -67,7 +67,7 @@ def is_word_with_number(value: str) -> bool:
     """Whether a value is made as people make passwords: a word with digits or symbols in it or after it."""
     has_word = re.search(r"[A-Za-z]\d?[a-z]{2}", value) is not None
     is_altered = re.search(r"\d\d|[a-z]\d[a-zA-Z]|\d[!#$%&*@]|[!#$%&*@]\w", value) is not None
-    return has_word and is_altered and is_password_like(value) and "_" not in value
+    return has_word and is_altered and is_password_like(value) and not ("_" in value and value.islower())
 
 
 def needs_no_name(value: str) -> bool:
@@ -77,5 +77,5 @@ def needs_no_name(value: str) -> bool:
     if len(value) >= 32:
         runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
         return len(value) / len(runs) < 2.8 and is_random(value)
-    has_symbol = re.search(r"[!#$&@]", value.rstrip("!")) is not None or re.search(r"\d!", value) is not None
+    has_symbol = re.search(r"[!#$&@]", value) is not None
     return has_symbol and is_word_with_number(value)

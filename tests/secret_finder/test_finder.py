@@ -58,6 +58,8 @@ SECRETS = [
     "They set it to ⟦Maple#8812⟧ this morning",
     "The app password is ⟦wxrt plmq zzab kdue⟧",
     "A letter with the PIN came today, it says ⟦6120⟧",
+    "My old password was ⟦Heron1987⟧ and I also tried ⟦ibis4you!⟧",
+    "The keypad is ⟦40217⟧",
     "ftp.login('ines', '⟦tulip⟧')",
     "bot.start('⟦Zk3Lq9Xw2Rb7Vn1Lc8Wy5Hf3Jp6Gs0ZaEuT4⟧')",
     "認証コードは⟦５５１９０２⟧",

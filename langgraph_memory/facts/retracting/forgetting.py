@@ -9,7 +9,8 @@ from sqlalchemy import select
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
-from langgraph_memory.facts import checks, excising
+from langgraph_memory.facts import checks
+from langgraph_memory.facts.retracting import excising
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations, revoking
 from langgraph_memory.facts.storage.operations import Request
