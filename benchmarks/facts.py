@@ -71,7 +71,7 @@ def main() -> None:
             assert len(hits) == 10 and not hits.degraded
 
         def search_cold_and_warm(name: str, memory: AgentMemory, user: int) -> None:
-            parts_of(memory).journal.purge()  # This empties the cache.
+            parts_of(memory).journal.purge(None)  # This empties the cache.
             for state in ("cold", "warm"):
                 times[f"{name} {state}"].append(timed(ours, memory, user, rng.choice(questions())))
 

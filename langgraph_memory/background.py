@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from langgraph_memory import compat, events, waiting
-from langgraph_memory.errors import AgentMemoryError, describe
+from langgraph_memory.errors import AgentMemoryError, describe, is_news
 
 _WORKERS, _MOST_WORKERS = 8, 256
 _SLOW_SECONDS = 0.5
@@ -20,7 +20,8 @@ _Job = tuple[str, Callable[[], object], contextvars.Context, threading.Event]
 def report(step: str, error: BaseException, consequence: str) -> None:
     """Say that a side job failed. Our own messages give the way out and quote no text; others might."""
     cause = f"{error.code}: {error}" if isinstance(error, AgentMemoryError) else f"{describe(error)}."
-    events.emit(events.MemoryEvent("fallback", step, detail=f"{cause} {consequence}", code=describe(error)))
+    event = events.MemoryEvent("fallback", step, detail=f"{cause} {consequence}", code=describe(error))
+    events.emit(event, warn=is_news(error))
 
 
 def _run_job(step: str, job: Callable[[], object]) -> None:

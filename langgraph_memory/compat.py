@@ -3,6 +3,7 @@
 `tests/test_compat.py` exercises each function against the installed versions.
 """
 
+import asyncio
 import contextvars
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -27,6 +28,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.errors import ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime, get_runtime
+from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.types import Command, interrupt
 
 from langgraph_memory.errors import StorageError
@@ -369,3 +371,25 @@ def _changed(what: str) -> StorageError:
         f"This node's config lacks {what}. Pass the node's config on whole, and install a LangGraph in the range "
         "that this package asks for.",
     )
+
+
+def read_store_expiries(store: Any) -> list[tuple[Any, ...]] | None:
+    """The namespace, key, expiry and TTL in minutes of each expiring item of LangGraph's Postgres or SQLite store.
+
+    `BaseStore` has no way to read these, and returns an expired item until it is swept. None for any other store.
+    """
+    if {"BasePostgresStore", "BaseSqliteStore"}.isdisjoint(kind.__name__ for kind in type(store).__mro__):
+        return None
+    query = "SELECT prefix, key, expires_at, ttl_minutes FROM store WHERE expires_at IS NOT NULL"
+
+    async def read_in_loop() -> Any:
+        async with store._cursor() as cursor:
+            await cursor.execute(query)
+            return await cursor.fetchall()
+
+    if isinstance(store, AsyncBatchedBaseStore):
+        rows = asyncio.run_coroutine_threadsafe(read_in_loop(), store._loop).result()
+    else:
+        with store._cursor() as cursor:
+            rows = cursor.execute(query).fetchall()
+    return [tuple(row.values() if isinstance(row, dict) else row) for row in rows]

@@ -4,8 +4,16 @@ from datetime import datetime
 from typing import Any
 
 
+class Outage:
+    """One lasting failure, which many errors share. The log gets a warning for the first, and no more."""
+
+    was_logged = False
+
+
 class AgentMemoryError(Exception):
     """Base of every error of ours. Match on `code`; the message is for people and may change."""
+
+    _outage: Outage | None = None
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -59,6 +67,20 @@ class BudgetExceededError(AgentMemoryError):
 
 def _plain(amount: float) -> str:
     return f"{amount:,.9f}".rstrip("0").rstrip(".")
+
+
+def in_outage(outage: Outage, error: AgentMemoryError) -> AgentMemoryError:
+    error._outage = outage
+    return error
+
+
+def is_news(error: BaseException) -> bool:
+    """Whether an error deserves a warning. Of the errors of one outage, only the first that is asked about does."""
+    if not isinstance(error, AgentMemoryError) or error._outage is None:
+        return True
+    is_first = not error._outage.was_logged
+    error._outage.was_logged = True
+    return is_first
 
 
 def describe(error: BaseException) -> str:

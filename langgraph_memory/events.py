@@ -136,8 +136,11 @@ def emit_fallback(step: str, cause: BaseException | str, consequence: str) -> No
     emit(MemoryEvent("fallback", step, detail=f"{code}: {consequence}", code=code))
 
 
-def emit(event: MemoryEvent) -> None:
-    """Complete an event from the context, and pass it to the log, the span, the metrics and the current listeners."""
+def emit(event: MemoryEvent, *, warn: bool = True) -> None:
+    """Complete an event from the context, and pass it to the log, the span, the metrics and the current listeners.
+
+    A failure is logged as a warning, unless `warn` is false because its cause has been logged already.
+    """
     user, thread = _subject.get()
     event = replace(event, user=user, thread=thread)
     operation = _operation.get()
@@ -150,7 +153,8 @@ def emit(event: MemoryEvent) -> None:
     level = logging.DEBUG
     if event.kind in ("fallback", "breaker"):
         metrics.count_fallback(event.step, event.code)
-        level = logging.WARNING
+        if warn:
+            level = logging.WARNING
     logger.log(level, "%s %s: %s", event.step, event.kind, event.detail, extra={"memory_event": event})
     for listener in _listeners.get():
         try:

@@ -41,8 +41,7 @@ class Target:
             if not create:
                 _require_existing(memory)
             elif not self.embeddings and not self.is_in_file:
-                with terminal.progress("Loading the embedding model (23 MB, downloaded once)"):
-                    minilm.SHARED.load()
+                load_default_embedder()
             yield memory
 
     @contextmanager
@@ -71,6 +70,11 @@ class Target:
                 "invalid_option", f"{self.location} brings its own embedder and side model. Leave those options out."
             )
         return _from_file(*named.groups())
+
+
+def load_default_embedder() -> None:
+    with terminal.progress("Loading the embedding model (23 MB, downloaded once)"):
+        minilm.SHARED.load()
 
 
 def label_of(memory: AgentMemory) -> str:

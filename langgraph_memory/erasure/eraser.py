@@ -34,7 +34,6 @@ _PUT = upsert(core.settings, replace=["value"])
 _JOBS = select(core.settings).where(core.settings.c.name > _JOB, core.settings.c.name < "erasure;")
 _UNDECODABLE = "checkpoints that this serde cannot decode: open the memory with the serde that wrote them"
 _IN_CHECKPOINTS = "names, ids or uneditable values in checkpoints"
-_INDEX = "the vector index, which is out of reach or is being written to"
 _FILES = "the database's free pages and write-ahead log, which could not be cleaned yet"
 
 
@@ -69,7 +68,7 @@ class Eraser:
         with working_for(user), span("erase", dry_run=dry_run) as add:
             outcome = self.commit(lambda tx: self.remove(tx, user, selector), dry_run=dry_run)
             add(**outcome.counts)
-            return self.conclude(outcome, selector, dry_run=dry_run)
+            return self.conclude(user, outcome, selector, dry_run=dry_run)
 
     def commit(self, work: Callable[[Tx], Outcome], *, dry_run: bool) -> Outcome:
         """Run `work` in one transaction, which a dry run rolls back."""
@@ -82,9 +81,9 @@ class Eraser:
         except _RolledBack as rolled_back:
             return rolled_back.outcome
 
-    def conclude(self, outcome: Outcome, selector: Selector, *, dry_run: bool) -> ErasureReport:
+    def conclude(self, user: str | None, outcome: Outcome, selector: Selector, *, dry_run: bool) -> ErasureReport:
         """Clean the index and the files of all that has been committed, and report."""
-        pending = [] if dry_run else [_INDEX] * (not self.journal.purge()) + self.finish()
+        pending = [] if dry_run else self.journal.purge(user) + self.finish()
         if _UNDECODABLE not in pending and (outcome.undated or (dry_run and outcome.undecodable)):
             pending.append(_UNDECODABLE)
         out_of_reach = outcome.out_of_reach(selector, on_server=self.db.backend.folder is None)

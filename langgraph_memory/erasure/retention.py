@@ -73,7 +73,7 @@ class _Purge:
                 # A folder has one writer at a time, and other processes only poll for their turn.
                 time.sleep(min(time.monotonic() - began, 1.0))
         self.outcome.add(self.eraser.commit(self._store_items, dry_run=self.dry_run))
-        return self.eraser.conclude(self.outcome, Selector(stale=Stale()), dry_run=self.dry_run)
+        return self.eraser.conclude(self.user, self.outcome, Selector(stale=Stale()), dry_run=self.dry_run)
 
     def _quiet(self) -> Select[Any, Any]:
         """The threads with no recent message or other activity. Their checkpoints have yet to be looked at."""

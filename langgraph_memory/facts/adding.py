@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.events import logger
 from langgraph_memory.facts import checks, turns
 from langgraph_memory.facts.indexing.vectors import store_errors
 from langgraph_memory.facts.recovery import recover
@@ -21,6 +22,7 @@ from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import DAY, Fact, Source
 from langgraph_memory.ids import MAX_ID_CHARS
 from langgraph_memory.index.mem0.store import Mem0Store
+from langgraph_memory.transcripts.formats.mem0 import is_assistants
 
 MAX_BATCH = 100_000
 ARGUMENTS = ("text", "key", "source", "topic", "state", "metadata", "valid_from", "expires_at", "pinned")
@@ -113,8 +115,12 @@ def adopt(services: Services, address: ScopeKey, mem0_user_id: str) -> list[Fact
     store = services.backends.store
     if not isinstance(store, Mem0Store):
         raise InvalidInputError("no_mem0", "Adopting needs your Mem0 client: open the memory with mem0=.")
+    spec = services.vectors.known_spec() or services.vectors.embed(None, [], address.payer())[0]
     with store_errors():
-        rows = store.rows(mem0_user_id)
+        found = store.rows.list_every_row(mem0_user_id, spec.size)
+    rows = [row for row in found if not is_assistants(row.payload)]
+    if len(rows) < len(found):
+        logger.warning("adopt left out %d memories that Mem0 marks as the assistant's", len(found) - len(rows))
     rows.sort(key=lambda row: (str(row.payload.get("created_at")), str(row.id)))
     drafts = [each for row in rows for each in _adopted(address, str(row.id), row.payload)]
 

@@ -1,6 +1,7 @@
 """`Facts`: everything that can be done in one scope. It checks arguments and delegates."""
 
 import builtins
+import functools
 import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,11 +9,12 @@ from dataclasses import replace
 from datetime import date
 from itertools import islice
 from types import EllipsisType
-from typing import Any, Literal, get_args
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 from langchain_core.documents import Document
 
 from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.events import working_for
 from langgraph_memory.facts import adding, checks, remembering, turns
 from langgraph_memory.facts.capture import resolve
 from langgraph_memory.facts.capture.review import review
@@ -37,6 +39,20 @@ When = date | str | None
 Policy = Literal["auto", "manual", "ask"] | Callable[[Review], str | None]
 _STATES = ("active", "pending", "disabled")
 _PATIENCE = 1.0  # how long a revocation or deletion, once committed, waits for the index to follow
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _for_its_user(method: Callable[Concatenate["Facts", P], T]) -> Callable[Concatenate["Facts", P], T]:
+    """The events of this method carry the scope's user and thread, outside a run too."""
+
+    @functools.wraps(method)
+    def run(self: "Facts", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with working_for(self._address.user, self._address.thread):
+            return method(self, *args, **kwargs)
+
+    return run
 
 
 class Facts:
@@ -71,6 +87,7 @@ class Facts:
         value = checks.flag(paused, "paused")
         self._services.write(self._address, lambda scope: scope.change(paused=value))
 
+    @_for_its_user
     def add(
         self,
         text: str,
@@ -88,6 +105,7 @@ class Facts:
         given = text, key, source, topic, state, metadata, valid_from, expires_at, pinned
         return self.add_many([dict(zip(adding.ARGUMENTS, given, strict=True))])[0]
 
+    @_for_its_user
     def add_many(self, items: Iterable[str | Mapping[str, Any] | Document], *, key: str | None = None) -> list[Fact]:
         """Store texts, dicts of `add`'s arguments or LangChain documents: all of them or none, in one transaction.
 
@@ -113,6 +131,7 @@ class Facts:
         whole = None if key is None else self._request(key, "add_many", [each.arguments for each in drafts])
         return adding.add(self._services, self._address, drafts, whole)
 
+    @_for_its_user
     def remember(
         self,
         messages: Any,
@@ -141,6 +160,7 @@ class Facts:
         capture = self._without_secrets(_capture(messages, key, source, said_at, metadata, expires_at))
         return remembering.remember(self._services, self._address, "remember", capture, policy, background)
 
+    @_for_its_user
     def extract(
         self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
     ) -> list[Fact]:
@@ -148,6 +168,7 @@ class Facts:
         capture = self._without_secrets(_capture(messages, key, source, said_at))
         return remembering.remember(self._services, self._address, "extract", capture, "manual")
 
+    @_for_its_user
     def adopt(self, mem0_user_id: str) -> list[Fact]:
         """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
         return adding.adopt(self._services, self._address, check_id(mem0_user_id, "Mem0 user id"))
@@ -186,6 +207,7 @@ class Facts:
 
         return self._services.read(self._address, lambda scope: reading.page(scope, states, cited, keep, size, start))
 
+    @_for_its_user
     def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
         """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
         asked = checked_query(query, k, filters, as_of)
@@ -198,6 +220,7 @@ class Facts:
         """The facts that should be in view whatever is asked: the pinned ones, then the lasting ones."""
         return profile(self._services, self._address)
 
+    @_for_its_user
     def update(
         self,
         id: str,
@@ -281,10 +304,12 @@ class Facts:
         id_ = checks.fact_id(id)
         return self._services.read(self._address, lambda scope: reading.history(scope, id_))
 
+    @_for_its_user
     def review(self, id: str) -> Review:
         """Have the model label a pending fact's neighbours. It changes no fact, and is free while it still stands."""
         return review(self._services, self._address, checks.fact_id(id))
 
+    @_for_its_user
     def resolve(
         self,
         review: Review | Mapping[str, Any] | str,

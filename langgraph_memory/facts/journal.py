@@ -104,9 +104,12 @@ class Journal:
         """Rebuild the index with this embedder and store, and count its rows. `progress` gets (done, total)."""
         return reindex(self._services, progress)
 
-    def purge(self) -> bool:
-        """After an erasure, clear the cached vectors and clean any outside store. False if that is left for later."""
-        return purge(self._services.vectors, self._services.indexer)
+    def purge(self, user: str | None) -> list[str]:
+        """After an erasure, clear the cached vectors and clean any outside store, of one user or of all.
+
+        Give what is left for later, each with its cause.
+        """
+        return purge(self._services.vectors, self._services.indexer, user)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait for background work, and for what earlier processes left. False if `timeout` seconds passed first."""

@@ -88,8 +88,10 @@ def _compare_outside(services: Services, spec: IndexSpec, findings: _Findings) -
     # The journal is read on both sides of the scan, so that writes made meanwhile are not taken for faults.
     store = services.vectors.open(spec)
     keys, held_before, waiting_before = services.db.read(journal)
+    prefixes = {id_: spec.prefix(key) for id_, key in keys.items()}
+    expected = [f"{prefixes[scope]}{doc:012x}" for scope, doc in held_before - waiting_before]
     with store_errors():
-        rows = {row.id: row for row in store.scan([spec.scope(key) for key in keys.values()])}
+        rows = {row.id: row for row in store.scan([spec.scope(key) for key in keys.values()], expected)}
     keys, held, waiting = services.db.read(journal)
     prefixes = {id_: spec.prefix(key) for id_, key in keys.items()}
     settled = (held & held_before) - waiting - waiting_before
@@ -163,7 +165,7 @@ def reconcile(services: Services, repair: bool) -> IndexReport:
             if error.code in FATAL or isinstance(error, StorageError):
                 raise
             report("index", error, "This scope's index writes stay queued.")
-    is_purged = purge(services.vectors, services.indexer)
+    is_purged = not purge(services.vectors, services.indexer)
     remaining = _count(services, queue) + _count(services, captures) + (not is_purged)
     return IndexReport(found.checked, *counts, remaining=remaining)
 

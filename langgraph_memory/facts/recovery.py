@@ -9,6 +9,7 @@ from sqlalchemy import Row, select
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import captures, queue, scopes
 from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
+from langgraph_memory.events import working_for
 from langgraph_memory.facts.capture.job import needs_model
 from langgraph_memory.facts.capture.retry import is_due, retry
 from langgraph_memory.facts.indexing.purging import purge, purge_mark
@@ -53,10 +54,12 @@ def sweep(services: Services) -> None:
                     services.indexer.flush(key, go_on=lambda: not services.closing)
 
     purging, unfinished, queued = services.db.read(find)
-    for address in filter(None, unfinished.values()):
-        _retry_later(services, address)
-    if purging or queued:
-        services.background.submit("sweep", "index", index, unless_busy=True)
+    with working_for(None):  # This work is not for the user whose call happened to start it.
+        for address in filter(None, unfinished.values()):
+            with working_for(address.user):
+                _retry_later(services, address)
+        if purging or queued:
+            services.background.submit("sweep", "index", index, unless_busy=True)
 
 
 def _retry_later(services: Services, address: ScopeKey, hopeful: bool = False) -> None:

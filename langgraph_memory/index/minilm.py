@@ -10,7 +10,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_memory.errors import ProviderError, describe
+from langgraph_memory.errors import Outage, ProviderError, describe, in_outage
 from langgraph_memory.waiting import ForkSafeLock, after_fork
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -31,6 +31,7 @@ class MiniLM(Embeddings):
         self._engine: Any = None
         self._loading = ForkSafeLock()
         self._failure: tuple[float, str] | None = None
+        self._outage = Outage()  # It lasts until the model is loaded, which is for good.
         self._running: set[int] = set()  # the threads that are inside the model
         self._exiting: int | None = None  # the thread that is ending the process
         after_fork(self._forget_threads)
@@ -57,12 +58,13 @@ class MiniLM(Embeddings):
                 except Exception as error:
                     self._failure = time.monotonic() + _RETRY_SECONDS, describe(error)
             if self._engine is None:
-                raise ProviderError(
+                unavailable = ProviderError(
                     "embedder_unavailable",
                     f"The embedding model {MODEL} (23 MB) could not be downloaded or loaded "
                     f"({self._failure and self._failure[1]}). Run once with network access, set HF_HOME to a cache "
                     "that holds it, or pass embeddings= of your own.",
                 )
+                raise in_outage(self._outage, unavailable)
             return self._engine
 
     def stop(self) -> None:

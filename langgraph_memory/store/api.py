@@ -1,14 +1,14 @@
 """`JournalStore`: runs batches of LangGraph's store operations."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import RunnableConfig
-from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
+from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
 from langgraph_memory import compat
 from langgraph_memory.background import report
@@ -16,11 +16,13 @@ from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.database import Location
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, ProviderError
+from langgraph_memory.events import working_for
 from langgraph_memory.fence import fence_of, start_fence
 from langgraph_memory.index import Backends, choose_backends
 from langgraph_memory.run_scope import RunScope, ScopeRule, named_user, thread_id
 from langgraph_memory.store import checks, items
 from langgraph_memory.store.filters import Filter
+from langgraph_memory.store.importing import copy_items
 from langgraph_memory.store.items import Draft, Row
 from langgraph_memory.store.search import Searcher
 from langgraph_memory.twins import Closing, twin
@@ -28,7 +30,6 @@ from langgraph_memory.waiting import off_loop
 
 ScopeOf = Callable[[RunnableConfig], RunScope]
 _SWEEP_SECONDS = 60
-_ALL = 2**31 - 1
 
 
 class JournalStore(BaseStore, Closing):
@@ -82,12 +83,13 @@ class JournalStore(BaseStore, Closing):
         if config := compat.running_config():
             start_fence(self._db, config, payer.user or named_user(config), thread_id(config))
         renewed: list[Row] = []
-        results = [self._read(op, wanted, payer, renewed) for op, wanted in zip(ops, filters, strict=True)]
-        if expiring := {row.id for row in renewed if row.ttl is not None}:
-            self._db.write(lambda tx: items.renew(tx, expiring), synced=False)
-        if writes:
-            deleted = [id_ for id_, draft in writes.items() if draft is None]
-            self._write(list(filter(None, writes.values())), deleted, payer)
+        with working_for(payer.user, payer.thread):
+            results = [self._read(op, wanted, payer, renewed) for op, wanted in zip(ops, filters, strict=True)]
+            if expiring := {row.id for row in renewed if row.ttl is not None}:
+                self._db.write(lambda tx: items.renew(tx, expiring), synced=False)
+            if writes:
+                deleted = [id_ for id_, draft in writes.items() if draft is None]
+                self._write(list(filter(None, writes.values())), deleted, payer)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -151,8 +153,8 @@ class JournalStore(BaseStore, Closing):
     def import_from(self, other: BaseStore, *, index: Literal[False] | list[str] | None = None) -> int:
         """Copy every item of another store, with its dates, and count those copied. It is safe to run again.
 
-        An item that is here already stays, unless the other store's is newer. A store does not tell an item's TTL or
-        indexed fields, so the copies do not expire, and they are indexed as `index` says, which is as for `put`.
+        An item that is here already stays, unless the other store's is newer. Items of LangGraph's Postgres and
+        SQLite stores keep their expiry. A store does not tell which fields it indexed, so `index` says, as for `put`.
         """
         if not isinstance(other, BaseStore):
             raise InvalidInputError("invalid_option", f"Pass a LangGraph store; got {type(other).__name__}.")
@@ -162,8 +164,9 @@ class JournalStore(BaseStore, Closing):
             return [draft for draft, row in here if row is None or row.updated_at < draft.row.updated_at]
 
         count = 0
-        for batch in batches(_every_item(other), 100):
-            if drafts := self._db.read(partial(newer, drafts=[_copy_of(item, index) for item in batch])):
+        other_db = other._db if isinstance(other, JournalStore) else None
+        for batch in batches(copy_items(other, other_db, index), 100):
+            if drafts := self._db.read(partial(newer, drafts=list(batch))):
                 self._write(drafts, [], Payer())
                 count += len(drafts)
         return count
@@ -201,20 +204,3 @@ def repair(store: JournalStore) -> None:
 
 def _content_of(draft: Draft) -> list[object]:
     return [draft.row.key, draft.row.namespace, draft.row.item().value]
-
-
-def _every_item(store: BaseStore) -> Iterator[Item]:
-    """Each outermost namespace is read whole, as `PostgresStore`'s pages overlap where items have the same date."""
-    namespaces = set(map(tuple, store.list_namespaces(limit=_ALL)))
-    for namespace in sorted(namespaces):
-        if not any(namespace[:depth] in namespaces for depth in range(len(namespace))):
-            yield from store.search(namespace, limit=_ALL, refresh_ttl=False)
-
-
-def _copy_of(item: Item, index: Literal[False] | list[str] | None) -> Draft:
-    op = PutOp(item.namespace, item.key, item.value, index)
-    try:
-        checks.check(op)
-        return Draft.of(op, items.now()).dated(item.created_at, item.updated_at)
-    except InvalidInputError as error:
-        raise InvalidInputError(error.code, f"Cannot copy {item.key[:80]!r} of {item.namespace!r}. {error}") from None

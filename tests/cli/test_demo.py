@@ -2,6 +2,8 @@
 
 import re
 
+from langgraph_memory.index import minilm
+
 
 def words(text):
     return set(re.findall(r"[\w']+", text.lower()))
@@ -29,3 +31,15 @@ def test_the_demo_shows_each_step_in_80_columns(cli, tmp_path):
     assert max(map(len, shown.out.splitlines())) <= 80
     assert not shown.err
     assert not list(tmp_path.iterdir())
+
+
+def test_with_no_hub_the_demo_runs_by_keyword_and_says_so_once(cli, monkeypatch):
+    def offline():
+        raise OSError("no route")
+
+    monkeypatch.delenv("LANGGRAPH_MEMORY_EMBEDDINGS")
+    monkeypatch.setattr(minilm, "_download", offline)
+    monkeypatch.setattr(minilm, "SHARED", minilm.MiniLM())
+    shown = cli("demo")
+    assert shown.err.count("Warning") == 1 and "keyword" in shown.err
+    assert "left knee" in shown.out and "WF3-0925-77146" in shown.out

@@ -29,7 +29,7 @@ def erased(memory, user="ana", **selector):
 def erased_from_facts(memory, user="ana", **selector):
     """The facts' step of an erasure alone. Its result tells the later steps what to look for in threads."""
     result = parts_of(memory).db.write(lambda tx: erase(tx, user, **selector))
-    assert parts_of(memory).journal.purge()
+    assert parts_of(memory).journal.purge(None) == []
     return result
 
 
@@ -190,7 +190,7 @@ def test_cleaning_waits_for_an_index_write_in_flight_and_is_finished_later(locat
     writer.start()
     assert entered.wait(10)
     parts_of(memory).db.write(lambda tx: erase(tx, "ana", text=MARK))
-    assert not parts_of(memory).journal.purge()
+    assert "still writing" in parts_of(memory).journal.purge("ana")[0]
     release.set()
     writer.join()
     memory.drain()

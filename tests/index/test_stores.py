@@ -12,6 +12,7 @@ from langgraph_memory.index.minilm import SHARED
 from langgraph_memory.memory import parts_of
 from langgraph_memory.search import pgvector
 from langgraph_memory.testing import HashEmbeddings
+from tests.agents import Agent
 from tests.facts.kit import Embedder, cache_of, code, need_minilm, store_of, texts
 
 
@@ -108,7 +109,11 @@ def test_a_model_that_cannot_be_downloaded_degrades_and_reconcile_says_why(folde
     memory.facts("ana").add("likes tea")
     hits = memory.facts("ana").search("tea")
     assert (texts(hits), hits.degraded) == (["likes tea"], True)
-    assert "embeddings=" in caplog.text
+    agent = Agent(memory)
+    agent.chat(3, words=5)
+    memory.drain()
+    assert len(caplog.records) == 1 and "embeddings=" in caplog.text
+    assert agent.count("fallback") > 1
     assert code(memory.reconcile) == code(memory.reindex) == "embedder_unavailable"
 
 

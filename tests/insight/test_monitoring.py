@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from langgraph_memory import ExtractionPolicy, metrics
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, config
+from tests.facts.kit import Embedder, fail
 
 
 @pytest.fixture
@@ -53,10 +54,10 @@ def spans(monkeypatch):
 
 @pytest.fixture
 def failing_memory(open_memory):
-    def fail(messages):
+    def refuse(messages):
         raise RuntimeError("The secret is out")
 
-    return open_memory(model=ScriptedModel(fail), extraction=ExtractionPolicy(extractor="compact"))
+    return open_memory(model=ScriptedModel(refuse), extraction=ExtractionPolicy(extractor="compact"))
 
 
 def test_durations_and_added_tokens_are_metrics(collect, memory, kind):
@@ -116,3 +117,11 @@ def test_events_carry_their_user_thread_duration_and_counts(memory, kind, caplog
     counts = agent.events[0].counts
     assert (counts["profile"], counts["facts"], counts["excerpts"]) == (1, 0, 0) and counts["tokens"] > 0
     assert [record.memory_event for record in caplog.records if record.name == "langgraph_memory"] == agent.events
+
+
+def test_an_event_of_a_direct_call_reaches_the_log_with_its_user(open_memory, caplog):
+    memory = open_memory(embeddings=(embedder := Embedder()))
+    embedder.hook = fail
+    memory.facts("ana").add("Keeps bees")
+    event = caplog.records[0].memory_event
+    assert (event.code, event.user, event.thread) == ("embedder_failed", "ana", None)

@@ -1,17 +1,21 @@
 """Putting, getting, listing, expiring and copying items."""
 
+import asyncio
 import functools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import datetime
 
 import pytest
 from langgraph.store.base import InvalidNamespaceError, PutOp
 from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 
-from langgraph_memory import InvalidInputError
+from langgraph_memory import InvalidInputError, JournalStore
 from langgraph_memory.store import checks
+from langgraph_memory.testing import HashEmbeddings
 
 NS = ("notes",)
 
@@ -142,3 +146,42 @@ def test_import_from_copies_items_with_their_dates_once(store):
 def test_import_from_reads_all_of_a_postgres_store(store, postgres_store):
     postgres_store.batch([PutOp(NS, str(number), {"n": number}) for number in range(250)])
     assert store.import_from(postgres_store, index=False) == 250 and store.get(NS, "9") == postgres_store.get(NS, "9")
+
+
+def put_expiring_items(other):
+    for key, ttl in (("expired", -1), ("brief", 0.4), ("hourly", 60), ("lasting", None)):
+        other.put(NS, key, {"text": key}, ttl=ttl)
+
+
+def check_expiry_is_kept(store, wait):
+    def keys():
+        return {item.key for item in store.search(NS, refresh_ttl=False)}
+
+    assert keys() == {"brief", "hourly", "lasting"}
+    wait(50)
+    assert keys() == {"hourly", "lasting"} and store.get(NS, "hourly", refresh_ttl=True)
+    wait(50)
+    assert keys() == {"hourly", "lasting"}
+    wait(11)
+    assert keys() == {"lasting"}
+
+
+@pytest.mark.parametrize("source", ["sqlite", "ours", pytest.param("postgres", marks=pytest.mark.postgres)])
+def test_import_from_keeps_each_items_expiry(request, folder, tmp_path, wait, source):
+    opening = {
+        "sqlite": lambda: SqliteStore.from_conn_string(":memory:"),
+        "ours": lambda: JournalStore(tmp_path / "other", embeddings=HashEmbeddings()),
+        "postgres": lambda: nullcontext(request.getfixturevalue("postgres_store")),
+    }
+    with opening[source]() as other, JournalStore(folder, embeddings=HashEmbeddings()) as store:
+        put_expiring_items(other)
+        assert store.import_from(other) == 3
+        check_expiry_is_kept(store, wait)
+
+
+async def test_import_from_keeps_the_expiry_of_an_async_store(folder, wait):
+    async with AsyncSqliteStore.from_conn_string(":memory:") as other:
+        await asyncio.to_thread(put_expiring_items, other)
+        with JournalStore(folder, embeddings=HashEmbeddings()) as store:
+            assert await store.aimport_from(other) == 3
+            check_expiry_is_kept(store, wait)

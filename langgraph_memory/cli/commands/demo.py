@@ -9,10 +9,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langgraph_memory import transcripts
 from langgraph_memory.cli import terminal
-from langgraph_memory.cli.opening import Target
+from langgraph_memory.cli.opening import Target, load_default_embedder
 from langgraph_memory.cli.terminal import brief, say
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.display.words import count
+from langgraph_memory.errors import ProviderError
 from langgraph_memory.evaluation.player import play
 from langgraph_memory.evaluation.results import Call
 from langgraph_memory.facts import Facts
@@ -38,7 +39,7 @@ _BAR = 44
 def run(embeddings: str | None) -> None:
     (sample,) = transcripts.read(_SAMPLE)
     with tempfile.TemporaryDirectory(prefix="langgraph-memory-") as folder:
-        target = Target(folder, embeddings)
+        target = Target(folder, embeddings or _choose_embeddings())
         with target.open(create=True) as memory:
             say(("A bicycle shop's support agent, and a fictional customer.", "bold"))
             say("The model's replies and the shop's tool results are recorded. All else runs")
@@ -62,6 +63,16 @@ def run(embeddings: str | None) -> None:
         "words and summaries are excerpts.",
         indent=3,
     )
+
+
+def _choose_embeddings() -> str | None:
+    """None, for the local model, if that can be had."""
+    try:
+        load_default_embedder()
+    except ProviderError:
+        terminal.complain("Warning", "The embedding model could not be downloaded, so this tour searches by keyword.")
+        return "hash"
+    return None
 
 
 def _heading(title: str) -> None:

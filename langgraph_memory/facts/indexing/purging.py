@@ -12,6 +12,7 @@ from langgraph_memory.background import report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import scopes, wordings
+from langgraph_memory.db.threads import owner_of
 from langgraph_memory.errors import AgentMemoryError, StorageError
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.indexing.indexer import Indexer
@@ -20,6 +21,9 @@ from langgraph_memory.facts.storage.spec import IndexSpec, set_setting, setting
 from langgraph_memory.facts.storage.transaction import ScopeTx
 
 PURGE = "facts_purge"
+_OLD_FILES = "the vector files of an earlier release, which could not be deleted"
+_BEING_WRITTEN = "the vector index, to which a worker is still writing this user's vectors"
+_SPARE_ROWS = 100  # asked for beyond those that a scope should have
 
 
 class PurgeMark(TypedDict):
@@ -28,7 +32,7 @@ class PurgeMark(TypedDict):
     Attributes:
         id: New with each erasure, so that a purge does not clear the mark of an erasure that came after it began.
         scopes: The keys of the scopes to clean.
-        writers: `[holder, until]` for each index lease that was held during an erasure.
+        writers: `[holder, until, key]` for each index lease that was held during an erasure. Format 2 has no key.
     """
 
     id: str
@@ -48,14 +52,16 @@ def ask_for_purge(tx: Tx, erased: Sequence[ScopeTx]) -> None:
         return
     tx.lock("facts:purge")
     mark = purge_mark(tx) or PurgeMark(id="", scopes=[], writers=[])
-    writers = [[scope.row.holder, scope.row.until] for scope in outside if scope.row and scope.row.holder]
+    writers = [
+        [scope.row.holder, scope.row.until, scope.address.key] for scope in outside if scope.row and scope.row.holder
+    ]
     keys = sorted({*mark["scopes"], *(scope.address.key for scope in outside)})
     set_setting(tx, PURGE, PurgeMark(id=uuid.uuid4().hex, scopes=keys, writers=mark["writers"] + writers))
 
 
 def remove_old_index(db: Database) -> bool:
     """Delete the files in which formats 1 and 2 kept a folder's vectors. False if some could not be deleted."""
-    if db.backend.folder is None or not (index := db.backend.folder / "index").is_dir():
+    if db.backend.folder is None or db.backend.is_read_only or not (index := db.backend.folder / "index").is_dir():
         return True
     try:
         with suppress(FileNotFoundError):
@@ -73,55 +79,93 @@ def remove_old_index(db: Database) -> bool:
     return True
 
 
-def purge(vectors: Vectors, indexer: Indexer) -> bool:
-    """Remove erased vectors. The erasure's mark is cleared last, so a purge can be run again. False if it must be."""
+def purge(vectors: Vectors, indexer: Indexer, user: str | None = None) -> list[str]:
+    """Remove the erased vectors of one user, or of all. Give what is left for another purge, each with its cause.
+
+    A scope is taken off the mark only once it is clean, and one that fails holds up no other.
+    """
     vectors.scanner.cache.clear()
     vectors.embedder.forget_queries()
-    if not remove_old_index(vectors.db):
-        return False
+    left = [] if remove_old_index(vectors.db) else [_OLD_FILES]
+    failed: set[str] = set()
     while mark := vectors.db.read(purge_mark):
-        try:
-            if not _clean_outside(vectors, indexer, mark):
-                return False
-        except AgentMemoryError as error:
-            report("erase", error, "The vector index will be cleaned later.")
-            return False
-        _clear(vectors.db, mark)
-    return True
+        keys = [key for key in _list_due_scopes(vectors.db, mark, user) if key not in failed]
+        if not keys:
+            break
+        for key in keys:
+            try:
+                if not _clean_scope(vectors, indexer, mark, key):
+                    failed.add(key)
+                    left.append(_BEING_WRITTEN)
+            except AgentMemoryError as error:
+                failed.add(key)
+                if (cause := f"the vector index, which could not be cleaned: {error}".rstrip(".")) not in left:
+                    report("erase", error, "The vector index will be cleaned later.")
+                    left.append(cause)
+        _unmark(vectors.db, mark, set(keys) - failed)
+    return list(dict.fromkeys(left))
 
 
-def _clean_outside(vectors: Vectors, indexer: Indexer, mark: PurgeMark) -> bool:
-    def in_flight(tx: Tx) -> bool:
+def _list_due_scopes(db: Database, mark: PurgeMark, user: str | None) -> list[str]:
+    if user is None:
+        return mark["scopes"]
+    owned = select(scopes.c.key).where(scopes.c.owner == owner_of(user))
+    return [key for key in db.read(lambda tx: tx.execute(owned)).scalars() if key in mark["scopes"]]
+
+
+def _clean_scope(vectors: Vectors, indexer: Indexer, mark: PurgeMark, key: str) -> bool:
+    """False if a writer is in the way."""
+
+    def is_being_written(tx: Tx) -> bool:
         # A writer that lost its lease can still write late, for as long as it lives.
-        held = tx.execute(select(scopes.c.holder, scopes.c.until).where(scopes.c.key.in_(mark["scopes"]))).all()
-        writers = [*([row.holder, row.until] for row in held), *mark["writers"]]
+        writers = [writer[:2] for writer in mark["writers"] if writer[2:] in ([], [key])]
+        writers.append(list(tx.execute(select(scopes.c.holder, scopes.c.until).where(scopes.c.key == key)).one()))
         return any(leases.held(name, until, tx.now()) for name, until in writers)
 
     vectors.reach(vectors.db.read(IndexSpec.read))
-    emptied = [indexer.flush(key, drops_only=True) for key in mark["scopes"]]
-    if not all(emptied) or vectors.db.read(in_flight):
+    if not indexer.flush(key, drops_only=True) or vectors.db.read(is_being_written):
         return False
     if (spec := vectors.db.read(IndexSpec.read)) and spec.is_outside:
-        for key in mark["scopes"]:
-            _drop_left_overs(vectors, spec, key)
+        _drop_left_overs(vectors, spec, key)
     return True
 
 
 def _drop_left_overs(vectors: Vectors, spec: IndexSpec, key: str) -> None:
     """Drop a scope's rows that the journal does not know. A writer leaves one by writing late and then dying."""
-    docs = vectors.db.read(lambda tx: tx.execute(select(scopes.c.docs).where(scopes.c.key == key)).scalar_one())
-    with store_errors():
-        ids = vectors.open(spec).nearest(spec.scope(key), [1.0] * spec.size, 2 * docs)
-    held = select(wordings.c.doc).where(wordings.c.scope == scopes.c.id, scopes.c.key == key, wordings.c.indexed)
     prefix = spec.prefix(key)
-    wanted = {f"{prefix}{doc:012x}" for doc in vectors.db.read(lambda tx: tx.execute(held).scalars().all())}
-    vectors.drop(spec, [id_ for id_ in ids if id_ not in wanted])
+    held = select(wordings.c.doc).where(wordings.c.scope == scopes.c.id, scopes.c.key == key, wordings.c.indexed)
+
+    def read_ids(tx: Tx) -> tuple[set[str], int]:
+        wanted = {f"{prefix}{doc:012x}" for doc in tx.execute(held).scalars()}
+        return wanted, tx.execute(select(scopes.c.docs).where(scopes.c.key == key)).scalar_one()
+
+    wanted, last_doc = vectors.db.read(read_ids)
+    dropped: set[str] = set()
+    while True:
+        with store_errors():
+            listing = vectors.open(spec).list_ids(spec.scope(key), len(wanted) + _SPARE_ROWS)
+        wanted, last_doc = vectors.db.read(read_ids)  # after the listing, so that a new row is not taken for a stray
+        if not (strays := listing.ids - wanted - dropped):
+            break
+        vectors.drop(spec, sorted(strays))
+        dropped |= strays
+    if not (listing.is_whole and wanted <= listing.ids):
+        # The store shows only some of the scope's rows. Each row that we could have written is then dropped by its id.
+        ever_used = (f"{prefix}{doc:012x}" for doc in range(1, last_doc + 1))
+        vectors.drop(spec, [id_ for id_ in ever_used if id_ not in wanted])
 
 
-def _clear(db: Database, mark: PurgeMark) -> None:
+def _unmark(db: Database, mark: PurgeMark, cleaned: set[str]) -> None:
     def work(tx: Tx) -> None:
         tx.lock("facts:purge")
-        if purge_mark(tx) == mark:
+        current = purge_mark(tx)
+        if current is None or current["id"] != mark["id"]:
+            return
+        if keys := [key for key in current["scopes"] if key not in cleaned]:
+            writers = [writer for writer in current["writers"] if cleaned.isdisjoint(writer[2:])]
+            set_setting(tx, PURGE, PurgeMark(id=mark["id"], scopes=keys, writers=writers))
+        else:
             tx.execute(delete(settings).where(settings.c.name == PURGE))
 
-    db.write(work)
+    if cleaned:
+        db.write(work)

@@ -1,26 +1,33 @@
 """The embedder and any outside store, checked on each use against the spec that the index was built with."""
 
 import math
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
+from langgraph_memory.events import emit_fallback
 from langgraph_memory.facts.storage.spec import ABOVE_UNRELATED, IN_JOURNAL, SPEC, IndexSpec, set_setting, setting
 from langgraph_memory.facts.storage.transaction import Place, enqueue
 from langgraph_memory.index import Backends, Store, Vector
 from langgraph_memory.index.embedder import PROBES
+from langgraph_memory.waiting import within
 
-FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector")
+FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector", "unsupported_store")
 """The codes of errors in the set-up. They are raised, whereas an outage only makes search fall back to keywords."""
 
 _PROBE = "facts_probe"
+_REFILL_SECONDS = 60  # the least time between two refills of a scope, if the first did not help
+_IS_QUEUED = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc).exists()
+_WRITTEN = select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~_IS_QUEUED)
+_WRITTEN_IN_SCOPE = _WRITTEN.where(wordings.c.scope == scopes.c.id, scopes.c.key == bindparam("key"))
 
 
 @contextmanager
@@ -30,7 +37,10 @@ def store_errors() -> Iterator[None]:
     except AgentMemoryError:
         raise
     except Exception as error:
-        raise StorageError("index_unavailable", f"The vector index failed ({describe(error)}).") from error
+        cause = describe(error)
+        if isinstance(status := getattr(error, "status_code", None), int):
+            cause += f", HTTP {status}"
+        raise StorageError("index_unavailable", f"The vector store failed ({cause}). Check its own log.") from error
 
 
 class Vectors:
@@ -48,6 +58,7 @@ class Vectors:
         self._kind = self.store.kind if self.store else IN_JOURNAL
         self._verified = ""
         self._last_spec: IndexSpec | None = None
+        self._refilled: dict[str, float] = {}  # by key, when each scope that came back empty was queued again
 
     def known_spec(self) -> IndexSpec | None:
         """Give the spec that vectors were last made for, which saves a read. Whoever stores them checks it again."""
@@ -73,6 +84,33 @@ class Vectors:
                 self._queue_lost(self.store, spec)
         return self.store
 
+    def find_nearest(self, spec: IndexSpec, key: str, vector: Vector, limit: int) -> list[str]:
+        """Ask the outside store for a scope's nearest rows. If it has lost them all, they are queued again."""
+        store = self.open(spec)
+        with store_errors():
+            ids = within(self.embedder.patience.query, lambda: store.nearest(spec.scope(key), vector, limit))
+        if ids:
+            self._refilled.pop(key, None)
+        elif lost := self.db.read(lambda tx: tx.rows(_WRITTEN_IN_SCOPE, {"key": key})):
+            if time.monotonic() < self._refilled.get(key, -math.inf) + _REFILL_SECONDS:
+                raise StorageError("index_unavailable", "The vector store finds none of the rows written to it.")
+            self._refilled[key] = time.monotonic()
+            emit_fallback("index", "index_lost", "the vector store has lost these facts, which are written again")
+            self.db.write(lambda tx: enqueue(tx, [(scope, doc) for scope, doc in lost]))
+        return ids
+
+    def _refuse_bad_store(self, size: int, *, hurry: bool = False) -> None:
+        """Raise if the outside store would give wrong results. One that is only down holds up no embedding."""
+        if self.store is None:
+            return
+        patience = self.embedder.patience
+        try:
+            with store_errors():
+                self.store.check(size, patience.query if hurry else patience.batch)
+        except StorageError as error:
+            if error.code in FATAL:
+                raise
+
     def drop(self, spec: IndexSpec, ids: Sequence[str]) -> None:
         """Delete rows of the outside store."""
         with store_errors():
@@ -92,10 +130,12 @@ class Vectors:
         self.reach(spec)
         if spec is None:
             *vectors, first, second = self.embedder.embed([*texts, *PROBES], payer, hurry=hurry)
+            self._refuse_bad_store(len(first), hurry=query or hurry)
             spec = self.db.write(lambda tx: self.define(tx, [first, second], anew=False))
             self._verify(spec, payer, first)
         else:
             self._verify(spec, payer)
+            self._refuse_bad_store(spec.size, hurry=query or hurry)
             vectors = self.embedder.embed(texts, payer, query=query, hurry=hurry)
             if len(vectors[0]) != spec.size:
                 raise _mismatch()
@@ -104,7 +144,9 @@ class Vectors:
 
     def probe(self) -> list[Vector]:
         self.reach(None)
-        return self.embedder.embed(PROBES, upkeep())
+        probes = self.embedder.embed(PROBES, upkeep())
+        self._refuse_bad_store(len(probes[0]))
+        return probes
 
     def define(self, tx: Tx, probes: list[Vector], *, anew: bool) -> IndexSpec:
         """Record the spec for this store and embedder. An existing spec is kept, unless `anew` is set."""
@@ -140,8 +182,7 @@ class Vectors:
     def _queue_lost(self, store: Store, spec: IndexSpec) -> None:
         def expected(tx: Tx) -> dict[str, Place]:
             prefixes = {row.id: spec.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
-            waiting = select(queue.c.doc).where(queue.c.scope == wordings.c.scope, queue.c.doc == wordings.c.doc)
-            rows = tx.execute(select(wordings.c.scope, wordings.c.doc).where(wordings.c.indexed, ~waiting.exists()))
+            rows = tx.execute(_WRITTEN)
             return {f"{prefixes[row.scope]}{row.doc:012x}": (row.scope, row.doc) for row in rows}
 
         wanted = self.db.read(expected)

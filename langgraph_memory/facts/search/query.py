@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, cast
 
 from sqlalchemy import select
@@ -13,7 +12,7 @@ from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import queue
 from langgraph_memory.errors import AgentMemoryError
-from langgraph_memory.facts.indexing.vectors import FATAL, store_errors
+from langgraph_memory.facts.indexing.vectors import FATAL
 from langgraph_memory.facts.search import ranking, reranking
 from langgraph_memory.facts.search.sifting import Found, Query, sift
 from langgraph_memory.facts.services import Services, look
@@ -23,7 +22,6 @@ from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Hit, Hits, Receipt
 from langgraph_memory.search import QueryVector, keywords
 from langgraph_memory.search.vectors import pack, unpack
-from langgraph_memory.waiting import within
 
 MAX_QUERY = 8_000  # characters; the rest is not read
 _PER_TERM = 2_000  # a word that more of a scope's facts than this have counts only for the newest
@@ -83,15 +81,12 @@ def with_suggestions(
     """
     if not spec.is_outside:
         return vector
-    store = services.vectors.open(spec)
     numbers = unpack([vector.packed], spec.size)[0].tolist()
 
     suggested = {}
     has_more = False
     for address in addresses:
-        ask = partial(store.nearest, spec.scope(address.key), numbers, depth)
-        with store_errors():
-            ids = within(services.vectors.embedder.patience.query, ask)
+        ids = services.vectors.find_nearest(spec, address.key, numbers, depth)
         prefix = spec.prefix(address.key)
         docs = [int(id_.removeprefix(prefix), 16) for id_ in ids if id_.startswith(prefix)]
         suggested[index.facts_of(address.key)] = docs

@@ -1,97 +1,91 @@
 """The vector store of a user's Mem0 client, as a `Store`."""
 
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
+from langgraph_memory import waiting
 from langgraph_memory.errors import StorageError
-from langgraph_memory.index.stores.base import Match, Point, Store, Vector, read
-from langgraph_memory.index.stores.qdrant import scroll
-from langgraph_memory.waiting import ForkSafeLock, within
+from langgraph_memory.index.mem0.probe import Findings, probe_store
+from langgraph_memory.index.mem0.rows import Mem0Rows
+from langgraph_memory.index.stores.base import Listing, Match, Point, Store, Vector, read
 
-_WAIT_SECONDS = 5
-_locks: "weakref.WeakKeyDictionary[Any, ForkSafeLock]" = weakref.WeakKeyDictionary()
+_REFUSAL_SECONDS = 60  # for how long a store that was refused is not tried again
 
 
 class Mem0Store(Store):
     """Keeps our rows beside the client's own, which it never changes. Closing the client is left to its owner.
 
     `timeout` gives the seconds to wait for a write. One that is late keeps the store's lock, so none overtakes it.
+    Deleting needs no probe, so that an erasure reaches the rows of a store that is now refused.
     """
 
     kind = "mem0"
 
     def __init__(self, client: Any, timeout: Callable[[], float]) -> None:
-        self._client, self._timeout = client, timeout
-        self._lock = _locks.setdefault(client, ForkSafeLock())
+        self.rows = Mem0Rows(client)
+        self._timeout = timeout
         self._name = ""
+        self._size = 0
+        self._starting = waiting.ForkSafeLock()
+        self._probe: Future[Findings] | None = None
+        self._probe_began = 0.0
+        waiting.after_fork(self._forget_running_probe)
+
+    def check(self, size: int, seconds: float) -> None:
+        self._wait_for_probe(size, seconds)
+
+    def _wait_for_probe(self, size: int, seconds: float) -> Findings:
+        with self._starting:
+            if self._probe is None or self._needs_another_probe(self._probe):
+                self._probe = waiting.start(partial(probe_store, self.rows, size))
+                self._probe_began = time.monotonic()
+            probe = self._probe
+        return probe.result(seconds)
+
+    def _needs_another_probe(self, probe: Future[Findings]) -> bool:
+        if not probe.done() or (error := probe.exception()) is None:
+            return False
+        is_refusal = isinstance(error, StorageError) and error.code == "unsupported_store"
+        return not is_refusal or time.monotonic() > self._probe_began + _REFUSAL_SECONDS
+
+    def _forget_running_probe(self) -> None:
+        if self._probe and not self._probe.done():
+            self._probe = None
 
     def open(self, name: str, size: int) -> bool:
         self._name = name
+        self._size = size
         return False
 
     def put(self, points: Sequence[Point]) -> None:
-        within(self._timeout(), lambda: self._put(points))
-
-    def _put(self, points: Sequence[Point]) -> None:
-        ids = [point.id for point in points]
-        with self._using() as store:
-            if not _is_qdrant(store):  # Qdrant replaces a row, but other stores may refuse a repeated id.
-                _delete(store, ids)
-            store.insert(
-                vectors=[point.vector for point in points], ids=ids, payloads=[point.payload for point in points]
-            )
+        self.check(self._size, self._timeout())
+        waiting.within(self._timeout(), partial(self.rows.insert, points))
 
     def drop(self, ids: Sequence[str]) -> None:
-        within(self._timeout(), lambda: self._drop(ids))
-
-    def _drop(self, ids: Sequence[str]) -> None:
-        with self._using() as store:
-            _delete(store, ids)
+        waiting.within(self._timeout(), partial(self.rows.delete, ids))
 
     def nearest(self, scope: str, vector: Vector, limit: int) -> list[str]:
-        with self._using() as store:
-            # FAISS filters only the rows that are nearest among all users', so it has to rank them all.
-            everything = getattr(getattr(store, "index", None), "ntotal", None)
-            depth = max(limit, everything) if isinstance(everything, int) else limit
-            rows = store.search(query="", vectors=vector, top_k=depth, filters={"user_id": scope})[:limit]
-        return [str(row.id) for row in rows]
+        self.check(self._size, self._timeout())
+        return [str(row.id) for row in self.rows.search(scope, vector, limit)]
 
-    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
-        with self._using() as store:
-            if _is_qdrant(store):
-                rows = scroll(store.client, store.collection_name)
-                return iter([row for row in rows if row.scope.startswith(self._name)])
-        return (read(row.id, row.payload) for scope in scopes for row in self.rows(scope))
+    def list_ids(self, scope: str, most: int) -> Listing:
+        if self.rows.is_qdrant:
+            return Listing({str(row.id) for row in self.rows.list_rows(scope)}, is_whole=True)
+        # A search, since some stores cannot list, and others hide a failure to.
+        found = waiting.within(self._timeout(), partial(self.rows.search, scope, [1.0] * self._size, most))
+        own = {str(row.id) for row in found if (row.payload or {}).get("user_id") == scope}
+        return Listing(own, is_whole=len(found) < min(most, self.rows.search_limit.most))
 
-    def rows(self, user_id: str) -> list[Any]:
-        """Give every row of one Mem0 user, as Mem0 returns it."""
-        limit = 1_000
-        while True:  # Mem0's stores cannot page, so the limit grows until all rows fit.
-            with self._using() as store:
-                found = store.list(filters={"user_id": user_id}, top_k=limit)
-            rows = found[0] if found and isinstance(found[0], list | tuple) else found or []
-            if len(rows) < limit:  # The id is checked again, because Mem0 takes `*` to mean every user.
-                return [row for row in rows if (row.payload or {}).get("user_id") == user_id]
-            limit *= 8
-
-    @contextmanager
-    def _using(self) -> Iterator[Any]:
-        """Lend the store to one caller at a time, because Mem0's embedded stores lose concurrent writes."""
-        if not self._lock.acquire(timeout=_WAIT_SECONDS):
-            raise StorageError("index_unavailable", "Mem0's vector store is stuck in an earlier call.")
-        try:
-            yield self._client.vector_store
-        finally:
-            self._lock.release()
-
-
-def _is_qdrant(store: Any) -> bool:
-    return hasattr(getattr(store, "client", None), "query_points")
-
-
-def _delete(store: Any, ids: Sequence[str]) -> None:
-    for id_ in ids:
-        if store.get(vector_id=id_) is not None:
-            store.delete(vector_id=id_)
+    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[Match]:
+        findings = self._wait_for_probe(self._size, self._timeout())
+        if self.rows.is_qdrant:
+            yield from (row for row in self.rows.scan_qdrant() if row.scope.startswith(self._name))
+            return
+        found = {str(row.id): row for scope in scopes for row in self.rows.list_rows(scope)}
+        found |= {id_: self.rows.get(id_) for id_ in expected if id_ not in found}
+        for id_, row in found.items():
+            if row is not None:
+                yield read(id_, row.payload, has_mark=findings.keeps_mark)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,11 +35,17 @@ class Match(NamedTuple):
     intact: bool
 
 
-def read(id_: object, payload: Mapping[str, Any] | None, vector: Any = None) -> Match:
+class Listing(NamedTuple):
+    """Ids of a scope's rows. Unless it `is_whole`, the store may have more."""
+
+    ids: set[str]
+    is_whole: bool
+
+
+def read(id_: object, payload: Mapping[str, Any] | None, vector: Any = None, *, has_mark: bool = True) -> Match:
     """Make a `Match` from a stored row, checking its payload, and its vector too if that was fetched."""
     payload = payload or {}
-    expected = payload.get("mark")
-    intact = payload.get("data") == "" and isinstance(expected, int | float)
+    intact = not payload.get("data") and (isinstance(payload.get("mark"), int | float) or not has_mark)
     if intact and vector is not None:
         intact = abs(mark(vector) - payload["mark"]) < 1e-3
     return Match(str(id_), str(payload.get("user_id")), intact)
@@ -65,6 +71,9 @@ class Store(ABC):
 
     kind: str
 
+    def check(self, size: int, seconds: float) -> None:  # noqa: B027
+        """Raise `unsupported_store` if this store would give wrong results, or `TimeoutError` after `seconds`."""
+
     @abstractmethod
     def open(self, name: str, size: int) -> bool:
         """Get ready for vectors of `size`. Repeating this is cheap. Returns True, once, if rows may have been lost."""
@@ -82,8 +91,12 @@ class Store(ABC):
         """Give the ids of the rows of one scope that are closest to `vector`."""
 
     @abstractmethod
-    def scan(self, scopes: Sequence[str]) -> Iterator[Match]:
-        """Give all rows of this index. A store that cannot list everything gives the rows of `scopes`."""
+    def list_ids(self, scope: str, most: int) -> Listing:
+        """Give the ids of one scope's rows. A store that cannot page gives no more than `most`."""
+
+    @abstractmethod
+    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[Match]:
+        """Give all rows of this index. A store that cannot page gives those of `scopes`, and the `expected` ids."""
 
     def close(self) -> None:  # noqa: B027
         """Release the files and connections that are ours."""
