@@ -1,12 +1,28 @@
 """Column types and statements that mean the same on SQLite and Postgres."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Column, Dialect, Integer, Table, Text, TextClause, TypeDecorator, bindparam, text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Dialect,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    TextClause,
+    TypeDecorator,
+    bindparam,
+    func,
+    literal_column,
+    text,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import TypeEngine
 
@@ -125,6 +141,12 @@ def upsert(
     statement = Upsert(write_sql(", ".join(f'"{column.name}"' for column in table.primary_key))).bindparams(*params)
     statement.on_postgres = text(write_sql(list_index_keys(table.primary_key))).bindparams(*params)
     return statement
+
+
+def pack_rows(*fields: ColumnElement[Any]) -> ColumnElement[bytes]:
+    """On Postgres, join these binary fields of all rows into one value, which is much quicker to read than rows."""
+    record = functools.reduce(lambda joined, field: joined.concat(field), fields)
+    return func.string_agg(record, literal_column("''"), type_=LargeBinary)
 
 
 def array_of(numbers: Iterable[int | None]) -> str:

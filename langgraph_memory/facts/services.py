@@ -80,7 +80,8 @@ class Services:
 
     def look(self, address: ScopeKey) -> ScopeTx:
         """Read the scope's row. The transaction has ended, so run no statement on the scope."""
-        return self.read(address, lambda scope: scope)
+        tx, reply = self.db.read(lambda tx: (tx, tx.ask(FIND, {"key": address.key})))  # Unread, it is one round trip.
+        return ScopeTx(tx, address, reply.first())
 
     def write(
         self,

@@ -1,7 +1,7 @@
 """Scanning vectors with NumPy, from a bounded cache that each search checks against the database.
 
-A row of vectors is never changed, and its id is never used again. So the count and the sum of a corpus's ids are a
-stamp of its content. If the stamp has changed, the cache drops the rows that are gone and reads only the new ones.
+A corpus gets a new stamp with each change. A row of vectors is never changed, and its id is never used again. So when
+the stamp differs, the cache drops the rows that are gone and reads only the new ones.
 """
 
 import threading
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, Text, bindparam, cast, func, literal_column, select
 
 from langgraph_memory.db import Tx, batches
-from langgraph_memory.db.schema.core import embeddings
+from langgraph_memory.db.schema.core import corpora, embeddings
 from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
 from langgraph_memory.search.vectors import IS_WANTED, ROWS, Wanted
@@ -46,13 +46,10 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, rows: Sequence[Sequence[Any]], size: int) -> "Block":
         """Make a block from rows of `vectors.ROWS`."""
-        id_, corpus, doc, part = np.array([row[:-1] for row in rows], np.int64).reshape(-1, 4).T
-        vectors = np.frombuffer(b"".join([row[-1] for row in rows]), np.int8).reshape(-1, size)
+        *numbers, packed = zip(*rows, strict=True) if rows else [()] * 5
+        id_, corpus, doc, part = np.array(numbers, np.int64)
+        vectors = np.frombuffer(b"".join(packed), np.int8).reshape(-1, size)
         return cls(id_, corpus, doc, part, vectors, np.einsum("ij,ij->i", vectors, vectors, dtype=np.int32))
-
-    @property
-    def stamp(self) -> tuple[int, int]:
-        return len(self.id), int(self.id.sum())
 
     @property
     def bytes_taken(self) -> int:
@@ -64,6 +61,11 @@ class Block(NamedTuple):
         products = np.einsum("ij,j->i", self.vectors, query)
         lengths = np.sqrt(self.squares * float(query @ query))
         return Cosines(self.corpus, self.doc, self.part, products / np.maximum(lengths, 1))
+
+
+class _Entry(NamedTuple):
+    stamp: Sequence[int | None]
+    block: Block
 
 
 class VectorCache:
@@ -81,46 +83,46 @@ class VectorCache:
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._blocks: dict[tuple[Corpus, Wanted], Block] = {}  # the least recently used comes first
+        self._entries: dict[tuple[Corpus, Wanted], _Entry] = {}  # the least recently used comes first
         self.bytes_taken = 0
 
     def clear(self) -> None:
         with self._lock:
             self.generation += 1
-            self._blocks.clear()
+            self._entries.clear()
             self.bytes_taken = 0
 
     def ask(self, tx: Tx, corpus: Corpus, wanted: Wanted, size: int, generation: int) -> Callable[[], Block]:
         """Ask for a corpus's vectors as this transaction sees them. Read the answer before the transaction ends."""
         params = {**corpus.params, **wanted._asdict()}
         queries = _queries(corpus.selector, tx.dialect.name)
-        cached = self._blocks.get((corpus, wanted))
-        reply = tx.ask(queries.rows if cached is None else queries.stamp, params)
+        cached = self._entries.get((corpus, wanted))
+        stamp = tx.ask(queries.stamp, corpus.params)
 
         def read() -> Block:
             if cached is None:
-                block = Block.of(reply.rows, size)
-            elif cached.stamp == tuple(reply.rows[0]):
-                block = cached
+                block = Block.of(tx.rows(queries.rows, params), size)
+            elif cached.stamp == stamp.rows[0]:
+                block = cached.block
             else:
                 ids = tx.rows(queries.ids, params)[0][0] or ""
-                block = _refresh(tx, cached, np.fromstring(ids, np.int64, sep=","))
+                block = _refresh(tx, cached.block, np.fromstring(ids, np.int64, sep=","))
             if not tx.writes:  # A write may be rolled back, and its ids are then used again.
-                self._keep((corpus, wanted), block, generation)
+                self._keep((corpus, wanted), _Entry(stamp.rows[0], block), generation)
             return block
 
         return read
 
-    def _keep(self, key: tuple[Corpus, Wanted], block: Block, generation: int) -> None:
-        size = block.bytes_taken
+    def _keep(self, key: tuple[Corpus, Wanted], entry: _Entry, generation: int) -> None:
+        size = entry.block.bytes_taken
         with self._lock:
-            if old := self._blocks.pop(key, None):
-                self.bytes_taken -= old.bytes_taken
-            if generation != self.generation or size > CACHE_BYTES or not len(block.id):
+            if old := self._entries.pop(key, None):
+                self.bytes_taken -= old.block.bytes_taken
+            if generation != self.generation or size > CACHE_BYTES or not len(entry.block.id):
                 return
             while self.bytes_taken + size > CACHE_BYTES:
-                self.bytes_taken -= self._blocks.pop(next(iter(self._blocks))).bytes_taken
-            self._blocks[key] = block
+                self.bytes_taken -= self._entries.pop(next(iter(self._entries))).block.bytes_taken
+            self._entries[key] = entry
             self.bytes_taken += size
 
 
@@ -146,6 +148,6 @@ def _queries(selector: Selector, dialect: str) -> _Queries:
     join = func.string_agg if dialect == "postgresql" else func.group_concat
     return _Queries(
         rows=ROWS.where(*wanted),
-        stamp=select(func.count(), func.sum(embeddings.c.id)).where(*wanted),
+        stamp=select(func.count(), func.sum(corpora.c.stamp)).where(selector.rows_of(corpora, dialect)),
         ids=select(join(cast(embeddings.c.id, Text), literal_column("','"))).where(*wanted),
     )

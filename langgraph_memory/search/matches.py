@@ -53,7 +53,7 @@ class Matches:
 
         `unrelated` is the cosine that counts for nothing. Some embedders give 0.7 to texts with nothing in common.
         """
-        closeness = np.nan_to_num((self.dense - unrelated) / (1 - unrelated))
+        closeness = np.where(np.isnan(self.dense), 0, (self.dense - unrelated) / (1 - unrelated))
         scores: Array = _DENSE * closeness + (1 - _DENSE) * self.keyword / (self.keyword.max(initial=0) or 1)
         return scores
 

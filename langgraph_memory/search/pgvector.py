@@ -13,6 +13,7 @@ from sqlalchemy import LargeBinary, Select, bindparam, func, literal_column, sel
 
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import embeddings
+from langgraph_memory.db.sql import pack_rows
 from langgraph_memory.search.arrays import np
 from langgraph_memory.search.cache import Cosines
 from langgraph_memory.search.corpora import Corpus, Selector
@@ -60,7 +61,9 @@ def ask(tx: Tx, schema: str, corpus: Corpus, wanted: Wanted, packed: bytes) -> C
 
     def read() -> Cosines:
         records = np.frombuffer(reply.rows[0][0] or b"", _RECORD)
-        cosines = np.nan_to_num(1 - records["distance"])  # A vector of zeros has no distance.
+        cosines = np.where(
+            np.isnan(records["distance"]), 0, 1 - records["distance"]
+        )  # A vector of zeros has no distance.
         corpus_numbers, docs, parts = (records[name].astype(np.int64) for name in ("corpus", "doc", "part"))
         return Cosines(corpus_numbers, docs, parts, cosines)
 
@@ -69,14 +72,10 @@ def ask(tx: Tx, schema: str, corpus: Corpus, wanted: Wanted, packed: bytes) -> C
 
 @cache
 def _query(selector: Selector, schema: str) -> Select[Any]:
-    """All the results come as one string of `_RECORD`s, since a row for each would cost more than the scan."""
     query = select(func.lgm_unpack(bindparam("packed", type_=LargeBinary))).scalar_subquery()
     distance = literal_column("scanned").op(f"OPERATOR({schema}.<=>)")(query)
-    record = (
-        func.int8send(embeddings.c.corpus)
-        .concat(func.int8send(embeddings.c.doc))
-        .concat(func.int4send(embeddings.c.part))
-        .concat(func.float8send(distance))
+    place = embeddings.c
+    joined = pack_rows(
+        func.int8send(place.corpus), func.int8send(place.doc), func.int4send(place.part), func.float8send(distance)
     )
-    joined = func.string_agg(record, literal_column("''"), type_=LargeBinary)
     return select(joined).where(selector.rows_of(embeddings, "postgresql"), IS_WANTED)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, bindparam, cast, func, select, text, true
 
 from langgraph_memory.db import Tx, batches, upsert
-from langgraph_memory.db.schema.core import corpora, postings
-from langgraph_memory.db.sql import array_of
+from langgraph_memory.db.schema.core import corpora, new_stamp, postings
+from langgraph_memory.db.sql import array_of, pack_rows
 from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
 
@@ -25,7 +25,7 @@ _B = 0.75
 _NO_WORDS = Counter({0: 1})  # With this, every indexed document has a posting.
 
 _COLUMNS = ("term", "corpus", "doc", "frequency", "length")
-_COUNT = upsert(corpora, add=["docs", "length"])
+_COUNT = upsert(corpora, add=["docs", "length"], replace=["stamp"])
 _ADD = upsert(postings)
 # On Postgres each statement has a cost of its own, so this adds many postings at once.
 _ADD_MANY = text(
@@ -41,6 +41,7 @@ class Postings(NamedTuple):
     Attributes:
         rarity: The inverse document frequency of each of the query's terms. One that no document has counts as if
             one document had it.
+        docs: How many documents the corpora have.
     """
 
     term: Array
@@ -48,6 +49,7 @@ class Postings(NamedTuple):
     doc: Array
     gain: Array
     rarity: dict[int, float]
+    docs: int
 
 
 class _Read(NamedTuple):
@@ -77,10 +79,10 @@ def add(tx: Tx, kind: int, corpus: int, documents: Mapping[int, Terms], *, name:
             tx.run(_ADD_MANY, key | dict(zip(names, arrays, strict=True)))
     else:
         tx.run(_ADD, *(key | dict(zip(names, row, strict=True)) for row in rows))
-    tx.run(_COUNT, {**key, "docs": len(documents), "length": total, "name": name})
+    tx.run(_COUNT, {**key, "docs": len(documents), "length": total, "name": name, "stamp": new_stamp()})
 
 
-def ask_size(tx: Tx, corpus: Corpus) -> Callable[[], tuple[int, int]]:
+def _ask_size(tx: Tx, corpus: Corpus) -> Callable[[], tuple[int, int]]:
     """Ask for the number of a corpus's documents, and their total length."""
     reply = tx.ask(_size_query(corpus.selector, tx.dialect.name), corpus.params)
     return lambda: (int(reply.rows[0][0] or 0), int(reply.rows[0][1] or 0))
@@ -88,24 +90,35 @@ def ask_size(tx: Tx, corpus: Corpus) -> Callable[[], tuple[int, int]]:
 
 def ask(tx: Tx, corpora: Sequence[Corpus], terms: Sequence[int], per_term: int | None) -> Callable[[], Postings]:
     """Ask for these terms' postings. `per_term` limits each term to its latest documents, to bound the cost."""
-    asked = [_ask_corpus(tx, corpus, terms, per_term) for corpus in corpora if terms]
+    ask_corpus = _ask_postgres if tx.dialect.name == "postgresql" else _ask_corpus
+    asked = [ask_corpus(tx, corpus, terms, per_term) for corpus in corpora]
     return lambda: _weigh([answer() for answer in asked], terms, per_term)
 
 
 def _ask_corpus(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | None) -> Callable[[], _Read]:
-    size = ask_size(tx, corpus)
+    size = _ask_size(tx, corpus)
     params = corpus.params
     if per_term:
         params["limit"] = per_term
-    if tx.dialect.name == "postgresql":
-        replies = [tx.ask(_query_for_terms(corpus.selector, bool(per_term)), {**params, "terms": array_of(terms)})]
-    else:
-        query = _query_for_term(corpus.selector, bool(per_term))
-        replies = [tx.ask(query, {**params, "term": term}) for term in terms]
+    query = _query_for_term(corpus.selector, bool(per_term))
+    replies = [tx.ask(query, {**params, "term": term}) for term in terms]
 
     def read() -> _Read:
         values = chain.from_iterable(chain.from_iterable(reply.rows for reply in replies))
         return _Read(np.fromiter(values, np.int64).reshape(-1, len(_COLUMNS)), *size())
+
+    return read
+
+
+def _ask_postgres(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | None) -> Callable[[], _Read]:
+    """Like `_ask_corpus`, in one statement that returns one row."""
+    params = {**corpus.params, "terms": array_of(terms), "limit": per_term}
+    reply = tx.ask(_query_for_terms(corpus.selector, bool(per_term)), params)
+
+    def read() -> _Read:
+        docs, length, packed = reply.rows[0]
+        rows = np.frombuffer(packed or b"", ">i8").astype(np.int64).reshape(-1, len(_COLUMNS))
+        return _Read(rows, int(docs or 0), int(length or 0))
 
     return read
 
@@ -126,7 +139,7 @@ def _query_for_term(selector: Selector, is_limited: bool) -> Select[Any]:
 
 
 @cache
-def _query_for_terms(selector: Selector, is_limited: bool) -> Select[Any]:
+def _query_for_terms(selector: Selector, is_limited: bool) -> Select[*tuple[Any, ...]]:
     # The inner SELECTs hide the parameters from Postgres's planner, so that it keeps one plan. Otherwise it plans
     # every call anew, which takes longer than running the query.
     terms = select(cast(bindparam("terms", type_=Text), ARRAY(BigInteger))).scalar_subquery()
@@ -139,7 +152,8 @@ def _query_for_terms(selector: Selector, is_limited: bool) -> Select[Any]:
     else:
         query = query.offset(0)  # This keeps the planner from merging the subquery, so each term is one index lookup.
     found = query.lateral("found")
-    return select(found).select_from(asked.join(found, true()))
+    packed = select(pack_rows(*map(func.int8send, found.c))).select_from(asked.join(found, true()))
+    return _size_query(selector, "postgresql").add_columns(packed.scalar_subquery())
 
 
 def _weigh(found: Sequence[_Read], terms: Sequence[int], per_term: int | None) -> Postings:
@@ -156,7 +170,7 @@ def _weigh(found: Sequence[_Read], terms: Sequence[int], per_term: int | None) -
     weight = np.array([rarity[term] for term in ordered])[np.array(ordered, np.int64).searchsorted(term)]
     relative_length = length * (docs / (sum(read.length for read in found) or 1))
     gain = weight * (_K1 + 1) * frequency / (frequency + _K1 * (1 - _B + _B * relative_length))
-    return Postings(term, corpus, doc, gain, rarity)
+    return Postings(term, corpus, doc, gain, rarity, docs)
 
 
 def _count_holders(read: _Read, per_term: int | None) -> dict[int, float]:

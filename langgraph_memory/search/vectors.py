@@ -52,7 +52,10 @@ def cosines(rows: Array, vector: "Sequence[float] | Array") -> list[float]:
 
 
 def add(tx: Tx, kind: int, corpus: int, model: int, documents: Mapping[int, Mapping[int, bytes]]) -> None:
-    """Store packed vectors, by document and part, for documents that have none."""
+    """Store packed vectors, by document and part, for documents that have none.
+
+    The same transaction adds their postings, which tells the caches that the corpus has changed.
+    """
     key = {"kind": kind, "corpus": corpus, "model": model}
     rows = [
         {**key, "doc": doc, "part": part, "vector": vector}

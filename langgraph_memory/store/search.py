@@ -14,14 +14,13 @@ from langgraph_memory import search
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx, batches, unindexing
-from langgraph_memory.db.schema.core import ITEMS, corpora
-from langgraph_memory.db.schema.core import postings as posting_rows
+from langgraph_memory.db.schema.core import ITEMS, corpora, postings
 from langgraph_memory.db.schema.store import IS_OLD_FORMAT
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.errors import BudgetExceededError, ProviderError, StorageError
 from langgraph_memory.index import Backends
 from langgraph_memory.memo import Memo
-from langgraph_memory.search import Matches, QueryVector, keywords, postings
+from langgraph_memory.search import Matches, QueryVector, keywords
 from langgraph_memory.search.arrays import np
 from langgraph_memory.search.vectors import pack
 from langgraph_memory.store import indexing, items
@@ -37,18 +36,17 @@ _INDEXED = select(table.c.id).where(table.c.stamp.is_not(None))
 _ANY_INDEXED = _INDEXED.where(*items.UNDER).limit(1)
 _ITS_CORPUS = corpora.c.kind == ITEMS, corpora.c.name == table.c.namespace
 _ITS_POSTING = (
-    posting_rows.c.kind == ITEMS,
-    posting_rows.c.corpus == corpora.c.corpus,
-    posting_rows.c.doc == table.c.doc,
+    postings.c.kind == ITEMS,
+    postings.c.corpus == corpora.c.corpus,
+    postings.c.doc == table.c.doc,
 )
 _INCOMPLETE = _INDEXED.where(table.c.embedder.is_(None) | ~exists().where(*_ITS_CORPUS, *_ITS_POSTING))
 _ORPHANS = (
-    select(posting_rows.c.corpus, posting_rows.c.doc)
-    .where(posting_rows.c.kind == ITEMS, ~exists(_INDEXED.where(table.c.doc == posting_rows.c.doc)))
+    select(postings.c.corpus, postings.c.doc)
+    .where(postings.c.kind == ITEMS, ~exists(_INDEXED.where(table.c.doc == postings.c.doc)))
     .distinct()
 )
 _OLD_FORMAT = select(table.c.id).where(IS_OLD_FORMAT, *items.UNDER)
-_HAS_OLD_FORMAT = select(exists(_OLD_FORMAT))
 _UNEMBEDDED = _INDEXED.where(*items.UNDER, table.c.embedder.is_distinct_from(bindparam("tag")))
 _SOURCES = _INDEXED.add_columns(*table.c["stamp", "namespace", "value", "fields", "embedder", "vectors"])
 _SOURCES = _SOURCES.where(items.AMONG)
@@ -61,7 +59,6 @@ class _Page(NamedTuple):
 
     hits: list[tuple[Row, float]]
     unembedded: list[str]
-    has_old_format: bool
 
 
 class Searcher:
@@ -84,31 +81,27 @@ class Searcher:
         corpus = search.items_between(**bounds)
 
         def find(tx: Tx) -> _Page:
-            has_old_format = tx.ask(_HAS_OLD_FORMAT, bounds)
-            size = postings.ask_size(tx, corpus)
             matches = search.ask(tx, [corpus], terms, vector)()
             unembedded = []
-            if vector and np.isfinite(matches.dense).sum() < size()[0]:
+            if vector and np.isfinite(matches.dense).sum() < matches.postings.docs:
                 unembedded = [id_ for (id_,) in tx.rows(_UNEMBEDDED, {**bounds, "tag": tag})]
             scores: dict[int, float] = {}
             rows = items.passing_docs(
                 tx, bounds, _best_first(matches, unembedded, scores), wanted, op.offset + op.limit
             )
             hits = [(row, scores[indexing.doc_of(row.id)]) for row in items.page_of(rows, op.offset, op.limit)]
-            return _Page(hits, unembedded, bool(has_old_format.rows[0][0]))
+            return _Page(hits, unembedded)
 
         page = self._db.read(find)
-        if page.has_old_format:
-            self._convert(bounds)
-            page = self._db.read(find)
         if page.unembedded and self._catch_up(page.unembedded, payer):
             page = self._db.read(find)
         return page.hits
 
     def _has_items(self, bounds: dict[str, str]) -> bool:
-        """Say whether a prefix may have indexed items, so that no query is embedded in vain."""
+        """Say whether a prefix may have indexed items, so that no query is embedded in vain. Convert any old ones."""
         key = hash(bounds["low"])
         if key not in self._stocked and self._db.read(lambda tx: tx.rows(_ANY_INDEXED, bounds)):
+            self._convert(bounds)
             self._stocked.keep(key, True)
             return True
         return key in self._stocked

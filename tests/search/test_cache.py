@@ -1,6 +1,7 @@
 """The vectors that a process keeps in memory for a folder."""
 
 import random
+from collections import Counter
 from contextlib import closing, suppress
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from langgraph_memory import search
 from langgraph_memory.db import Database, unindexing
 from langgraph_memory.db.schema.core import HISTORY
-from langgraph_memory.search import Scanner, cache, vectors
+from langgraph_memory.search import Scanner, cache, postings, vectors
 
 
 @pytest.fixture
@@ -22,6 +23,7 @@ def put(db, corpus, docs, seed=0):
 
     def work(tx):
         unindexing.remove(tx, HISTORY, corpus, docs)
+        postings.add(tx, HISTORY, corpus, {doc: Counter() for doc in docs})
         vectors.add(tx, HISTORY, corpus, 1, packed)
 
     db.write(work)

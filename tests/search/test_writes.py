@@ -107,7 +107,8 @@ def test_a_turn_does_not_wait_for_a_slow_embedder_and_its_vectors_follow(locatio
     embedder.hook = lambda sent: release.wait(60) and None
     try:
         journal = parts_of(memory).journal
-        assert texts(journal.capture(facts, [capture_of("Keeps bees", "m")], review="auto", background=False))
+        with journal.capturing(facts, [capture_of("Keeps bees", "m")], review="auto", background=False) as capturing:
+            assert texts(capturing.run()) == ["Keeps bees"]
         assert memory.reconcile(repair=False).queued == 1
     finally:
         release.set()

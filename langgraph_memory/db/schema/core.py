@@ -1,5 +1,7 @@
 """Tables that several parts share: settings, threads, revocations and the search index."""
 
+import secrets
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -89,6 +91,7 @@ corpora = Table(
     Column("docs", BigInteger, nullable=False),
     Column("length", BigInteger, nullable=False),
     Column("name", Str),  # for items of the store, their namespace
+    Column("stamp", BigInteger),  # see `new_stamp`
     sqlite_with_rowid=False,
 )
 _NAMED = corpora.c.name.is_not(None)
@@ -107,6 +110,11 @@ embeddings = Table(
     Index("lgm_embeddings_doc", "kind", "corpus", "doc", "part", "model"),
     sqlite_autoincrement=True,
 )
+
+
+def new_stamp() -> int:
+    """Give a corpus this whenever its documents change. It is small enough for SQLite to add up millions of them."""
+    return secrets.randbits(40)
 
 
 def model_number(signature: str, size: int) -> int:

@@ -1,23 +1,20 @@
 """Search. The index suggests wordings; the journal decides which of them may be shown, and supplies the text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
-
-from sqlalchemy import select
 
 from langgraph_memory import search as index
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
-from langgraph_memory.db import Tx
-from langgraph_memory.db.schema.facts import queue
+from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.vectors import FATAL
 from langgraph_memory.facts.search import ranking, reranking
-from langgraph_memory.facts.search.sifting import Found, Query, sift
+from langgraph_memory.facts.search.sifting import Found, Query, ask_to_sift
 from langgraph_memory.facts.services import Services, look
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Hit, Hits, Receipt
 from langgraph_memory.search import QueryVector, keywords
@@ -27,8 +24,6 @@ MAX_QUERY = 8_000  # characters; the rest is not read
 _PER_TERM = 2_000  # a word that more of a scope's facts than this have counts only for the newest
 _RARE = 1.0  # BM25 under this comes from words that most of a scope's facts have
 _FEW = 30
-
-_QUEUED = select(queue.c.doc).where(queue.c.scope == HERE).limit(1)
 
 
 class Nearest(NamedTuple):
@@ -151,33 +146,31 @@ def nearest(
     addresses = [scope.address for scope in looked]
     corpora = [index.facts_of(address.key) for address in addresses]
 
-    def find(tx: Tx) -> Nearest:
-        scopes = [ScopeTx(tx, scope.address, scope.row) for scope in looked]
-        queued = [tx.ask(_QUEUED, {"here": scope.id}) for scope in scopes]
+    def ask(tx: Tx) -> list[Callable[[Database], list[Found]]]:
         matches = index.ask(tx, corpora, terms, vector, per_term=_PER_TERM)()
         scores = matches.scores(spec.unrelated if spec else 0)
-        found = [(scope, best) for scope in scopes for best in sift(scope, query, matches, scores)]
-        found.sort(key=lambda pair: -pair[1].score)
-        return Nearest(found[: query.k], vector is not None and not any(reply.rows for reply in queued))
+        return [ask_to_sift(ScopeTx(tx, scope.address, scope.row), query, matches, scores) for scope in looked]
 
-    if not (spec and vector):
-        return services.db.read(find)
+    behind = [scope for scope in looked if vector and not _catch_up(services, scope)]
     depth = query.pool + query.pool // 4
-    is_caught_up = False
     while True:
         try:
-            vector = vector and with_suggestions(services, spec, vector, addresses, depth)
+            if spec and vector:
+                vector = with_suggestions(services, spec, vector, addresses, depth)
         except AgentMemoryError as error:
             report("search", error, "Search answers by keyword.")
             vector = None
-        best = services.db.read(find)
-        if vector is None:
-            return best
-        if not best.is_complete and not is_caught_up:
-            is_caught_up = True
-            for address in addresses:
-                services.catch_up(address, step="search")
-        elif vector.has_more and sum(found.cosine is not None for _, found in best.found) < query.k:
-            depth *= 4
-        else:
-            return best
+        answers = zip(looked, services.db.read(ask), strict=True)
+        found = [(scope, best) for scope, answer in answers for best in answer(services.db)]
+        found = sorted(found, key=lambda pair: -pair[1].score)[: query.k]
+        if not (vector and vector.has_more) or sum(best.cosine is not None for _, best in found) == query.k:
+            return Nearest(found, vector is not None and not behind)
+        depth *= 4
+
+
+def _catch_up(services: Services, scope: ScopeTx) -> bool:
+    """Do a batch of a scope's queued work, if it has any, and say whether none is left."""
+    if not scope.queued:
+        return True
+    services.catch_up(scope.address, step="search")
+    return not services.look(scope.address).queued

@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import Row, bindparam, func, select
 
-from langgraph_memory.db import batches
+from langgraph_memory.db import Database, batches
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.storage.briefs import IS_USABLE, JOINED, NOT_EXPIRED
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx
+from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx, record_of
 from langgraph_memory.facts.values import Scalar
 from langgraph_memory.search import Matches
 from langgraph_memory.search.arrays import Array, np
@@ -25,12 +25,11 @@ _ASKED = wordings.c.doc.in_(bindparam("docs", expanding=True))
 _WHOLE = RECORDS.where(facts.c.id == wordings.c.fact, _ASKED)
 _LIGHT = select(*wordings.c["doc", "spoken", "speaker", "at", "text"]).where(*JOINED, _ASKED)
 _USABLE = _LIGHT.where(*IS_USABLE)
-_WHOLE_USABLE = _WHOLE.where(*IS_USABLE)
-_SPEAKERS = (
-    select(wordings.c.speaker)
-    .where(wordings.c.scope == HERE, _ASKED, wordings.c.spoken, wordings.c.speaker.is_not(None))
-    .distinct()
+_POOLED = wordings.alias("pooled").c
+_SPEAKERS = select(func.count(_POOLED.speaker.distinct())).where(
+    _POOLED.scope == HERE, _POOLED.doc.in_(bindparam("pool", expanding=True)), _POOLED.spoken
 )
+_BEST = _WHOLE.where(*IS_USABLE).add_columns(_SPEAKERS.scalar_subquery())
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
 _HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
     wordings.c.indexed,
@@ -89,26 +88,29 @@ class _Scored:
         return Found(record, own, None if np.isnan(cosine) else cosine, float(self.matches.keyword[place]))
 
 
-def sift(scope: ScopeTx, query: Query, matches: Matches, scores: Array) -> list[Found]:
-    """Give the best `k` of one scope's facts. `matches` and their `scores` may be of several scopes."""
+def ask_to_sift(scope: ScopeTx, query: Query, matches: Matches, scores: Array) -> Callable[[Database], list[Found]]:
+    """Ask for the best `k` of one scope's facts. `matches` and their `scores` may be of several scopes.
+
+    Call the result after the transaction. Usually it only reads a reply that came with the commit, but if too few of
+    the best may be shown, or if there may be a dialogue, it looks further in a transaction of its own.
+    """
     is_here = matches.corpus == scope.id
     scored = _Scored(matches.only(is_here), scores[is_here])
-    if not query.filters and query.as_of is None and (found := _check_the_best(scope, query, scored)) is not None:
-        return found
-    return _check_all(scope, query, scored)
-
-
-def _check_the_best(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found] | None:
-    """Read only the best. None if too few of those may be shown, or if there may be a dialogue."""
-    if query.pool > _POOL:
-        return None
+    if query.filters or query.as_of is not None or query.pool > _POOL:
+        found = _check_all(scope, query, scored)
+        return lambda db: found
     pool = scored.best_first[: query.pool].tolist()
-    speakers = scope.tx.ask(_SPEAKERS, {"here": scope.id, "docs": pool})
     best = pool[: query.k + _SPARE]
-    records = {record.wording.doc: record for record in scope.records(_WHOLE_USABLE, docs=best, at=scope.now)}
-    if len(speakers.rows) > 1 or (len(records) < query.k and len(best) < len(pool)):
-        return None
-    return [scored.found(records[doc]) for doc in best if doc in records][: query.k]
+    reply = scope.tx.ask(_BEST, {"here": scope.id, "docs": best, "pool": pool, "at": scope.now})
+
+    def read(db: Database) -> list[Found]:
+        records = {record.wording.doc: record for record in (record_of(row[:-1]) for row in reply.rows)}
+        speakers = reply.rows[0][-1] if reply.rows else 0
+        if speakers > 1 or (len(records) < query.k and len(best) < len(pool)):
+            return db.read(lambda tx: _check_all(ScopeTx(tx, scope.address, scope.row), query, scored))
+        return [scored.found(records[doc]) for doc in best if doc in records][: query.k]
+
+    return read
 
 
 def _check_all(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found]:
