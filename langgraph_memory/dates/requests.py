@@ -1,0 +1,170 @@
+"""The time that a request asks about, and what is left of the request without it."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from langgraph_memory.dates.lexicon import choose_lexicons, count_known_words
+from langgraph_memory.dates.matches import find_matches
+from langgraph_memory.dates.periods import Period, add_days
+from langgraph_memory.dates.phrases import cover_days, require_aware
+from langgraph_memory.dates.sentences import Sentence
+from langgraph_memory.dates.tense import Tense
+from langgraph_memory.dates.tokens import blank_code, collect_words, split_sentences, split_tokens
+
+Kind = Literal["said", "happened", "last_chat", "upcoming", "change"]
+
+# A longer request is mostly material to work on. What it asks is within this many characters of one end.
+END_LENGTH = 300
+# A search need not be a question: "dentist last week". It is short, and has no full stop.
+SEARCH_LENGTH = 80
+# Words of these classes frame a question and name no subject.
+FRAME_CLASSES = {
+    *(
+        "common",
+        "personal",
+        "possessive",
+        "article",
+        "said",
+        "frame",
+        "asking",
+        "opening",
+        "when",
+        "how",
+        "clause",
+        "daytime",
+    ),
+    *("last_time", "last_chat", "upcoming", "change", "change_verb", "over_time", "vague"),
+    *("on", "in", "of", "the", "aim", "and", "from", "to"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class TimeRequest:
+    kind: Kind
+    """What was said on those days, what happened or is planned on them, the previous conversation, what lies ahead,
+    or how the subject has changed."""
+    periods: tuple[Period, ...]
+    """The days asked about, likeliest first. An open end is `date.min` or `date.max`. Empty if none is named."""
+    subject: str
+    """The request's other words, without those that only frame a question. It may be empty."""
+    is_personal: bool
+    """It speaks of the user or the conversation, or has no subject. "Who won in 2018?" is not personal."""
+
+
+def read_request(text: str, now: datetime) -> TimeRequest | None:
+    """How a request or a search that was made at `now` asks by time, or None if it does not."""
+    require_aware(now)
+    sentences = _list_outer_sentences(blank_code(text).strip())
+    sentence_words = [collect_words(sentence) for sentence in sentences]
+    text_languages = count_known_words(set().union(*sentence_words))
+    is_search = len(text) <= SEARCH_LENGTH and len(sentences) == 1 and not sentences[0].endswith((".", "!", "。", "！"))
+
+    # The last sentence that asks by time is the request: "I was away last week. What did we decide yesterday?"
+    for sentence, words in zip(reversed(sentences), reversed(sentence_words), strict=True):
+        tokens = split_tokens(sentence, 0, len(sentence))
+        for lexicon in choose_lexicons(words, text_languages):
+            request = _read_sentence(sentence, Sentence(tokens, lexicon, now), is_search)
+            if request is not None:
+                return request
+    return None
+
+
+def _list_outer_sentences(text: str) -> list[str]:
+    if len(text) <= 2 * END_LENGTH:
+        return [text[start:stop] for start, stop in split_sentences(text)]
+    # The sentence at each cut is not whole.
+    return _list_outer_sentences(text[:END_LENGTH])[:-1] + _list_outer_sentences(text[-END_LENGTH:])[1:]
+
+
+def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeRequest | None:
+    classes = _collect_classes(sentence)
+    is_question = "asking" in classes or any(token.word == "?" for token in sentence.tokens)
+    if not is_question and not is_search:
+        return None
+
+    default_tense = Tense.UNKNOWN
+    if "said" in classes:
+        default_tense = Tense.PAST
+    elif "upcoming" in classes:
+        default_tense = Tense.FUTURE
+    matches = find_matches(sentence, default_tense)
+    periods = [cover_days(days, match.time.relation, match.time.margin) for match in matches for days in match.periods]
+    if not periods:
+        periods = _find_vague_periods(sentence)
+
+    phrase_tokens = {index for match in matches for index in range(match.start, match.stop)}
+    subject = _collect_subject(text, sentence, phrase_tokens)
+    is_personal = not subject or not classes.isdisjoint(("personal", "last_chat"))
+    # "What did we talk about yesterday?" asks for that day. "What did I say about Friday?" may not.
+    is_topic = any(match.time.is_aim and not match.is_certain for match in matches)
+    kind = _choose_kind(classes, periods, is_personal, is_topic, sentence.today)
+    if kind is None:
+        return None
+    if kind == "upcoming":
+        ahead = [Period(max(days.first, sentence.today), days.last) for days in periods if days.last >= sentence.today]
+        periods = ahead or [Period(sentence.today, date.max)]
+    return TimeRequest(kind, tuple(dict.fromkeys(periods)), subject, is_personal)
+
+
+def _collect_classes(sentence: Sentence) -> set[str]:
+    """The classes of the sentence's words, without those inside an idiom or an opening such as "tell me"."""
+    classes: set[str] = set()
+    idiom_stop = 0
+    opening_stop = 0
+    for index, cell in enumerate(sentence.chart):
+        idiom_stop = max(idiom_stop, *cell.get("idiom", (0,)))
+        opening_stop = max(opening_stop, *cell.get("opening", (0,)))
+        if index < opening_stop:
+            classes.add("asking")
+        else:
+            classes.update(word_class for word_class, runs in cell.items() if max(runs) > idiom_stop)
+    return classes
+
+
+def _choose_kind(
+    classes: set[str], periods: list[Period], is_personal: bool, is_topic: bool, today: date
+) -> Kind | None:
+    asks_how_changed = "how" in classes and not classes.isdisjoint(("change_verb", "over_time"))
+    searches_change = "over_time" in classes and "asking" not in classes
+    if is_personal and ("change" in classes or asks_how_changed or searches_change):
+        return "change"
+    is_over = bool(periods) and all(period.last < today for period in periods)
+    if is_personal and "upcoming" in classes and not is_over and (periods or "past" not in classes):
+        return "upcoming"
+    if periods:
+        has_begun = any(period.first <= today for period in periods)
+        if "said" in classes and is_personal and has_begun and not is_topic:
+            return "said"
+        return "happened"
+    # "When was the last time I saw her?" asks for an occasion, not for the previous conversation.
+    if "last_chat" in classes or (
+        "last_time" in classes and is_personal and ("when" not in classes or "said" in classes)
+    ):
+        return "last_chat"
+    return None
+
+
+def _find_vague_periods(sentence: Sentence) -> list[Period]:
+    """The days of "recently" or "the other day", which are good enough to search by but not to show as a date."""
+    reaches = [reach for cell in sentence.chart for reach in cell.get("vague", {}).values()]
+    return [Period(add_days(sentence.today, first), add_days(sentence.today, last)) for first, last in reaches[:1]]
+
+
+def _collect_subject(text: str, sentence: Sentence, phrase_tokens: set[int]) -> str:
+    pieces: list[str] = []
+    frame_stop = 0
+    previous_kept = -2
+    for index, token in enumerate(sentence.tokens):
+        for word_class, runs in sentence.chart[index].items():
+            if word_class in FRAME_CLASSES:
+                frame_stop = max(frame_stop, *runs)
+        if index < frame_stop or index in phrase_tokens or not token.word[0].isalnum():
+            continue
+        written = text[token.start : token.stop]
+        if token.is_glued and previous_kept == index - 1:
+            pieces[-1] += written
+        else:
+            pieces.append(written)
+        previous_kept = index
+    return " ".join(pieces)

@@ -1,0 +1,130 @@
+"""Whether the words round a phrase point back, ahead or nowhere, and so which Friday "Friday" is."""
+
+from datetime import date
+from enum import Enum
+
+from langgraph_memory.dates.periods import Period
+from langgraph_memory.dates.sentences import Sentence
+from langgraph_memory.dates.times import Cycle, Time
+
+# How many tokens to each side can bear on a phrase.
+REACH = 24
+# A verb form this soon after "will" or "is" has no tense of its own: "will be finished".
+HELPER_REACH = 3
+AT_HAND_DAYS = 240
+CLAUSE_MARKS = {",", ";", ":", ".", "(", ")"}
+
+
+class Tense(Enum):
+    PAST = "past"
+    FUTURE = "future"
+    UNKNOWN = "unknown"
+    """Nothing tells."""
+    UNCLEAR = "unclear"
+    """The tense of the verb may not be that of the time."""
+    HABIT = "habit"
+
+
+class Surroundings:
+    """The tokens round a phrase, nearest first, with those before it ahead of those after it."""
+
+    def __init__(self, sentence: Sentence, start: int, stop: int) -> None:
+        self._sentence = sentence
+        before = range(start - 1, max(start - REACH, 0) - 1, -1)
+        after = range(stop, min(stop + REACH, len(sentence.tokens)))
+        self._phrase = range(start, stop)
+        self.near = [*before, *after]
+        self.clause = self._cut_at_clause(before) + self._cut_at_clause(after)
+
+    def _cut_at_clause(self, indexes: range) -> list[int]:
+        kept = []
+        for index in indexes:
+            if self._sentence.tokens[index].word in CLAUSE_MARKS or self._sentence.begins(index, "clause"):
+                break
+            kept.append(index)
+        return kept
+
+    def has_in_clause(self, word_class: str) -> bool:
+        return any(word_class in self._sentence.chart[index] for index in (*self._phrase, *self.clause))
+
+    def list_years(self) -> list[int]:
+        cells = [self._sentence.chart[index] for index in self.near]
+        return [year for cell in cells for year in cell.get("year_digits", {}).values() if 1000 <= year < 2100]
+
+    def read_tense(self, time: Time, default: Tense) -> Tense:
+        if self.has_in_clause("habit"):
+            return Tense.HABIT
+        tense = self._read_verbs(self.clause)
+        if tense is Tense.UNKNOWN:
+            tense = self._read_verbs(self.near)
+
+        points_ahead = time.is_aim or time.relation in ("until", "before")
+        if points_ahead and self.has_in_clause("arranged"):
+            return Tense.FUTURE
+        if time.is_aim and tense is Tense.PAST:
+            return Tense.UNCLEAR
+        if tense is Tense.UNKNOWN and default is Tense.UNKNOWN and (points_ahead or time.is_at_hand):
+            return Tense.FUTURE
+        if tense is Tense.UNKNOWN:
+            return default
+        return tense
+
+    def _read_verbs(self, indexes: list[int]) -> Tense:
+        for index in indexes:
+            tense = self._read_verb(index)
+            if tense is not Tense.UNKNOWN:
+                return tense
+        if any(self._sentence.begins(index, "present") for index in indexes):
+            return Tense.FUTURE
+        return Tense.UNKNOWN
+
+    def _read_verb(self, index: int) -> Tense:
+        sentence = self._sentence
+        if sentence.begins(index, "past"):
+            return Tense.PAST
+        if sentence.begins(index, "future"):
+            return Tense.FUTURE
+
+        token = sentence.tokens[index]
+        is_name = token.is_capitalised and sentence.get_token(index - 1).word.isalpha()
+        is_noun = is_name or sentence.ends_before(index, "article")
+        if is_noun or sentence.begins(index, "time", "tenseless", "common", "unit", "shift", "shift_after"):
+            return Tense.UNKNOWN
+        if sentence.lexicon.future_form.fullmatch(token.word):
+            return Tense.FUTURE
+        if sentence.lexicon.past_form.fullmatch(token.word):
+            is_helped = any(sentence.ends_before(index - distance, "future") for distance in range(HELPER_REACH))
+            return Tense.FUTURE if is_helped else Tense.PAST
+        return Tense.UNKNOWN
+
+
+def choose_occurrences(time: Time, tense: Tense, today: date) -> list[Period]:
+    """The occurrence of a recurring time that the tense points to. If it leaves a doubt, the last and the next."""
+    found = time.find(today, today)
+    if len(found) == 1:
+        return found
+    current = [period for period in found if period.contains(today)]
+    # On a Monday, "on Monday" is another Monday. In May, "in May" is this one.
+    is_other_weekday = time.cycle is Cycle.WEEKLY and time.unit == "day"
+    # Days that end today are not what a plan means.
+    if time.cycle is Cycle.WEEKLY and time.unit == "span" and tense is Tense.FUTURE:
+        current = [period for period in current if period.last > today]
+    if current and not is_other_weekday:
+        return current[:1]
+
+    previous = [period for period in found if period.last < today][-1:]
+    coming = [period for period in found if period.first > today][:1]
+    if tense in (Tense.PAST, Tense.FUTURE):
+        chosen = previous if tense is Tense.PAST else coming
+        return [period for period in chosen if not time.is_at_hand or _is_at_hand(period, today)]
+    # A date with no verb, as in "Dentist on March 9", lies ahead unless it has only lately gone by.
+    is_note = tense is Tense.UNKNOWN and time.cycle is Cycle.YEARLY and time.unit != "season"
+    if is_note and previous and coming and coming[0].first - today < today - previous[0].last:
+        return coming
+    return previous + coming
+
+
+def _is_at_hand(period: Period, today: date) -> bool:
+    """In November, "this January" can be next year's, and "this September" cannot."""
+    distance = min(abs(period.first - today), abs(period.last - today))
+    return period.first.year == today.year or distance.days < AT_HAND_DAYS
