@@ -84,7 +84,9 @@ def erase_users(memory, folder):
     def erase(user):
         assert memory.erase(f"user-{user}", everything=True).complete
 
+    cpu_before = time.process_time()
     alone = [seconds(partial(erase, user)) for user in range(ROUNDS)]
+    cpu = (time.process_time() - cpu_before) / ROUNDS
     context = multiprocessing.get_context("spawn")
     with (
         context.Manager() as manager,
@@ -106,7 +108,7 @@ def erase_users(memory, folder):
     is_left = any(is_on_disk(folder, secret(user)) for user in range(ERASED))
 
     print(f"| Erasing a user with 100 facts and a thread of 50 turns, in {megabytes:.0f} MB | |\n|---|---|")
-    print(f"| With nothing else running | {statistics.median(alone):.2f} s |")
+    print(f"| With nothing else running | {statistics.median(alone):.2f} s, with {cpu:.2f} s of CPU |")
     print(f"| While two others take turns | {statistics.median(busy):.2f} s |")
     print(f"| {BURST} such users at once | {burst:.2f} s in all |")
     for name, (usual, slowest) in turns.items():

@@ -19,7 +19,7 @@ from langgraph_memory.db.pool import ConnectionPool
 from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
-from langgraph_memory.db.transaction import Tx as Tx
+from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError, StorageError
 
 T = TypeVar("T")

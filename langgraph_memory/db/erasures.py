@@ -9,10 +9,10 @@ from typing import NotRequired, TypedDict
 
 from sqlalchemy import Integer, bindparam, func, literal_column, select
 
-from langgraph_memory.db.database import Tx
 from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.sql import upsert
 from langgraph_memory.db.threads import owner_of
+from langgraph_memory.db.transaction import Tx
 from langgraph_memory.ids import digest
 from langgraph_memory.redaction import Redaction, StoredRedaction
 
