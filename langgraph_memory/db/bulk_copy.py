@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from langgraph_memory.db import format
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.db.schema.core import settings, threads
-from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
+from langgraph_memory.db.sqlite.backend import FILE_NAME, Sqlite
 from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError
 

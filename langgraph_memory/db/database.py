@@ -18,7 +18,7 @@ from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection, RequirementF
 from langgraph_memory.db.pool import ConnectionPool
 from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.schema.core import settings
-from langgraph_memory.db.sqlite import FILE_NAME, Sqlite
+from langgraph_memory.db.sqlite.backend import FILE_NAME, Sqlite
 from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError, StorageError
 

@@ -13,7 +13,7 @@ from sqlalchemy import delete, text, update
 
 from langgraph_memory.checkpoint import JournalSaver
 from langgraph_memory.db.schema.checkpoints import blobs
-from langgraph_memory.db.sqlite import Sqlite
+from langgraph_memory.db.sqlite.backend import Sqlite
 from langgraph_memory.errors import StorageError
 from tests.checkpoint.chats import chat, config, noise, say, texts
 

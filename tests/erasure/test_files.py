@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
-from langgraph_memory.db import Database, database, scrubbing, sqlite
+from langgraph_memory.db import Database, database
+from langgraph_memory.db.sqlite import backend, scrubbing
 
 USERS = 60
 
@@ -111,7 +112,7 @@ def test_writers_of_this_and_other_connections_wait_for_rewrites_and_lose_nothin
 def test_a_writer_is_patient_for_as_long_as_rewriting_a_file_of_that_size_may_take(folder, large, monkeypatch):
     say(large, random.Random(0), [1], 3_000)
     large.close()
-    monkeypatch.setattr(sqlite, "_BUSY_MS", 1)
+    monkeypatch.setattr(backend, "_BUSY_MS", 1)
     monkeypatch.setattr(database, "_RETRY_SECONDS", 0)
     with closing(sqlite3.connect(Path(folder, "journal.db"), check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")

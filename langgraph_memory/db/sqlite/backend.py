@@ -16,7 +16,7 @@ from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply
 from langgraph_memory.db.folder import create_private_database
 from langgraph_memory.db.read_only import ReadOnlyDatabase, is_read_only
-from langgraph_memory.db.scrubbing import Scrubber
+from langgraph_memory.db.sqlite.scrubbing import Scrubber
 from langgraph_memory.db.statements import CompiledStatement
 from langgraph_memory.errors import StorageError
 
