@@ -1,6 +1,5 @@
 """AgentMemory: opens the parts and holds them together."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import partial
@@ -10,16 +9,18 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables.config import ensure_config
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from langgraph_memory import metrics
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, Budget, Ledger, SideModel, Usage
+from langgraph_memory.budgets.totals import key_operations
 from langgraph_memory.checkpoint import JournalSaver
+from langgraph_memory.checkpoint.encrypting import encrypt_checkpoints
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.reader import History
 from langgraph_memory.context.prompt.status import Status, status_of
 from langgraph_memory.db.database import Database, Location
+from langgraph_memory.db.encryption.locking import Encryption, find_cipher
 from langgraph_memory.erasure import retention
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.erasure.export import export_user
@@ -50,7 +51,7 @@ class AgentMemory(Closing):
         embeddings: In place of the local MiniLM model.
         mem0: Your own `mem0.Memory`, whose store, embedder and LLM are then used.
         budgets: Stored by name, so they also bind processes that do not pass them.
-        serde: The checkpointer's serializer.
+        serde: The checkpointer's serializer. With an `EncryptedSerializer`, all stored text is encrypted.
         qdrant_url: A Qdrant server for the vectors.
         extraction: How facts are extracted from the user's messages, and reviewed.
         reranker: A LangChain document compressor or cross-encoder, which reorders the candidates of a search.
@@ -75,7 +76,7 @@ class AgentMemory(Closing):
         reranker: Any = None,
         embedding_timeout: float | tuple[float, float] = (3, 60),
     ) -> None:
-        db, background = Database(location), Background()
+        db, background = Database(location, _choose_encryption(serde)), Background()
         ledger = Accounts(db, budgets)
         side = None if model is None else SideModel(ledger, model)
         backends = choose_backends(db, ledger, model=side, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)
@@ -84,12 +85,6 @@ class AgentMemory(Closing):
         self.checkpointer = JournalSaver(db, serde=serde)
         self.checkpointer.ledger = Ledger(ledger)
         self._parts = Parts(db, ledger, side, journal, background, Eraser(db, journal, self.checkpointer.serde))
-        if isinstance(serde, EncryptedSerializer):
-            warnings.warn(
-                "This serde encrypts checkpoints only. AgentMemory stores history and facts unencrypted, so encrypt "
-                "the disk or the database too.",
-                stacklevel=2,
-            )
         self.store = store_on(db, backends, self._parts.current_scope)
         db.on_open.append(self._parts.eraser.resume)
         db.on_open.append(partial(metrics.watch_backlog, Backlog(db)))
@@ -224,6 +219,11 @@ class AgentMemory(Closing):
     areconcile = twin(reconcile)
     areindex = twin(reindex)
     adrain = twin(drain)
+
+
+def _choose_encryption(serde: SerializerProtocol | None) -> Encryption:
+    cipher = find_cipher(serde)
+    return Encryption(cipher, [partial(encrypt_checkpoints, cipher), key_operations] if cipher else [])
 
 
 def parts_of(memory: AgentMemory) -> Parts:

@@ -16,6 +16,7 @@ from sqlalchemy import Table, delete, func, select
 from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.db import Tx, bulk_copy
 from langgraph_memory.db.database import Database, Location
+from langgraph_memory.db.encryption.locking import Encryption, read_state
 from langgraph_memory.db.format import FORMAT
 from langgraph_memory.db.schema import carry_over, metadata
 from langgraph_memory.db.schema.core import settings
@@ -58,7 +59,7 @@ def migrate(
             the folder lacks are made. Without the right embedder, those are left queued for the application.
         progress: Called with a table's name, or `"vectors"`, the rows done, and their total.
     """
-    folder, db = Database(source).backend.folder, Database(target)
+    folder, db = Database(source).backend.folder, Database(target, Encryption(is_opaque=True))
     if folder is None or db.backend.folder is not None:
         raise InvalidInputError("invalid_location", "A migration goes from a folder to a postgresql:// URL.")
     vectors = Vectors(db, choose_backends(db, Accounts(db), embeddings=embeddings))
@@ -178,6 +179,10 @@ def _embed(vectors: Vectors, is_given: bool, report: Progress) -> None:
     spec = vectors.db.read(IndexSpec.read)
     queued = vectors.db.read(lambda tx: {row.key: row.size for row in tx.execute(waiting)})
     if spec and spec.is_outside:
+        return
+    if vectors.db.read(read_state):
+        if queued:
+            _leave_queued("undecodable", "the folder is encrypted")
         return
     if spec and is_given:
         vectors.verify(spec)

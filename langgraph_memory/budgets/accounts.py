@@ -158,7 +158,7 @@ class Accounts:
     def usage(self, payer: Payer) -> Usage:
         """What the payer's operation spent, else its thread, else its user, else everyone."""
         operation = payer.operation
-        who = Subjects.of(payer)
+        who = Subjects.of(payer, self.db)
         subject = who.operation or who.thread or (who.user if payer.user else totals.EVERYONE)
 
         def work(tx: Tx) -> Usage:
@@ -204,7 +204,7 @@ class Accounts:
         were just read for this model.
         """
         _check_cost(cost)
-        who, writes = Subjects.of(payer), bool(cost.model_calls or cost.output_tokens)
+        who, writes = Subjects.of(payer, self.db), bool(cost.model_calls or cost.output_tokens)
         least = replace(cost, output_tokens=least_output) if writes else cost
         name = model.name if cost.model_calls else ""
 
@@ -232,7 +232,7 @@ class Accounts:
         A `local` call costs no money, so it is recorded only if a budget limits it. That saves a write.
         """
         _check_cost(cost)
-        who = Subjects.of(payer)
+        who = Subjects.of(payer, self.db)
         is_alone = not self.db.in_transaction
         tab = _tab.get()
         if tab and tab.accounts is self and tab.add(who, purpose, cost, local=local):

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, bindparam, func, select, text, true
+from sqlalchemy import Select, bindparam, func, select, text, true, update
 
 from langgraph_memory.budgets.values import AGENT, Allowance, Budget, Cost, Payer, Period, Spending, limits_of
-from langgraph_memory.db import Tx
+from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.driver import Reply
+from langgraph_memory.db.schema.facts import operations
 from langgraph_memory.db.schema.ledger import AMOUNTS, KEPT, MEASURES, STAGES, grants, spending
 from langgraph_memory.db.sql import Str
 from langgraph_memory.ids import digest64
@@ -102,12 +103,16 @@ class Subjects:
     operation: int | None
 
     @classmethod
-    def of(cls, payer: Payer) -> "Subjects":
+    def of(cls, payer: Payer, db: Database | None = None) -> "Subjects":
+        """`db` is needed only if the payer may have an operation."""
+        operation = None if payer.operation is None else _hash("operation", payer.operation)
+        if operation is not None and db and db.keyring:  # A capture's id is made from its message's text.
+            operation = db.keyring.key_number(operation)
         # Calls that name no user share one allowance; leaving the name out must not lift a limit.
         return cls(
             _hash("user", "" if payer.user is None else payer.user),
             None if payer.thread is None else _hash("thread", payer.thread),
-            None if payer.operation is None else _hash("operation", payer.operation),
+            operation,
         )
 
     @property
@@ -117,6 +122,14 @@ class Subjects:
     def under(self, budget: Budget) -> int | None:
         """Whose total `budget` limits; None if it is for threads and this call has none."""
         return {"all": EVERYONE, "user": self.user, "thread": self.thread}[budget.per]
+
+
+def key_operations(tx: Tx) -> None:
+    """When a database is encrypted, move what each operation has spent to its keyed subject."""
+    move = update(spending).where(spending.c.subject == bindparam("old")).values(subject=bindparam("new"))
+    hashes = [_hash("operation", id_) for id_ in tx.execute(select(operations.c.id)).scalars()]
+    if tx.keyring:
+        tx.execute_each(move, [{"old": old, "new": tx.keyring.key_number(old)} for old in hashes])
 
 
 def _hash(kind: str, name: str) -> int:

@@ -16,6 +16,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import Overwrite, Send
 
 from langgraph_memory.compat import DeltaSnapshot, is_stock_serde
+from langgraph_memory.db.encryption.locking import find_cipher
 from langgraph_memory.errors import StorageError, describe
 
 Piece = bytes | tuple[Any, ...]
@@ -66,6 +67,7 @@ class Codec:
         self.cipher: CipherProtocol | None = None
         if isinstance(serde, EncryptedSerializer) and type(serde).dumps_typed is EncryptedSerializer.dumps_typed:
             self.cipher, self._inner = serde.cipher, serde.serde
+        self._any_cipher = find_cipher(serde)  # A serde that encrypts by itself needs this for converted rows.
         # Only LangGraph's own serde is known well enough to be bypassed for plain data and standard messages.
         self._native = is_stock_serde(self._inner)
         # If it never gives the same bytes twice, nothing can be shared, and taking values apart would only add rows.
@@ -164,20 +166,28 @@ class Codec:
         """Pack, compress and perhaps encrypt what goes in a row."""
         data = ormsgpack.packb(record)
         data = _zstd.compress(data) if len(data) >= SMALL else _zstd.compress_small(data)
-        return _ENCRYPTED + ormsgpack.packb(self.cipher.encrypt(data)) if self.cipher else data
+        return encrypt(data, self.cipher) if self.cipher else data
 
     def unseal(self, data: bytes) -> Any:
         if is_encrypted(data):
-            if self.cipher is None:
+            if self._any_cipher is None:
                 raise _undecodable("it is encrypted")
-            try:
-                data = self.cipher.decrypt(*ormsgpack.unpackb(data[1:]))
-            except Exception as error:
-                raise _undecodable(f"it does not decrypt with this key ({describe(error)})") from error
+            data = decrypt(data, self._any_cipher)
         try:
             return ormsgpack.unpackb(_zstd.decompress(data))
         except (zstandard.ZstdError, ValueError, TypeError, MemoryError):
             raise damaged("fails its checksum") from None
+
+
+def encrypt(data: bytes, cipher: CipherProtocol) -> bytes:
+    return _ENCRYPTED + ormsgpack.packb(cipher.encrypt(data))
+
+
+def decrypt(data: bytes, cipher: CipherProtocol) -> bytes:
+    try:
+        return cipher.decrypt(*ormsgpack.unpackb(data[1:]))
+    except Exception as error:
+        raise _undecodable(f"it does not decrypt with this key ({describe(error)})") from error
 
 
 def is_encrypted(data: bytes) -> bool:

@@ -39,6 +39,7 @@ from langgraph_memory.checkpoint.writing import OpenThread, ThreadWriter, Visit
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.db.driver import Reply
+from langgraph_memory.db.encryption.locking import Encryption, find_cipher
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
@@ -91,7 +92,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
 
     def __init__(self, location: Location | Database, *, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
-        self._db = location if isinstance(location, Database) else Database(location)
+        self._db = location if isinstance(location, Database) else Database(location, Encryption(find_cipher(serde)))
         self._cache = Cache()
         self._writer = ThreadWriter(self._db, self._cache)
         self._visits: WeakKeyDictionary[Fence, dict[str, Visit]] = WeakKeyDictionary()

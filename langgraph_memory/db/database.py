@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import bindparam, select, text
 from sqlalchemy.exc import DBAPIError
@@ -15,12 +15,16 @@ from sqlalchemy.exc import DBAPIError
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection, RequirementFailed
+from langgraph_memory.db.encryption import locking
+from langgraph_memory.db.encryption.keyring import Keyring
+from langgraph_memory.db.encryption.locking import Encryption
 from langgraph_memory.db.pool import ConnectionPool
 from langgraph_memory.db.postgres.backend import Postgres
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.sqlite.backend import FILE_NAME, Sqlite
 from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import InvalidInputError, StorageError
+from langgraph_memory.events import logger
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
@@ -28,6 +32,8 @@ Location = str | os.PathLike[str]
 _RETRY_SECONDS = 20
 _FIRST_PAUSE = 0.01
 _HAS_FORMAT = select(settings.c.name).where(settings.c.name == "format", settings.c.value == bindparam("format"))
+_ITS_KEY = settings.alias()
+_HAS_FORMAT_IN_CLEAR = _HAS_FORMAT.where(~select(_ITS_KEY).where(_ITS_KEY.c.name == locking.SETTING).exists())
 
 
 class Database:
@@ -37,8 +43,10 @@ class Database:
     have no other effect than its SQL and `tx.after_commit`. Called inside another, they join its transaction.
     """
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, encryption: Encryption | None = None) -> None:
         self.backend = _backend(location)
+        self._encryption = encryption or Encryption()
+        self._keyring: Keyring | None = None
         self._pool: ConnectionPool | None = None
         self._pid = os.getpid()
         self._opening = threading.Lock()
@@ -48,6 +56,12 @@ class Database:
     @property
     def is_open(self) -> bool:
         return self._pool is not None
+
+    @property
+    def keyring(self) -> Keyring | None:
+        """None unless the database is encrypted. This opens it."""
+        self._open_pool()
+        return self._keyring
 
     def __repr__(self) -> str:
         return f"Database({self.backend.label!r})"
@@ -105,8 +119,12 @@ class Database:
         try:
             result, tx = self._retrying(lambda: self._attempt(self._open(writes), work, writes, synced))
         except RequirementFailed as failure:
-            if failure.query is not _HAS_FORMAT:
+            if failure.query not in (_HAS_FORMAT, _HAS_FORMAT_IN_CLEAR):
                 raise
+            if failure.query is _HAS_FORMAT_IN_CLEAR:  # Another process may have encrypted the database.
+                self._retrying(lambda: self._unlock(self._open()))
+                if self._keyring:
+                    return self._transact(work, writes, synced)
             raise self._explain_other_format() from None
         for callback in tx.after_commit:
             callback()
@@ -148,13 +166,14 @@ class Database:
     def _run(
         self, connection: Connection, work: Callable[[Tx], T], writes: bool, synced: bool, lock_wait: float | None
     ) -> tuple[T, Tx]:
-        tx = self._current.tx = Tx(connection, self.backend, writes)
+        tx = self._current.tx = Tx(connection, self.backend, writes, self._keyring)
         try:
             connection.begin(writes=writes, synced=synced)
             if lock_wait != USUAL_LOCK_WAIT:
                 connection.limit_lock_waits(lock_wait)
-            if writes and work != self._upgrade:
-                tx.require(_HAS_FORMAT, {"format": format.FORMAT})
+            if writes and work not in (self._upgrade, self._encrypt):
+                may_be_encrypted = tx.keyring or self._encryption.is_opaque
+                tx.require(_HAS_FORMAT if may_be_encrypted else _HAS_FORMAT_IN_CLEAR, {"format": format.FORMAT})
             result = work(tx)
             connection.commit()
         except BaseException:
@@ -196,6 +215,7 @@ class Database:
                     self.backend.prepare_upgrade()
                     pool.drop_idle()
                     self._attempt(pool, self._upgrade, writes=True)
+                self._set_up_encryption(pool)
             except BaseException:
                 pool.close()
                 raise
@@ -203,6 +223,37 @@ class Database:
         for callback in self.on_open:
             callback()
         return pool
+
+    def _unlock(self, pool: ConnectionPool) -> dict[str, Any] | None:
+        """Take up the keyring of an encrypted database, and return what is stored about its encryption."""
+        state, _ = self._attempt(pool, locking.read_state, writes=False)
+        self._keyring = locking.unlock(state, self._encryption.cipher, self.backend.label) if state else None
+        return state
+
+    def _set_up_encryption(self, pool: ConnectionPool) -> None:
+        if self._encryption.is_opaque:
+            return
+        state = self._unlock(pool)
+        if self.backend.is_read_only or not self._encryption.converters:
+            return
+        if state is None:
+            self._attempt(pool, self._encrypt, writes=True)
+            state = self._unlock(pool)
+        if state and not state["clean"]:
+            with pool.borrow() as connection:
+                is_clean = self.backend.scrub(connection.sqlalchemy)
+            if is_clean:
+                self._attempt(pool, locking.note_clean, writes=True)
+            else:
+                logger.warning(
+                    "%s is encrypted, but a reader keeps its old text in the files until it is next opened.",
+                    self.backend.label,
+                )
+
+    def _encrypt(self, tx: Tx) -> None:
+        self._exclude_writers(tx)
+        if self._encryption.cipher and locking.read_state(tx) is None:
+            locking.convert(tx, self._encryption.cipher, self._encryption.converters)
 
     def _version(self, pool: ConnectionPool) -> int:
         return self._attempt(pool, lambda tx: format.stored_version(tx.connection, self.backend.label), False)[0]
@@ -216,11 +267,14 @@ class Database:
             "Nothing was written. Restart this process.",
         )
 
-    def _upgrade(self, tx: Tx) -> None:
+    def _exclude_writers(self, tx: Tx) -> None:
         tx.lock("migration")
         if self.backend.folder is None and format.stored_version(tx.connection, self.backend.label):
             # Every write begins by reading this table. So this waits for those under way, and later ones are refused.
             tx.execute(text(f"LOCK TABLE {settings.name}"))
+
+    def _upgrade(self, tx: Tx) -> None:
+        self._exclude_writers(tx)
         format.upgrade(tx.connection, self.backend.label)
         self.backend.adapt_schema(tx.connection)
 

@@ -1,7 +1,7 @@
 """Finding the rows whose JSON mentions any of some ids."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Text, or_, type_coerce
@@ -18,9 +18,19 @@ def mentioning(tx: Tx, keys: Select[Any], column: ColumnElement[Any], ids: Colle
     """
     if not ids:
         return
-    raw = type_coerce(column, Text)
     wanted = {max(json.dumps(id_).split('"'), key=len) for id_ in ids}
-    likely = or_(*(raw.contains(each, autoescape=True) for each in wanted)) if len(wanted) <= _IN_SQL else raw != ""
-    for key, text in tx.execute(keys.add_columns(raw).where(likely)):
+    found: Iterable[Sequence[Any]]
+    if is_opaque(tx, column):
+        found = ((key, json.dumps(value)) for key, value in tx.execute(keys.add_columns(column)))
+    else:
+        raw = type_coerce(column, Text)
+        likely = or_(*(raw.contains(id_, autoescape=True) for id_ in wanted)) if len(wanted) <= _IN_SQL else raw != ""
+        found = tx.execute(keys.add_columns(raw).where(likely))
+    for key, text in found:
         if not wanted.isdisjoint(text.split('"')):
             yield key
+
+
+def is_opaque(tx: Tx, column: ColumnElement[Any]) -> bool:
+    """Whether a column is encrypted, so that SQL cannot look inside its values."""
+    return tx.keyring is not None and tx.keyring.find_conversion(column.type) is not None

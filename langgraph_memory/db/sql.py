@@ -107,6 +107,32 @@ class Json(TypeDecorator[Any]):
         return _DECODE(f"[{','.join([value or 'null' for value in values])}]")[0]
 
 
+# In an encrypted database, a *sealed* column goes through the application's cipher, and SQL can do nothing with it.
+# A *keyed* one always stores a value alike, so SQL can test it for equality. In any other, each is as its base type.
+class SealedStr(Str):
+    cache_ok = True
+
+
+class SealedJson(Json):
+    cache_ok = True
+
+
+class SealedText(Text):
+    pass
+
+
+class SealedBytes(LargeBinary):
+    pass
+
+
+class KeyedStr(Str):
+    cache_ok = True
+
+
+class KeyedInt(BigInteger):
+    pass
+
+
 class Upsert(TextClause):
     """An upsert as SQLite takes it. On Postgres, a key with a `LongKey` is named in other terms."""
 

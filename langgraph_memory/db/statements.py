@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import ColumnDefault, Dialect, Insert, LargeBinary, Row, result_tuple
 
+from langgraph_memory.db.encryption.keyring import Keyring, read_column
 from langgraph_memory.db.sql import Json, Str
 
 Params = Mapping[str, Any]
@@ -28,7 +29,7 @@ class CompiledStatement:
         returns_bytes: Whether the result has a column of bytes.
     """
 
-    def __init__(self, statement: Any, dialect: Dialect, column_keys: Sequence[str]) -> None:
+    def __init__(self, statement: Any, dialect: Dialect, column_keys: Sequence[str], keyring: Keyring | None) -> None:
         # Only a copy is kept, so that the cache forgets a statement, and the values in it, when its caller does.
         statement = statement.execution_options()
         self._columns = list(getattr(statement, "exported_columns", ()))
@@ -49,6 +50,12 @@ class CompiledStatement:
             for bind, name in compiled.bind_names.items()
             if (write := bind.type.dialect_impl(dialect).bind_processor(dialect))
         }
+        self._keyring = keyring
+        self._conversions = [
+            (name, conversion.write, bind.expanding or hasattr(bind.type, "item_type"))
+            for bind, name in compiled.bind_names.items()
+            if keyring and (conversion := keyring.find_conversion(getattr(bind.type, "item_type", bind.type)))
+        ]
         self._readers: list[tuple[int, ColumnReader]] = []
         self.names: Sequence[str] | None = None
         writes = statement.is_dml or self.sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE"))
@@ -58,6 +65,8 @@ class CompiledStatement:
     def bind(self, params: Params) -> tuple[str, list[Any]]:
         """Return the SQL, and its parameters in the driver's order and types."""
         values: Params = {**self._own_values, **params}
+        if self._conversions:
+            values = {**values, **self._encrypt(values)}
         sql = self.sql
         order = self._compiled.positiontup
         writers = self._writers
@@ -69,6 +78,15 @@ class CompiledStatement:
             writers = {**writers, **expanded.processors}
         return sql, [writers[name](values[name]) if name in writers else values[name] for name in order]
 
+    def _encrypt(self, values: Params) -> dict[str, Any]:
+        encrypted: dict[str, Any] = {}
+        for name, write, is_list in self._conversions:
+            if is_list:
+                encrypted[name] = [None if value is None else write(value) for value in values[name]]
+            elif values[name] is not None and name not in encrypted:
+                encrypted[name] = write(values[name])
+        return encrypted
+
     def describe(self, description: Sequence[Sequence[Any]]) -> None:
         """Learn the result's columns from a cursor's `description`."""
         readers = []
@@ -76,6 +94,8 @@ class CompiledStatement:
             for position, (column, described) in enumerate(zip(self._columns, description, strict=True)):
                 if read := self._find_reader(column.type.dialect_impl(self._dialect), described[1]):
                     readers.append((position, read))
+                if self._keyring and (conversion := self._keyring.find_conversion(column.type)):
+                    readers.append((position, partial(read_column, conversion)))
         self._readers = readers
         self.names = [described[0] for described in description]
 
@@ -101,14 +121,15 @@ class CompiledStatement:
         return None
 
 
-def compile_statement(statement: Any, dialect: Dialect, params: Params) -> CompiledStatement:
+def compile_statement(statement: Any, dialect: Dialect, params: Params, keyring: Keyring | None) -> CompiledStatement:
     """Compile a statement, unless this very object has been compiled before. So build frequent statements at import."""
     # The parameters of an INSERT or an UPDATE decide which columns it sets.
     column_keys = tuple(params) if statement.is_dml else ()
     key = (dialect.name, *column_keys)
-    variants = _compiled.get(statement)
+    cache = keyring.compiled if keyring else _compiled
+    variants: dict[tuple[str, ...], CompiledStatement] | None = cache.get(statement)
     if variants is None:
-        variants = _compiled[statement] = {}
+        variants = cache[statement] = {}
     if key not in variants:
-        variants[key] = CompiledStatement(statement, dialect, column_keys)
+        variants[key] = CompiledStatement(statement, dialect, column_keys, keyring)
     return variants[key]

@@ -8,6 +8,7 @@ from sqlalchemy import Executable
 
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply, RequirementFailed
+from langgraph_memory.db.encryption.keyring import Keyring
 from langgraph_memory.db.statements import Params, compile_statement
 
 
@@ -22,9 +23,11 @@ class Tx:
 
     Attributes:
         statements: How many statements have been submitted so far.
+        keyring: In an encrypted database, what converts the values of sealed and keyed columns.
     """
 
-    def __init__(self, connection: Connection, backend: Backend, writes: bool) -> None:
+    def __init__(self, connection: Connection, backend: Backend, writes: bool, keyring: Keyring | None) -> None:
+        self.keyring = keyring
         self.writes = writes
         self.after_commit: list[Callable[[], object]] = []
         self.statements = 0
@@ -48,7 +51,9 @@ class Tx:
             return self.ask(statement, params)
         param_sets = params or [{}]
         self.statements += 1
-        return self._connection.submit(compile_statement(statement, self.dialect, param_sets[0]), param_sets)
+        return self._connection.submit(
+            compile_statement(statement, self.dialect, param_sets[0], self.keyring), param_sets
+        )
 
     def execute_each(self, statement: Executable, rows: Sequence[Params]) -> None:
         """Submit `statement` once for each row, of which there may be none."""
@@ -62,7 +67,7 @@ class Tx:
     def ask(self, statement: Executable, params: Params) -> Reply:
         """Submit `statement` once."""
         self.statements += 1
-        return self._connection.submit(compile_statement(statement, self.dialect, params), [params])
+        return self._connection.submit(compile_statement(statement, self.dialect, params, self.keyring), [params])
 
     def rows(self, statement: Executable, params: Params) -> list[Sequence[Any]]:
         """`ask`, and wait for the rows."""
@@ -75,7 +80,9 @@ class Tx:
         outside the outermost transaction. The server logs each failure, so use this for what is nearly always true.
         """
         self.statements += 1
-        self._connection.require(compile_statement(query, self.dialect, params), params, RequirementFailed(query))
+        self._connection.require(
+            compile_statement(query, self.dialect, params, self.keyring), params, RequirementFailed(query)
+        )
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Hold a named lock from the next statement on. Take it before reading the rows that it protects.

@@ -11,6 +11,7 @@ from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coe
 from langgraph_memory.budgets import Payer
 from langgraph_memory.budgets.totals import Subjects
 from langgraph_memory.db import Tx, threads
+from langgraph_memory.db.mentions import is_opaque
 from langgraph_memory.db.schema import core, ledger, metadata
 from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.schema.facts import scopes
@@ -81,6 +82,8 @@ def holding(tx: Tx, user: str, text: str) -> Iterator[str]:
 
     def holds(column: Column[Any]) -> bool:
         likely = or_(*(type_coerce(column, Str).contains(start, autoescape=True) for start in starts))
+        if is_opaque(tx, column):
+            likely = true()
         values = tx.execute(select(column).where(_of_user(tx, column.table, user), likely).distinct()).scalars().all()
         return any(finder.apply(value) is not value for value in values)
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from sqlalchemy import Text, delete, func, select, type_coerce
+from sqlalchemy import delete, select
 
 from langgraph_memory.checkpoint import rewrite, upkeep
 from langgraph_memory.context.history import erase as history_erasure
 from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, erasures, threads, upsert
+from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
@@ -228,11 +229,10 @@ def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) 
 def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:
     """Count the threads concerned in which an agent has seen a LangGraph store that is not ours."""
     table = core.threads.c
-    seen = lanes.c.thread == table.id, type_coerce(lanes.c.data, Text).contains('"foreign_store":true')
-    query = select(func.count(table.id.distinct())).where(*seen)
     by_name = selector.threads or not user or selector.stale
     concerned = table.name.in_(selector.threads) if by_name else table.owner == threads.owner_of(user or "")
-    return int(tx.execute(query.where(concerned)).scalar_one())
+    positions = select(lanes.c.thread).where(lanes.c.thread == table.id, concerned)
+    return len(set(mentioning(tx, positions, lanes.c.data, ["foreign_store"])))
 
 
 def _in_call_ids(holding: Holding, literals: tuple[str, ...]) -> bool:

@@ -82,11 +82,7 @@ def orphans(tx: Tx, user: str | None, cutoff: float) -> tuple[list[tuple[str, Or
             recent |= {whole, part}
         elif not row.unpinned or (row.user_id, row.source, row.revision) in kept:
             continue
-        elif (
-            row.kind in ("save", "capture")
-            or (row.key or "").startswith("capture:")
-            or (row.kind is None and _was_captured(tx, row))
-        ):
+        elif row.kind == "save" or _is_capture(row) or (row.kind is None and _was_captured(tx, row)):
             found[whole] = None
         elif row.key is None and row.revision in row.message_ids:
             unsure.add(whole)
@@ -115,9 +111,13 @@ def _threadless(tx: Tx, where: list[ColumnElement[bool]]) -> Iterator[Row[Any]]:
 
 def _was_captured(tx: Tx, row: Row[Any]) -> bool:
     """Whether a thread's capture wrote a wording whose line of history went with an erased text of the same fact."""
-    is_capture = or_(_O.kind == "capture", _O.key.startswith("capture:"))
-    query = select(_O.result).where(_O.scope == row.scope, is_capture, type_coerce(_O.result, Text).contains(row.fact))
-    return any([row.fact, row.version] in result for result in tx.execute(query).scalars())
+    query = select(_O.kind, _O.key, _O.result).where(_O.scope == row.scope)
+    wrote = tx.execute(query.where(type_coerce(_O.result, Text).contains(row.fact))).all()
+    return any(_is_capture(operation) and [row.fact, row.version] in operation.result for operation in wrote)
+
+
+def _is_capture(operation: Row[Any]) -> bool:
+    return operation.kind == "capture" or str(operation.key).startswith("capture:")
 
 
 def _was_imported(tx: Tx, row: Row[Any]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Row, Table, Text, case, delete, select, type_coerce, update
+from sqlalchemy import Column, Row, Table, Text, delete, select, type_coerce, update
 
 from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
@@ -287,13 +287,16 @@ class _Erasure:
                 operations.end(self.scope, row.id, "erased")
                 self.erased.counts["captures"] += 1
             if hit and row.input is not None:
-                closed.append(row.id)
+                closed.append(row)
         table = tables.operations
         # Only its key says that a thread's capture wrote an operation. A purge needs that once the thread is deleted.
-        kind = case((table.c.key.startswith("capture:"), "capture"), else_=table.c.kind)
-        blank = update(table).values(key=None, input=None, kind=kind)
-        for batch in batches(closed):
-            self.scope.run(blank.where(table.c.scope == HERE, table.c.id.in_(batch)))
+        captures = [row.id for row in closed if str(row.key).startswith("capture:")]
+        for ids_, values in (
+            (captures, {"kind": "capture"}),
+            ([row.id for row in closed], {"key": None, "input": None}),
+        ):
+            for batch in batches(ids_):
+                self.scope.run(update(table).where(table.c.scope == HERE, table.c.id.in_(batch)).values(**values))
         self.erased.counts["operations"] += len(closed)
 
     def _operations(self, ids: set[str]) -> Iterable[Row[Any]]:

@@ -75,11 +75,17 @@ def add(tx: Tx, kind: int, corpus: int, documents: Mapping[int, Terms], *, name:
     names = ("term", "doc", "frequency", "length")
     if tx.dialect.name == "postgresql":
         for batch in batches(rows, 20_000):
-            arrays = map(array_of, zip(*batch, strict=True))
+            hashes, *others = zip(*batch, strict=True)
+            arrays = map(array_of, [_key_terms(tx, hashes), *others])
             tx.run(_ADD_MANY, key | dict(zip(names, arrays, strict=True)))
     else:
         tx.run(_ADD, *(key | dict(zip(names, row, strict=True)) for row in rows))
     tx.run(_COUNT, {**key, "docs": len(documents), "length": total, "name": name, "stamp": new_stamp()})
+
+
+def _key_terms(tx: Tx, terms: Sequence[int]) -> Sequence[int]:
+    """The terms as they are stored. The column's type sees to that, except in the arrays that Postgres is sent."""
+    return [*map(tx.keyring.key_number, terms)] if tx.keyring else terms
 
 
 def _ask_size(tx: Tx, corpus: Corpus) -> Callable[[], tuple[int, int]]:
@@ -112,12 +118,16 @@ def _ask_corpus(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | No
 
 def _ask_postgres(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | None) -> Callable[[], _Read]:
     """Like `_ask_corpus`, in one statement that returns one row."""
-    params = {**corpus.params, "terms": array_of(terms), "limit": per_term}
+    keyed = _key_terms(tx, terms)
+    params = {**corpus.params, "terms": array_of(keyed), "limit": per_term}
     reply = tx.ask(_query_for_terms(corpus.selector, bool(per_term)), params)
 
     def read() -> _Read:
         docs, length, packed = reply.rows[0]
         rows = np.frombuffer(packed or b"", ">i8").astype(np.int64).reshape(-1, len(_COLUMNS))
+        if tx.keyring:
+            plain = dict(zip(keyed, terms, strict=True))
+            rows[:, 0] = [plain[term] for term in rows[:, 0].tolist()]
         return _Read(rows, int(docs or 0), int(length or 0))
 
     return read

@@ -140,16 +140,16 @@ OTHER_CODE = re.compile(
 
 PREDICATES = frozenset(
     """
-    about again also always case-sensitive anything back bad blank both case characters complex correct down due easy empty enough
-    every everything expired false fine forgotten gone good great hard here hidden important incorrect insecure
-    invalid known letters long longer lost mandatory mine more much necessary needed never new next none not nothing
-    now null numbers okay old one only optional out over plain private ready really reset right safe same secure sent
-    set short shown simple something still stolen strong stronger sure that the them there these this those today
-    tomorrow too true undefined unique unknown unsafe use useless valid very weak what when where which with work
-    written wrong yesterday you yours any bool boolean bytes char hash input int number object self str string text
-    value varchar abgelaufen falsch geändert gesperrt kurz leer nicht richtig schwach sicher ungültig vergessen weg
-    correcta débil incorrecta inválida segura importante errada fraca forte correta expiré faible faux oublié invalide
-    sbagliata scaduta debole неверный
+    about again also always case-sensitive anything back bad blank both case characters complex correct down due easy
+    empty enough every everything expired false fine forgotten gone good great hard here hidden important incorrect
+    insecure invalid known letters long longer lost mandatory mine more much necessary needed never new next none not
+    nothing now null numbers okay old one only optional out over plain private ready really reset right safe same
+    secure sent set short shown simple something still stolen strong stronger sure that the them there these this
+    those today tomorrow too true undefined unique unknown unsafe use useless valid very weak what when where which
+    with work written wrong yesterday you yours any bool boolean bytes char hash input int number object self str
+    string text value varchar abgelaufen falsch geändert gesperrt kurz leer nicht richtig schwach sicher ungültig
+    vergessen weg correcta débil incorrecta inválida segura importante errada fraca forte correta expiré faible faux
+    oublié invalide sbagliata scaduta debole неверный
     """.split()  # noqa: SIM905
 )
 """Words that describe a password rather than give it, as in "my password is wrong"."""

@@ -153,7 +153,7 @@ def _in_order(
     wanted: Filter,
     first: int,
 ) -> Iterator[Row]:
-    statement = _narrowed(statement, wanted)
+    statement = _narrowed(tx, statement, wanted)
     rest = iter(names)
     size = min(first, _PAGE)
     while page := list(islice(rest, size)):
@@ -168,7 +168,7 @@ def newest(tx: Tx, prefix: Sequence[str], wanted: Filter, offset: int, limit: in
     if wanted.is_empty:
         page = {"offset": min(offset, 2**62), "limit": min(limit, 2**62), "now": now()}
         return list(map(Row._make, tx.rows(_NEWEST, bounds(prefix) | page)))
-    ids = tx.execute(_narrowed(_NEWEST_IDS, wanted), bounds(prefix)).scalars().all()
+    ids = tx.execute(_narrowed(tx, _NEWEST_IDS, wanted), bounds(prefix)).scalars().all()
     return page_of(passing(tx, ids, wanted, offset + limit), offset, limit)
 
 
@@ -176,8 +176,8 @@ def page_of(rows: Iterable[Row], offset: int, limit: int) -> list[Row]:
     return list(islice(rows, min(offset, sys.maxsize), min(offset + limit, sys.maxsize)))
 
 
-def _narrowed(statement: Select[*tuple[Any, ...]], wanted: Filter) -> Select[*tuple[Any, ...]]:
-    for needle in wanted.needles:
+def _narrowed(tx: Tx, statement: Select[*tuple[Any, ...]], wanted: Filter) -> Select[*tuple[Any, ...]]:
+    for needle in () if tx.keyring else wanted.needles:
         statement = statement.where(items.c.value.contains(needle, autoescape=True))
     return statement
 

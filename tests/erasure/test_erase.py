@@ -22,7 +22,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from sqlalchemy import select
 
-from langgraph_memory import AgentMemory, AgentMemoryError, CompactionPolicy, MemoryRetriever, Source
+from langgraph_memory import AgentMemory, AgentMemoryError, CompactionPolicy, JournalSaver, MemoryRetriever, Source
 from langgraph_memory.db import Database, erasures
 from langgraph_memory.db.schema import metadata
 from langgraph_memory.erasure import eraser
@@ -284,8 +284,8 @@ def test_a_kill_at_each_step_leaves_all_or_is_finished_on_reopening(tmp_path, ho
 
 def test_rows_of_another_serde_are_reported_and_finished_later(folder, open_memory):
     serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)
-    with open_memory(serde=serde) as memory:
-        Agent(memory).say(f"The key is {SECRET}", f"Got {SECRET}")
+    with open_memory() as memory, JournalSaver(folder, serde=serde) as saver:
+        Agent(memory, checkpointer=saver).say(f"The key is {SECRET}", f"Got {SECRET}")
     with open_memory() as memory:
         report = memory.erase("u", text=SECRET)
     assert not report.complete and "serde" in report.pending[0]

@@ -5,6 +5,7 @@ import tarfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypedDict
 
 import pytest
@@ -15,7 +16,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from langgraph_memory import AgentMemoryError, Source
+from langgraph_memory import AgentMemoryError, JournalSaver, Source
 from langgraph_memory.db import Tx
 from langgraph_memory.erasure import retention
 from tests.agents import Agent, call, calls, config, flat, side_model
@@ -199,11 +200,11 @@ def test_an_interrupted_purge_is_cleaned_up_on_opening_and_finished_by_the_next(
     assert purge_to(again, time.time()).complete and places(folder, OTHERS) == set()
 
 
-@pytest.mark.filterwarnings("ignore:This serde encrypts")
-def test_a_thread_whose_checkpoints_cannot_be_read_is_kept_and_reported(open_memory):
-    encrypted = open_memory(serde=EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16))
-    checkpoint(encrypted, "t", "u")
-    assert "serde" in open_memory().purge(older_than=YEAR).pending[0] and kept(encrypted) == {"t"}
+def test_a_thread_whose_checkpoints_cannot_be_read_is_kept_and_reported(open_memory, folder):
+    serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)
+    with JournalSaver(folder, serde=serde) as saver:
+        checkpoint(SimpleNamespace(checkpointer=saver), "t", "u")
+    assert "serde" in open_memory().purge(older_than=YEAR).pending[0] and kept(open_memory(serde=serde)) == {"t"}
 
 
 @pytest.mark.parametrize("bad", [{"older_than": 30}, {"older_than": -YEAR}, {"older_than": YEAR, "user": ""}])

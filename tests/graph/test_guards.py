@@ -15,11 +15,10 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from langgraph_memory import AgentMemory, AgentMemoryError, JournalMiddleware
+from langgraph_memory import AgentMemoryError, JournalMiddleware
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, call, calls, config, flat, prose
 
@@ -149,9 +148,3 @@ def test_a_text_on_which_redact_raises_is_left_out_with_an_event(memory, kind):
 def test_a_wrong_redact_is_refused(memory):
     with pytest.raises(AgentMemoryError, match="redact takes"):
         JournalMiddleware(memory, redact="email")
-
-
-def test_an_encrypting_serde_brings_a_warning(folder):
-    with pytest.warns(UserWarning, match="history and facts unencrypted") as caught:
-        AgentMemory(folder, serde=EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16))
-    assert len(caught) == 1

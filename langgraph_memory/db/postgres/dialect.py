@@ -31,8 +31,9 @@ from langgraph_memory.db.sql import LongKey, Str, array_of, array_of_texts
 class _Array(UserDefinedType[Any]):
     cache_ok = True
 
-    def __init__(self, of_texts: bool) -> None:
-        self.of_texts = of_texts
+    def __init__(self, item_type: Any) -> None:
+        self.item_type = item_type
+        self.of_texts = isinstance(item_type, Str)
 
     def get_col_spec(self, **options: Any) -> str:
         return "text[]" if self.of_texts else "bigint[]"
@@ -78,7 +79,7 @@ def _rewrite_in_list(binary: Any) -> Any:
     items = binary.right
     if not (isinstance(items, BindParameter) and items.expanding and isinstance(items.type, Integer | Str)):
         return binary
-    array_type = _Array(of_texts=isinstance(items.type, Str))
+    array_type = _Array(items.type)
     array = cast(bindparam(items.key, items.value, array_type, required=items.required), array_type)
     if binary.operator is operators.not_in_op:
         return binary.left != all_(array)

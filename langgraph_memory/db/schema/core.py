@@ -16,7 +16,7 @@ from sqlalchemy import (
     false,
 )
 
-from langgraph_memory.db.sql import Json, LongKey, Serial, Str
+from langgraph_memory.db.sql import Json, KeyedInt, LongKey, Serial, Str
 from langgraph_memory.ids import digest64
 
 metadata = MetaData()
@@ -75,7 +75,7 @@ postings = Table(
     metadata,
     Column("kind", SmallInteger, primary_key=True),
     Column("corpus", BigInteger, primary_key=True),
-    Column("term", BigInteger, primary_key=True),  # hashed
+    Column("term", KeyedInt, primary_key=True),  # hashed
     Column("doc", BigInteger, primary_key=True),
     Column("frequency", Integer, nullable=False),
     Column("length", Integer, nullable=False),

@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, text
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Json, Str
+from langgraph_memory.db.sql import SealedJson, Str
 
 _GUARDED = text("expires_at IS NOT NULL")
 
@@ -13,7 +13,7 @@ erasures = Table(
     Column("subject", Str, primary_key=True),  # the hash of a user id or a thread id
     Column("total", Integer, nullable=False),
     Column("closed_at", Integer, nullable=False),
-    Column("guards", Json, nullable=False),
+    Column("guards", SealedJson, nullable=False),
     Column("expires_at", Double),  # when the oldest guard does
     Index("lgm_erasures_expiry", "expires_at", sqlite_where=_GUARDED, postgresql_where=_GUARDED),
     sqlite_with_rowid=False,

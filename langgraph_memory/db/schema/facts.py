@@ -9,7 +9,7 @@ A fact's times are whole microseconds since 1970, and a lease's are seconds.
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false, literal_column, true
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Json, Serial, Str
+from langgraph_memory.db.sql import Json, KeyedInt, KeyedStr, SealedJson, SealedStr, Serial, Str
 
 scopes = Table(
     "lgm_scopes",
@@ -37,9 +37,9 @@ facts = Table(
     Column("doc", BigInteger, nullable=False),  # the number of the wording that is its current text
     Column("version", Integer, nullable=False),
     Column("state", Str, nullable=False),
-    Column("reason", Str),
-    Column("topic", Str),
-    Column("metadata", Json, nullable=False),
+    Column("reason", KeyedStr),
+    Column("topic", KeyedStr),
+    Column("metadata", SealedJson, nullable=False),
     Column("recorded_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("valid_from", BigInteger, nullable=False),
@@ -67,18 +67,18 @@ wordings = Table(
     Column("fact", Str, nullable=False),
     Column("version", Integer, nullable=False),  # the fact's version when this wording was added
     Column("edition", Integer, nullable=False),  # the version of the text that it supports, or its own
-    Column("digest", BigInteger, nullable=False),
+    Column("digest", KeyedInt, nullable=False),
     Column("source", Str),
     Column("revision", Str),
     Column("message_ids", Json, nullable=False),
-    Column("speaker", Str),
+    Column("speaker", SealedStr),
     Column("spoken", Boolean, nullable=False),  # the text is a user's message, word for word
     Column("inferred", Boolean, nullable=False),
     Column("origin", Str),  # the duplicate fact that it was taken from
     Column("at", BigInteger, nullable=False),
     Column("revoked", Boolean, nullable=False),
     Column("indexed", Boolean, nullable=False),  # belongs in the indexes
-    Column("text", Str, nullable=False),
+    Column("text", SealedStr, nullable=False),
     Index("lgm_wordings_fact", "scope", "fact"),
     Index("lgm_wordings_source", "scope", "source"),
     Index("lgm_wordings_digest", "scope", "digest"),
@@ -93,10 +93,10 @@ changes = Table(
     Column("action", Str, nullable=False),
     Column("doc", BigInteger, nullable=False),
     Column("state", Str, nullable=False),
-    Column("reason", Str),
-    Column("metadata", Json, nullable=False),
+    Column("reason", KeyedStr),
+    Column("metadata", SealedJson, nullable=False),
     Column("expires_at", BigInteger),
-    Column("operation", Str),
+    Column("operation", KeyedStr),
     Column("at", BigInteger, nullable=False),
     Column("pinned", Boolean, nullable=False, server_default=false()),
     sqlite_with_rowid=False,
@@ -106,10 +106,10 @@ operations = Table(
     "lgm_operations",
     metadata,
     Column("scope", BigInteger, primary_key=True),
-    Column("id", Str, primary_key=True),  # hash of the scope and the key
-    Column("key", Str),  # null once erased, as is `input`
+    Column("id", KeyedStr, primary_key=True),  # hash of the scope and the key
+    Column("key", KeyedStr),  # null once erased, as is `input`
     Column("kind", Str, nullable=False),
-    Column("input", Str),  # hashed
+    Column("input", KeyedStr),  # hashed
     Column("state", Str, nullable=False),
     Column("result", Json, nullable=False),  # [id, version] of each fact
     Column("at", BigInteger, nullable=False),
@@ -120,7 +120,7 @@ captures = Table(
     "lgm_captures",  # what an unfinished `remember` or `extract` has left to do
     metadata,
     Column("scope", BigInteger, primary_key=True),
-    Column("id", Str, primary_key=True),  # the id of its operation
+    Column("id", KeyedStr, primary_key=True),  # the id of its operation
     Column("source", Str),
     Column("revision", Str),
     Column("thread", Str),  # whose budget pays
@@ -129,9 +129,9 @@ captures = Table(
     Column("holder", Str),
     Column("until", Double, nullable=False),  # the end of the holder's lease, or of the pause after a failure
     Column("failures", Integer, nullable=False),
-    Column("error", Str),
-    Column("turns", Json, nullable=False),  # the turns whose facts are not extracted yet
-    Column("metadata", Json),  # for each of its facts, as is the expiry
+    Column("error", SealedStr),
+    Column("turns", SealedJson, nullable=False),  # the turns whose facts are not extracted yet
+    Column("metadata", SealedJson),  # for each of its facts, as is the expiry
     Column("expires_at", BigInteger),
 )
 
@@ -153,8 +153,8 @@ links = Table(
     Column("from_version", Integer, nullable=False),
     Column("to_id", Str, nullable=False),
     Column("to_version", Integer, nullable=False),
-    Column("relation", Str, nullable=False),
-    Column("note", Str, nullable=False),
+    Column("relation", KeyedStr, nullable=False),
+    Column("note", SealedStr, nullable=False),
     Column("at", BigInteger, nullable=False),
     Index("lgm_links_seq", "scope", "seq"),
 )

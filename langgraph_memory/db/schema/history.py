@@ -4,10 +4,10 @@ A *chain* is one sequence of messages from the start of the thread; editing or f
 *depth* is its position in a chain.
 """
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Json, LongKey, Str
+from langgraph_memory.db.sql import Json, KeyedInt, LongKey, SealedBytes, SealedJson, SealedStr, Str
 
 messages = Table(
     "lgm_messages",  # each version of a message or a note, stored once per thread
@@ -15,7 +15,7 @@ messages = Table(
     Column("thread", BigInteger, primary_key=True),
     Column("seq", Integer, primary_key=True, autoincrement=False),
     Column("id", LongKey, nullable=False),
-    Column("digest", BigInteger, nullable=False),
+    Column("digest", KeyedInt, nullable=False),
     Column(
         "role", Str, nullable=False
     ),  # user, assistant, tool, system; application, memory (our tools' results); note
@@ -23,9 +23,9 @@ messages = Table(
     Column("origin", Str),  # the thread where it was said, if that is another
     Column("refs", Json),  # the facts, messages, notes and summaries that it was derived from
     Column("at", Double, nullable=False),
-    Column("prefix", BigInteger),  # for a reply, a digest of the prompt that it answered
-    Column("shown", LargeBinary),  # like `body`: what the model got in its place, if middleware changed or refused it
-    Column("body", LargeBinary, nullable=False),  # compressed JSON
+    Column("prefix", KeyedInt),  # for a reply, a digest of the prompt that it answered
+    Column("shown", SealedBytes),  # like `body`: what the model got in its place, if middleware changed or refused it
+    Column("body", SealedBytes, nullable=False),  # compressed JSON
     Index("lgm_messages_id", "thread", "id"),
     Index("lgm_messages_origin", "thread", "origin", "turn"),
 )
@@ -38,7 +38,7 @@ entries = Table(
     Column("depth", Integer, primary_key=True),
     Column("parent", BigInteger, nullable=False),  # the parent's branch, or 0 at the root
     Column("seq", Integer, nullable=False),
-    Column("digest", BigInteger, nullable=False),
+    Column("digest", KeyedInt, nullable=False),
     Index("lgm_entries_seq", "thread", "seq", "parent"),  # a covering index, or SQLite would scan the thread
     sqlite_with_rowid=False,
 )
@@ -56,8 +56,8 @@ summaries = Table(
     Column("seen_branch", BigInteger, nullable=False),
     Column("seen_start", Integer, nullable=False),  # the writer saw nothing outside [seen_start, seen_stop)
     Column("seen_stop", Integer, nullable=False),
-    Column("basis", Json, nullable=False),  # its other inputs, and what its writer asked to keep
-    Column("text", Str, nullable=False),
+    Column("basis", SealedJson, nullable=False),  # its other inputs, and what its writer asked to keep
+    Column("text", SealedStr, nullable=False),
     Column("at", Double, nullable=False),
     Index("lgm_summaries_start", "thread", "start"),
 )
@@ -70,8 +70,8 @@ lanes = Table(
     Column("path", LongKey, primary_key=True),  # the graph nodes that the agent runs inside
     Column("turn", Str),  # the running turn
     Column("stopped", Str),  # the turn that was asked to stop
-    Column("data", Json, nullable=False),
-    Column("failure", Json),  # the last side job that failed
+    Column("data", SealedJson, nullable=False),
+    Column("failure", SealedJson),  # the last side job that failed
     Column("handoff", Json),  # the handoff policy's attempts and switch
     sqlite_with_rowid=False,
 )
@@ -91,7 +91,7 @@ supplied = Table(
     "lgm_supplied",  # what memory put in each prompt, as ids, for `explain`; no message text
     metadata,
     Column("thread", BigInteger, primary_key=True),
-    Column("id", BigInteger, primary_key=True),  # a prompt's digest, or that of a supply which prompts list
+    Column("id", KeyedInt, primary_key=True),  # a prompt's digest, or that of a supply which prompts list
     Column("data", Json, nullable=False),
     sqlite_with_rowid=False,
 )

@@ -8,7 +8,6 @@ from sqlalchemy import (
     Index,
     LargeBinary,
     Table,
-    Text,
     func,
     literal,
     literal_column,
@@ -16,16 +15,18 @@ from sqlalchemy import (
 )
 
 from langgraph_memory.db.schema.core import metadata
-from langgraph_memory.db.sql import Json, Str
+from langgraph_memory.db.sql import KeyedStr, SealedBytes, SealedJson, SealedText, Str
 
 _EXPIRING = text("expires_at IS NOT NULL")
 
 items = Table(
     "lgm_store_items",
     metadata,
-    Column("id", Str, primary_key=True),  # ids.digest(namespace, key), so that a key may be longer than an index allows
+    Column(
+        "id", KeyedStr, primary_key=True
+    ),  # ids.digest(namespace, key), so that a key may be longer than an index allows
     Column("namespace", Str, nullable=False),  # each label followed by a period, which no label holds
-    Column("key", Str, nullable=False),
+    Column("key", KeyedStr, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("ttl", BigInteger),
@@ -34,10 +35,10 @@ items = Table(
     Column("stamp", BigInteger),  # random, and new with each write; null if not indexed
     Column("doc", BigInteger, index=True),  # its number in the search index, which is the start of its id
     Column("embedder", Str),  # the embedder's signature and the vectors' size; null while there are none
-    Column("fields", Json, nullable=False),  # the paths that are indexed
-    Column("value", Text, nullable=False),  # ASCII JSON
+    Column("fields", SealedJson, nullable=False),  # the paths that are indexed
+    Column("value", SealedText, nullable=False),  # ASCII JSON
     # Formats 1 and 2 kept an item's index in these two. The first search of its namespace moves it, and clears them.
-    Column("terms", LargeBinary),
+    Column("terms", SealedBytes),
     Column("vectors", LargeBinary),  # 16-bit floats
     Index("lgm_store_items_namespace", "namespace", "updated_at", "stamp"),
     Index("lgm_store_items_expiry", "expires_at", sqlite_where=_EXPIRING, postgresql_where=_EXPIRING),
@@ -60,7 +61,7 @@ def may_have_label(dialect: Dialect, label: str) -> ColumnElement[bool]:
 writers = Table(
     "lgm_store_writers",
     metadata,
-    Column("item", Str, primary_key=True),
+    Column("item", KeyedStr, primary_key=True),
     Column("owner", Str, primary_key=True),  # threads.owner_of(user); empty if the run had no user
     Column("thread", Str, primary_key=True),  # LangGraph's thread id; empty if the run had none
     Column("user_id", Str, index=True),  # the user's id, only if it is a label of the item's namespace anyway
