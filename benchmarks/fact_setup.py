@@ -98,8 +98,9 @@ def fill_store(store: BaseStore, users: range, each: int = 100) -> None:
     """The same facts as `populate` gives."""
     for user in users:
         puts = [PutOp((f"user-{user}",), str(n), {"text": text}) for n, text in enumerate(texts_of(user, each))]
-        for start in range(0, each, 1_000):
-            store.batch(puts[start : start + 1_000])
+        distinct = len(_sentences())  # `InMemoryStore` fails on a batch that has one text twice.
+        for start in range(0, each, distinct):
+            store.batch(puts[start : start + distinct])
 
 
 def analyse(location: str) -> None:

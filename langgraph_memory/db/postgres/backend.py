@@ -61,7 +61,7 @@ class Postgres(Backend):
             from psycopg import RawCursor
 
             timeouts = {name: value for name, value in _TIMEOUTS.items() if name not in self.url.query}
-            return create_engine(
+            engine = create_engine(
                 self.url,
                 poolclass=NullPool,
                 pool_reset_on_return=None,
@@ -80,6 +80,10 @@ class Postgres(Backend):
             raise StorageError(
                 "missing_dependency", 'Postgres needs the "postgres" extra: pip install "psycopg[binary,pool]".'
             ) from None
+        # An upgrade lists each table's columns, and would warn of the one that has a type of pgvector's.
+        dialect: Any = engine.dialect
+        dialect.ischema_names = dialect.ischema_names | dict.fromkeys(["halfvec", "vector"], sqlalchemy.LargeBinary)
+        return engine
 
     def prepare(self, connection: sqlalchemy.Connection) -> None:
         self._reached = True
