@@ -191,13 +191,16 @@ def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, defau
         tense = Tense.PAST
 
     if time.cycle is Cycle.ONCE:
-        is_duration = tense in (Tense.PAST, Tense.HABIT) or surroundings.has_in_clause("duration")
+        is_duration = tense in (Tense.PAST, Tense.ARRANGED, Tense.HABIT) or surroundings.has_in_clause("duration")
         if time.may_be_duration and is_duration:
             return Match(start, stop, time, [], is_certain=False)
         return Match(start, stop, time, time.find(today, today), is_certain=True)
 
     periods = choose_occurrences(time, tense, today)
     is_certain = len(periods) == 1 and tense is not Tense.HABIT
+    if time.cycle is Cycle.WEEKLY and tense is Tense.UNKNOWN and surroundings.is_note():
+        periods = periods[::-1]
+        is_certain = bool(periods)
     if time.unit == "season" and not time.is_at_hand and not surroundings.has_in_clause("personal"):
         is_certain = False
     # "In 2019 we married in May" is not about last May.

@@ -52,13 +52,17 @@ class TimeRequest:
     """It speaks of the user or the conversation, or has no subject. "Who won in 2018?" is not personal."""
 
 
-def read_request(text: str, now: datetime) -> TimeRequest | None:
-    """How a request or a search that was made at `now` asks by time, or None if it does not."""
+def read_request(text: str, now: datetime, *, may_be_search: bool = True) -> TimeRequest | None:
+    """How a request or a search that was made at `now` asks by time, or None if it does not.
+
+    Without `may_be_search`, only a question or a command counts, and "ran 5k yesterday" does not.
+    """
     require_aware(now)
     sentences = _list_outer_sentences(blank_code(text).strip())
     sentence_words = [collect_words(sentence) for sentence in sentences]
     text_languages = count_known_words(set().union(*sentence_words))
-    is_search = len(text) <= SEARCH_LENGTH and len(sentences) == 1 and not sentences[0].endswith((".", "!", "。", "！"))
+    is_short = may_be_search and len(text) <= SEARCH_LENGTH and len(sentences) == 1
+    is_search = is_short and not sentences[0].endswith((".", "!", "。", "！"))
 
     # The last sentence that asks by time is the request: "I was away last week. What did we decide yesterday?"
     for sentence, words in zip(reversed(sentences), reversed(sentence_words), strict=True):

@@ -2,6 +2,7 @@
 
 from datetime import date
 from enum import Enum
+from itertools import takewhile
 
 from langgraph_memory.dates.periods import Period
 from langgraph_memory.dates.sentences import Sentence
@@ -12,6 +13,10 @@ REACH = 24
 # A verb form this soon after "will" or "is" has no tense of its own: "will be finished".
 HELPER_REACH = 3
 AT_HAND_DAYS = 240
+# A date that is this close is the one meant, if the tense does not say otherwise.
+NEAR_DAYS = 120
+# With no verb, this many words before a weekday make a note such as "Dentist on Friday".
+NOTE_WORDS = 4
 CLAUSE_MARKS = {",", ";", ":", ".", "(", ")"}
 
 
@@ -22,6 +27,8 @@ class Tense(Enum):
     """Nothing tells."""
     UNCLEAR = "unclear"
     """The tense of the verb may not be that of the time."""
+    ARRANGED = "arranged"
+    """A past verb may tell only of the arranging: "I signed up for a race on April 12"."""
     HABIT = "habit"
 
 
@@ -63,11 +70,30 @@ class Surroundings:
             return Tense.FUTURE
         if time.is_aim and tense is Tense.PAST:
             return Tense.UNCLEAR
+        if tense is Tense.PAST and default is Tense.UNKNOWN and self._may_be_arranged(time):
+            return Tense.ARRANGED
         if tense is Tense.UNKNOWN and default is Tense.UNKNOWN and (points_ahead or time.is_at_hand):
             return Tense.FUTURE
         if tense is Tense.UNKNOWN:
             return default
         return tense
+
+    def is_note(self) -> bool:
+        """Whether the phrase follows a few words that only name something, as in a calendar's entry."""
+        tokens = self._sentence.tokens
+        is_question = any(token.word == "?" for token in tokens) or self.has_in_clause("asking")
+        is_named = 0 < self._phrase.start <= NOTE_WORDS and tokens[0].word not in self._sentence.lexicon.vocabulary
+        is_named &= self._sentence.begins(self._phrase.start, "on")
+        return is_named and not is_question and not self.has_in_clause("personal")
+
+    def _may_be_arranged(self, time: Time) -> bool:
+        sentence = self._sentence
+        if any(sentence.begins(index, "arranged") and not sentence.begins(index, "moved") for index in self.clause):
+            return True
+        # After "for", a date may be the noun's. A weekday is too often the verb's: "I went for a run on Sunday".
+        before = [index for index in self.clause if index < self._phrase.start]
+        since_verb = takewhile(lambda index: self._read_verb(index) is Tense.UNKNOWN, before)
+        return time.cycle is Cycle.YEARLY and any(sentence.begins(index, "aim", "relative") for index in since_verb)
 
     def _read_verbs(self, indexes: list[int]) -> Tense:
         for index in indexes:
@@ -84,6 +110,9 @@ class Surroundings:
             return Tense.PAST
         if sentence.begins(index, "future"):
             return Tense.FUTURE
+        if sentence.begins(index, "present") and sentence.ends_before(index, "relative"):
+            # "A job that starts on June 1". But "que tiene" or "that has" may only be helping a past verb.
+            return Tense.UNKNOWN if sentence.begins(index, "common") else Tense.FUTURE
 
         token = sentence.tokens[index]
         is_name = token.is_capitalised and sentence.get_token(index - 1).word.isalpha()
@@ -114,6 +143,14 @@ def choose_occurrences(time: Time, tense: Tense, today: date) -> list[Period]:
 
     previous = [period for period in found if period.last < today][-1:]
     coming = [period for period in found if period.first > today][:1]
+    if time.cycle is Cycle.YEARLY and previous and coming:
+        days_until = (coming[0].first - today).days
+        days_since = (today - previous[0].last).days
+        if tense is Tense.ARRANGED and min(days_until, days_since) <= NEAR_DAYS:
+            return coming if days_until < days_since else previous
+        # Of a day most of a year ago, people give the year. So the verb may be that of some other event.
+        if tense is Tense.PAST and time.unit == "day" and time.relation == "on" and days_until <= NEAR_DAYS:
+            return previous + coming
     if tense in (Tense.PAST, Tense.FUTURE):
         chosen = previous if tense is Tense.PAST else coming
         return [period for period in chosen if not time.is_at_hand or _is_at_hand(period, today)]

@@ -27,6 +27,7 @@ Against false dates
 Tense
     past, future; present: points ahead if nothing else points; habit; tenseless: only looks like a verb form
     article: makes a noun of the next word; clause: begins one; arranged ("booked"); moved ("postponed")
+    relative: begins a clause with a tense of its own, as in a job "that" starts
 Requests
     asking, opening ("tell me"), said, personal, when, how, last_time, last_chat, upcoming, change, change_verb,
     over_time

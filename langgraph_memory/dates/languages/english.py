@@ -167,8 +167,10 @@ ENGLISH = Language(
         "clause": "but, and, because, so, although, though, while, then",
         "arranged": (
             "booked, reserved, scheduled, rescheduled, planned, arranged, set, postponed, moved, pushed, extended, "
-            "due, invited, ordered, tickets, excited"
+            "due, invited, ordered, ticket[|s], excited, signed up, registered, enrolled, entered, accepted, agreed, "
+            "promised, confirmed, rsvp[|ed], volunteered"
         ),
+        "relative": "that, which, who",
         "moved": "moved, rescheduled, postponed, pushed, changed, shifted, switched",
         "asking": (
             "what, which, when, who, where, how, show, list, recap, summari[s|z]e, summary, recall, remember, go over, "

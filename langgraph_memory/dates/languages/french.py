@@ -120,8 +120,9 @@ FRENCH = Language(
         "clause": "mais, et, parce, car, donc, puis",
         "arranged": (
             "réservé[|e], prévu[|e], programmé[|e], planifié[|e], fixé[|e], reporté[|e], décalé[|e], déplacé[|e], "
-            "repoussé[|e], billets, rendez vous"
+            "repoussé[|e], billets, rendez vous, inscrit[|e], accepté"
         ),
+        "relative": "qui",
         "moved": "reporté[|e], décalé[|e], déplacé[|e], repoussé[|e]",
         "asking": (
             "qu'est ce, qu'ai, qu'a, qu'avons, quoi, quel[|s|le|les], quand, où, comment, te souviens, te rappelles, "

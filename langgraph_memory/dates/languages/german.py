@@ -165,7 +165,8 @@ GERMAN = Language(
         "article": "ein[|e|en|em|er], mein[|e|en|em|er]",
         "clause": "aber, und, weil, denn, obwohl, dass",
         "arranged": (
-            "gebucht, reserviert, geplant, vereinbart, verschoben, verlegt, angesetzt, eingeladen, karten, freue"
+            "gebucht, reserviert, geplant, vereinbart, verschoben, verlegt, angesetzt, eingeladen, karten, freue, "
+            "angemeldet, zugesagt"
         ),
         "moved": "verschoben, verlegt",
         "asking": (

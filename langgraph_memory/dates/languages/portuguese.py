@@ -128,8 +128,9 @@ PORTUGUESE = Language(
         "clause": "mas, e, porque, embora, enquanto, então",
         "arranged": (
             "reserv[ei|ado|ada|amos], marqu[ei], marcad[o|a], agend[ei|ado|ada], planejad[o|a], previst[o|a], "
-            "adi[ei|ou|ado|ada|aram], remarc[ado|ada|ou], ingressos"
+            "adi[ei|ou|ado|ada|aram], remarc[ado|ada|ou], ingressos, inscrev[i|emos], aceitei"
         ),
+        "relative": "que",
         "moved": "adi[ei|ou|ado|ada|aram], remarc[ado|ada|ou], remarquei",
         "asking": (
             "o que, sobre o que, qual, quais, quando, quem, onde, como, lembra[|s], mostr[e|a], resum[a|e|o], "

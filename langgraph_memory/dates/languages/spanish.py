@@ -156,8 +156,10 @@ SPANISH = Language(
         "clause": "pero, y, porque, aunque, mientras, así que",
         "arranged": (
             "reserv[é|ado|ada|amos], program[é|ado|ada], agend[é|ado|ada], planead[o|a], previst[o|a], "
-            "aplaz[ó|ado|ada|aron], pospus[e|o|ieron], entradas, billetes"
+            "aplaz[ó|ado|ada|aron], pospus[e|o|ieron], entradas, billetes, inscrib[í|imos], apunt[é|ado|ada], "
+            "acept[é|ado]"
         ),
+        "relative": "que",
         "moved": "aplaz[ó|ado|ada|aron], pospus[e|o|ieron], cambi[é|ó|aron|ado], mov[í|ió|ieron|ido]",
         "asking": "qué, cuál[|es], cuándo, quién, dónde, cómo, recuerdas, resume[|n], sigamos, retomemos",
         "opening": "recuérdame, te acuerdas, dime, muéstrame, resúmeme",
