@@ -84,12 +84,14 @@ class MiniLM(Embeddings):
 
 
 def _download() -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     paths = []
     for file in _FILES:
         path = try_to_load_from_cache(MODEL, file, revision=_REVISION)
         if not isinstance(path, str):  # `hf_hub_download` sends the hub telemetry even for a cached file.
+            # This fails at once if the hub is out of reach. A download would retry for 20 seconds, with warnings.
+            get_hf_file_metadata(hf_hub_url(MODEL, file, revision=_REVISION))
             path = hf_hub_download(MODEL, file, revision=_REVISION)
         paths.append(Path(path))
     return paths[0].parent

@@ -1,5 +1,10 @@
 """The journal over each kind of store."""
 
+import os
+import socketserver
+import subprocess
+import sys
+import threading
 import uuid
 
 import pytest
@@ -209,3 +214,25 @@ def test_a_qdrant_server_gets_the_long_timeout(open_at, folder, monkeypatch):
     memory.facts("ana").add("likes tea")
     memory.drain()
     assert timeouts == [91]
+
+
+def test_a_hub_that_drops_connections_is_asked_once(tmp_path):
+    requests = []
+
+    class Dropping(socketserver.BaseRequestHandler):
+        def handle(self):
+            requests.append(self.request.recv(1_000))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Dropping) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        settings = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_address[1]}",
+            "HF_HUB_CACHE": str(tmp_path),
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "no_proxy": "127.0.0.1",
+        }
+        command = [sys.executable, "-c", "from langgraph_memory.index import minilm; minilm.SHARED.load()"]
+        errors = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True).stderr
+        hub.shutdown()
+    assert len(requests) == 1 and "could not be downloaded" in errors and "Retrying" not in errors
