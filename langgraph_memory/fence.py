@@ -61,9 +61,10 @@ class Fence:
         self._began: dict[str, int] = {}
         self._requests: set[str] = set()
 
-    @property
-    def has_started(self) -> bool:
-        return bool(self._began)
+    def start(self, db: Database, user: str | None, thread: str | None) -> None:
+        """Note the erasures so far, unless that was done. A write that then has to wait for one is filtered by it."""
+        if not self._began:
+            db.read(lambda tx: self.ask(tx, user, thread))()
 
     def note_requests(self, values: Iterable[Any]) -> None:
         """Learn from state values which turn the run is in, so that erasing another turn leaves this one alone."""
@@ -145,9 +146,8 @@ def fence_of(db: Database, config: Mapping[str, Any] | None) -> Fence | None:
 
 def start_fence(db: Database, config: Mapping[str, Any], user: str | None, thread: str | None) -> None:
     """Call this before a run reads facts or store items. In a graph with no other part of ours, it starts the fence."""
-    fence = fence_of(db, config)
-    if fence and not fence.has_started:
-        db.read(lambda tx: fence.ask(tx, user, thread))()
+    if fence := fence_of(db, config):
+        fence.start(db, user, thread)
 
 
 def _fences_for_new_run(run: compat.RunIdentity) -> _Fences:

@@ -313,6 +313,7 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
             fence = read.fence if read and read.db is self._db and read.thread == name else Fence()
 
         fence.note_requests(values)
+        fence.start(self._db, user, name)
 
         def admit(tx: Tx, thread: Thread) -> Thread:
             if visitor:

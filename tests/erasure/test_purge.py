@@ -137,7 +137,7 @@ def test_threads_of_the_first_format_are_dated_by_what_they_hold(tmp_path, purge
         assert "threads" not in purge_to(memory, min(times) - 1).counts
         report = purge_to(memory, max(times) + 60)
         assert report.complete and report.counts["threads"] == 4 and not kept(memory)
-        assert memory.reconcile(repair=False).ok
+        assert memory.drain() and memory.reconcile(repair=False).ok  # The upgrade left its facts to be embedded.
 
 
 def test_a_thread_that_gets_a_turn_during_the_purge_stays_whole(location, memory, purge_to, monkeypatch):
