@@ -141,12 +141,14 @@ class RunIdentity(NamedTuple):
         key: The run's stream writer, which is made for this run alone and lives as long as it does.
         family: The run's `RunControl`, which its subgraphs share. An application may give several runs the same one.
         is_nested: The run is a subgraph's.
+        step_time: When the running node began, if one is running.
     """
 
     key: object
     family: object
     thread: str
     is_nested: bool
+    step_time: float | None
 
 
 def identify_run(config: Mapping[str, Any]) -> RunIdentity | None:
@@ -160,9 +162,11 @@ def identify_run(config: Mapping[str, Any]) -> RunIdentity | None:
     configurable = config["configurable"]
     namespace = str(configurable.get("checkpoint_ns", ""))
     # A node's namespace ends in the node's own name. A checkpointer is given that of the node's graph.
+    step_time = None
     if runtime.execution_info is not None:
         namespace = namespace.rpartition("|")[0]
-    return RunIdentity(writer, runtime.control, str(configurable.get("thread_id")), bool(namespace))
+        step_time = runtime.execution_info.node_first_attempt_time
+    return RunIdentity(writer, runtime.control, str(configurable.get("thread_id")), bool(namespace), step_time)
 
 
 class Run:

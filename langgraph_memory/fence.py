@@ -5,6 +5,7 @@ compares that with the record in `db/erasures.py`, and is filtered by the erasur
 point is in the run's own memory, so nothing that happens to the thread later can lift the fence.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from langgraph_memory import compat
 from langgraph_memory.db import Database, Tx, erasures, threads
 from langgraph_memory.db.erasures import Guard, Record
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.redaction import Redaction, request_in
+from langgraph_memory.redaction import Fingerprint, Redaction, request_in
 from langgraph_memory.waiting import ForkSafeLock
 
 
@@ -56,19 +57,29 @@ class Fence:
         has_filtered_state: The run's state was read from our checkpointer, so earlier erasures have reached it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, start_time: float | None = None) -> None:
         self.has_filtered_state = False
+        self._start_time = start_time or time.time()
+        self._facts_read: set[tuple[str, str]] = set()
         self._began: dict[str, int] = {}
         self._requests: set[str] = set()
 
     def start(self, db: Database, user: str | None, thread: str | None) -> None:
         """Note the erasures so far, unless that was done. A write that then has to wait for one is filtered by it."""
+
+        def read(tx: Tx) -> None:
+            self._note_start(tx, erasures.ask(tx, _subjects_of(user, thread))())
+
         if not self._began:
-            db.read(lambda tx: self.ask(tx, user, thread))()
+            db.read(read)
 
     def note_requests(self, values: Iterable[Any]) -> None:
         """Learn from state values which turn the run is in, so that erasing another turn leaves this one alone."""
         self._requests.update(filter(None, map(request_in, values)))
+
+    def note_facts(self, facts: Iterable[tuple[str, str]]) -> None:
+        """Take the id and text of facts that the run's own code has read. If one is erased, its text is kept out."""
+        self._facts_read.update(facts)
 
     def ask(
         self, tx: Tx, user: str | None, thread: str | None, shared: Collection[str] = ()
@@ -77,13 +88,9 @@ class Fence:
 
         A write must call this before it takes any other lock. `shared` are the owners of shared facts in view.
         """
-        own_users = [] if user is None else [user]
-        users = tuple({*own_users, *shared})
-        own = [*map(erasures.user_subject, own_users)]
-        on_thread = None
-        if thread is not None:
-            on_thread = erasures.thread_subject(thread)
-            own.append(on_thread)
+        users = tuple({user, *shared} if user is not None else shared)
+        own = _subjects_of(user, thread)
+        on_thread = None if thread is None else erasures.thread_subject(thread)
         if tx.writes:
             erasures.wait_for_erasures(tx, users)
             if thread is not None:
@@ -92,13 +99,39 @@ class Fence:
 
         def read() -> Clearance:
             records = read_records()
+            if tx.writes:
+                self._note_start(tx, {subject: records[subject] for subject in own})
             began = {subject: self._began.setdefault(subject, records[subject].total) for subject in own}
             guards = guards_since(began, records, on_thread)
             is_closed = any(began[subject] < records[subject].closed_at for subject in own)
             is_closed = is_closed or any(guard.get("closes") for guard in guards)
-            return Clearance(users, records, began, is_closed, redaction_of(guards, self._requests.copy()))
+            return Clearance(users, records, began, is_closed, self._filter_for(guards))
 
         return read
+
+    def _note_start(self, tx: Tx, records: Mapping[str, Record]) -> None:
+        """For a subject that the run meets only after it has begun, work out the total from the erasures' times."""
+        for subject, record in records.items():
+            if subject not in self._began and record.total:
+                start_time = tx.now() - (time.time() - self._start_time)
+                self._began.setdefault(subject, record.total_at(start_time))
+            self._began.setdefault(subject, 0)
+
+    def _filter_for(self, guards: list[Guard]) -> Redaction | None:
+        redaction = redaction_of(guards, self._requests.copy())
+        if redaction is None:
+            return None
+        texts = {text for id_, text in self._facts_read.copy() if id_ in redaction.ids}
+        return redaction | Redaction(echoes=tuple(map(Fingerprint.of, texts)))
+
+
+def _subjects_of(user: str | None, thread: str | None) -> list[str]:
+    subjects = []
+    if user is not None:
+        subjects.append(erasures.user_subject(user))
+    if thread is not None:
+        subjects.append(erasures.thread_subject(thread))
+    return subjects
 
 
 def guards_since(totals: Mapping[str, int], records: Mapping[str, Record], thread: str | None) -> list[Guard]:
@@ -141,7 +174,7 @@ def fence_of(db: Database, config: Mapping[str, Any] | None) -> Fence | None:
     with _registering:
         if run.key not in _by_run:
             _by_run[run.key] = _fences_for_new_run(run)
-        return _by_run[run.key].setdefault(db, Fence())
+        return _by_run[run.key].setdefault(db, Fence(run.step_time))
 
 
 def start_fence(db: Database, config: Mapping[str, Any], user: str | None, thread: str | None) -> None:

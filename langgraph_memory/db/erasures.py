@@ -20,12 +20,12 @@ GUARD_SECONDS = 24 * 3600  # A guard has hashes of erased text, so it is not kep
 
 _E = erasures.c
 _AMONG = _E.subject.in_(bindparam("subjects", expanding=True))
-_READ = select(_E.subject, _E.total, _E.closed_at, _E.guards).where(_AMONG)
+_READ = select(_E.subject, _E.total, _E.closed_at, _E.closed_time, _E.guards).where(_AMONG)
 _HOLD = _READ.with_for_update()
 _TOTAL = select(func.coalesce(func.sum(_E.total), 0)).where(_AMONG).scalar_subquery()
 _UNCHANGED = select(literal_column("1", Integer)).where(bindparam("total", type_=_E.total.type) == _TOTAL)
 _EXPIRING = select(_E.subject).where(_E.expires_at <= bindparam("now")).order_by(_E.subject)
-_SAVE = upsert(erasures, replace=["total", "closed_at", "guards", "expires_at"])
+_SAVE = upsert(erasures, replace=["total", "closed_at", "closed_time", "guards", "expires_at"])
 
 
 class Guard(TypedDict):
@@ -38,7 +38,7 @@ class Guard(TypedDict):
     """
 
     number: int
-    expires_at: float
+    time: float
     redaction: StoredRedaction
     thread: NotRequired[str]
     closes: NotRequired[bool]
@@ -52,12 +52,21 @@ class Record:
         total: How many there have been.
         closed_at: The number of the latest one that took everything, or whose guard has expired. A run that began
             before that one may store nothing.
+        closed_time: When that one was made, by the database's clock.
         guards: Those of the later ones that have something to keep out.
     """
 
     total: int = 0
     closed_at: int = 0
+    closed_time: float = 0.0
     guards: list[Guard] = field(default_factory=list)
+
+    def total_at(self, time: float) -> int:
+        """The total that a run which began at this time would have read, as far as it matters to that run."""
+        later = [guard["number"] for guard in self.guards if guard["time"] > time]
+        if self.closed_time > time:
+            later.append(self.closed_at)
+        return min(later, default=self.total + 1) - 1
 
 
 def user_subject(user: str) -> str:
@@ -101,9 +110,10 @@ def add(tx: Tx, subject: str, redaction: Redaction, *, thread: str | None = None
     record.total += 1
     if closes and thread is None:
         record.closed_at = record.total
+        record.closed_time = tx.now()
         record.guards = []
     elif closes or redaction != Redaction():
-        guard = Guard(number=record.total, expires_at=tx.now() + GUARD_SECONDS, redaction=redaction.stored())
+        guard = Guard(number=record.total, time=tx.now(), redaction=redaction.stored())
         if thread is not None:
             guard["thread"] = thread_subject(thread)
             guard["closes"] = closes
@@ -121,8 +131,10 @@ def delete_expired_guards(tx: Tx, subjects: Iterable[str]) -> None:
     now = tx.now()
     for subject in subjects:
         record = _hold(tx, subject)
-        expired = [guard["number"] for guard in record.guards if guard["expires_at"] <= now]
-        record.closed_at = max([record.closed_at, *expired])
+        for guard in record.guards:
+            if guard["time"] + GUARD_SECONDS <= now:
+                record.closed_at = guard["number"]
+                record.closed_time = guard["time"]
         record.guards = [guard for guard in record.guards if guard["number"] > record.closed_at]
         _save(tx, subject, record)
 
@@ -134,5 +146,5 @@ def _hold(tx: Tx, subject: str) -> Record:
 
 
 def _save(tx: Tx, subject: str, record: Record) -> None:
-    expires_at = min((guard["expires_at"] for guard in record.guards), default=None)
+    expires_at = min((guard["time"] + GUARD_SECONDS for guard in record.guards), default=None)
     tx.run(_SAVE, {"subject": subject, **vars(record), "expires_at": expires_at})

@@ -116,7 +116,7 @@ class Eraser:
                 _clear(tx, holding, outcome, living_on, forget_user=selector.everything)
             else:
                 self._redact(tx, holding, reach, selector, () if holding.only else literals, outcome)
-        guards.guard_user(tx, user, selector, literals, [*holdings.opened.values()])
+        guards.guard_user(tx, user, selector, literals, [*holdings.opened.values()], reach.fact_ids)
         if user and selector.text is not None:
             outcome.holding_text[:0] = columns.holding(tx, user, selector.text)
             outcome.other_case = other_case.count(tx, user, selector.literals, holdings.opened.values())

@@ -29,7 +29,12 @@ def for_thread(
 
 
 def guard_user(
-    tx: Tx, user: str | None, selector: Selector, literals: tuple[Fingerprint, ...], opened: Sequence[Holding]
+    tx: Tx,
+    user: str | None,
+    selector: Selector,
+    literals: tuple[Fingerprint, ...],
+    opened: Sequence[Holding],
+    fact_ids: frozenset[str],
 ) -> None:
     """Guard against the runs that have stored too little for the erasure to find them, or whose thread is deleted."""
     holdings = {holding.thread.name: holding for holding in opened}
@@ -38,6 +43,8 @@ def guard_user(
     if user is None:
         return
     subject = erasures.user_subject(user)
+    if fact_ids and not (selector.everything or selector.stale):
+        erasures.add(tx, subject, Redaction(ids=fact_ids))  # A run may have read them, in any thread.
     source = selector.source
     if source is None:
         erasures.add(tx, subject, Redaction(literals=literals), closes=selector.everything)

@@ -30,7 +30,19 @@ from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.values import Change, Decision, Fact, Hits, Link, Operation, Page, Review, Scalar, Source
+from langgraph_memory.facts.values import (
+    Change,
+    Decision,
+    Fact,
+    Hit,
+    Hits,
+    Link,
+    Operation,
+    Page,
+    Review,
+    Scalar,
+    Source,
+)
 from langgraph_memory.ids import check_id, digest
 from langgraph_memory.twins import twin
 from langgraph_memory.waiting import off_loop
@@ -51,6 +63,19 @@ def _for_its_user(method: Callable[Concatenate["Facts", P], T]) -> Callable[Conc
     def run(self: "Facts", /, *args: P.args, **kwargs: P.kwargs) -> T:
         with working_for(self._address.user, self._address.thread):
             return method(self, *args, **kwargs)
+
+    return run
+
+
+def _noting_reads(method: Callable[Concatenate["Facts", P], T]) -> Callable[Concatenate["Facts", P], T]:
+    """A graph run that calls this method cannot write the returned facts back once they are erased."""
+
+    @functools.wraps(method)
+    def run(self: "Facts", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result = method(self, *args, **kwargs)
+        found: Iterable[Any] = result if isinstance(result, Iterable) else filter(None, [result])
+        self._services.note_read(self._address, (item.fact if isinstance(item, Hit) else item for item in found))
+        return result
 
     return run
 
@@ -173,12 +198,14 @@ class Facts:
         """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
         return adding.adopt(self._services, self._address, check_id(mem0_user_id, "Mem0 user id"))
 
+    @_noting_reads
     def get(self, id: str) -> Fact | None:
         """A fact in any state; None if it was deleted or erased, or is another scope's."""
         id_ = checks.fact_id(id)
         record = self._services.read(self._address, lambda scope: scope.get(id_))
         return record.to_fact() if record and record.state != "deleted" else None
 
+    @_noting_reads
     def list(
         self,
         *,
@@ -208,6 +235,7 @@ class Facts:
         return self._services.read(self._address, lambda scope: reading.page(scope, states, cited, keep, size, start))
 
     @_for_its_user
+    @_noting_reads
     def search(self, query: str, *, k: int = 8, filters: Mapping[str, Any] | None = None, as_of: When = None) -> Hits:
         """The usable facts nearest to `query`, by meaning and by keyword; or with `as_of`, those that held then."""
         asked = checked_query(query, k, filters, as_of)
@@ -216,6 +244,7 @@ class Facts:
         recover(self._services, scope)
         return hits
 
+    @_noting_reads
     def profile(self) -> builtins.list[Fact]:
         """The facts that should be in view whatever is asked: the pinned ones, then the lasting ones."""
         return profile(self._services, self._address)

@@ -96,6 +96,10 @@ class Journal:
         """Search a user's facts and shared ones as one, unless paused. A shared fact's receipt also has its `scope`."""
         return search_scopes(self._services, own, [each.address for each in shared], query, skip_paused=True)
 
+    def note_read(self, facts: Facts, hits: Hits) -> None:
+        """Tell the calling run's fence that the application's own code was given these hits."""
+        self._services.note_read(address_of(facts), (hit.fact for hit in hits))
+
     def reconcile(self, *, repair: bool = True) -> IndexReport:
         """Check the index against the journal; with `repair`, set it right and finish every unfinished capture."""
         return reconcile(self._services, repair)

@@ -17,7 +17,7 @@ from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.transaction import FIND, ScopeKey, ScopeTx
-from langgraph_memory.facts.values import Review
+from langgraph_memory.facts.values import Fact, Review
 from langgraph_memory.fence import fence_of
 from langgraph_memory.index import Backends
 from langgraph_memory.run_scope import thread_id
@@ -102,6 +102,11 @@ class Services:
             return result, scope
 
         return self.transact(address, run, requests)
+
+    def note_read(self, address: ScopeKey, facts: Iterable[Fact]) -> None:
+        """Tell the fence of the run that is calling, if one is, which facts it has been given."""
+        if fence := address.fence or fence_of(self.db, compat.running_config()):
+            fence.note_facts((fact.id, fact.text) for fact in facts)
 
     def transact(self, address: ScopeKey, work: Callable[[Tx], T], requests: Sequence[Request] = ()) -> T:
         """Run a write to this scope, in which `work` takes the scope's lock.

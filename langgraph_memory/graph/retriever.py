@@ -43,6 +43,7 @@ class MemoryRetriever(BaseRetriever):
         journal = parts_of(self.memory).journal
         asked = checked_query(query, options.get("k", self.k), filters or None, options.get("as_of"))
         hits = journal.search(address_of(facts), [*map(journal.receipts_of, self.shared)], asked)
+        journal.note_read(facts, hits)
         with journal.embedder.redactors.applying():
             return [_document(hit, hits.degraded) for hit in hits]
 

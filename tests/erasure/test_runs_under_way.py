@@ -164,6 +164,33 @@ def test_a_graph_with_no_checkpointer_cannot_write_back_what_it_read(folder, mem
     assert [fact.text for fact in memory.facts("u").list()] == ["Likes tea"]
 
 
+@pytest.mark.parametrize("selector", ["fact", "source", "everything"])
+def test_a_fact_that_a_runs_own_code_has_read_cannot_be_written_back(location, memory, selector):
+    fact = memory.facts("owner").add(SECRET, source="letter")
+
+    def node(state):
+        facts = memory.facts("owner")  # The config names no user.
+        text = facts.search(SECRET)[0].fact.text
+        memory.erase("owner", **{selector: {"fact": fact, "source": "letter", "everything": True}[selector]})
+        with pytest.raises(ConflictError, match="erased during the run"):
+            facts.add(f"Again: {text}")
+
+    plain_graph(node, memory.checkpointer).invoke({"messages": ["Hi"]}, {"configurable": {"thread_id": "t"}})
+    assert places(location) == set()
+
+
+def test_a_run_whose_first_use_of_memory_is_a_write_is_fenced_and_the_next_run_is_not(location, memory):
+    def node(state):
+        if state["messages"][-1].text == SECRET:
+            memory.erase("u", everything=True)
+        memory.store.put(("kept",), "copy", {"text": state["messages"][-1].text})
+
+    plain_graph(node, InMemorySaver()).invoke({"messages": [SECRET]}, config())
+    assert places(location) == set()
+    plain_graph(node, InMemorySaver()).invoke({"messages": ["Afresh"]}, config())
+    assert memory.store.get(("kept",), "copy").value == {"text": "Afresh"}
+
+
 @pytest.mark.parametrize("selector", [{"everything": True}, {"source": Source("t", "said")}])
 def test_a_sub_agent_that_starts_after_the_erasure_is_behind_its_callers_fence(folder, memory, selector):
     inner = create_agent(ScriptedModel(f"I saw {SECRET}"), middleware=[JournalMiddleware(memory, window=8_000)])

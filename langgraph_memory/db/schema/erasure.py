@@ -13,6 +13,7 @@ erasures = Table(
     Column("subject", Str, primary_key=True),  # the hash of a user id or a thread id
     Column("total", Integer, nullable=False),
     Column("closed_at", Integer, nullable=False),
+    Column("closed_time", Double, nullable=False, server_default="0"),
     Column("guards", SealedJson, nullable=False),
     Column("expires_at", Double),  # when the oldest guard does
     Index("lgm_erasures_expiry", "expires_at", sqlite_where=_GUARDED, postgresql_where=_GUARDED),
