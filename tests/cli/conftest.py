@@ -33,7 +33,8 @@ def cli(request, folder, capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(console, "_width", 80)
 
     def run(*args, input="", status=0):
-        monkeypatch.setattr("sys.stdin", io.StringIO(input))
+        stdin = io.TextIOWrapper(io.BytesIO(input)) if isinstance(input, bytes) else io.StringIO(input)
+        monkeypatch.setattr("sys.stdin", stdin)
         result = Result(main(list(map(str, args))), *capsys.readouterr())
         assert result.status == status, result
         return result

@@ -52,3 +52,22 @@ def test_it_says_when_another_spelling_is_left(cli, memory, options):
     shown = cli("erase", "-u", "ana", "--text", "wren okafor", *options)
     told = " ".join((shown.err if "--json" in options else shown.out).split())
     assert "not complete" in told.replace("not be", "not") and "3 text(s) that have the literal in another" in told
+
+
+@pytest.mark.parametrize(
+    ("stored", "piped"),
+    [
+        ("Käse 4471", "Käse 4471\r\n".encode("utf-8-sig")),
+        ("Käse 4471", "Käse 4471\r\n".encode("utf-16")),
+        ("Käse\n4471", "Käse \r\n4471 \r\n".encode()),
+        ("Käse\r\n4471", "Käse\r\n4471\r\n".encode()),
+    ],
+)
+def test_a_piped_literal_is_erased_however_it_was_saved(cli, memory, stored, piped):
+    memory.facts("ana").add(f"My code is {stored}")
+    cli("erase", "-u", "ana", "--text", "-", "--yes", input=piped)
+    assert "4471" not in "".join(fact.text for fact in memory.facts("ana").list(state=None))
+
+
+def test_a_piped_literal_that_cannot_be_decoded_is_refused(cli, fact):
+    assert "UTF-8" in cli("erase", "-u", "ana", "--text", "-", input="Käse".encode("cp1252"), status=1).err

@@ -1,6 +1,8 @@
 """`erase`: the dry run, the question, and the report."""
 
 import getpass
+import io
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +30,7 @@ def only_one(**options: object) -> dict[str, Any]:
 
 def run(memory: AgentMemory, user: str, selector: dict[str, Any], *, dry_run: bool, yes: bool, as_json: bool) -> None:
     if selector.get("text") == "-":
-        selector = {"text": _secret()}
+        selector = {"text": _choose_spelling(memory, user, _secret())}
     elif "fact" in selector:
         selector = {"fact": whole_id(selector["fact"], census.fact_ids(memory, user), "this user's facts")}
 
@@ -60,7 +62,23 @@ def _secret() -> str:
     """Read the text to erase from a prompt or standard input, to keep it out of shell history and process lists."""
     if sys.stdin.isatty():
         return getpass.getpass("The text to erase (it is not shown): ")
-    return sys.stdin.read().rstrip("\r\n")
+    if not isinstance(sys.stdin, io.TextIOWrapper):  # A program that calls `main` may supply text.
+        return str(sys.stdin.read()).rstrip("\r\n")
+    raw: bytes = sys.stdin.buffer.read()
+    try:
+        return raw.decode(json.detect_encoding(raw)).rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise InvalidInputError(
+            "invalid_option", "The text to erase is not UTF-8 or UTF-16. Save it as UTF-8. Nothing was erased."
+        ) from None
+
+
+def _choose_spelling(memory: AgentMemory, user: str, text: str) -> str:
+    """The text as given, unless that is stored nowhere and an editor may have changed how its lines end."""
+    tidied = "\n".join(line.rstrip() for line in text.splitlines()).strip()
+    if tidied == text or any(memory.erase(user, text=text, dry_run=True).counts.values()):
+        return text
+    return tidied
 
 
 def _show(report: ErasureReport, to: Console) -> None:
