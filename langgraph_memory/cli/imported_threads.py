@@ -51,8 +51,8 @@ def keep(
         if (thread := next(each for each in opened if not (each.closed and is_new))).closed:
             return 0
         thread = threads.claim(tx, thread, user, project)
-        known, erased = store.known(tx, thread.id, [item.id for item in items]), threads.erased_ids(tx, thread)
-        new = [item for item in items if item.digest not in known and item.id not in erased]
+        erased = threads.erased_ids(tx, thread)
+        new = [item for item in _find_new(tx, thread.id, items) if item.id not in erased]
         position = positions.main(tx, thread.id) or positions.AgentPosition(thread.id, agent or "default", "")
         head = additions.append(tx, thread.id, position.head, new)
         position.data |= {"head": head.plain(), "own_facts": agent is not None, "captures": True}
@@ -65,6 +65,21 @@ def keep(
         return len(answers)
 
     return db.write(work)
+
+
+def _find_new(tx: Tx, thread: int, items: Sequence[Item]) -> list[Item]:
+    """The messages that are not stored yet, and any reply that was still being written at the last import.
+
+    A stored message whose words are now read differently is not stored a second time.
+    """
+    ids = [item.id for item in items]
+    seqs = store.latest_seqs(tx, thread, ids)
+    known = store.known(tx, thread, ids)
+    changed = [item for item in items if item.id in seqs and item.digest not in known]
+    stored = store.load(tx, thread, {seqs[item.id]: 0 for item in changed})
+    texts = {item.id: item.message.text for item in stored}
+    grown = {item.id for item in changed if item.message.text.startswith(texts[item.id] + "\n")}
+    return [item for item in items if item.id not in seqs or item.id in grown]
 
 
 def _items(conversation: Conversation, source: Source, turns: Mapping[str, Sequence[Fact]]) -> Iterator[Item]:

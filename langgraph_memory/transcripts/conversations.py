@@ -1,18 +1,16 @@
 """Finding the conversations in a file."""
 
-import json
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_memory.ids import digest
 from langgraph_memory.transcripts import formats, strangers
-from langgraph_memory.transcripts.files import UnknownFormatError
+from langgraph_memory.transcripts.files import Trail, UnknownFormatError
 from langgraph_memory.transcripts.formats import chatgpt, claude_code
-from langgraph_memory.transcripts.messages import ROLE_KEYS, Reader, fields_of, is_pair
+from langgraph_memory.transcripts.message_ids import MessageIds
+from langgraph_memory.transcripts.messages import Reader, fields_of, has_role, is_pair
 from langgraph_memory.transcripts.nodes import Fault, Node, Recording, time_of
 
 _LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")
@@ -30,6 +28,17 @@ class Conversation:
     id: str | None
     messages: list[BaseMessage]
     times: list[datetime | None]
+
+
+@dataclass(frozen=True, slots=True)
+class _ReadMessage:
+    """`said_at` is the time that goes into the message's id."""
+
+    message: BaseMessage
+    trail: Trail
+    time: datetime | None
+    said_at: str | None
+    continues: bool
 
 
 def find_conversations(values: list[Node]) -> list[Conversation]:
@@ -119,14 +128,14 @@ def _oldest_first(records: list[Node]) -> list[Node]:
     return records[::-1] if times == sorted(times, reverse=True) and len(set(times)) > 1 else records
 
 
-def _common_form(recording: Recording) -> list[Node]:
+def _common_form(recording: Recording, converted: Iterable[Node]) -> list[Node]:
     records: list[Node] = []
-    for record in chatgpt.convert_messages(_oldest_first(recording.records)):
+    for record in converted:
         adapted = (adapt(record) for adapt in formats.MESSAGES)
         records += next((found for found in adapted if found is not None), [record])
     if kind := next(filter(None, (strangers.of_log(each.fields) for each in records)), None):
         raise records[0].fault(strangers.refusal(kind))
-    if records and not any(map(_has_role, records)):
+    if records and not any(has_role(record.value) for record in records):
         kind = strangers.of_value(records[0].value, records[0].fields)
         raise Fault(records[0].trail, strangers.refusal(kind), UnknownFormatError)
     system = recording.head.get("system")
@@ -134,14 +143,28 @@ def _common_form(recording: Recording) -> list[Node]:
     return prompt + records if system and isinstance(system, str | list) else records
 
 
-def _has_role(node: Node) -> bool:
-    return is_pair(node.value) or (bool(node.fields) and not fields_of(node.value).keys().isdisjoint(ROLE_KEYS))
-
-
 def _conversation(recording: Recording) -> Conversation:
     found = Conversation(None if recording.id is None else str(recording.id).strip(), [], [])
-    reader, link, began = Reader(), digest(found.id), _time(recording.head)
-    for record in _common_form(recording):
+    records = _oldest_first(recording.records)
+    ids = MessageIds(found.id)
+    for read in _read_messages(recording, chatgpt.convert_for_ids(records), Reader(is_for_ids=True)):
+        ids.add(read.trail, read.message, read.said_at)
+    kept = [record for record in records if not record.get(claude_code.ABANDONED)]
+    for read in _read_messages(recording, chatgpt.convert_messages(kept), Reader()):
+        message = read.message
+        message.id = ids.take(read.trail, message, read.said_at)
+        last = found.messages[-1] if found.messages else None
+        if read.continues and isinstance(last, AIMessage) and isinstance(message, AIMessage):
+            _extend(last, message)
+        else:
+            found.messages.append(message)
+            found.times.append(read.time)
+    return found
+
+
+def _read_messages(recording: Recording, converted: Iterable[Node], reader: Reader) -> Iterator[_ReadMessage]:
+    began = _time(recording.head)
+    for record in _common_form(recording, converted):
         try:
             fields = fields_of(record.value)
             own_time = time_of(fields)
@@ -149,19 +172,9 @@ def _conversation(recording: Recording) -> Conversation:
         except ValueError as error:
             raise record.fault(str(error).partition("\n")[0]) from None
         time = own_time or began
-        said = time.isoformat() if time and (own_time or not recording.is_snapshot) else None
+        said_at = time.isoformat() if time and (own_time or not recording.is_snapshot) else None
         for message in messages:
-            calls = [getattr(message, name, None) for name in ("tool_calls", "invalid_tool_calls", "tool_call_id")]
-            body = json.dumps([message.name, message.content, calls], ensure_ascii=False, sort_keys=True)
-            # The text is kept as written, but how its accents are encoded does not make it another message.
-            message.id = link = digest(link, message.type, unicodedata.normalize("NFC", body), said)
-            last = found.messages[-1] if found.messages else None
-            if fields.get("continues") and isinstance(last, AIMessage) and isinstance(message, AIMessage):
-                _extend(last, message)
-            else:
-                found.messages.append(message)
-                found.times.append(time)
-    return found
+            yield _ReadMessage(message, record.trail, time, said_at, bool(fields.get("continues")))
 
 
 def _extend(reply: AIMessage, more: AIMessage) -> None:

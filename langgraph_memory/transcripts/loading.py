@@ -80,7 +80,9 @@ def read(*paths: str | os.PathLike[str]) -> list[Conversation]:
 def _read_document(found: FoundFile, given: str) -> Document:
     file = JsonFile.decode(found.name, found.content)
     values = list(file.values())
-    if values and isinstance(values[0], dict) and values[0].get("type") == "langgraph_memory_export":
+    if values and isinstance(values[0], list) and _starts_export(values[0]):
+        raise file.error((0,), "this is an export of memory inside a list. Put each record on a line of its own")
+    if _starts_export(values):
         _check_export(file, values)
         return Document(found.name, given, export=values)
     nodes = Node(values, ()).each()
@@ -93,6 +95,10 @@ def _read_document(found: FoundFile, given: str) -> Document:
     if not conversations:
         raise file.error((), f"it holds no messages. {strangers.FORMATS}", UnknownFormatError)
     return Document(found.name, given, conversations=conversations)
+
+
+def _starts_export(values: list[Any]) -> bool:
+    return bool(values) and isinstance(values[0], dict) and values[0].get("type") == "langgraph_memory_export"
 
 
 def _check_export(file: JsonFile, records: list[Any]) -> None:

@@ -30,7 +30,7 @@ _OTHER_BODIES = ("parts", "message", "body", "msg", "utterance", "prompt", "quer
 _MARKS = {"lcsource": "lc_source", "hidefromui": "hide_from_ui"}
 # Blocks that hold nothing which was said, by the words in their type.
 _UNSPOKEN = re.compile("image|audio|video|file|document|media|tool|_call|result|reason|think|thought|cache|text-plain")
-ROLE_KEYS = ("role", "type", "from", "sender")
+_ROLE_KEYS = ("role", "type", "from", "sender")
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -60,17 +60,35 @@ def is_pair(record: Any) -> bool:
     return isinstance(record, list) and len(record) == 2 and isinstance(record[0], str)
 
 
-class Reader:
-    """Reads one conversation's messages in order, and pairs each tool result with the nearest open call."""
+def has_role(record: Any) -> bool:
+    """Whether a record is meant as a message. All kinds of JSON have a `type`, so that counts only if it is a role."""
+    if not isinstance(record, dict):
+        return is_pair(record)
+    fields = fields_of(record)
+    if fields.keys() & {"role", "from", "sender"}:
+        return True
+    return _find_role(fields.get("type")) is not None or word(fields.get("type")) == "message"
 
-    def __init__(self) -> None:
+
+def _find_role(given: object) -> str | None:
+    return _ROLES.get(word(given).removesuffix("chunk").removesuffix("message"))
+
+
+class Reader:
+    """Reads one conversation's messages in order, and pairs each tool result with the nearest open call.
+
+    `is_for_ids` gives the fixed reading that `message_ids` needs. Any change to what is read must leave that as it is.
+    """
+
+    def __init__(self, *, is_for_ids: bool = False) -> None:
+        self._is_for_ids = is_for_ids
         self._open: list[dict[str, Any]] = []
         self._calls = 0
 
     def read(self, fields: dict[str, Any]) -> list[BaseMessage]:
-        roles = [fields[key] for key in ROLE_KEYS if fields.get(key, "") != ""]
+        roles = [fields[key] for key in _ROLE_KEYS if fields.get(key, "") != ""]
         given = next((each for each in roles if each != "message"), None)
-        role = _ROLES.get(word(given).removesuffix("chunk").removesuffix("message"))
+        role = _find_role(given)
         if role is None:
             cause = "this message has no role" if given is None else f"the role {str(given)[:40]!r} is unknown"
             raise ValueError(f"{cause}. Use user, assistant, system or tool")
@@ -101,7 +119,9 @@ class Reader:
         rest = [block for block in blocks if block["type"] != "tool_result"]
         if results and not rest:
             return results
-        return [*results, SystemMessage(_content(rest), name=name) if role == "system" else _said(rest, fields, name)]
+        if role == "system":
+            return [*results, SystemMessage(_content(rest), name=name)]
+        return [*results, _said(rest, fields, name, keeps_arguments=not self._is_for_ids)]
 
     def _results(self, fields: dict[str, Any], name: str | None) -> list[BaseMessage]:
         if not fields.keys() & {*_BODIES, "output"}:
@@ -118,7 +138,7 @@ class Reader:
         calls = [self._call(record) for record in records]
         self._open += calls
         for block in blocks:
-            if block["type"] == "text":
+            if block["type"] == "text" and not self._is_for_ids:
                 block["text"] = clean_reply(block["text"])
         return AIMessage(
             _content(blocks),
@@ -175,10 +195,15 @@ def _check_empty(fields: dict[str, Any]) -> None:
         raise ValueError('cannot find the text of this message. Put it under "content"')
 
 
-def _said(blocks: list[dict[str, Any]], fields: dict[str, Any], name: str | None) -> HumanMessage:
+def _said(
+    blocks: list[dict[str, Any]], fields: dict[str, Any], name: str | None, *, keeps_arguments: bool
+) -> HumanMessage:
     """A message in the user's role. If a program wrote all of it, it is marked as LangChain's middleware marks one."""
     marks = {mark: fields[key] for key, mark in _MARKS.items() if is_set(fields.get(key))}
-    own = [{**block, "text": own_words(block["text"])} if block["type"] == "text" else block for block in blocks]
+    own = [
+        {**block, "text": own_words(block["text"], keeps_arguments)} if block["type"] == "text" else block
+        for block in blocks
+    ]
     own = [block for block in own if block["type"] != "text" or block["text"]]
     if blocks and not own:
         return HumanMessage(_content(blocks), name=name, additional_kwargs={"lc_source": "transcript", **marks})

@@ -26,6 +26,7 @@ _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _READABLE = re.compile(r".*\.((json|jsonl|ndjson)(\.gz)?|zip)", re.IGNORECASE | re.DOTALL)
 _EXPORTED_CHATS = re.compile(r"conversations(-\d+)?\.(json|zip)", re.IGNORECASE)
+_TOOL_OUTPUT = "tool-results"  # the folder in which Claude Code keeps long results, whatever they hold
 # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for an unknown compression.
 _UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
@@ -65,7 +66,8 @@ class FileFinder:
         for name in sorted(readable, key=_in_natural_order):
             shown = os.path.join(container, name)
             # An export also has the account's settings, and files that the user uploaded, which may look like chats.
-            if name in chats or exports.isdisjoint(paths[name].parents):
+            is_beside_export = name not in chats and not exports.isdisjoint(paths[name].parents)
+            if not is_beside_export and paths[name].parent.name != _TOOL_OUTPUT:
                 yield from self._read_file(shown, members[name], depth)
             else:
                 self.left_out.append(shown)

@@ -1,12 +1,15 @@
 """ChatGPT's `conversations.json`. A conversation is a tree, of which the branch that was last in view is read."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from langgraph_memory.transcripts.marks import clean_reply, resolve_marks
 from langgraph_memory.transcripts.nodes import Node, Recording, branch, is_set, word
 
 _UNSHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context", "app_pairing_content")
+_remove_marks = partial(re.compile("\ue200[^\ue200\ue201]*\ue201").sub, "")
 
 
 def recording(node: Node) -> Recording | None:
@@ -36,7 +39,7 @@ def convert_messages(records: list[Node]) -> Iterator[Node]:
     results: list[Node] = []
     for record in records:
         role = word(record["author"].get("role"))
-        is_call = role == "assistant" and word(record.get("recipient")) not in ("", "all")
+        is_call = _is_call(record)
         if role and not is_call and not _is_shown(record):
             continue
         if role == "tool":
@@ -48,10 +51,36 @@ def convert_messages(records: list[Node]) -> Iterator[Node]:
         if not role:
             yield record
         elif not is_call:
-            blocks = [_block(part) for part in _list_parts(record)]
-            if any(blocks):
-                yield record.as_message(role, blocks, continues=True)
+            yield from _convert_speech(record, role, resolve_marks)
     yield from _convert_tool_use(call, results)
+
+
+def convert_for_ids(records: list[Node]) -> Iterator[Node]:
+    """The fixed reading that `message_ids` needs: no marks, and a call of its own for each message from a tool."""
+    for record in records:
+        role = word(record["author"].get("role"))
+        if not role:
+            yield record
+        elif _is_call(record) or not _is_shown(record):
+            continue
+        elif role == "tool":
+            content = record["content"]
+            parts = content["parts"].each() if "parts" in content.fields else [content]
+            name = str(record["author"].get("name") or "tool")
+            yield record.as_message("assistant", "", tool_calls=[{"name": name}])
+            yield record.as_message("tool", "\n".join(str(_text(part) or "") for part in parts), in_order=True)
+        else:
+            yield from _convert_speech(record, role, _remove_marks)
+
+
+def _is_call(node: Node) -> bool:
+    return word(node["author"].get("role")) == "assistant" and word(node.get("recipient")) not in ("", "all")
+
+
+def _convert_speech(node: Node, role: str, read_marks: Callable[[str], str]) -> Iterator[Node]:
+    blocks = [_block(part, read_marks) for part in _list_parts(node)]
+    if any(blocks):
+        yield node.as_message(role, blocks, continues=True)
 
 
 def _is_shown(node: Node) -> bool:
@@ -86,9 +115,9 @@ def _text(part: Node) -> Any:
     return part.value if not isinstance(part.value, dict) else part.fields.get("text", part.get("result", "content"))
 
 
-def _block(part: Node) -> Any:
+def _block(part: Node, read_marks: Callable[[str], str]) -> Any:
     if (text := _text(part)) is not None:
-        return resolve_marks(text) if isinstance(text, str) else text
+        return read_marks(text) if isinstance(text, str) else text
     if word(part.get("contenttype")).endswith("asset_pointer"):
         return {"type": "text", "text": ""}  # the export holds the picture or the sound as a file of its own
     raise part.fault('cannot find the text of this ChatGPT message. Put it in a list under "parts"')

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 
 from langgraph_memory.transcripts.nodes import Node, is_set, word
 
+ABANDONED = "lgmabandoned"
+"""The field that marks a rewound message. It is not read, but the ids of later messages depend on it."""
+
 _NOT_TYPED = ("ismeta", "iscompactsummary", "isvisibleintranscriptonly", "issynthetic")
 _OF_SUB_AGENT = ("issidechain", "parenttooluseid")
 _MARKS = {"sessionid", "uuid", "parentuuid", "isapierrormessage", *_NOT_TYPED, *_OF_SUB_AGENT}
@@ -21,15 +24,20 @@ def is_log(records: list[Node]) -> bool:
 
 
 def messages(records: list[Node]) -> Iterator[Node]:
-    for node in _drop_abandoned(_list_main_records(records)):
+    main_records = _list_main_records(records)
+    abandoned = _find_abandoned(main_records)
+    session = None
+    for id_, node in main_records.items():
+        session = node.get("sessionid") or session
         if is_set(node.get("isapierrormessage")):
             continue
         kind, queued = word(node.get("type")), node["attachment"]
+        state = {ABANDONED: id_ in abandoned}
         if word(queued.get("type")) == "queued_command":  # typed while the assistant was at work
-            marks = {"session_id": node.get("sessionid"), **_marks(node, queued)}
+            marks = {"session_id": session, **_marks(node, queued), **state}
             yield node.as_message("user", queued.get("prompt"), **marks)
         elif kind in ("user", "assistant") or node.get("role") or node["message"].get("role"):
-            yield Node({**node.value, "continues": True, **_marks(node, node)}, node.trail)
+            yield Node({**node.value, "continues": True, **_marks(node, node), **state}, node.trail)
         elif not kind:
             yield node
 
@@ -43,10 +51,10 @@ def _list_main_records(records: list[Node]) -> dict[str, Node]:
     return found
 
 
-def _drop_abandoned(records: dict[str, Node]) -> list[Node]:
+def _find_abandoned(records: dict[str, Node]) -> set[str]:
     tree = {id_: node for id_, node in records.items() if node.get("uuid")}
     if not any(node.get("parentuuid") for node in tree.values()):
-        return list(records.values())
+        return set()
     parents = _link_parents(tree)
     kept = _follow_last_leaves(tree, parents)
     # Parallel tool calls branch too: each result is a child of its own call, and only one of them leads on.
@@ -61,7 +69,7 @@ def _drop_abandoned(records: dict[str, Node]) -> list[Node]:
             if child not in kept and _is_same_step(tree[child], tree[parent], replies):
                 kept.add(child)
                 waiting.append(child)
-    return [node for id_, node in records.items() if id_ in kept or id_ not in tree]
+    return tree.keys() - kept
 
 
 def _link_parents(tree: dict[str, Node]) -> dict[str, str | None]:
