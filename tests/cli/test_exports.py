@@ -143,6 +143,11 @@ def test_a_reply_keeps_the_words_that_its_marks_stand_for(transcript, written, w
     assert [found.messages[1].text for found in read(transcript(as_exported, as_messages))] == [words, words]
 
 
+def test_an_empty_conversation_does_not_stop_an_export(transcript):
+    empty = {"id": "e", "current_node": "root", "mapping": {"root": {"id": "root", "message": None, "parent": None}}}
+    assert [conversation.id for conversation in read(transcript(empty, *CHATS[0]))] == ["c0"]
+
+
 def test_replay_makes_a_model_call_only_where_chatgpt_made_one(cli, transcript):
     file = transcript(
         chatgpt(

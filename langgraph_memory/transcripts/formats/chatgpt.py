@@ -17,8 +17,9 @@ def recording(node: Node) -> Recording | None:
     if not isinstance(mapping.value, dict) or "role" in node.fields:
         return None
     tree = {id_: Node(each, (*mapping.trail, id_)) for id_, each in mapping.value.items()}
-    if not any(each.fields.keys() & {"message", "children", "parent"} for each in tree.values()):
-        return None if tree else Recording(node, [])
+    if not any(entry.fields.keys() & {"message", "children", "parent"} for entry in tree.values()):
+        is_empty = not tree or list(tree) == [node.get("currentnode")]  # at most a root, all of nulls
+        return Recording(node, []) if is_empty else None
     leaves = tree.keys() - {str(each.get("parent")) for each in tree.values()}
     leaf = str(node.get("currentnode") or (leaves.pop() if len(leaves) == 1 else "")).strip()
     if leaf not in tree:
