@@ -23,14 +23,15 @@ from langgraph_memory.index.minilm import SHARED
 
 
 class Cached(Embeddings):
-    """The default embedder, run once for each text, however many contestants ask."""
+    """An embedder that is run once for each text, however many contestants ask."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Embeddings = SHARED) -> None:
+        self._model = model
         self._seen: dict[str, list[float]] = {}
 
     def embed_query(self, text: str) -> list[float]:
         if text not in self._seen:
-            self._seen[text] = SHARED.embed_query(text)
+            self._seen[text] = self._model.embed_query(text)
         return self._seen[text]
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:

@@ -142,6 +142,11 @@ class Redactors:
         return masking(Masks(redact, secrets=any(masks.secrets for masks in of_agents)))
 
 
+def is_redacting() -> bool:
+    """Whether `mask` calls a function of the application's."""
+    return _get_in_force().masks.redact is not None
+
+
 def is_masking() -> bool:
     masks = _get_in_force().masks
     return masks.secrets or masks.redact is not None

@@ -124,7 +124,7 @@ class RecallPolicy:
     k: int | None = None
     passages: int = 3
     tokens: int = 2_000
-    profile: float = 0.4
+    profile: float = 0.2
     threads: bool = True
 
     def __post_init__(self) -> None:

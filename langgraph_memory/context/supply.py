@@ -12,6 +12,7 @@ class FactRef(TypedDict):
         at: When this text was said or stored, in seconds since 1970.
         by: Whose words they are: `user`, `noted` (an extractor's) or `saved`.
         why: A word for why it was chosen.
+        labels: The labels of the sentences that are shown, with spaces between.
     """
 
     id: str
@@ -20,6 +21,7 @@ class FactRef(TypedDict):
     spans: NotRequired[list[list[int]]]
     at: NotRequired[int]
     by: NotRequired[str]
+    labels: NotRequired[str]
     why: NotRequired[str]
 
 

@@ -36,6 +36,7 @@ class View:
         progress: The id of the progress note shown.
         pins: Ids of the messages that a summariser pinned.
         captured: User messages before this have been given to `remember`.
+        frame: The `labelling.Frame` that those messages left for the next, such as a role-play that goes on.
         asked: The id of the latest message of the user's that reached the middleware's model call.
         supplies: What memory has added to the turns in view, in order. Entries are replaced, never changed in place.
         clips: Pairs of a depth and the most tokens that a message from there on may take.
@@ -55,6 +56,7 @@ class View:
     progress: str = ""
     pins: list[str] = field(default_factory=list)
     captured: int = 0
+    frame: int = 0
     asked: str = ""
     supplies: list[Supply] = field(default_factory=list)
     clips: list[list[int]] = field(default_factory=list)

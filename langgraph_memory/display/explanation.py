@@ -40,6 +40,7 @@ _LINE: Columns = {
     "today": lambda line: strong(standing(line)),
     "by": lambda line: line.by,
     "why": lambda line: line.why,
+    "labels": lambda line: " ".join(line.labels) or None,
     "source": lambda line: line.source,
     "date": lambda line: line.at,
     "tokens": lambda line: line.tokens or None,
@@ -59,6 +60,7 @@ def view(found: Any) -> Html:
         "reply": found.reply,
         "id": short_id(found.message_id),
         "prompt": f"{total:,} tokens",
+        "recall": found.recall,
         "lines that no longer hold": stale or None,
     }
     return panel(

@@ -41,7 +41,7 @@ NAMES = {
 
 CONTENT = {
     "facts": "facts.reason facts.topic facts.metadata wordings.text wordings.source wordings.revision "
-    "wordings.message_ids wordings.speaker changes.reason changes.metadata links.relation links.note",
+    "wordings.asked wordings.message_ids wordings.speaker changes.reason changes.metadata links.relation links.note",
     "records of operations": "operations.key captures.source captures.revision captures.thread captures.error "
     "captures.turns captures.metadata",
     "summaries": "summaries.text summaries.basis",
@@ -51,7 +51,7 @@ CONTENT = {
 
 PACKED = """
     messages.body messages.shown checkpoints.data writes.data blobs.data
-    embeddings.vector corpora.name
+    embeddings.vector corpora.name labels.sentences labels.terms
     store_items.namespace store_items.key store_items.fields store_items.value store_items.terms store_items.vectors
 """
 """Columns that SQL cannot read, or whose owner it cannot tell. The code that erases from them decodes them, except for
@@ -59,6 +59,7 @@ vectors and hashed terms, which go with the text that they were made from."""
 
 OURS = """
     settings.name settings.value threads.owner erasures.subject revocations.space borrowed.scope
+    labels.rivals
     scopes.key scopes.owner scopes.holder facts.state facts.gaps facts.batch changes.action changes.state
     changes.operation operations.id operations.kind operations.input operations.state captures.id captures.policy
     captures.holder

@@ -1,13 +1,14 @@
-"""`recall`: how much of what answers a question is in the prompt when the question is asked."""
+"""`recall`: how much of what answers a question is in the prompt when the question is asked, and how much else."""
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, HumanMessage
 
+from langgraph_memory.db import batches
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.evaluation.inputs import WINDOW, Recording, described, is_list, opened, recordings, refusal
 from langgraph_memory.evaluation.player import play
@@ -20,6 +21,18 @@ from langgraph_memory.tokens import count_text
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\w")
 _RUN, _ENOUGH = 5, 30
+_ADDED = re.compile(r".*</memory_\w+>\s*", re.DOTALL)  # Memory's blocks stand before the request.
+_TURNS_IN_THREAD = 8
+_UNRELATED = (
+    "Explain how a hash table handles collisions.",
+    "What is the boiling point of ethanol?",
+    "Write a SQL query that finds duplicate rows.",
+    "Who painted The Night Watch?",
+    "Convert 98 degrees Fahrenheit to Celsius.",
+    "Why do leaves change colour in autumn?",
+    "Prove that the square root of 2 is irrational.",
+    "Write a limerick about a lighthouse.",
+)
 _Asked = tuple[str, list[str]]
 
 
@@ -39,7 +52,8 @@ def recall(
     Args:
         histories: A dict for each user, or one dict. Its `conversations` are given as for `replay`, oldest first. Its
             `questions` map each question to its evidence: the words of those conversations that answer it, as a text
-            or a list of texts. A list of such pairs also works.
+            or a list of texts. A list of such pairs also works. Its optional `unrelated` is a list of requests that
+            need no memory. They are sent eight to a thread, to measure noise. By default, eight built-in ones are.
 
     Example:
         `recall({"conversations": "ana.jsonl", "questions": {"Dinner ideas?": "allergic to peanuts"}}).evidence_share`
@@ -54,8 +68,10 @@ def recall(
         except InvalidInputError as error:
             raise InvalidInputError(error.code, f"History {number}: {error}") from None
     with opened(memory, embeddings) as place:
-        questions = [each for history in checked for each in _ask(place, *history, {"window": window, **options})]
-    return Recall(str(name or label), questions)
+        result = Recall(str(name or label), [])
+        for found, asked, unrelated in checked:
+            _measure(place, found, asked, unrelated, {"window": window, **options}, result)
+    return result
 
 
 def judged(question: str, evidence: Sequence[str], supplied: str) -> Question:
@@ -71,21 +87,33 @@ def holds(text: str, evidence: str) -> bool:
     return len({at + step for at in starts for step in range(_RUN)}) >= min(_ENOUGH, 0.8 * len(own))
 
 
-def _ask(
-    memory: AgentMemory, found: list[Recording], asked: list[_Asked], options: dict[str, Any]
-) -> Iterator[Question]:
+def _measure(
+    memory: AgentMemory,
+    found: list[Recording],
+    asked: list[_Asked],
+    unrelated: list[str],
+    options: dict[str, Any],
+    result: Recall,
+) -> None:
     user = f"recall-{uuid.uuid4().hex[:12]}"  # A new user each time, so that no run recalls an earlier one.
     for _ in play_each(memory, found, user=user, **options):
         pass
     asking: dict[str, Any] = options | {"capture": False}  # A question must not be recalled for the next one.
     for number, (question, evidence) in enumerate(asked, 1):
-        turn = [HumanMessage(question), AIMessage("OK")]
-        (call,) = play(memory, turn, thread_id=f"{user}-question-{number}", user=user, **asking).calls
-        sent = "\n".join(message.text for message in call.prompt if message.type == "human")
-        yield judged(question, evidence, sent.removesuffix(question))
+        (supplied,) = find_added(memory, [question], f"{user}-question-{number}", user, asking)
+        result.questions.append(judged(question, evidence, supplied))
+    for number, requests in enumerate(batches(unrelated, _TURNS_IN_THREAD), 1):
+        result.unrelated.append(find_added(memory, requests, f"{user}-unrelated-{number}", user, asking))
 
 
-def _checked(history: object, *, has_other_sources: bool) -> tuple[list[Recording], list[_Asked]]:
+def find_added(memory: AgentMemory, requests: list[str], thread: str, user: str, options: dict[str, Any]) -> list[str]:
+    """Send requests as the turns of a new thread, and return the text that memory added to each."""
+    turns = [message for request in requests for message in (HumanMessage(request), AIMessage("OK"))]
+    calls = play(memory, turns, thread_id=thread, user=user, **options).calls
+    return [match[0] if (match := _ADDED.match(call.prompt[-1].text)) else "" for call in calls]
+
+
+def _checked(history: object, *, has_other_sources: bool) -> tuple[list[Recording], list[_Asked], list[str]]:
     if not (isinstance(history, Mapping) and {"conversations", "questions"} <= history.keys()):
         raise refusal('It must be a dict with the keys "conversations" and "questions".')
     found, questions = recordings(history["conversations"]), history["questions"]
@@ -98,7 +126,11 @@ def _checked(history: object, *, has_other_sources: bool) -> tuple[list[Recordin
         for piece in evidence:
             if piece not in texts and not holds(said, piece):
                 raise refusal(f"The evidence {piece[:80]!r} for {question[:80]!r} is in none of the conversations.")
-    return found, asked
+    unrelated = history.get("unrelated", _UNRELATED)
+    requests: list[Any] = list(unrelated) if is_list(unrelated) else [None]
+    if not all(isinstance(request, str) and request.strip() for request in requests):
+        raise refusal("Its unrelated requests must be a list of texts.")
+    return found, asked, requests
 
 
 def _question(pair: object) -> _Asked:

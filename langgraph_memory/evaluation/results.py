@@ -6,6 +6,7 @@ from statistics import fmean
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.evaluation import views
+from langgraph_memory.tokens import count_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,10 +106,15 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Recall:
-    """The result of `recall`."""
+    """The result of `recall`.
+
+    Attributes:
+        unrelated: For each thread of requests that need no memory, the text that memory added to each of its turns.
+    """
 
     name: str
     questions: list[Question] = field(repr=False)
+    unrelated: list[list[str]] = field(default_factory=list, repr=False)
 
     _repr_html_ = views.recall
 
@@ -121,3 +127,18 @@ class Recall:
     def mean_tokens(self) -> float:
         """The tokens that memory added to a question, as a mean over the questions."""
         return fmean(question.tokens for question in self.questions)
+
+    @property
+    def first_turn_noise(self) -> float:
+        """The mean tokens that memory added to a thread's first request, if that needs none. The profile counts."""
+        return fmean([count_text(thread[0]) for thread in self.unrelated] or [0])
+
+    @property
+    def later_turn_noise(self) -> float:
+        """The mean tokens that memory added to each later request that needs none."""
+        return fmean([count_text(added) for thread in self.unrelated for added in thread[1:]] or [0])
+
+    @property
+    def noisy_share(self) -> float:
+        """The share of those later requests to which memory added anything."""
+        return fmean([bool(added) for thread in self.unrelated for added in thread[1:]] or [0])

@@ -24,6 +24,8 @@ _RECALLED: Columns = {
     "evidence in the prompt": lambda result: f"{result.evidence_share:.0%}",
     "": lambda result: bar(result.evidence_share, 1),
     "mean tokens added": lambda result: round(result.mean_tokens),
+    "noise in a first turn": lambda result: round(result.first_turn_noise),
+    "noise in a later turn": lambda result: round(result.later_turn_noise),
     "questions": lambda result: len(result.questions),
 }
 
@@ -71,7 +73,12 @@ def recall(value: Any) -> str:
         "missing": lambda each: _lines(each.missing),
     }
     title = join(strong(f"{value.evidence_share:.0%} of the evidence is in the prompt"), faint(f"· {value.name}"))
-    return panel(title, table(value.questions, columns))
+    noise = {
+        "tokens added to an unrelated first turn": round(value.first_turn_noise),
+        "tokens added to an unrelated later turn": round(value.later_turn_noise),
+        "unrelated later turns that got any": f"{value.noisy_share:.0%}",
+    }
+    return panel(title, pairs(noise) if value.unrelated else None, table(value.questions, columns))
 
 
 def comparison(value: Any) -> str:

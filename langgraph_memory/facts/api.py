@@ -44,6 +44,7 @@ from langgraph_memory.facts.values import (
     Source,
 )
 from langgraph_memory.ids import check_id, digest
+from langgraph_memory.labelling import Frame
 from langgraph_memory.twins import twin
 from langgraph_memory.waiting import off_loop
 
@@ -476,6 +477,12 @@ class Facts:
             requests=[request],
         )
         return done[0], scope
+
+
+def remember_turn(facts: Facts, messages: Any, frame: Frame, *, key: str, source: Source, said_at: When) -> list[Fact]:
+    """Like `Facts.remember`, for one turn of a conversation whose earlier turns have left this frame."""
+    capture = facts._without_secrets(replace(_capture(messages, key, source, said_at), frame=frame))
+    return remembering.remember(facts._services, facts._address, "remember", capture, "auto")
 
 
 def address_of(facts: Facts) -> ScopeKey:

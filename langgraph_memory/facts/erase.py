@@ -187,7 +187,7 @@ class _Erasure:
         """Choose the ids of the facts to remove entirely, and all the wordings to remove."""
         whole = set(records) if self.everything else {self.fact or ""} & records.keys()
         for each in held:
-            names = each.text, each.source, each.revision, each.speaker, *each.message_ids
+            names = each.text, each.asked, each.source, each.revision, each.speaker, *each.message_ids
             if self._from_source(each.source, each.revision) or self._has_text(*names):
                 whole.add(each.fact)
         if self.text is not None:

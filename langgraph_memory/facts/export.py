@@ -28,6 +28,7 @@ _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until
 _SINCE_FORMAT_2: dict[Table, dict[str, Any]] = {
     tables.facts: {"pinned": False, "lasting": None},
     tables.changes: {"pinned": False},
+    tables.wordings: {"asked": None, "frame": None},
     tables.captures: {"metadata": None, "expires_at": None},
 }
 """The fields that an older export lacks, with the values that they then take."""
@@ -84,7 +85,7 @@ def prepare(items: Iterable[Mapping[str, Any]]) -> Prepared:
     with checked():
         given = (wording for item in items if item["type"] == "fact" for wording in item["wordings"])
         wordings = [Wording(**_in(tables.wordings, wording)) for wording in given]
-        return Prepared.of(wording for wording in wordings if wording.indexed and checks.text(wording.text))
+        return Prepared.of(wording for wording in wordings if wording.indexed and checks.text(wording.text)).label_all()
 
 
 def restore(

@@ -13,11 +13,11 @@ from langgraph_memory.db.schema.core import FACTS, embeddings, postings
 from langgraph_memory.db.schema.facts import captures, queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, BudgetExceededError, StorageError
 from langgraph_memory.facts.capture.retry import retry, state_of
-from langgraph_memory.facts.indexing.backfill import IS_INCOMPLETE, divide_some
+from langgraph_memory.facts.indexing.backfill import IS_INCOMPLETE, label_some
 from langgraph_memory.facts.indexing.purging import purge, purge_mark
 from langgraph_memory.facts.indexing.vectors import FATAL, store_errors, upkeep
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import spans
+from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import Place, ScopeKey, ScopeTx, addresses, enqueue
 from langgraph_memory.facts.values import IndexReport
@@ -106,7 +106,7 @@ def _repair(services: Services, spec: IndexSpec | None, found: _Findings) -> Non
     """Set right all that needs no embedder, and queue the rest."""
 
     def start_again(scope: ScopeTx) -> None:
-        spans.note_undivided(scope.tx, scope.id, scope.docs)
+        labels.note_undivided(scope.tx, scope.id, scope.docs)
 
     def remove_orphans(tx: Tx, scope: int) -> None:
         tx.lock(f"scope:{tx.execute(select(scopes.c.key).where(scopes.c.id == scope)).scalar()}")
@@ -115,7 +115,7 @@ def _repair(services: Services, spec: IndexSpec | None, found: _Findings) -> Non
     for scope in {scope for scope, _ in found.incomplete}:
         for address in filter(None, services.db.read(partial(_address_of, scope=scope))):
             services.write(address, start_again, create=False)
-            while divide_some(services.db, address):
+            while label_some(services.indexer, address):
                 pass
     for scope in {scope for scope, _ in found.orphans}:
         services.db.write(partial(remove_orphans, scope=scope))

@@ -5,19 +5,18 @@ role, and a tool message without a call id, and its errors quote the message.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
-from langgraph_memory.facts.sentences import cues
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
+from langgraph_memory.labelling import Frame, divide_message, find_answer, find_next_frame, find_question, is_name
 from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
 from langgraph_memory.redaction import MARKS
-from langgraph_memory.search.keywords import STOP_WORDS
 from langgraph_memory.secret_finder import mask_secrets
 
 MAX_CAPTURE = 4_000_000
@@ -36,6 +35,8 @@ class Turn(TypedDict):
     A turn with a `role` is *context*: an earlier message that makes the user's clear, and gives no facts itself.
     Context from a thread names that thread as its `source`, and the message that began its `turn`. Every value is a
     string or None, because an erasure looks through them all.
+
+    `place_in_context` adds the question that a turn answers, and the name of the `Frame` in which it was said.
     """
 
     text: str
@@ -44,6 +45,8 @@ class Turn(TypedDict):
     role: NotRequired[str]
     source: NotRequired[str | None]
     turn: NotRequired[str | None]
+    asked: NotRequired[str | None]
+    frame: NotRequired[str]
 
 
 def user_turns(messages: object) -> list[Turn]:
@@ -85,6 +88,25 @@ def without_secrets(turns: list[Turn]) -> list[Turn]:
         {**turn, "text": mask_secrets(turn["text"], known=known)} if known else turn
         for turn, known in zip(turns, traced, strict=True)
     ]
+
+
+def place_in_context(turns: Sequence[Turn], frame: Frame) -> list[Turn]:
+    """Return the user's own turns, each with what labelling it needs of the ones before. `frame` is the first's."""
+    placed: list[Turn] = []
+    reply = ""
+    for turn in turns:
+        if "role" not in turn:
+            if placed:
+                frame = find_next_frame(placed[-1]["text"], frame)
+            placed.append({**turn, "asked": find_asked(turn["text"], reply), "frame": frame.name})
+        reply = turn["text"] if turn.get("role") == "assistant" else ""
+    return placed
+
+
+def find_asked(text: str, reply: str) -> str | None:
+    """Return the question in the assistant's `reply`, if the user's next `text` cannot be understood without it."""
+    question = find_question(reply)
+    return question if question and find_answer(text, divide_message(text)) is not None else None
 
 
 def as_context(turn: Turn) -> Turn:
@@ -165,14 +187,7 @@ def split(text: str, most: int = MAX_TEXT) -> Iterator[str]:
 def speaker(turn: Turn) -> str | None:
     """The message's name, or the one that its text begins with, as in "Ana: Hello"."""
     match = _PREFIX.match(turn["text"])
-    return turn["name"] or (match[1] if match and _is_name(match[1]) else None)
-
-
-def _is_name(label: str) -> bool:
-    """Tell "Maria do Carmo" from "Dear diary", "Translate into German" and "Update"."""
-    said = cues.plain(label)
-    is_other = cues.COMMAND.match(said) or cues.HEADING.match(said) or STOP_WORDS.intersection(label.split()) - {"do"}
-    return not (is_other or label.rpartition(" ")[2][0].islower())
+    return turn["name"] or (match[1] if match and is_name(match[1]) else None)
 
 
 def attributed(text: str, name: str | None) -> str:

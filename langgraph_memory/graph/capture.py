@@ -11,6 +11,7 @@ from langgraph_memory.facts import Fact, Facts, Source, turns
 from langgraph_memory.facts.remembering import Capture
 from langgraph_memory.graph.arrivals import capture_key
 from langgraph_memory.graph.turn import Turn
+from langgraph_memory.labelling import Frame, find_next_frame
 from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import prepare as prepare_reply
@@ -53,10 +54,12 @@ def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
     is_background = options.capture == "background" or (journal.extracts and len(new) > _LONGEST_CATCH_UP)
     for batch in batches(new, _PER_WRITE):
         captures = []
+        frame = Frame(session.view.frame)
         for index in batch:
-            before = spoken[max(index - turns.CONTEXT_MESSAGES, 0) : index] if journal.extracts else []
+            before = spoken[max(index - turns.CONTEXT_MESSAGES, 0) : index]
             try:
-                captures.append(_capture_of(spoken[index], before, stored, session.branch.thread.name))
+                captures.append(_capture_of(spoken[index], before, stored, session.branch.thread.name, frame))
+                frame = find_next_frame(speech(spoken[index].message), frame)
             except InvalidInputError as error:
                 report("capture", error, "This message is not remembered.")
         ids = [spoken[index].id for index in batch]
@@ -67,6 +70,7 @@ def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
             return False
         facts += made
         session.view.captured = spoken[batch[-1]].depth + 1
+        session.view.frame = int(frame)
         turn.captured += ids
     session.view.captured = max(stop, first)
     return True
@@ -120,7 +124,7 @@ def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:
     return {item.depth: item for item in items}
 
 
-def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thread: str) -> Capture:
+def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thread: str, frame: Frame) -> Capture:
     context = []
     for each in before:
         known = stored.get(each.depth, each)
@@ -128,4 +132,4 @@ def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thr
         context.append(turns.as_context(said | {"source": known.origin or thread, "turn": known.turn}))
     origin = stored.get(item.depth, item).origin or thread
     key = capture_key(origin, item)
-    return Capture(key, [*context, *turns.user_turns([item.message])], Source(origin, item.id))
+    return Capture(key, [*context, *turns.user_turns([item.message])], Source(origin, item.id), frame=frame)

@@ -21,6 +21,7 @@ from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
 _MOST_LEFT_OUT = 5
+_PROFILE_IF_TIGHT = 0.5  # the share that the profile may take where a small window lowers recall's tokens
 _TURNS_IN_SHARE, _LEAST_TOKENS = 4, 300
 
 
@@ -57,9 +58,10 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
         return {}
     layout = lay_out(session)
     tokens = whole = min(policy.tokens, limits.recalled)
+    profile_tokens = int(min(policy.tokens * policy.profile, whole * max(policy.profile, _PROFILE_IF_TIGHT)))
     if layout.parts["messages"] > limits.recalled:
         # Dropping old blocks now costs the cache of a long conversation. In a small window, let the share last a while.
-        first_profile = 0 if layout.parts["profile"] else int(whole * policy.profile)
+        first_profile = 0 if layout.parts["profile"] else profile_tokens
         share = limits.recalled - layout.parts["profile"] - first_profile
         tokens = min(tokens, max(share // _TURNS_IN_SHARE, _LEAST_TOKENS) + first_profile)
     if view.rounds:  # do not undo the compaction that has just run
@@ -72,7 +74,7 @@ def _chosen(session: Session, sources: Sources, config: RunnableConfig, request:
         before=before[-_BEFORE:],
         goals=goals,
         tokens=max(tokens, 0),
-        profile_tokens=int(whole * policy.profile),
+        profile_tokens=profile_tokens,
         visible=visible,
         shown=view.supplies,
         read=read,

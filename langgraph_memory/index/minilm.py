@@ -1,6 +1,7 @@
 """The embedder that needs no key: MiniLM, quantised, on ONNX."""
 
 import atexit
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from langgraph_memory.errors import Outage, ProviderError, describe, in_outage
 from langgraph_memory.waiting import ForkSafeLock, after_fork
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+SIZE = 384
+_PROBE_START = (-61, 33, 101, 42, -53, -62, -117, -8, -11, -10, -15, -37, 18, 25, -12, 17)  # in thousandths
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _WEIGHTS = "onnx/model_quantized.onnx"
 _FILES = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", _WEIGHTS]
@@ -83,6 +86,14 @@ class MiniLM(Embeddings):
             self._running.discard(me)
 
 
+def made_probe(vector: list[float] | None) -> bool:
+    """Say whether this is what the model, quantised or not, makes of the first of `embedder.PROBES`."""
+    if not vector or len(vector) != SIZE:
+        return False
+    scale = 1_000 / (math.hypot(*vector) or 1)
+    return math.dist([scale * value for value in vector[: len(_PROBE_START)]], _PROBE_START) < 60
+
+
 def _download() -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
@@ -103,7 +114,7 @@ def _engine(folder: Path) -> Any:
 
     name = "langgraph-memory/minilm"
     if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
-        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=MODEL), 384, _WEIGHTS)
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=MODEL), SIZE, _WEIGHTS)
     # Short texts gain nothing from more threads, whose spinning would take cores from the application.
     return TextEmbedding(name, cache_dir=str(folder), specific_model_path=str(folder), threads=1)
 

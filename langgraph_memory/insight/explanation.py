@@ -21,10 +21,12 @@ from langgraph_memory.context.supply import ExcerptRef, FactRef, Supply
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.schema.history import entries, messages, prompts
+from langgraph_memory.display.words import count
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.fence import Fence
+from langgraph_memory.masking import Masks, masking
 from langgraph_memory.tokens import count_text
 
 _LOOK_BACK = 200  # messages, among which the latest reply is sought
@@ -45,6 +47,7 @@ class Line:
         tokens: Its size in the prompt, where a date and a label stand before the text.
         why: Why it was chosen, or left out.
         holds: Whether it could still be shown today.
+        labels: For a fact, what the labeller took it for, such as `("own", "health")`.
     """
 
     part: str
@@ -56,6 +59,7 @@ class Line:
     at: datetime | None = None
     tokens: int = 0
     holds: bool = False
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +70,7 @@ class Explanation:
         lines: What the prompt held, in its order, with what earlier turns had added.
         left_out: The best candidates for this turn that were not shown.
         parts: The prompt's tokens, by part.
+        recall: A sentence that says what recall added for this turn besides the profile, or why it added nothing.
     """
 
     thread_id: str
@@ -75,13 +80,14 @@ class Explanation:
     lines: tuple[Line, ...]
     left_out: tuple[Line, ...]
     parts: dict[str, int] = field(hash=False)
+    recall: str = ""
     _repr_html_ = display.html
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
 
         def plain(some: Sequence[Line]) -> list[dict[str, Any]]:
-            return [asdict(line) | {"at": line.at and line.at.isoformat()} for line in some]
+            return [asdict(line) | {"at": line.at and line.at.isoformat(), "labels": [*line.labels]} for line in some]
 
         return asdict(self) | {"lines": plain(self.lines), "left_out": plain(self.left_out)}
 
@@ -113,11 +119,24 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
             *(line for id_ in record["supplies"] for line in rebuild.supply(supplies.get(id_, {}))),
         ]
         left_out = [rebuild.excerpt(ref) if "span" in ref else rebuild.fact("fact", ref) for ref in record["left_out"]]
+        recall = _describe_recall(tx, thread.id, chain, list(supplies.values()), left_out)
+        text = str(reply.message.text)
         return Explanation(
-            name, reply.id, record["agent"], str(reply.message.text), tuple(shown), tuple(left_out), record["parts"]
+            name, reply.id, record["agent"], text, tuple(shown), tuple(left_out), record["parts"], recall
         )
 
     return db.read(work)
+
+
+def _describe_recall(tx: Tx, thread: int, chain: Chain, supplies: list[Supply], left_out: list[Line]) -> str:
+    before = store.read(tx, thread, chain, max(chain.depth - _LOOK_BACK, 0), chain.depth)
+    start = next((item.depth for item in reversed(before) if item.role == "user"), 0)
+    of_turn = [supply for supply in supplies if supply["at"] >= start]
+    if added := sum(len(supply.get("facts", ())) + len(supply.get("excerpts", ())) for supply in of_turn):
+        return f"Recall added {count(added, 'line')} for this message."
+    if left_out:
+        return f"Recall chose to add nothing for this message. Its best match was left out: {left_out[0].why}."
+    return "Recall chose to add nothing for this message. Nothing matched it, or it was not searched for."
 
 
 def _reply(
@@ -189,11 +208,12 @@ class _Rebuilding:
         return _standing(line, found.text, thread.name, summaries.written_at(self.tx, thread.id, id_))
 
     def fact(self, part: str, ref: FactRef) -> Line:
-        line = Line(part, ref["id"], ref.get("why", "matched"))
+        line = Line(part, ref["id"], ref.get("why", "matched"), labels=tuple(ref.get("labels", "").split()))
         if (wording := self.receipts.wording(ref)) is None:
             return line
-        shown = lines.line(ref, wording.text, wording.speaker)
-        label = lines.line({**ref, "spans": []}, "", wording.speaker)
+        with masking(Masks(secrets=False)):
+            shown = lines.line(ref, wording) or ""
+            label = lines.label(ref, wording)
         by = "shared" if "scope" in ref else wording.speaker or ref.get("by", "saved")
         line = _standing(replace(line, text=shown.removeprefix(label), by=by), shown, wording.source, ref.get("at"))
         return replace(line, holds=self.receipts.current([ref])[0] is not None)

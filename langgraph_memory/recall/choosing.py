@@ -1,168 +1,164 @@
 """Choosing what comes with a user's message: the profile, the facts that bear on it, and excerpts of messages."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from langgraph_memory.background import report
 from langgraph_memory.context.history import search
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
-from langgraph_memory.context.supply import ExcerptRef, fact_refs
-from langgraph_memory.db import Tx
+from langgraph_memory.context.supply import FactRef
 from langgraph_memory.errors import AgentMemoryError
-from langgraph_memory.facts.indexing.backfill import divide_some
+from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search import query, reranking
-from langgraph_memory.facts.services import look
+from langgraph_memory.facts.search.profile import HEADING_TOKENS
+from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeTx
-from langgraph_memory.recall import excerpts, matches, profile, replies
-from langgraph_memory.recall.candidates import MATCHES, Candidate, Pool, Probe
+from langgraph_memory.labelling import judge_request
+from langgraph_memory.masking import is_redacting
+from langgraph_memory.recall import excerpts, replies
+from langgraph_memory.recall.gathering import Gathered, Gathering
+from langgraph_memory.recall.ranking import Match
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.selection import Selection
+from langgraph_memory.recall.showing import InView
 from langgraph_memory.recall.values import Need, Recalled, Sources
+from langgraph_memory.search import QueryVector
+from langgraph_memory.search.vectors import unpack
 
-_LEFT_OUT = 5
 _PATIENCE = 0.25  # the seconds that a turn waits for an index that is behind
-
-
-@dataclass
-class _Gathered:
-    pool: Pool
-    messages: list[excerpts.Found] = field(default_factory=list)
+_SUGGESTIONS = 128  # that an outside store is asked for
 
 
 def choose(session: Session, sources: Sources, need: Need) -> Recalled:
-    """Give the lines to add for one request. A failure is an event, and the turn goes on without what failed."""
+    """Return the lines to add for one request. A failure is an event, and the turn goes on without what failed."""
     if not session.settings.recall.tokens:
         return Recalled()
-    request = Request.of(need)
+    in_view = InView(need, session.branch.thread.name)
     try:
-        gathered = _gather(session, sources, need, request)
+        request, gathered = _gather(session, sources, need, in_view)
     except AgentMemoryError as error:
         report("recall", error, "Nothing was recalled.")
         return Recalled()
-    policy, count = session.settings.recall, session.counter.text
-    selection = Selection(gathered.pool, need, count, session.branch.thread.name)
-    budget = need.tokens - count(lines.PREAMBLE) - 5
+    # The application's own code may be slow. If some runs from here on, the facts are checked again afterwards.
+    if not (is_redacting() or (sources.first and sources.first.services.reranker is not None)):
+        session.validity.note_usable(gathered.texts.values())
+    selection = Selection(gathered, request, in_view, session.counter.text)
+    room = need.tokens - session.counter.text(lines.PREAMBLE) - 5
+    profile = _choose_profile(session, need, selection, room)
+    room -= selection.count_block(profile, lines.PROFILE_WRAPPING)
 
-    def left() -> int:
-        return budget - selection.tokens()
+    good = _rerank(sources, request, gathered, selection.matches, selection.find_good())
+    quoted, tokens = excerpts.quote(session, sources, gathered.messages, request, room // 2 if good else room)
+    in_view.note_excerpts(ref["id"] for ref in quoted if "thread" not in ref)
+    facts = _choose_facts(session, selection, good, room - tokens)
+    return Recalled(profile, facts, quoted, [*selection.find_left_out()])
 
+
+def _choose_profile(session: Session, need: Need, selection: Selection, room: int) -> list[FactRef]:
+    room -= HEADING_TOKENS
     earlier = [ref for supply in need.shown for ref in supply.get("profile", ())]
-    held = {ref["id"] for ref in earlier}
-    share = need.profile_tokens - sum(count(line) + 1 for line in lines.fact_lines(session, earlier) if line)
-    profile.add_pinned(selection)
-    selection.correct_earlier_lines(budget)
-    is_whole = profile.add_all(selection, min(share - selection.tokens(profile=True), left()))
-    if not is_whole and policy.profile:
-        profile.add_vital(selection, min(share * 2 // 3 - selection.tokens(profile=True), left()))
-        if held:  # a full profile must not keep out an allergy that was mentioned since, in another thread
-            since = max((each.order for each in gathered.pool.candidates if each.fact.id in held), default=(0, 0))
-            profile.add_vital(selection, min(need.profile_tokens // 4, left()), since=since)
-
-    scores = matches.ranked(gathered.pool, request) if policy.k != 0 else {}
-    best = _reranked(sources, request, list(scores), matches.good_enough(scores, request))
-    quoted, tokens = _quote(session, sources, gathered.messages, request, left() // (2 if best else 1))
-    budget -= tokens
-    own = {ref["id"] for ref in quoted if "thread" not in ref}
-    best = [each for each in best if not (each.fact.spoken and own & {*each.fact.message_ids})]
-    reserved = 0 if is_whole else max(min(share - selection.tokens(profile=True), left()) // 3, 0)
-    matches.add(selection, best, request, left() - reserved, policy.k)
-    if not is_whole and policy.profile:
-        profile.add_lasting(selection, min(share - selection.tokens(profile=True), left()))
-    passed = selection.passed_over(scores)[:_LEFT_OUT]
-    return Recalled(selection.refs(profile=True), selection.refs(profile=False), quoted, [*passed])
+    if not earlier:
+        return selection.choose_profile(room, room)
+    left = need.profile_tokens - sum(session.counter.text(line) for line in lines.fact_lines(session, earlier) if line)
+    # A full profile must not keep out an allergy that was mentioned since, in another thread.
+    return selection.choose_profile(min(left - HEADING_TOKENS, room), min(max(left, need.profile_tokens // 4), room))
 
 
-def _gather(session: Session, sources: Sources, need: Need, request: Request) -> _Gathered:
-    """Ask the embedder and the vector index, and then read all the rest in one transaction."""
-    db, policy = session.branch.db, session.settings.recall
-    named = {each.address.key: each for each in (*sources.shared, *filter(None, [sources.own]))}
-    scopes = db.read(lambda tx: look(tx, [each.address for each in named.values()]))
-    found = [(each, scope) for each, scope in zip(named.values(), scopes, strict=True) if scope.row]
-    for each, scope in found:
-        _catch_up(each, scope, with_replies=each is sources.own and policy.threads)
-    spec = found[0][1].spec if found else None
-    probe = Probe(request.text, request.terms, spec, None)
-    if request.text and policy.k != 0 and (stocked := [each for each, scope in found if scope.docs]):
-        services, payer = stocked[0].services, (sources.own or stocked[0]).address.payer()
+def _choose_facts(session: Session, selection: Selection, good: list[Match], room: int) -> list[FactRef]:
+    allowed = room - session.counter.text(lines.FACTS_WRAPPING)
+    while True:
+        facts = selection.choose_facts(good, allowed, session.settings.recall.k)
+        taken = selection.count_block(facts, lines.FACTS_WRAPPING)
+        if taken <= room or not facts:
+            return facts
+        allowed = min(allowed * room // taken, allowed * 9 // 10) - 1
+        selection.start_again()
+
+
+def _gather(session: Session, sources: Sources, need: Need, in_view: InView) -> tuple[Request, Gathered]:
+    """Embed the request, and then read all the rest in one transaction."""
+    request, spec, vector = _embed(session, sources, Request.of(need))
+    if excerpts.searches_thread(session, need, request):
+        search.catch_up(session.branch.db, excerpts.own_stretch(session))
+    gathering = Gathering(session, sources, need, request, spec, vector, in_view)
+
+    def wants_replies(source: Receipts) -> bool:
+        return source is sources.own and session.settings.recall.threads
+
+    def is_ready(source: Receipts, scope: ScopeTx) -> bool:
+        return not (scope.undivided or scope.queued or (wants_replies(source) and replies.is_behind(scope)))
+
+    gathered = session.branch.db.read(lambda tx: gathering.read(tx, is_ready))
+    while gathered is None:
+        for source, scope in gathering.scopes:
+            _catch_up(source, scope, with_replies=wants_replies(source))
+        if spec is None:  # These may have been the first texts to be embedded.
+            gathering.request, gathering.spec, gathering.vector = _embed(session, sources, request)
+        gathered = session.branch.db.read(lambda tx: gathering.read(tx, lambda source, scope: True))
+    gathered.read_texts()
+    for source, scope in gathering.scopes:
+        recover(source.services, scope)
+    return gathering.request, gathered
+
+
+def _embed(
+    session: Session, sources: Sources, request: Request
+) -> tuple[Request, IndexSpec | None, QueryVector | None]:
+    """Return the request with its intent, and its vector if there is anything to compare that with."""
+    if not request.text:
+        return request, None, None
+    spec = vector = meaning = None
+    if (source := sources.first) and session.settings.recall.k != 0:
+        services = source.services
         try:
-            spec, vector = query.embed_query(services, spec, sources.redact(request.text), payer)
-            vector = query.with_suggestions(services, spec, vector, [each.address for each in stocked], 4 * MATCHES)
-            probe = probe._replace(spec=spec, vector=vector)
+            if spec := services.vectors.known_spec():
+                spec, vector = query.embed_query(services, spec, sources.redact(request.text), source.address.payer())
+                if services.vectors.is_default_model(spec):
+                    meaning = unpack([vector.packed], spec.size)[0]
+                addresses = [each.address for each in sources.distinct]
+                vector = query.with_suggestions(services, spec, vector, addresses, _SUGGESTIONS)
         except AgentMemoryError as error:
+            vector = None
             report("recall", error, "Recall goes by keyword.")
-    searches_thread = excerpts.has_left(session) and bool(request.text or need.goals)
-    if searches_thread:
-        search.catch_up(db, excerpts.own_stretch(session))
-    in_view = [ref["id"] for ref in fact_refs(list(need.shown))]
-
-    def read(tx: Tx) -> _Gathered:
-        gathered = _Gathered(Pool(probe))
-        if searches_thread:
-            gathered.messages += excerpts.of_this_thread(tx, session, need, request)
-        for each, looked in found:
-            scope, is_own = ScopeTx(tx, each.address, looked.row), each is sources.own
-            wants_replies = is_own and request.text and policy.threads and policy.passages
-            scores = excerpts.ask_replies(scope, request) if wants_replies else None
-            if scope.docs:
-                gathered.pool.read(scope, in_view, shared=not is_own)
-            if scores:
-                gathered.messages += excerpts.of_other_threads(scope, session, need, request, gathered.pool, scores())
-        return gathered
-
-    gathered = db.read(read)
-    gathered.pool.compare()
-    return gathered
+    return replace(request, intent=judge_request(request.text, encode=lambda text: meaning)), spec, vector
 
 
 def _catch_up(source: Receipts, scope: ScopeTx, *, with_replies: bool) -> None:
     """Do a bounded part of what a scope's indexes lack, and leave the rest to the background."""
-    services, address = source.services, source.address
+    services = source.services
+    address = source.address
 
     def finish() -> None:
-        while not services.closing and divide_some(services.db, address):
+        while not services.closing and label_some(services.indexer, address):
             pass
         while with_replies and not services.closing and services.read(address, replies.is_behind):
             replies.catch_up(source)
         services.index_later(address)
 
     if scope.undivided:
-        divide_some(services.db, address)
+        label_some(services.indexer, address)
     if with_replies and replies.is_behind(scope):
         replies.catch_up(source)
-    if scope.undivided or (with_replies and scope.row and scope.docs - scope.answered > replies.BATCH):
+    if scope.undivided or (with_replies and scope.docs - scope.answered > replies.BATCH):
         services.background.submit(f"recall:{address.key}", "index", finish, unless_busy=True)
     elif scope.queued:
         services.index_later(address, patience=_PATIENCE if services.vectors.embedder.answering else 0)
-    recover(services, scope)
 
 
-def _reranked(sources: Sources, request: Request, ranked: list[Candidate], good: list[Candidate]) -> list[Candidate]:
-    """Let the reranker say which candidates take the places of the good ones. Its scores have no known scale."""
-    source = sources.own or next(iter(sources.shared), None)
+def _rerank(
+    sources: Sources, request: Request, gathered: Gathered, ranked: list[Match], good: list[Match]
+) -> list[Match]:
+    """Let the reranker say which matches take the places of the good ones. Its scores have no known scale."""
+    source = sources.first
     if not good or source is None or source.services.reranker is None:
         return good
-    some = ranked[: reranking.CANDIDATES]
-    texts = [" ".join(part.text for part in matches.excerpt(each, request)) for each in some]
+    candidates = [match for match in ranked if match.entry.place in gathered.texts][: reranking.CANDIDATES]
+    texts = []
+    for match in candidates:
+        sentences = map(match.entry.sentence, sorted(set(gathered.ranker.choose_excerpt(match))))
+        spans = [[sentence.start, sentence.stop] for sentence in sentences]
+        texts.append(lines.cut_masked(gathered.texts[match.entry.place].text, spans))
     order = reranking.rerank(source.services, source.address.payer(), sources.redact(request.text), texts)
-    return good if order is None else [some[place] for place in order[: len(good)]]
-
-
-def _quote(
-    session: Session, sources: Sources, found: list[excerpts.Found], request: Request, room: int
-) -> tuple[list[ExcerptRef], int]:
-    """Give as many excerpts as may be shown and fit in `room`, oldest first, and their tokens."""
-    here = session.branch.thread.name
-    quotes = [session.validity.quote(each.elsewhere[0] if each.elsewhere else here, each.item) for each in found]
-    found = [each for each, is_gone in zip(found, session.validity.withdrawn(quotes), strict=True) if not is_gone]
-    found.sort(key=lambda each: bool(each.elsewhere) != request.asks_assistant)
-    refs = [excerpts.reference(each, request, sources.redact) for each in found]
-    chosen: list[tuple[tuple[float, int], ExcerptRef]] = []
-    tokens = session.counter.text(lines.HISTORY_WRAPPING)
-    for each, ref, line in zip(found, refs, lines.excerpt_lines(session, refs), strict=True):
-        cost = session.counter.text(line or "") + 1
-        if line and tokens + cost <= room and len(chosen) < session.settings.recall.passages:
-            chosen.append(((each.item.at or 0, each.item.depth), ref))
-            tokens += cost
-    return [ref for _, ref in sorted(chosen, key=lambda pair: pair[0])], tokens if chosen else 0
+    return good if order is None else [candidates[place] for place in order[: len(good)]]

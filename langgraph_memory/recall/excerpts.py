@@ -16,22 +16,22 @@ from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.schema.recall import replies
-from langgraph_memory.facts.search.ranking import best_first, strength, telling_terms
-from langgraph_memory.facts.sentences import Kind, divide, is_small_talk, sentences
 from langgraph_memory.facts.storage.briefs import NOT_EXPIRED
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
-from langgraph_memory.recall.candidates import Pool, Scores
+from langgraph_memory.labelling import is_chatter, label_message, split_sentences
+from langgraph_memory.recall.ranking import Match
 from langgraph_memory.recall.request import Request
-from langgraph_memory.recall.values import Need
-from langgraph_memory.search import ask, replies_of
+from langgraph_memory.recall.values import Need, Sources
+from langgraph_memory.search import Matches, ask, replies_of
+from langgraph_memory.search.keywords import telling_terms
 
 _MOST_TERMS = 24
 _POSTINGS = 40  # for each term, so that a turn's cost does not grow with the thread
 _REPLY_POSTINGS = 200
 _LEAST_SCORE = 0.8  # a word that under half of the thread's messages hold
-_COVERS = 0.6  # the share of the request's keywords that a reply must have
+_COVERS = 0.75  # the share of the request's keywords that a reply must have
 _COVERS_IF_ASKED = 0.3  # the same, if the request is about what the assistant said
-_ANSWERED = 0.4  # how strongly a turn must match for its reply to be shown
+_ANSWERED = 3.0  # how strongly a turn must match for its reply to be shown
 _OF_BEST = 0.75
 _CHARS, _ASKED_CHARS = 400, 1_000
 _SHORT = 300  # characters; a longer message says something, whatever its form
@@ -67,9 +67,11 @@ class Found(NamedTuple):
     offset: int = 0
 
 
-def has_left(session: Session) -> bool:
+def searches_thread(session: Session, need: Need, request: Request) -> bool:
+    """Say whether some of this thread's messages have left the prompt, and there is something to look for in them."""
     view = session.view
-    return bool(session.settings.recall.passages and (view.cut or view.stubbed or view.progress))
+    has_left = view.cut or view.stubbed or view.progress
+    return bool(session.settings.recall.passages and has_left and (request.text or need.goals))
 
 
 def own_stretch(session: Session) -> list[search.Stretch]:
@@ -78,6 +80,8 @@ def own_stretch(session: Session) -> list[search.Stretch]:
 
 
 def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> list[Found]:
+    if not searches_thread(session, need, request):
+        return []
     terms = [*request.terms[:_MOST_TERMS], *Request(" ".join(need.goals)).terms[: _MOST_TERMS // 3]]
     matches = search.ranked(tx, own_stretch(session), list(dict.fromkeys(terms)), newest=_POSTINGS)
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
@@ -87,25 +91,29 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> li
     return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
 
 
-def ask_replies(scope: ScopeTx, request: Request) -> Callable[[], Scores]:
-    """Ask for the `scores` that `of_other_threads` takes."""
-    matches = ask(scope.tx, [replies_of(scope.address.key)], request.terms[:_MOST_TERMS], per_term=_REPLY_POSTINGS)
-    return lambda: Scores(matches())
+def ask_replies(tx: Tx, session: Session, sources: Sources, request: Request) -> Callable[[], Matches] | None:
+    """Ask for the `matches` that `of_other_threads` takes. An old reply helps only with a request about the user."""
+    policy = session.settings.recall
+    if not (sources.own and policy.threads and policy.passages and request.is_personal and request.terms):
+        return None
+    return ask(tx, [replies_of(sources.own.address.key)], request.terms[:_MOST_TERMS], per_term=_REPLY_POSTINGS)
 
 
 def of_other_threads(
-    scope: ScopeTx, session: Session, need: Need, request: Request, pool: Pool, scores: Scores
+    scope: ScopeTx, session: Session, need: Need, request: Request, best_turn: Match | None, matches: Matches
 ) -> list[Found]:
     """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
-    least = _COVERS_IF_ASKED if request.asks_assistant else _COVERS
-    best = [doc for doc in best_first(scores)[:40] if scores.share(doc) >= least]
+    least = matches.full * (_COVERS_IF_ASKED if request.asks_assistant else _COVERS)
+    order = matches.best_first(matches.keyword)[:40]
+    scores = dict(zip(matches.doc[order].tolist(), matches.keyword[order].tolist(), strict=True))
+    best = [doc for doc, score in scores.items() if score >= least]
     places = {row.doc: row for row in scope.run(_PLACES, docs=best, own=session.branch.thread.id)} if best else {}
     best = [doc for doc in best if doc in places]
     best = [doc for doc in best if scores[doc] >= _OF_BEST * scores[best[0]]]
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
     asked = request.telling
     matching = [places[doc] for doc in best[: 3 if request.asks_assistant else 1]]
-    answers = _answers(scope, session, pool) if request.asks_assistant else []
+    answers = _answers(scope, session, best_turn) if request.asks_assistant else []
     found = [
         Found(item, (place.name, place.seq))
         for place in dict.fromkeys([*matching[:1], *answers, *matching[1:]])
@@ -122,7 +130,28 @@ def of_other_threads(
     return [each for each, turn in zip(found, turns, strict=True) if turn not in outdated]
 
 
-def reference(found: Found, request: Request, redact: Callable[[str], str]) -> ExcerptRef:
+def quote(
+    session: Session, sources: Sources, found: list[Found], request: Request, room: int
+) -> tuple[list[ExcerptRef], int]:
+    """Return as many excerpts as may be shown and fit in `room`, oldest first, and their tokens."""
+    if not found:
+        return [], 0
+    here = session.branch.thread.name
+    quotes = [session.validity.quote(one.elsewhere[0] if one.elsewhere else here, one.item) for one in found]
+    found = [one for one, is_gone in zip(found, session.validity.withdrawn(quotes), strict=True) if not is_gone]
+    found.sort(key=lambda one: bool(one.elsewhere) != request.asks_assistant)
+    refs = [_make_ref(one, request, sources.redact) for one in found]
+    chosen: list[tuple[tuple[float, int], ExcerptRef]] = []
+    tokens = session.counter.text(lines.HISTORY_WRAPPING)
+    for one, ref, line in zip(found, refs, lines.excerpt_lines(session, refs), strict=True):
+        cost = session.counter.text(line or "") + 1
+        if line and tokens + cost <= room and len(chosen) < session.settings.recall.passages:
+            chosen.append(((one.item.at or 0, one.item.depth), ref))
+            tokens += cost
+    return [ref for _, ref in sorted(chosen, key=lambda pair: pair[0])], tokens if chosen else 0
+
+
+def _make_ref(found: Found, request: Request, redact: Callable[[str], str]) -> ExcerptRef:
     if found.elsewhere is None:
         start = max(0, min(found.offset - _CHARS // 4, len(search.searched_text(found.item)) - _CHARS))
         return ExcerptRef(id=found.item.id, span=[start, start + _CHARS], why="matched")
@@ -131,13 +160,11 @@ def reference(found: Found, request: Request, redact: Callable[[str], str]) -> E
     return ExcerptRef(id=found.item.id, thread=name, seq=seq, span=_window(text, request, chars), why="matched")
 
 
-def _answers(scope: ScopeTx, session: Session, pool: Pool) -> Sequence[Row[Any]]:
+def _answers(scope: ScopeTx, session: Session, best: Match | None) -> Sequence[Row[Any]]:
     """Give the last reply to the user's turn that best matches the request. An answer seldom repeats its question."""
-    turns = {each: strength(each.near, each.covers) for each in pool.candidates if not each.shared}
-    best = max(turns, key=turns.__getitem__, default=None)
-    if best is None or turns[best] < _ANSWERED:
+    if best is None or best.score < _ANSWERED or not best.entry.message_ids:
         return []
-    return scope.run(_ANSWER, name=best.fact.source, turn=best.fact.revision, own=session.branch.thread.id)
+    return scope.run(_ANSWER, name=best.entry.source, turn=best.entry.message_ids[-1], own=session.branch.thread.id)
 
 
 def _on_branch(tx: Tx, thread: int, seq: int) -> Iterator[Item]:
@@ -151,13 +178,13 @@ def _is_telling(item: Item, request: Request) -> bool:
     if len(text) > _SHORT or item.role not in ("user", "assistant"):
         return True
     if item.role == "assistant" or request.looks_back:
-        return not is_small_talk(text)
-    return any(span.kind >= Kind.TELLS for span in divide(text))
+        return not is_chatter(text)
+    return any(sentence.may_tell for sentence in label_message(text).sentences)
 
 
 def _window(text: str, request: Request, chars: int) -> list[int]:
     """Give the run of whole sentences, within `chars`, that has the most of the request's rarer words."""
-    bounds, asked = list(islice(sentences(text), 400)), request.telling
+    bounds, asked = split_sentences(text)[:400], request.telling
     having = [asked & telling_terms(text[start:stop]) for start, stop in bounds]
     rarity = {term: 1 / count for term in asked if (count := sum(term in each for each in having))}
     best = (-1.0, [0, 0])

@@ -21,8 +21,7 @@ from langgraph_memory.db.schema.recall import progress
 from langgraph_memory.db.schema.recall import replies as indexed
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts.receipts import Receipts
-from langgraph_memory.facts.sentences import cues
-from langgraph_memory.facts.storage import spans
+from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeKey, ScopeTx
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.values import Sources
@@ -31,7 +30,7 @@ from langgraph_memory.search.postings import Terms
 
 BATCH = 200
 _CHARS = 20_000  # of a reply; the rest is not indexed
-_FEWEST_WORDS = 3  # that are not pleasantries
+_FEWEST_WORDS = 3  # that are not common
 
 _W, _M = wordings.c, messages.c
 _AFTER = func.coalesce(select(progress.c.answered).where(progress.c.scope == KEYED).scalar_subquery(), 0)
@@ -86,7 +85,7 @@ def catch_up(own: Receipts, thread: str | None = None, turns: Collection[str] = 
             add = replies.ask_to_add(tx, own.address.key)
             add(acquired().id, telling)
         if is_behind(scope):
-            spans.note_answered(tx, scope.id, reached)
+            labels.note_answered(tx, scope.id, reached)
 
     own.services.db.write(work, synced=False)
 
@@ -108,8 +107,8 @@ def _prepare_stored(body: bytes) -> Terms | None:
 
 
 def _says_something(text: str) -> bool:
-    found = set(keywords.words(text[:1_000])) - keywords.STOP_WORDS - cues.PLEASANTRIES
-    return len(found) >= _FEWEST_WORDS or (len(found) > 1 and any(map(str.isdigit, found)))
+    found = keywords.telling_terms(text[:1_000])
+    return len(found) >= _FEWEST_WORDS or (len(found) > 1 and any(map(str.isdigit, text[:1_000])))
 
 
 def _ask_unindexed(

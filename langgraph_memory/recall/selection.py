@@ -1,190 +1,148 @@
-"""Deciding which parts of which facts are shown, and in which block. Nothing here does I/O."""
+"""Deciding which sentences of what was gathered are shown, and in which block. Nothing here does I/O."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
 
-from langgraph_memory.context.messages import Item
 from langgraph_memory.context.prompt import lines
-from langgraph_memory.context.supply import FactRef, fact_refs
-from langgraph_memory.context.text import one_line
-from langgraph_memory.facts.sentences import Kind
-from langgraph_memory.memo import Memo
-from langgraph_memory.providers import speech
-from langgraph_memory.recall.candidates import Candidate, Part, Pool
-from langgraph_memory.recall.corrections import Corrections
-from langgraph_memory.recall.values import Need
+from langgraph_memory.context.supply import FactRef
+from langgraph_memory.facts.search.profile import Line, Lines, find_corrections, find_rival_docs
+from langgraph_memory.facts.storage.entries import Entry, Place
+from langgraph_memory.facts.storage.labels import unpack_terms
+from langgraph_memory.labelling import What
+from langgraph_memory.recall import ranking
+from langgraph_memory.recall.gathering import RARE, Gathered
+from langgraph_memory.recall.ranking import Match
+from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.showing import InView, make_ref
+from langgraph_memory.search import keywords
 
-_speeches = Memo[int](50_000)  # by a message's digest, since each turn compares candidates with all that is in view
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    """The parts of one fact that are to be shown."""
-
-    parts: frozenset[Part]
-    why: str
-    in_profile: bool
-    tokens: int = 0
+_FOR_WEAK = 1000  # the tokens that matches may fill
+_SURE = 7.5  # the score from which a match may take more
+_MOST_LEFT_OUT = 5
+_NAME = re.compile(r"(?<=[^\s.!?] )[^\W\d_a-z]\w+")  # a capitalised word within a sentence
+_NOT_NEEDED = "weak, and the request does not seem to depend on the user"
 
 
-@dataclass
 class Selection:
-    """The lines chosen so far. A statement is added together with its corrections, or not at all.
+    """Chooses the profile's new lines first, and then the others. `count` counts the tokens of a text."""
 
-    Attributes:
-        count: Counts the tokens of a text.
-        thread: The name of the thread whose prompt this is.
-    """
+    def __init__(self, gathered: Gathered, request: Request, in_view: InView, count: Callable[[str], int]) -> None:
+        self._gathered = gathered
+        self._request = request
+        self._in_view = in_view
+        self._count = count
+        self._reasons: dict[Place, str] = {}
+        self._recalled = Lines(gathered.entries)
+        self.matches = self._step_further()
 
-    pool: Pool
-    need: Need
-    count: Callable[[str], int]
-    thread: str
-    chosen: dict[Candidate, Line] = field(default_factory=dict)
-    left_out: dict[Candidate, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._tokens: Counter[bool] = Counter()  # of each block, by whether it is the profile
-        remark = lines.OF_SHARED * any(each.shared for each in self.pool.candidates)
-        self.wrapping = self.count(lines.FACTS_WRAPPING + remark), self.count(lines.PROFILE_WRAPPING + remark)
-        self.corrections = Corrections(self.pool)
-        self.in_view = {part for candidate, parts in self._shown() for part in parts or candidate.parts}
-
-    def tokens(self, *, profile: bool | None = None) -> int:
-        """Count the profile, the recalled block, or with None both."""
-        return sum(self._tokens.values()) if profile is None else self._tokens[profile]
-
-    def is_new(self, part: Part) -> bool:
-        return part not in self.in_view and not (part.of in self.chosen and part in self.chosen[part.of].parts)
-
-    def cost(self, candidate: Candidate, parts: Iterable[Part]) -> int:
-        return self.count(lines.line(_ref(candidate, parts, ""), candidate.text, candidate.fact.speaker)) + 1
-
-    def add(self, parts: Sequence[Part], why: str, *, in_profile: bool, room: float) -> bool:
-        """Show these parts of one fact, if they and their corrections take no more than `room` further tokens."""
-        candidate, parts = parts[0].of, [part for part in parts if self.is_new(part)]
-        if not parts:
-            return False
-        changes = {candidate: self._extended(self.chosen.get(candidate), parts, why, in_profile)}
-        if self._growth(changes).total() <= room:
-            corrections = [later for part in parts for later in self.corrections.of(part)]
-            above = [later for later in corrections if later in self.in_view and not self._is_request(later.of)]
-            if above and why == "lasting":  # it would stand after its correction, and nothing asks for it
-                self.left_out.setdefault(candidate, "corrected")
-                return False
-            for later in corrections:
-                if not self._is_request(later.of):
-                    line = changes.get(later.of) or self.chosen.get(later.of)
-                    changes[later.of] = self._extended(line, [later], "correction", in_profile)
-        if (growth := self._growth(changes)).total() > room:
-            self.left_out.setdefault(candidate, "no room")
-            return False
-        self.chosen |= changes
-        self._tokens.update(growth)
-        return True
-
-    def correct_earlier_lines(self, room: int) -> None:
-        """Add statements that look like corrections of something in view.
-
-        A line came with the corrections that were known then. So an older statement that is only now among the
-        candidates must show a sign of change, or each turn would bring more restatements of what is in view.
-        """
-        here = sorted({each.fact.at for each in self.pool.candidates if self._is_from_here(each)})
-        since = here[-2] if here[1:] else 0  # the last turn's time may be after its recall
-        news = {
-            part
-            for each in self.pool.candidates
-            for part in each.statements
-            if (each.fact.updated_at > since or part.span.changes or part.span.subjects) and self.is_new(part)
-        }
-        for part in self.corrections.corrected(self.in_view, news):
-            for later in filter(news.__contains__, self.corrections.of(part)):
-                self.add([later], "correction", in_profile=False, room=room - self.tokens())
-
-    def refs(self, *, profile: bool) -> list[FactRef]:
-        """Give the references of one block, oldest first."""
-        ordered = sorted(self.chosen, key=lambda candidate: candidate.order)
-        late = {candidate for candidate in ordered if not self.chosen[candidate].in_profile}
-        for candidate in ordered:  # The profile stands first, so it cannot hold a correction of a recalled line.
-            for part in self.chosen[candidate].parts if candidate in late else ():
-                late.update(later.of for later in self.corrections.of(part))
-        wanted = (candidate for candidate in ordered if (candidate not in late) == profile)
-        return [_ref(candidate, self.chosen[candidate].parts, self.chosen[candidate].why) for candidate in wanted]
-
-    def passed_over(self, best: Iterable[Candidate]) -> list[FactRef]:
-        """Give references to those of `best` that are not shown, each with the reason."""
-        return [
-            _ref(
-                each,
-                each.parts,
-                "in view" if self.in_view.intersection(each.parts) else self.left_out.get(each, "weak"),
+    def choose_profile(self, room: int, room_if_vital: int) -> list[FactRef]:
+        """Return the lines of the profile that the prompt lacks. Pins are added whatever the room."""
+        whole = self._gathered.profile
+        added = Lines(self._gathered.entries)
+        for line in whole.chosen.values():
+            new = [index for index in line.indexes if not self._in_view.has(line.entry, index)]
+            if not new or line.why == "correction" or not self._can_show(line.entry):
+                continue
+            is_vital = any(line.entry.sentence(index).what <= What.HEALTH for index in new)
+            added.add(
+                line.entry, new, line.why, float("inf") if line.entry.pinned else room_if_vital if is_vital else room
             )
-            for each in best
-            if each not in self.chosen
-        ]
+        refs = self._make_refs(added)
+        self._in_view.note(refs)
+        return refs
 
-    def _growth(self, changes: dict[Candidate, Line]) -> Counter[bool]:
-        """Give the tokens that these lines would add to each block. A block's first line brings its wording."""
-        blocks = {line.in_profile for line in changes.values()}
-        growth = Counter({block: self.wrapping[block] for block in blocks if not self._tokens[block]})
-        for candidate, line in changes.items():
-            growth[line.in_profile] += line.tokens - (self.chosen[candidate].tokens if candidate in self.chosen else 0)
-        return growth
+    def find_good(self) -> list[Match]:
+        return self._gathered.ranker.find_good(self.matches, self._in_view.has_message)
 
-    def _extended(self, line: Line | None, parts: Sequence[Part], why: str, in_profile: bool) -> Line:
-        line = line or Line(frozenset(), why, in_profile)
-        both = line.parts.union(parts)
-        return line if both == line.parts else replace(line, parts=both, tokens=self.cost(parts[0].of, both))
+    def choose_facts(self, good: Sequence[Match], room: int, most: int | None) -> list[FactRef]:
+        """Return the corrections of what is in view, and then as many of these matches as fit."""
+        self._correct_earlier_lines(room)
+        added = 0
+        for match in good:
+            if not (indexes := self._find_new_sentences(match)):
+                self._reasons[match.entry.place] = "in view"
+            elif added == most:
+                self._reasons[match.entry.place] = "over the limit"
+            elif self._can_show(match.entry):
+                is_strong = match.score >= _SURE or not added
+                added += self._recalled.add(
+                    match.entry, indexes, "matched", room if is_strong else min(room, _FOR_WEAK)
+                )
+                self._reasons[match.entry.place] = "no room"
+        return self._make_refs(self._recalled)
 
-    def _is_request(self, candidate: Candidate) -> bool:
-        return one_line(candidate.text) == one_line(self.need.request)
+    def find_left_out(self) -> list[FactRef]:
+        """Return the best matches that are not shown, each with the reason."""
+        refs = []
+        for match in [match for match in self.matches if match.entry.place not in self._recalled.chosen][
+            :_MOST_LEFT_OUT
+        ]:
+            weak = "weak" if self._request.is_personal else _NOT_NEEDED
+            why = (
+                "in view" if self._in_view.has(match.entry, match.best) else self._reasons.get(match.entry.place, weak)
+            )
+            refs.append(make_ref(Line(match.entry, frozenset([match.best]), why), self._gathered.keys))
+        return refs
 
-    def _is_from_here(self, candidate: Candidate) -> bool:
-        return bool(candidate.fact.message_ids) and not candidate.shared and candidate.fact.source == self.thread
+    def count_block(self, refs: Sequence[FactRef], wrapping: str) -> int:
+        """Count a block exactly. Choosing goes by stored sizes, which know nothing of a custom counter."""
+        texts = {brief.id: brief for brief in self._gathered.texts.values()}
+        remark = lines.OF_SHARED if any("scope" in ref for ref in refs) else ""
+        shown = [lines.line(ref, texts[ref["id"]]) or "" for ref in refs]
+        return self._count("\n".join([wrapping + remark, *shown])) if refs else 0
 
-    def _shown(self) -> Iterable[tuple[Candidate, list[Part] | None]]:
-        """Give the facts that the prompt holds already, and which of their parts; None for all."""
-        need = self.need
-        said = {_hash_of_speech(item) for item in need.visible.values() if item.role == "user"}
-        read = {(receipt["id"], receipt["version"]) for receipt in need.read}
-        excerpted = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()) if "thread" not in ref}
-        refs: dict[tuple[str, int], list[FactRef]] = {}
-        for ref in fact_refs(list(need.shown)):
-            refs.setdefault((ref["id"], ref["version"]), []).append(ref)
-        for candidate in self.pool.candidates:
-            fact = candidate.fact
-            key, ids = (fact.id, fact.version), fact.message_ids
-            is_here = self._is_from_here(candidate)
-            is_said = (is_here and all(map(need.visible.__contains__, ids))) or hash(one_line(candidate.text)) in said
-            if key in read or (is_said and not fact.pinned) or (is_here and fact.spoken and ids[0] in excerpted):
-                yield candidate, None
-            for ref in refs.get(key, ()):
-                bounds = ref.get("spans") or [[0, len(candidate.text)]]
-                if parts := [each for each in candidate.parts if any(a <= each.span.start < b for a, b in bounds)]:
-                    yield candidate, parts
+    def start_again(self) -> None:
+        self._recalled = Lines(self._gathered.entries)
 
+    def _can_show(self, entry: Entry) -> bool:
+        """Say whether its text was read, and each of its rivals was either read too or found to be gone."""
+        gathered = self._gathered
+        rivals = find_rival_docs([entry])
+        later = [place for place in rivals if place in gathered.entries and gathered.entries[place].order > entry.order]
+        unknown = [(scope, doc) for scope, doc in rivals - gathered.sought - gathered.entries.keys() if doc > entry.doc]
+        return not unknown and all(place in gathered.texts for place in (entry.place, *later))
 
-def _hash_of_speech(item: Item) -> int:
-    return _speeches.get(item.digest) or _speeches.keep(item.digest, hash(one_line(speech(item.message))))
+    def _find_new_sentences(self, match: Match) -> list[int]:
+        entry = match.entry
+        new = [index for index in self._gathered.ranker.choose_excerpt(match) if not self._in_view.has(entry, index)]
+        if match.best in new or self._request.looks_back:
+            return new
+        # The profile has the best of it. The old request beside that would add nothing.
+        return [index for index in new if entry.sentence(index).what != What.REQUEST]
 
+    def _correct_earlier_lines(self, room: int) -> None:
+        for entry in self._gathered.contested:
+            for index in {entry.find_sentence(rival.start) for rival in entry.rivals}:
+                corrections = find_corrections(entry, index, self._gathered.entries)
+                for later, its_index in corrections[-1:] if self._in_view.has(entry, index) else ():
+                    if later.place in self._gathered.texts and not self._in_view.has(later, its_index):
+                        self._recalled.add(later, later.with_context(its_index), "correction", room)
 
-def worth_showing(candidate: Candidate) -> list[Part]:
-    return [part for part in candidate.parts if part.span.kind != Kind.SMALL_TALK]
+    def _make_refs(self, chosen: Lines) -> list[FactRef]:
+        shown = (line for line in chosen.oldest_first() if not self._is_redundant(line))
+        return [make_ref(line, self._gathered.keys) for line in shown if line.entry.place in self._gathered.texts]
 
+    def _is_redundant(self, line: Line) -> bool:
+        """A correction is repeated if it stands further up, so that it comes last. The request comes last anyway."""
+        return line.why == "correction" and self._in_view.is_request(line.entry)
 
-def _ref(candidate: Candidate, parts: Iterable[Part], why: str) -> FactRef:
-    fact, wanted = candidate.fact, set(parts)
-    by = "user" if fact.spoken else "noted" if fact.inferred else "saved"
-    ref = FactRef(id=fact.id, version=fact.version, at=fact.at // 1_000_000, by=by, why=why)
-    if candidate.shared:
-        ref["scope"] = candidate.shared
-    if len(wanted) < len(candidate.parts):
-        ref["spans"], follows = [], False
-        for part in candidate.parts:
-            if part in wanted and follows:
-                ref["spans"][-1][1] = part.span.stop
-            elif part in wanted:
-                ref["spans"].append([part.span.start, part.span.stop])
-            follows = part in wanted
-    return ref
+    def _step_further(self) -> list[Match]:
+        gathered = self._gathered
+        if not gathered.seeds:
+            return gathered.matches
+        ranked = {match.entry.place for match in gathered.matches}
+        scope = gathered.seeds[0].entry.scope
+        found = [gathered.entries[place] for place in gathered.texts if place not in ranked and place[0] == scope]
+        matches = [*gathered.matches, *gathered.ranker.rank(found)]
+        holders: Counter[int] = Counter()
+        for match in matches:
+            holders.update(gathered.seed_terms.intersection(unpack_terms(match.entry.packed_terms).tolist()))
+        rare = {term for term, count in holders.items() if count <= RARE}
+        return ranking.sort_matches([*ranking.step_further(gathered.seeds, matches, rare, {*self._find_names()})])
+
+    def _find_names(self) -> Iterator[int]:
+        for seed in self._gathered.seeds:
+            if brief := self._gathered.texts.get(seed.entry.place):
+                sentence = seed.entry.sentence(seed.best)
+                yield from keywords.telling_terms(" ".join(_NAME.findall(brief.text[sentence.start : sentence.stop])))

@@ -23,6 +23,19 @@ class Sources:
     shared: Sequence[Receipts] = ()
     redact: Callable[[str], str] = str
 
+    @property
+    def distinct(self) -> list[Receipts]:
+        """Each scope once, with the user's own first."""
+        named: dict[str, Receipts] = {}
+        for source in filter(None, (self.own, *self.shared)):
+            named.setdefault(source.address.key, source)
+        return list(named.values())
+
+    @property
+    def first(self) -> Receipts | None:
+        """The scope that pays for a search."""
+        return self.own or next(iter(self.shared), None)
+
 
 @dataclass(frozen=True, slots=True)
 class Need:

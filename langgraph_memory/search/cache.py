@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Text, bindparam, cast, func, literal_column, select
 
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import corpora, embeddings
-from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
 from langgraph_memory.search.vectors import IS_WANTED, ROWS, Wanted
 from langgraph_memory.waiting import after_fork

@@ -3,10 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
+from functools import cache
 
 from py_rust_stemmers import SnowballStemmer
 
 from langgraph_memory.ids import digest64
+from langgraph_memory.labelling import languages
+from langgraph_memory.labelling.languages import ENGLISH, UNKNOWN
 from langgraph_memory.memo import Memo
 
 MAX_QUERY_TERMS = 64
@@ -16,12 +20,13 @@ _WORD = re.compile(
 )
 _ASCII = "".join(char.lower() if char.isalnum() else " " for char in map(chr, range(128)))
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_STEMMER = SnowballStemmer("english")
-_STOP_TEXT = """a about after all also am an and any are as at be been before being both but by can could d did do does
-    doing for from had has have having he her here hers him his how i if in into is it its just ll m me my no nor not of
-    on or our out re s she should so some such t than that the their them then there these they this those to too up us
-    ve very was we were what when where which while who whom whose why will with would you your"""
-STOP_WORDS = frozenset(_STOP_TEXT.split())
+STOP_WORDS = languages.STOP_WORDS[ENGLISH]
+_COMMON_TEXT = """user assistant like want need know think make get got go going good great really please thanks thank
+    ok okay yes hi hello hey tell say said thing time one well much many now today help let give use new way lot"""
+_REPEATING_TEXT = """actually again btw fyi keep mentioned mind note please really remember reminder said still told way
+    know"""
+_REPEATING = frozenset(_REPEATING_TEXT.split())
+_GIST_LETTERS = 5  # of each word, so that "allergic" and "allergy" are the same
 
 _terms = Memo[int](65_536)  # by a word's hash, so that no word stays in memory
 
@@ -37,19 +42,68 @@ def words(text: str) -> list[str]:
     return found
 
 
-def term(word: str) -> int:
+def term(word: str, language: str = ENGLISH) -> int:
     """The stored form of a word: a hash of its stem."""
-    key = hash(word)
-    return _terms.get(key) or _terms.keep(key, digest64(_STEMMER.stem_word(word).encode()))
+    key = hash(word) if language == ENGLISH else hash((word, language))
+    return _terms.get(key) or _terms.keep(key, digest64(_stemmer(language).stem_word(word).encode()))
 
 
 def count_terms(text: str) -> Counter[int]:
     """The terms that a document is found by, with how often it has each."""
-    return Counter(map(term, words(text)))
+    return Counter(_to_terms(words(text), languages.guess_language(text)))
 
 
 def query_terms(query: str) -> list[int]:
     """The distinct terms of a query, without stop words unless it has nothing else."""
+    language = languages.guess_language(query)
     found = words(query)
-    telling = [word for word in found if word not in STOP_WORDS] or found
-    return list(dict.fromkeys(map(term, telling)))[:MAX_QUERY_TERMS]
+    return list(dict.fromkeys(_to_terms(_drop_stop_words(found, language) or found, language)))[:MAX_QUERY_TERMS]
+
+
+def telling_terms(text: str) -> set[int]:
+    """The terms of a text that are uncommon enough to make it relevant to a query that shares one."""
+    return set(telling_terms_by_length(text))
+
+
+def telling_terms_by_length(text: str) -> list[int]:
+    """The same, with those of the longest words first."""
+    language = languages.guess_language(text)
+    found = _drop_stop_words(dict.fromkeys(words(text)), language)
+    telling = (word for word in found if len(word) > 1 or not word.isalpha() or not word.isascii())
+    common = _common_terms()
+    terms = _to_terms(sorted(telling, key=len, reverse=True), language)
+    return [term for term in dict.fromkeys(terms) if term not in common]
+
+
+def find_gist(text: str) -> int:
+    """A hash that is equal for "I'm allergic to peanuts" and "Remember that I have a peanut allergy"."""
+    found = words(text)
+    telling = [word for word in _drop_stop_words(found, languages.guess_language(text)) if word not in _REPEATING]
+    persons = {"he", "his", "she", "her", "they", "their", "you", "your"}.intersection(found)
+    beginnings = {word[:_GIST_LETTERS].rstrip("s") if word.isalpha() else word for word in telling or found}
+    return digest64(" ".join(sorted(beginnings | persons)).encode(errors="replace"))
+
+
+def _drop_stop_words(found: Iterable[str], language: str) -> list[str]:
+    stop_words = languages.STOP_WORDS.get(language, STOP_WORDS)
+    return [word for word in found if word not in stop_words]
+
+
+def _to_terms(found: list[str], language: str) -> list[int]:
+    """A word in another language has that language's stem and also the English one.
+
+    The language of a short text is easily mistaken, and the same word must match whatever was guessed.
+    """
+    if language in (ENGLISH, UNKNOWN):
+        return list(map(term, found))
+    return [hashed for word in found for hashed in dict.fromkeys((term(word), term(word, language)))]
+
+
+@cache
+def _stemmer(language: str) -> SnowballStemmer:
+    return SnowballStemmer(language)
+
+
+@cache
+def _common_terms() -> frozenset[int]:
+    return frozenset(map(term, [*STOP_WORDS, *_COMMON_TEXT.split()]))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx
 from langgraph_memory.search import postings
-from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.cache import Cosines
 from langgraph_memory.search.corpora import Corpus, Filter
 from langgraph_memory.search.postings import Postings

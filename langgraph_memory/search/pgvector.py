@@ -11,10 +11,10 @@ from typing import Any
 
 from sqlalchemy import LargeBinary, Select, bindparam, func, literal_column, select, text
 
+from langgraph_memory.arrays import np
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import embeddings
 from langgraph_memory.db.sql import pack_rows
-from langgraph_memory.search.arrays import np
 from langgraph_memory.search.cache import Cosines
 from langgraph_memory.search.corpora import Corpus, Selector
 from langgraph_memory.search.vectors import IS_WANTED, Wanted

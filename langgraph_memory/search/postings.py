@@ -5,17 +5,30 @@ FTS5 and Postgres's text search have no statistics per scope, split Chinese diff
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, bindparam, cast, func, select, text, true
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Integer,
+    Select,
+    Text,
+    bindparam,
+    cast,
+    func,
+    select,
+    text,
+    true,
+)
 
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.core import corpora, new_stamp, postings
 from langgraph_memory.db.sql import array_of, pack_rows
-from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
 
 Terms = Counter[int]
@@ -99,6 +112,24 @@ def ask(tx: Tx, corpora: Sequence[Corpus], terms: Sequence[int], per_term: int |
     ask_corpus = _ask_postgres if tx.dialect.name == "postgresql" else _ask_corpus
     asked = [ask_corpus(tx, corpus, terms, per_term) for corpus in corpora]
     return lambda: _weigh([answer() for answer in asked], terms, per_term)
+
+
+def select_holders_of_rare(kind: int, corpus: ColumnElement[int], most: int, longest: int) -> Select[Any]:
+    """Build a query for the documents, of at most `longest` terms, that have a term which at most `most` have.
+
+    Its parameters come from `name_terms`.
+    """
+    rare = postings.alias("rare").c
+    counted = select(rare.term).where(
+        rare.kind == kind, rare.corpus == corpus, rare.term.in_(bindparam("terms", expanding=True))
+    )
+    held = postings.c
+    has_rare = held.term.in_(counted.group_by(rare.term).having(func.count() <= most))
+    return select(held.doc).where(held.kind == kind, held.corpus == corpus, has_rare, held.length <= longest)
+
+
+def name_terms(terms: Iterable[int]) -> dict[str, list[int]]:
+    return {"terms": sorted(terms)}
 
 
 def _ask_corpus(tx: Tx, corpus: Corpus, terms: Sequence[int], per_term: int | None) -> Callable[[], _Read]:

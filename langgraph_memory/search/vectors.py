@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, bindparam, select
 
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.core import embeddings
-from langgraph_memory.search.arrays import Array, np
 from langgraph_memory.search.corpora import Corpus, Selector
 
 WHOLE = 0

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from langgraph.store.base import get_text_at_path
 
+from langgraph_memory.arrays import np
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, unindexing
@@ -19,7 +20,6 @@ from langgraph_memory.ids import digest64
 from langgraph_memory.index import Embedder, Vector
 from langgraph_memory.index.embedder import RefusedTexts
 from langgraph_memory.search import keywords, postings, vectors
-from langgraph_memory.search.arrays import np
 from langgraph_memory.search.postings import Terms
 
 WHOLE = "$"

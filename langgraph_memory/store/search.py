@@ -11,6 +11,7 @@ from langgraph.store.base import SearchOp
 from sqlalchemy import Select, bindparam, exists, select, update
 
 from langgraph_memory import search
+from langgraph_memory.arrays import np
 from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx, batches, unindexing
@@ -21,7 +22,6 @@ from langgraph_memory.errors import BudgetExceededError, ProviderError, StorageE
 from langgraph_memory.index import Backends
 from langgraph_memory.memo import Memo
 from langgraph_memory.search import Matches, QueryVector, keywords
-from langgraph_memory.search.arrays import np
 from langgraph_memory.search.vectors import pack
 from langgraph_memory.store import indexing, items
 from langgraph_memory.store.filters import Filter

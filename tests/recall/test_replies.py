@@ -68,13 +68,13 @@ def test_a_reply_does_not_bring_back_a_deleted_fact(memory, tell, ask):
 
 
 def test_imported_replies_and_statements_are_recalled(memory, tell, tmp_path):
-    tell(ADVICE, "I never fly.")
+    tell(ADVICE, "I hate flying.")
     (file := tmp_path / "export.jsonl").write_text("".join(memory.export("u")))
     with AgentMemory(tmp_path / "other", embeddings=HashEmbeddings()) as other:
         assert main(["import", str(file), "--memory", str(tmp_path / "other"), "--embeddings", "hash"]) == 0
         agent = Agent(other)
         agent.say(QUESTION)
-        assert "Fabrika" in agent.seen and "I never fly." in agent.seen
+        assert "Fabrika" in agent.seen and "I hate flying." in agent.seen
 
 
 def test_a_reply_is_found_by_the_question_that_it_answered(location, tell, ask):

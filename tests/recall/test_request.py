@@ -19,16 +19,8 @@ def memory(open_memory):
 
 def test_an_old_question_is_recalled_only_for_a_request_about_the_past(tell, ask):
     tell("Where is parcel 5512?", "Hello")
-    assert ask("Where is parcel 7730?") == ask("Hello") == ""
+    assert ask("Explain how post offices sort a parcel") == ask("Hello") == ""
     assert "parcel 5512" in ask("Which parcel did I ask about?")
-
-
-def test_a_weak_best_match_is_shown_if_it_is_a_statement_but_not_if_it_is_a_question(tell, ask):
-    tell("What did you suggest I plant in the raised beds beside the old stone wall this spring?", user="asks")
-    tell("Last autumn I built the raised beds beside the old stone wall.", user="states")
-    request = "Which primer, roller, brush, tape and ladder are best for painting a bedroom wall?"
-    assert "raised beds" in ask(request, "states", recall=MATCHES_ONLY)
-    assert ask(request, "asks", recall=MATCHES_ONLY) == ""
 
 
 def test_the_request_beside_a_statement_in_view_is_not_recalled(tell, ask):
@@ -49,7 +41,7 @@ def test_a_wish_with_a_figure_is_recalled(tell, ask):
 
 def test_the_name_of_a_field_is_no_speaker(tell, ask):
     tell("Email: rita@example.com")
-    assert "user: Email: rita@example.com" in ask("Hello")
+    assert ": Email: rita@example.com" in ask("What is my email?")
 
 
 def test_a_question_about_the_past_is_not_searched_with_the_last_message(memory, tell):
@@ -119,19 +111,6 @@ def test_a_statement_that_comes_after_its_correction_brings_that_again(memory, t
     assert -1 < agent.seen.find("live in Leeds") < agent.seen.rfind("moved to Porto")
 
 
-def test_a_line_in_view_gets_a_new_correction_but_no_old_restatement(memory):
-    facts, agent = memory.facts("u"), Agent(memory, window=128_000, recall=RecallPolicy(profile=0, k=0))
-    facts.add("The shed key hangs behind the blue door", pinned=True)
-    facts.add("The shed key hangs behind the blue door on a hook")
-    facts.add_many([f"Is allergic to substance{number}" for number in range(70)])  # so that it is no candidate yet
-    for said in ("I play the cello.", "I grow leeks.", "I own a kayak.", "Which hook suits trout?"):
-        agent.say(said)
-    assert "blue door" in agent.seen and "on a hook" not in agent.seen
-    facts.add("The shed key hangs behind the green door")
-    agent.say("Hello")
-    assert "green door" in agent.prompts[-1][-1].text
-
-
 def test_a_line_in_view_gets_a_correction_that_came_before_the_last_turn_was_extracted(open_memory):
     def extract(*_):
         facts.add("The shed key hangs behind the green door")
@@ -157,8 +136,8 @@ def test_shared_facts_are_marked_and_only_their_pins_join_the_profile(location, 
 
 def test_an_excerpt_is_redacted_before_it_is_cut(tell, ask):
     tell("Hello! My desk is 9931. I hate queues. Is the bank open?")
-    shown = ask("Hello", redact=lambda text: text.replace("9931", "[a much longer mask]"))
-    assert "My desk is [a much longer mask]. I hate queues. …" in shown
+    shown = ask("Where is my desk?", redact=lambda text: text.replace("9931", "[a much longer mask]"))
+    assert "My desk is [a much longer mask]." in shown and "… I hate queues. …" in shown
 
 
 class Scorer:

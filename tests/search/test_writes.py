@@ -115,13 +115,13 @@ def test_a_turn_does_not_wait_for_a_slow_embedder_and_its_vectors_follow(locatio
     assert memory.drain() and memory.reconcile(repair=False).ok
 
 
-def test_a_turn_embeds_one_batch_of_a_long_message_and_the_background_the_rest(folder, open_at, embedder):
+def test_a_turn_embeds_one_batch_of_its_messages_and_the_background_the_rest(folder, open_at, embedder):
     memory = open_at(folder, embeddings=embedder)
     reached_the_end = threading.Event()
     embedder.hook = lambda sent: reached_the_end.set() if "number 299" in sent[-1] else None
-    said = " ".join(f"I walked to place number {number}." for number in range(300))
+    said = [capture_of(f"I walked to place number {number}.", f"m{number}") for number in range(300)]
     journal = parts_of(memory).journal
-    with journal.capturing(memory.facts("u"), [capture_of(said, "m")], review="auto", background=False) as capturing:
+    with journal.capturing(memory.facts("u"), said, review="auto", background=False) as capturing:
         assert not reached_the_end.is_set()
         capturing.run()
     assert memory.drain() and reached_the_end.is_set() and memory.reconcile(repair=False).ok
@@ -148,7 +148,7 @@ def test_reconcile_labels_a_text_without_embedding_it_again(location, open_at, e
     memory = open_at(location, embeddings=embedder)
     facts = memory.facts("u")
     facts.remember("I am allergic to walnuts.")
-    sql(memory, "DELETE FROM lgm_spans")
+    sql(memory, "DELETE FROM lgm_labels")
     embedder.calls.clear()
     assert not facts.profile() and memory.reconcile().missing == 1
     assert texts(facts.profile()) == ["I am allergic to walnuts."] and not embedder.calls

@@ -19,6 +19,8 @@ def run(memory: AgentMemory, thread: str, message_id: str | None, agent: str | N
     say((brief(found.reply), "cyan"), indent=2)
     say()
     terminal.token_table("Its prompt", found.parts)
+    say()
+    say(found.recall)
     if not found.lines:
         say()
         say(NOTHING)
@@ -35,6 +37,7 @@ def _section(title: str, lines: Sequence[Line]) -> None:
         by = f"{brief(line.by, 40)}: " if line.by else ""
         say((by, "dim"), GONE if line.text is None else brief(line.text, 2_000), indent=2)
         details = [line.why, line.source and f"from {line.source}", f"{line.at:%Y-%m-%d}" if line.at else None]
+        details += [" ".join(line.labels)]
         details += [count(line.tokens, "token")] if line.tokens else []
         warning = f" ({state})" if (state := standing(line)) else ""
         say((brief(", ".join(filter(None, details))), "dim"), (warning, "yellow"), indent=4)

@@ -25,9 +25,11 @@ from langgraph_memory.display.words import count
 from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source, adding
+from langgraph_memory.facts.api import remember_turn
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import split, user_turns
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
+from langgraph_memory.labelling import Frame, find_next_frame
 from langgraph_memory.memory import AgentMemory, parts_of
 
 _MOST_NAMES_SHOWN = 5
@@ -35,8 +37,11 @@ _MOST_NAMES_SHOWN = 5
 
 @dataclass(frozen=True, slots=True)
 class _Turn:
+    """A message of the user's. `before` has the assistant's message just before it, if there is one."""
+
     message: BaseMessage
     said_at: datetime | None
+    before: list[BaseMessage]
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,7 +174,8 @@ def _check_turns(where: str, conversation: transcripts.Conversation) -> Iterator
     for position, (message, time) in enumerate(zip(conversation.messages, conversation.times, strict=True), 1):
         try:
             if role_of(message) == "user" and user_turns([message]):
-                yield _Turn(message, time)
+                previous = conversation.messages[max(position - 2, 0) : position - 1]
+                yield _Turn(message, time, [reply for reply in previous if role_of(reply) == "assistant"])
         except InvalidInputError as error:
             raise InvalidInputError("invalid_file", f"{where}, message {position}: {error}") from None
 
@@ -179,10 +185,13 @@ def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, a
     facts = memory.facts(*scope)
     stored_before = tally.outcomes["stored"]
     standing: dict[str, list[Fact]] = {}
+    frame = Frame.NONE
     for turn in chat.turns:
         # The key omits the source, so that renaming a file neither imports it twice nor evades a revocation.
         key = "import:" + digest(turn.message.id)
-        made = tally.once(facts, key, chat.source, partial(facts.remember, [turn.message], said_at=turn.said_at))
+        remember = partial(remember_turn, facts, [*turn.before, turn.message], frame, said_at=turn.said_at)
+        made = tally.once(facts, key, chat.source, remember)
+        frame = find_next_frame(turn.message.text, frame)
         if made is not None:
             standing[str(turn.message.id)] = made
         advance(tally.outcomes.total())

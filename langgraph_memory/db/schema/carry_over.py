@@ -27,16 +27,15 @@ from langgraph_memory.db.threads import owner_of
 
 _SPEC = settings.c.name == "facts_index"
 _OLD_SPANS = table("lgm_spans", column("scope"), column("doc"), column("start"), column("vector"))
-_OLD_COLUMNS = {"lgm_spans": "vector", "lgm_replies": "terms"}
 
 
 def move_vectors(connection: Connection, found: Inspector, schema: str | None) -> None:
     """Copy the vectors that the journal has, and delete what format 3 does not use, since no erasure would reach it."""
-    for name, old in _OLD_COLUMNS.items():
-        if any(described["name"] == old for described in found.get_columns(name, schema)):
-            if name == _OLD_SPANS.name:
-                _copy_span_vectors(connection)
-            connection.exec_driver_sql(f"ALTER TABLE {name} DROP COLUMN {old}")
+    if found.has_table(_OLD_SPANS.name, schema):
+        _copy_span_vectors(connection)
+        connection.exec_driver_sql("DROP TABLE lgm_spans")
+    if any(described["name"] == "terms" for described in found.get_columns("lgm_replies", schema)):
+        connection.exec_driver_sql("ALTER TABLE lgm_replies DROP COLUMN terms")
     if found.has_table("lgm_vectors", schema):
         connection.exec_driver_sql("DROP TABLE lgm_vectors")
     queue_unembedded(connection)

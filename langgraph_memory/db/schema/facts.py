@@ -79,6 +79,8 @@ wordings = Table(
     Column("revoked", Boolean, nullable=False),
     Column("indexed", Boolean, nullable=False),  # belongs in the indexes
     Column("text", SealedStr, nullable=False),
+    Column("asked", SealedStr),  # the assistant's question, if the user's message cannot be understood without it
+    Column("frame", Integer),  # the `labelling.Frame` in which it was said; null if it was stored without its context
     Index("lgm_wordings_fact", "scope", "fact"),
     Index("lgm_wordings_source", "scope", "source"),
     Index("lgm_wordings_digest", "scope", "digest"),

@@ -1,28 +1,32 @@
 """Tables that recall reads. All of it is derived from facts and history, and none of it is text."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table
+from sqlalchemy import BigInteger, Column, Index, Integer, SmallInteger, Table, literal_column
 
 from langgraph_memory.db.schema.core import metadata
+from langgraph_memory.db.sql import SealedBytes, Str
 
-spans = Table(
-    "lgm_spans",  # the sentences of each indexed wording, as ranges of its characters
+labels = Table(
+    "lgm_labels",  # the sentences of each indexed wording; see facts/storage/labels.py
     metadata,
     Column("scope", BigInteger, primary_key=True),
     Column("doc", BigInteger, primary_key=True),
-    Column("start", Integer, primary_key=True),
-    Column("stop", Integer, nullable=False),
-    Column("kind", SmallInteger, nullable=False),  # see `Kind` in facts/sentences
-    Column("form", SmallInteger, nullable=False),  # how lasting it is, by its form
-    Column("weight", SmallInteger),  # the same, adjusted by its meaning once it is embedded; null unless a statement
-    Column("changes", Boolean, nullable=False),  # a statement that something is no longer as it was
-    Column("subjects", SmallInteger, nullable=False, server_default="0"),  # see `Span` in facts/sentences
-    Column("deep", Boolean, nullable=False),  # so far into its wording that the wording's own vector says little of it
+    Column("version", Integer, nullable=False),  # the labeller's
+    Column("kind", SmallInteger),  # the `What` of its most important lasting sentence; null if it has none
+    Column("rank", SmallInteger, nullable=False),  # how surely that sentence is lasting
+    Column("subjects", Integer, nullable=False),  # a bit for each `Subject` that it states something on
+    Column("rivals", Str, nullable=False, server_default=""),  # numbers; see `Rival` in facts/storage/entries.py
+    Column("sentences", SealedBytes, nullable=False),  # each one's range of characters, labels and size
+    Column("terms", SealedBytes, nullable=False),  # the hashes of each one's less common words
 )
-STATED = spans.c.weight.is_not(None)
+IS_LASTING = labels.c.kind.is_not(None)
+HAS_SUBJECT = labels.c.subjects > literal_column("0")
 # Each index serves one of recall's bounded reads, so that none of them scans a scope.
-Index("lgm_spans_weight", spans.c.scope, spans.c.weight, spans.c.doc, sqlite_where=STATED, postgresql_where=STATED)
-for _name, _where in (("stated", STATED), ("changes", spans.c.changes.is_(True)), ("deep", spans.c.deep.is_(True))):
-    Index(f"lgm_spans_{_name}", spans.c.scope, spans.c.doc, sqlite_where=_where, postgresql_where=_where)
+Index(
+    "lgm_labels_rank", *labels.c["scope", "kind", "rank", "doc"], sqlite_where=IS_LASTING, postgresql_where=IS_LASTING
+)
+Index(
+    "lgm_labels_subject", *labels.c["scope", "doc", "subjects"], sqlite_where=HAS_SUBJECT, postgresql_where=HAS_SUBJECT
+)
 
 replies = Table(
     "lgm_replies",  # the assistant's messages that a scope's other threads may recall
@@ -38,6 +42,9 @@ progress = Table(
     "lgm_recall_progress",  # how far the tables above are filled in for data that was migrated or imported
     metadata,
     Column("scope", BigInteger, primary_key=True, autoincrement=False),
-    Column("undivided", BigInteger),  # wordings up to this number may lack spans or keywords; null if any may
+    Column("undivided", BigInteger),  # wordings up to this number may lack labels or keywords; null if any may
+    Column(
+        "labeller", Integer
+    ),  # the version that `undivided` speaks of. For any other, all labels are to be made again.
     Column("answered", BigInteger),  # the replies to the turns of wordings up to this number are indexed
 )

@@ -18,13 +18,14 @@ from langgraph_memory.facts.capture import job, verbatim
 from langgraph_memory.facts.capture.small_talk import without_small_talk
 from langgraph_memory.facts.capture.verbatim import Origin, Repeats
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import context, operations, spans
+from langgraph_memory.facts.storage import context, labels, operations
 from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import Request
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, mended
+from langgraph_memory.facts.turns import Turn, mended, place_in_context
 from langgraph_memory.facts.values import Fact, Scalar, Source
+from langgraph_memory.labelling import Frame
 from langgraph_memory.search import replies
 from langgraph_memory.search.replies import Replies
 
@@ -33,7 +34,10 @@ _ADD = insert(captures)
 
 @dataclass(frozen=True, slots=True)
 class Capture:
-    """A user's turns, with their context, that are to be remembered under one key."""
+    """A user's turns, with their context, that are to be remembered under one key.
+
+    `frame` is what earlier messages have announced about the first turn, such as a role-play.
+    """
 
     key: str | None
     turns: list[Turn]
@@ -42,6 +46,7 @@ class Capture:
     metadata: Mapping[str, Scalar] = field(default_factory=dict)
     expires_at: int | None = None
     given: list[Turn] | None = None  # the turns before their secrets were masked, for which the key stands
+    frame: Frame = Frame.NONE
 
     def request(self, address: ScopeKey, kind: str) -> Request:
         # Context is no part of the input, and the later options join it only if set, so that old keys still match.
@@ -109,7 +114,7 @@ class CaptureBatch:
     def _turns_of(self, capture: Capture) -> list[Turn]:
         if self._services.extracts:
             return without_small_talk([mended(turn) for turn in capture.turns])
-        return [mended(turn) for turn in capture.turns if "role" not in turn]
+        return place_in_context([mended(turn) for turn in capture.turns], capture.frame)
 
     def _wordings(self, ids: Sequence[str]) -> list[Wording]:
         return [record.wording for id_ in ids for record in self._asked[id_][1].origin(0).spoken(self._turns[id_])]
@@ -173,7 +178,7 @@ class CaptureBatch:
             if add_replies and answers is not None:
                 add_replies(scope.id, answers)
                 if had_all_replies and scope.answered < scope.docs:
-                    spans.note_answered(tx, scope.id, scope.docs)
+                    labels.note_answered(tx, scope.id, scope.docs)
             self.written = written
             return scope
 

@@ -14,10 +14,10 @@ from langgraph_memory.facts.capture import judging, prompts
 from langgraph_memory.facts.capture.prompts import Transcript
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.policy import ExtractorFunction
-from langgraph_memory.facts.search.ranking import telling_terms
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
 from langgraph_memory.masking import mask_value
+from langgraph_memory.search.keywords import telling_terms
 from langgraph_memory.tokens import count_text
 
 MEM0_TOKENS = 10_600

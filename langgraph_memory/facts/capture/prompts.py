@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from langgraph_memory.facts.search.ranking import telling_terms
 from langgraph_memory.facts.turns import Turn, attributed
+from langgraph_memory.search.keywords import telling_terms
 
 Line = tuple[str, str]
 """A role, and what was said in it."""

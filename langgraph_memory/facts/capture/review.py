@@ -14,7 +14,6 @@ from langgraph_memory.db import upsert
 from langgraph_memory.db.schema.facts import facts, queue, reviews
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.capture import judging
-from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.search.query import nearest
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services, raise_if_fatal
@@ -24,6 +23,7 @@ from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Label, Neighbour, Review
 from langgraph_memory.ids import digest
+from langgraph_memory.search.keywords import telling_terms
 from langgraph_memory.tokens import count_text
 
 ATTEMPTS = 12
@@ -268,8 +268,8 @@ def _label(
 
 
 def _by_shared_words(record: FactRow, others: Sequence[FactRow]) -> list[FactRow]:
-    own = ranking.telling_terms(record.wording.text)
-    return sorted(others, key=lambda other: -len(own & ranking.telling_terms(other.wording.text)))
+    own = telling_terms(record.wording.text)
+    return sorted(others, key=lambda other: -len(own & telling_terms(other.wording.text)))
 
 
 def _neighbours(

@@ -15,6 +15,7 @@ from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import KEYED, RECORDS_BY_KEY, ScopeTx, record_of
 from langgraph_memory.facts.turns import Turn, speaker
 from langgraph_memory.facts.values import DAY, Scalar
+from langgraph_memory.labelling import Frame
 
 _ALIKE = wordings.c.digest.in_(bindparam("digests", expanding=True))
 _SAME = RECORDS_BY_KEY.where(_ALIKE, facts.c.id == wordings.c.fact, facts.c.doc == wordings.c.doc)
@@ -46,7 +47,11 @@ class Origin:
         return FactRow(said, uuid.uuid4().hex, "pending", self.said_at, metadata=metadata, expires_at=self.expires_at)
 
     def spoken(self, turns: Sequence[Turn]) -> list[FactRow]:
-        return [self.fact(turn["text"], [turn], speaker=speaker(turn), spoken=True) for turn in turns]
+        records = []
+        for turn in turns:
+            context = {"asked": turn.get("asked"), "frame": int(Frame[turn.get("frame", "NONE")])}
+            records.append(self.fact(turn["text"], [turn], speaker=speaker(turn), spoken=True, **context))
+        return records
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +96,11 @@ def keep(scope: ScopeTx, record: FactRow, repeats: Repeats) -> FactRow:
     identical = repeats.by_digest[text_digest(wording.text, wording.speaker)]
     for same in reversed(identical):
         is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
+        is_alike &= (same.wording.asked, same.wording.frame or 0) == (wording.asked, wording.frame or 0)
         if same.usable(scope.now) and is_alike and (wording.inferred or same.valid_from // DAY == wording.at // DAY):
-            if (same.id, *citation) not in repeats.cited:
+            # Words with no source to tell them by are said again if something else was said in between.
+            is_said_again = not any(citation) and same.wording.doc < scope.docs and wording.at > same.valid_from
+            if is_said_again or (same.id, *citation) not in repeats.cited:
                 lifecycle.support(scope, same, wording)
                 repeats.cited.add((same.id, *citation))
             return same

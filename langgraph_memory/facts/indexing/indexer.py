@@ -5,8 +5,8 @@ worker at a time works off a scope's queue. It holds the scope's lease, which is
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +19,9 @@ from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError
 from langgraph_memory.facts import leases
-from langgraph_memory.facts.indexing.traits import Traits
+from langgraph_memory.facts.indexing.rivals import link_rivals
 from langgraph_memory.facts.indexing.vectors import Vectors, store_errors, upkeep
-from langgraph_memory.facts.storage.analysis import Analysis, Prepared, add_to_index
+from langgraph_memory.facts.storage.analysis import Analysis, Prepared, Statement, add_to_index
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, INDEXED, enqueue, split_indexed, within_limit
@@ -73,13 +73,40 @@ class _Claim:
 class Indexer:
     def __init__(self, vectors: Vectors) -> None:
         self._vectors = vectors
-        self._db = vectors.db
-        self._traits = Traits(vectors)
+        self.db = vectors.db
+
+    def redacting(self) -> AbstractContextManager[None]:
+        return self._vectors.embedder.redactors.applying()
 
     def analyse(self, wordings: Iterable[Wording]) -> Prepared:
         """Derive all but the vectors from these wordings."""
-        with self._vectors.embedder.redactors.applying():
-            return Prepared.of(wordings)
+        return self._divide(wordings).label_all()
+
+    def analyse_again(
+        self, wordings: Sequence[Wording], spec: IndexSpec | None, stored: Mapping[tuple[int, int], bytes]
+    ) -> Prepared:
+        """Like `analyse`, with the help of the vectors that the wordings have, by number and part."""
+        prepared = self._divide(wordings)
+        for wording in wordings:
+            parts = prepared.analysis_of(wording).parts
+            prepared.vectors |= {
+                text: stored[wording.doc, n] for n, text in parts.items() if (wording.doc, n) in stored
+            }
+        prepared.spec = spec
+        prepared.is_default_model = spec is not None and self._vectors.is_default_model(spec)
+        return prepared.label_all()
+
+    def _divide(self, wordings: Iterable[Wording]) -> Prepared:
+        with self.redacting():
+            prepared = Prepared.of(wordings)
+        prepared.link = self._link
+        return prepared
+
+    def _link(self, key: str, spec: IndexSpec | None, statements: list[Statement]) -> None:
+        try:
+            link_rivals(self.db, self._vectors.scanner, key, spec, statements)
+        except StorageError as error:
+            report("index", error, "The facts are stored, but what they replace may be recalled without them.")
 
     def prepare(
         self, spec: IndexSpec | None, wordings: Iterable[Wording], payer: Payer, *, hurry: bool = False
@@ -88,7 +115,7 @@ class Indexer:
 
         With `hurry`, someone is waiting for a reply. Only one batch is then embedded, under a query's timeout.
         """
-        prepared = self.analyse(wordings)
+        prepared = self._divide(wordings)
         analyses = list(prepared.analyses.values())
         if hurry:
             analyses = _within_one_batch(analyses)
@@ -96,7 +123,7 @@ class Indexer:
             self._embed(prepared, spec, analyses, payer, hurry=hurry)
         except AgentMemoryError as error:
             prepared.error = error
-        return prepared
+        return prepared.label_all()
 
     def _embed(
         self,
@@ -120,10 +147,10 @@ class Indexer:
                 made = {text: error.vectors[text] for text in batch if text in error.vectors}
                 refusal = error
             prepared.spec = spec
+            prepared.is_default_model = self._vectors.is_default_model(spec)
             prepared.vectors.update((text, pack(vector)) for text, vector in made.items())
             if not go_on():
                 return refusal
-        self._traits.weigh(prepared)
         return refusal
 
     def flush(
@@ -174,7 +201,7 @@ class Indexer:
                     return False
             return _claim(tx, scope, me, drops_only)
 
-        while (found := self._db.write(attempt)) is True:
+        while (found := self.db.write(attempt)) is True:
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
         return found or None
@@ -183,16 +210,16 @@ class Indexer:
         """Do a claim's slow part, outside any transaction: embed, and write to the outside store if there is one."""
 
         def has_lease() -> bool:
-            return bool(self._db.read(lambda tx: tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder) == me)
+            return bool(self.db.read(lambda tx: tx.execute(_SCOPE, {"key": claim.scope.key}).one().holder) == me)
 
-        prepared = self.analyse(claim.unembedded)
+        prepared = self._divide(claim.unembedded)
         if refusal := self._embed(prepared, claim.spec, list(prepared.analyses.values()), payer, go_on=has_lease):
             report("index", refusal, "Those facts are found by keyword. The others are indexed.")
         if spec := prepared.spec or claim.spec:  # Otherwise nothing was ever indexed, so there is nothing to drop.
             self._vectors.reach(spec)
             if spec.is_outside and (not claim.unembedded or has_lease()):
                 self._copy_outside(claim, spec, prepared)
-        return prepared
+        return prepared.label_all()
 
     def _copy_outside(self, claim: _Claim, spec: IndexSpec, prepared: Prepared) -> None:
         store = self._vectors.open(spec)
@@ -222,7 +249,7 @@ class Indexer:
             tx.execute(_LEASE, {"here": scope.id, "holder": None})
             return None
 
-        return self._db.write(work)
+        return self.db.write(work)
 
     def _release(self, claim: _Claim, me: str, blame: bool) -> None:
         def work(tx: Tx) -> None:
@@ -235,7 +262,7 @@ class Indexer:
                     _FAILED, [{"here": claim.scope.id, "number": wording.doc} for wording in claim.unembedded]
                 )
 
-        self._db.write(work)
+        self.db.write(work)
 
 
 def _lock(tx: Tx, key: str) -> Row[Any]:
@@ -270,7 +297,7 @@ def _finish(tx: Tx, claim: _Claim, prepared: Prepared) -> None:
     """Store what was made. The wordings are read again, so that one which was erased meanwhile gets no rows."""
     here = claim.scope.id
     still, lasting = _read_wordings(tx, here, [wording.doc for wording in claim.unembedded])
-    embedded = add_to_index(tx, here, prepared.spec, still, lasting, prepared, replace=True)
+    embedded = add_to_index(tx, here, claim.scope.key, prepared.spec, still, lasting, prepared, replace=True)
     refused = {wording.doc for wording in still} - embedded
     done = [{"here": here, "number": row.doc, "seen": row.ticket} for row in claim.rows if row.doc not in refused]
     tx.execute_each(_DONE, done)

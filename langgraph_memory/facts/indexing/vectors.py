@@ -16,7 +16,7 @@ from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.events import emit_fallback
 from langgraph_memory.facts.storage.spec import ABOVE_UNRELATED, IN_JOURNAL, SPEC, IndexSpec, set_setting, setting
 from langgraph_memory.facts.storage.transaction import Place, enqueue
-from langgraph_memory.index import Backends, Store, Vector
+from langgraph_memory.index import Backends, Store, Vector, minilm
 from langgraph_memory.index.embedder import PROBES
 from langgraph_memory.waiting import within
 
@@ -57,6 +57,7 @@ class Vectors:
         self.scanner = backends.scanner
         self._kind = self.store.kind if self.store else IN_JOURNAL
         self._verified = ""
+        self._is_default: dict[str, bool] = {}  # by build
         self._last_spec: IndexSpec | None = None
         self._refilled: dict[str, float] = {}  # by key, when each scope that came back empty was queued again
 
@@ -141,6 +142,14 @@ class Vectors:
                 raise _mismatch()
         self._last_spec = spec
         return spec, vectors
+
+    def is_default_model(self, spec: IndexSpec) -> bool:
+        """Say whether the index was built with the default embedder's model, by whichever class that was called."""
+        if spec.size != minilm.SIZE:
+            return False
+        if spec.build not in self._is_default:
+            self._is_default[spec.build] = minilm.made_probe(self.db.read(lambda tx: setting(tx, _PROBE)))
+        return self._is_default[spec.build]
 
     def probe(self) -> list[Vector]:
         self.reach(None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from langgraph_memory.facts.sentences import sentences
+from langgraph_memory.labelling import split_sentences
 from langgraph_memory.search import keywords
 
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
@@ -28,7 +28,7 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
 
 
 def _divide(text: str) -> Iterator[str]:
-    for start, stop in sentences(text):
+    for start, stop in split_sentences(text):
         yield from (clause.strip() for clause in _NEXT_CLAUSE.split(text[start:stop]) if clause.strip())
 
 

@@ -1,26 +1,151 @@
-"""A scope's profile: the facts that are in view whatever is asked."""
+"""A scope's profile: what the model is shown whatever is asked. Recall and `Facts.profile` choose it the same way."""
 
-from sqlalchemy import select
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from langgraph_memory.db.schema.facts import facts
-from langgraph_memory.db.schema.recall import spans
-from langgraph_memory.facts.indexing.backfill import divide_some
-from langgraph_memory.facts.sentences import LASTING
+from langgraph_memory.arrays import np
+from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.entries import Entry, Place, Reader, Sentences
+from langgraph_memory.facts.storage.labels import CERTAIN
+from langgraph_memory.facts.storage.pins import LABEL_TOKENS
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact
+from langgraph_memory.labelling import What
 
-_SEEMS_LASTING = facts.c.doc.in_(select(spans.c.doc).where(spans.c.scope == HERE, spans.c.weight >= LASTING))
-_WANTED = facts.c.pinned | facts.c.lasting | (facts.c.lasting.is_(None) & _SEEMS_LASTING)
+TOKENS = 400
+"""The default size of the profile, with its heading."""
+HEADING_TOKENS = 55
+
+_WORTH = {What.INSTRUCTION: 3.0, What.HEALTH: 3.5, What.IDENTITY: 1.6, What.TASTE: 1.0}
+_FOR_SUBJECT = 1.5  # Home, work and diet bear on more requests than other things that the user has said of themselves.
+_FOR_CERTAINTY = 4  # an exponent. A sure taste is worth more than what may be a standing instruction.
+_CROWDING = 0.88  # Each line of a kind lowers the worth of the next, so that no kind takes all the room.
+_IF_REPLACED = 0.5
+_MOST_CORRECTIONS = 2
+_MOST_TRIED = 48
+
+
+class Line(NamedTuple):
+    """Some sentences of one entry, by their indexes, and why they are shown."""
+
+    entry: Entry
+    indexes: frozenset[int]
+    why: str
+
+
+class Lines:
+    """Lines that are being chosen. An entry has one line, and a sentence never comes without its corrections."""
+
+    def __init__(self, entries: Mapping[Place, Entry]) -> None:
+        self.entries = entries
+        self.chosen: dict[Place, Line] = {}
+        self.tokens = 0
+
+    def has(self, entry: Entry, index: int) -> bool:
+        return entry.place in self.chosen and index in self.chosen[entry.place].indexes
+
+    def add(self, entry: Entry, indexes: Iterable[int], why: str, limit: float) -> bool:
+        """Add these sentences and their corrections, unless all the lines would then take over `limit` tokens."""
+        wanted = [Line(entry, frozenset(indexes), why)]
+        for index in sorted(wanted[0].indexes):
+            for later, its_index in find_corrections(entry, index, self.entries):
+                wanted.append(Line(later, frozenset(later.with_context(its_index)), "correction"))
+        changed: dict[Place, Line] = {}
+        tokens = self.tokens
+        for line in wanted:
+            before = changed.get(line.entry.place) or self.chosen.get(line.entry.place)
+            new = line.indexes - before.indexes if before else line.indexes
+            tokens += sum(line.entry.sentence(index).tokens + 1 for index in new) + (0 if before else LABEL_TOKENS)
+            changed[line.entry.place] = before._replace(indexes=before.indexes | new) if before else line
+        if tokens > limit:
+            return False
+        self.chosen |= changed
+        self.tokens = tokens
+        return True
+
+    def oldest_first(self) -> list[Line]:
+        return sorted(self.chosen.values(), key=lambda line: line.entry.order)
+
+
+def find_corrections(entry: Entry, index: int, entries: Mapping[Place, Entry]) -> list[tuple[Entry, int]]:
+    """Return the later rivals of a sentence that are still usable: the first one, and the latest."""
+    if not entry.encoded_rivals:
+        return []
+    found = {}
+    for rival in entry.rivals:
+        other = entries.get((entry.scope, rival.doc))
+        if other and other.order > entry.order and entry.find_sentence(rival.start) == index:
+            found[other.order, rival.other_start] = other, other.find_sentence(rival.other_start)
+    ordered = [found[key] for key in sorted(found)]
+    return ordered if len(ordered) <= _MOST_CORRECTIONS + 1 else [ordered[0], *ordered[-_MOST_CORRECTIONS:]]
+
+
+def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[Place]:
+    """Return the wordings that must be read before these entries can be shown."""
+    places: set[Place] = set()
+    for entry in entries:
+        docs = list(dict.fromkeys(rival.doc for rival in entry.rivals)) if entry.encoded_rivals else []
+        # A statement can be on its way out many times. The first and the latest few are the ones that get shown.
+        places.update((entry.scope, doc) for doc in [*docs[:most], *docs[-most:]])
+    return places
+
+
+def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], tokens: int) -> Lines:
+    """Choose from what `Reader.ask_for_profile` returned. `entries` has those, and their rivals."""
+    lines = Lines(entries)
+    candidates = sorted({entry.place: entry for entry in candidates}.values(), key=lambda entry: entry.order)
+    for entry in candidates:
+        if entry.pinned:
+            lines.add(entry, range(entry.size), "pinned", float("inf"))
+    room = tokens - HEADING_TOKENS
+    room_if_vital = max(room, lines.tokens + room // 2)  # Many pins must not keep out an allergy.
+    for entry, index, kind in _order_by_worth(candidates, entries):
+        limit = room_if_vital if kind <= What.HEALTH else room
+        if lines.tokens + LABEL_TOKENS < limit and not lines.has(entry, index):
+            lines.add(entry, entry.with_context(index), "lasting", limit)
+    return lines
+
+
+def _order_by_worth(oldest_first: Sequence[Entry], entries: Mapping[Place, Entry]) -> list[tuple[Entry, int, int]]:
+    """Return the lasting sentences with their kinds, best first. Of those that say the same, only the latest counts."""
+    sentences = Sentences(oldest_first)
+    positions = np.flatnonzero(sentences.stored["rank"])
+    lasting = sentences.stored[positions]
+    latest = dict(zip(lasting["gist"].tolist(), range(len(positions)), strict=True))
+    pinned = {entry.sentence(0).gist for entry in oldest_first if entry.pinned and entry.size == 1}
+    kinds = lasting["what"].tolist()
+    worth = np.array(list(_WORTH.values()))[lasting["what"]] * (lasting["lasting"] / CERTAIN).round(1) ** _FOR_CERTAINTY
+    worth *= np.where((lasting["subject"] > 0) & (lasting["what"] == What.IDENTITY), _FOR_SUBJECT, 1)
+    rated = []
+    for gist, number in latest.items():
+        entry, index = sentences.locate(positions[number])
+        is_replaced = kinds[number] != What.HEALTH and find_corrections(entry, index, entries)
+        if gist not in pinned:
+            rated.append((worth[number] * (_IF_REPLACED if is_replaced else 1), number, entry, index))
+    seen: Counter[int] = Counter()
+    crowded = []
+    for value, number, entry, index in sorted(rated, reverse=True):
+        crowded.append((value * _CROWDING ** seen[kinds[number]], number, entry, index))
+        seen[kinds[number]] += kinds[number] != What.TASTE  # Tastes come last, so they crowd nothing out.
+    return [(entry, index, kinds[number]) for _, number, entry, index in sorted(crowded, reverse=True)[:_MOST_TRIED]]
 
 
 def profile(services: Services, address: ScopeKey) -> list[Fact]:
-    """Give the usable pinned facts and then the lasting ones, each oldest first."""
+    """Return the facts of the default profile: the pinned ones and then the others, each oldest first."""
 
-    def read(scope: ScopeTx) -> list[FactRow] | None:
-        return None if scope.undivided else [each for each in scope.where(_WANTED) if each.usable(scope.now)]
+    def read(scope: ScopeTx) -> list[Fact] | None:
+        if scope.undivided:
+            return None
+        reader = Reader(scope.tx, address.key, scope.now)
+        candidates = reader.ask_for_profile()()
+        rivals = reader.ask_numbered([doc for _, doc in find_rival_docs(candidates)])()
+        entries = {entry.place: entry for entry in (*candidates, *rivals)}
+        lines = choose_profile(candidates, entries, TOKENS).oldest_first()
+        records = scope.get_many(line.entry.id for line in lines)
+        return [records[line.entry.id].to_fact() for line in sorted(lines, key=lambda line: not line.entry.pinned)]
 
     while (found := services.read(address, read)) is None:
-        divide_some(services.db, address)
-    return [record.to_fact() for record in sorted(found, key=lambda record: not record.pinned)]
+        label_some(services.indexer, address)
+    return found

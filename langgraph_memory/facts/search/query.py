@@ -10,7 +10,7 @@ from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.vectors import FATAL
-from langgraph_memory.facts.search import ranking, reranking
+from langgraph_memory.facts.search import reranking
 from langgraph_memory.facts.search.sifting import Found, Query, ask_to_sift
 from langgraph_memory.facts.services import Services, look
 from langgraph_memory.facts.storage.spec import IndexSpec
@@ -105,13 +105,13 @@ def _search(services: Services, scopes: Sequence[ScopeTx], query: Query) -> tupl
         report("search", error, "Search answers by keyword.")
     wider = replace(query, k=max(query.k, reranking.CANDIDATES)) if services.reranker is not None else query
     best = nearest(services, stocked, wider, spec, vector)
-    asked = ranking.telling_terms(query.text)
+    asked = keywords.telling_terms(query.text)
     hits: list[tuple[ScopeKey, Hit]] = []
     for scope, found in best.found:
         is_near = spec is not None and found.cosine is not None and found.cosine >= spec.floor
         is_relevant = is_near or (
             found.keyword > (_RARE if scope.docs > _FEW else 0)
-            and not asked.isdisjoint(ranking.telling_terms(found.record.wording.embedded))
+            and not asked.isdisjoint(keywords.telling_terms(found.record.wording.embedded))
         )
         fact = found.record.to_fact()
         hits.append((scope.address, Hit(fact, found.score, fact.receipt, is_relevant)))

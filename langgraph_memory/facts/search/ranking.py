@@ -1,4 +1,4 @@
-"""What the turns of a dialogue add to each other's scores, and which words tell. Nothing here does I/O."""
+"""What the turns of a dialogue add to each other's scores. Nothing here does I/O."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,19 +6,15 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from langgraph_memory.facts.storage.briefs import Brief
-from langgraph_memory.search.keywords import STOP_WORDS, term, words
+from langgraph_memory.search.keywords import STOP_WORDS, words
 
 REACH = 2  # how many turns on each side of a turn add to its score
-_FOR_KEYWORDS = 0.5
 _FROM_NEAR = 0.2  # the share that a turn gains of a nearby turn's score
 _FROM_QUESTION = 0.3  # an answer leaves out the words of the question before it
 _FROM_TALK = 0.3  # the share that a turn gains of the best score in its conversation
 _PAUSE = 3_600 * 1_000_000
 _NAMED = 1.5  # the factor for a turn whose speaker the query names
 _USUAL, _LONG, _SUBSTANCE = 140, 400, 0.15  # BM25 favours short turns, which are mostly pleasantries
-_COMMON = """user assistant like want need know think make get got go going good great really please thanks thank ok
-    okay yes hi hello hey tell say said thing time one well much many now today help let give use new way lot"""
-_UNTELLING = frozenset(map(term, [*STOP_WORDS, *_COMMON.split()]))
 
 
 class Candidate(NamedTuple):
@@ -33,11 +29,6 @@ class Candidate(NamedTuple):
     @classmethod
     def of(cls, fact: "Brief | Row[Any]") -> "Candidate":
         return cls(fact.spoken, fact.speaker, fact.at, len(fact.text), "?" in fact.text or "？" in fact.text)
-
-
-def strength(near: float, covers: float) -> float:
-    """Score a match by its closeness in meaning and its share of the query's keywords, on one scale for all scopes."""
-    return near + _FOR_KEYWORDS * min(covers, 1)
 
 
 def best_first(scores: Mapping[int, float]) -> list[int]:
@@ -77,10 +68,3 @@ def _talks(turns: Mapping[int, Candidate]) -> list[list[int]]:
             talks.append([])
         talks[-1].append(doc)
     return talks
-
-
-def telling_terms(text: str) -> set[int]:
-    """Give the terms of `text` that are uncommon enough to make a fact relevant to a query that shares one."""
-    return {
-        term(word) for word in words(text) if len(word) > 1 or not word.isalpha() or not word.isascii()
-    } - _UNTELLING

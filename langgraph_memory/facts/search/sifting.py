@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, bindparam, func, select
 
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Database, batches
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts import checks
@@ -15,7 +16,6 @@ from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import HERE, RECORDS, ScopeTx, record_of
 from langgraph_memory.facts.values import Scalar
 from langgraph_memory.search import Matches
-from langgraph_memory.search.arrays import Array, np
 
 _POOL = 100
 _ANCHORS = 40  # the best turns of a dialogue, whose neighbours are read too

@@ -32,6 +32,7 @@ class Brief(NamedTuple):
     revision: str | None
     message_ids: list[str]
     at: int
+    asked: str | None
 
     @property
     def is_added(self) -> bool:
@@ -46,7 +47,8 @@ IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE, NOT_EXPIRED)
 JOINED = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact)
 
 _SPLIT = Brief._fields.index("doc")
-_BRIEFS = select(*facts.c[Brief._fields[:_SPLIT]], *wordings.c[Brief._fields[_SPLIT:]])
+COLUMNS = (*facts.c[Brief._fields[:_SPLIT]], *wordings.c[Brief._fields[_SPLIT:]])
+_BRIEFS = select(*COLUMNS)
 _BY_DOC = _BRIEFS.where(*JOINED, *IS_USABLE, wordings.c.doc.in_(bindparam("docs", expanding=True)))
 _BY_ID = _BRIEFS.where(
     facts.c.scope == KEYED,

@@ -10,7 +10,7 @@ from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.history import messages
-from langgraph_memory.facts.sentences import Kind, cues, divide
+from langgraph_memory.labelling import label_message
 from langgraph_memory.providers import speech
 from langgraph_memory.search import keywords
 
@@ -47,8 +47,9 @@ def _with_arguments(reply: BaseMessage) -> str:
 
 
 def _statements(text: str) -> Iterable[set[int]]:
-    return (_terms(text[span.start : span.stop]) for span in divide(text) if span.kind >= Kind.TELLS)
+    sentences = label_message(text).sentences
+    return (_terms(text[sentence.start : sentence.stop]) for sentence in sentences if sentence.may_tell)
 
 
 def _terms(text: str) -> set[int]:
-    return set(map(keywords.term, set(keywords.words(text)) - keywords.STOP_WORDS - cues.PLEASANTRIES))
+    return keywords.telling_terms(text)

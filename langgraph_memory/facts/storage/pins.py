@@ -12,7 +12,7 @@ from langgraph_memory.facts.storage.transaction import CURRENT, ScopeTx
 from langgraph_memory.tokens import count_text
 
 ROOM = 800
-"""The tokens of the default profile, which is 40% of recall's 2,000."""
+"""The tokens that a scope's pinned facts may take. The profile grows beyond its own size to hold them."""
 LABEL_TOKENS = 18
 """What a line of the profile takes besides the fact's text, to say who said it and when."""
 
@@ -24,8 +24,7 @@ def require_room(scope: ScopeTx, record: FactRow) -> None:
     if (needed := _needed(scope, record)) > ROOM:
         raise InvalidInputError(
             "pins_full",
-            f"The pinned facts would take {needed:,} tokens, and the profile holds {ROOM}. "
-            "Unpin or shorten one of them first.",
+            f"The pinned facts would take {needed:,} tokens, and may take {ROOM}. Unpin or shorten one of them first.",
         )
 
 

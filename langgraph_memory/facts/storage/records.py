@@ -39,6 +39,8 @@ class Wording:
     at: int = 0
     revoked: bool = False
     indexed: bool = False
+    asked: str | None = None
+    frame: int | None = None
 
     @classmethod
     def of(cls, text: str, source: Source | None, **others: Any) -> "Wording":
@@ -51,7 +53,13 @@ class Wording:
     @property
     def embedded(self) -> str:
         """What its vector is made from."""
-        return attributed(self.text, self.speaker)
+        said = attributed(self.text, self.speaker)
+        return f"{self.asked} {said}" if self.asked else said
+
+    @property
+    def own_text(self) -> str:
+        """The text of a turn, after the speaker's name if it begins with that."""
+        return self.text.removeprefix(f"{self.speaker}: ") if self.spoken and self.speaker else self.text
 
     @property
     def date_said(self) -> str:

@@ -8,7 +8,20 @@ from dataclasses import dataclass, field, fields
 from itertools import accumulate
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, delete, exists, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Integer,
+    Row,
+    Table,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    insert,
+    select,
+    update,
+)
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Tx, batches, threads, unindexing, upsert
@@ -18,13 +31,14 @@ from langgraph_memory.db.schema.core import FACTS
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
 from langgraph_memory.db.schema.recall import progress
 from langgraph_memory.errors import ConflictError, InvalidInputError
-from langgraph_memory.facts.storage import spans
+from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.analysis import Prepared, add_to_index
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.spec import STORED_SPEC, IndexSpec
 from langgraph_memory.facts.values import Source
 from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest
+from langgraph_memory.labelling import labeller_version
 
 Place = tuple[int, int]  # a scope's id, and a wording's number
 _CHARS_A_WRITE = 100_000
@@ -53,6 +67,7 @@ FIND = (
         exists().where(queue.c.scope == scopes.c.id).label("queued"),
         exists().where(captures.c.scope == scopes.c.id).label("capturing"),
         progress.c.undivided,
+        progress.c.labeller,
         progress.c.answered,
         STORED_SPEC.label("spec"),
     )
@@ -60,7 +75,8 @@ FIND = (
     .where(scopes.c.key == bindparam("key"))
 )
 _NOTHING_UNDIVIDED = insert(progress).from_select(
-    ["scope", "undivided"], select(scopes.c.id, scopes.c.docs).where(scopes.c.key == bindparam("key"))
+    ["scope", "undivided", "labeller"],
+    select(scopes.c.id, scopes.c.docs, cast(bindparam("labeller"), Integer)).where(scopes.c.key == bindparam("key")),
 )
 _ADVANCE = update(scopes).where(scopes.c.id == HERE)
 _UPDATE = update(facts).where(facts.c.scope == HERE, facts.c.id == bindparam("fact"))
@@ -166,13 +182,16 @@ class ScopeTx:
             scope.change(**names)
         else:
             tx.execute(insert(scopes), {"key": address.key, "owner": threads.owner_of(address.user), **names})
-            tx.execute(_NOTHING_UNDIVIDED, {"key": address.key})
+            tx.execute(_NOTHING_UNDIVIDED, {"key": address.key, "labeller": labeller_version()})
         return cls.find(tx, address)
 
     @property
     def undivided(self) -> int:
-        """The number of the latest wording that may lack spans or keywords, as an older release stored it."""
-        return 0 if self.row is None else self.docs if self.row.undivided is None else int(self.row.undivided)
+        """The number of the latest wording that may lack keywords or this labeller's labels."""
+        if self.row is None:
+            return 0
+        is_known = self.row.undivided is not None and self.row.labeller == labeller_version()
+        return int(self.row.undivided) if is_known else self.docs
 
     @property
     def answered(self) -> int:
@@ -212,7 +231,7 @@ class ScopeTx:
             self.tx.execute(_INSERT[table], rows)
         if self._to_index:
             added = list(self._to_index.values())
-            embedded = add_to_index(self.tx, self.id, self.spec, added, self._lasting, self.prepared)
+            embedded = add_to_index(self.tx, self.id, self.address.key, self.spec, added, self._lasting, self.prepared)
             self.enqueue([doc for doc in self._to_index if doc not in embedded or self.may_be_outside])
             self._to_index = {}
 
@@ -291,7 +310,7 @@ class ScopeTx:
         self._forget(docs)
 
     def _forget(self, docs: Collection[int]) -> None:
-        spans.remove(self.tx, self.id, docs)
+        labels.remove(self.tx, self.id, docs)
         if self.may_be_outside:
             self.enqueue(docs)
         else:

@@ -15,12 +15,12 @@ from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.sifting import Query
-from langgraph_memory.facts.sentences import sentences
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.tools import quoting
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
+from langgraph_memory.labelling import split_sentences
 from langgraph_memory.masking import mask
 from langgraph_memory.run_scope import missing_user
 from langgraph_memory.search import keywords
@@ -166,7 +166,7 @@ def memory_forget(call: Call) -> Outcome:
     if gone.rests:
         kept = "\n".join(f"- {one_line(mask(fact.text))} (id={fact.id})" for fact in gone.rests)
         text += f" What else those messages said is still remembered:\n{tagged('facts', kept, PAST)}"
-    elif any(fact.message_ids and not fact.inferred and len([*sentences(fact.text)]) > 1 for fact in gone.facts):
+    elif any(fact.message_ids and not fact.inferred and len(split_sentences(fact.text)) > 1 for fact in gone.facts):
         text += " The rest of what the user said in those messages went too. Tell the user so."
     if gone.others:
         text += f" {len(gone.others)} other fact(s) from the same turns said much the same, and went too."

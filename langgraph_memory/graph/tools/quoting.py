@@ -7,8 +7,9 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_memory.context.history.reader import MAX_QUERY_CHARS
 from langgraph_memory.context.messages import Item
-from langgraph_memory.facts.sentences import Kind, cues, divide
+from langgraph_memory.graph.tools import wishes
 from langgraph_memory.graph.tools.call import Call
+from langgraph_memory.labelling import label_message
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 from langgraph_memory.search import keywords
@@ -55,14 +56,14 @@ def is_supported(call: Call, text: str, quote: str, said: Item) -> bool:
     outside = _outside(call, session.view.cut)
     if not (outside or session.view.cut):
         return True
-    if cues.AGREES.match(cues.plain(words)) and len(keywords.words(words)) < 8:
+    if wishes.AGREES.match(wishes.plain_words(words)) and len(keywords.words(words)) < 8:
         before = session.quotable(max(said.depth - 1, 0), said.depth)
         source = " ".join([*(speech(item.message) for item in before if item.role == "assistant"), words])
     else:
         source, quote = words, mask(quote)
-        spans = divide(words)
+        spans = label_message(words).sentences
         quoted = _overlapping([words[span.start : span.stop] for span in spans], quote)
-        if all(spans[at].kind < Kind.TELLS for at in quoted) and not cues.KEEPS.search(cues.plain(words)):
+        if not any(spans[at].may_tell for at in quoted) and not wishes.KEEPS.search(wishes.plain_words(words)):
             return False
         clauses = _CLAUSE_END.split(words)
         if _denies(text) != any(_denies(clauses[at]) for at in _overlapping(clauses, quote)):
@@ -77,7 +78,7 @@ def may_forget(call: Call) -> bool:
     branch = call.session.branch
     if not _outside(call, branch.turn_start):
         return True
-    return bool(branch.request and cues.FORGETS.search(cues.plain(speech(branch.request.message))))
+    return bool(branch.request and wishes.FORGETS.search(wishes.plain_words(speech(branch.request.message))))
 
 
 def _is_users(call: Call, item: Item) -> bool:
@@ -129,7 +130,7 @@ def _overlapping(parts: Sequence[str], quote: str) -> Iterator[int]:
 
 
 def _denies(text: str) -> bool:
-    return bool(cues.DENIES.search(cues.plain(text)))
+    return bool(wishes.DENIES.search(wishes.plain_words(text)))
 
 
 def _terms(text: str) -> set[int]:

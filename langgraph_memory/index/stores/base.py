@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from langgraph_memory.search.arrays import Array, np
+from langgraph_memory.arrays import Array, np
 
 Vector = list[float]
 PAGE = 2_000

@@ -1,0 +1,1 @@
+"""Fitting and measuring the weights of `langgraph_memory.labelling`. See README.md."""

@@ -1,0 +1,38 @@
+"""Judging whether a request depends on the user, and whether the label before a colon is a speaker's name."""
+
+from typing import NamedTuple
+
+from langgraph_memory.labelling.model import REQUEST_HEADS, Encoder, Model, load_model
+
+_UNFAMILIAR = 0.05  # A word that the model knows as a heading scores lower than one that it has never seen.
+_PARTICLES = frozenset(
+    ["al", "bin", "da", "das", "de", "del", "der", "di", "do", "dos", "du", "la", "le", "van", "von"]
+)
+
+
+class Intent(NamedTuple):
+    """What a request wants of memory, as probabilities.
+
+    Attributes:
+        personal: A good answer depends on this user: it is about their past, or is advice that should fit them.
+        past: It asks about something that the user said, did or has.
+        reply: It asks about something that the assistant said.
+    """
+
+    personal: float
+    past: float
+    reply: float
+
+
+def judge_request(text: str, *, encode: Encoder | None = None, model: Model | None = None) -> Intent:
+    scores = (model or load_model()).score([text], encode)
+    personal, past, reply = scores.probabilities(REQUEST_HEADS)[0].tolist()
+    return Intent(max(personal, past, reply), past, reply)
+
+
+def is_name(label: str) -> bool:
+    """Tell "Maria do Carmo" from "Update", "Dear diary" and "Korrigiere diesen Satz"."""
+    words = label.split()
+    if words[-1][0].islower() or any(word[0].islower() and word not in _PARTICLES for word in words):
+        return False
+    return bool(load_model().score(words[:1]).probability("name")[0] > _UNFAMILIAR)

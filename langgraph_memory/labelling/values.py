@@ -1,0 +1,107 @@
+"""The labels. Their numbers are stored, so a change to them needs a new labeller version."""
+
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+
+class Whose(IntEnum):
+    """Whose words a sentence is."""
+
+    OWN = 0
+    OTHER = 1  # pasted, quoted, or a text to work on
+    INVENTED = 2  # role-play, a story or a supposition
+    PROGRAM = 3  # code, logs, and what software put round the message
+
+
+class What(IntEnum):
+    """What a sentence tells. Those up to `TASTE` are lasting, and are in the profile's order."""
+
+    INSTRUCTION = 0  # for later conversations too
+    HEALTH = 1
+    IDENTITY = 2
+    TASTE = 3
+    EVENT = 4  # a plan, something that happened, or a detail worth finding later
+    STATE = 5  # a passing state
+    REQUEST = 6  # a question, a command, or a rule for one task
+    CHATTER = 7
+
+
+class Subject(IntEnum):
+    """A part of life whose change is often told in quite other words: "I work at Acme", and then "I was laid off"."""
+
+    NONE = 0
+    HOME = 1
+    WORK = 2
+    PARTNER = 3
+    DIET = 4
+    PET = 5
+    VEHICLE = 6
+    NAME = 7
+    STUDY = 8
+    MEDICINE = 9
+    PREGNANCY = 10
+    DEVICE = 11
+    LANGUAGE = 12  # of the assistant's replies
+    STYLE = 13  # their length and form
+    DRINK = 14
+    EXERCISE = 15
+
+
+class Flag(IntFlag):
+    NONE = 0
+    ANSWERS = 1  # it cannot be understood without the assistant's question
+    CHANGES = 2  # it ends or corrects something
+    FRAME = 4  # it says that other sentences are material or invention
+    PRIVATE = 8  # it asks not to be remembered
+    LEANS = 16  # a statement with no "I", whose subject may be named only in the sentence before it
+
+
+class Frame(IntEnum):
+    """What earlier messages have announced about the next one."""
+
+    NONE = 0
+    MATERIAL = 1
+    INVENTION = 2
+    PAUSED_INVENTION = 3  # the last message was out of character, but did not end the invention
+    MORE_MATERIAL = 4  # the last message was announced material, and more may follow
+    DOUBTFUL_INVENTION = 5  # the last message may have begun one
+
+
+class Privacy(IntEnum):
+    """Which messages the user has asked to keep off the record."""
+
+    NONE = 0
+    THIS = 1
+    PREVIOUS_TOO = 2
+
+
+class Sentence(NamedTuple):
+    """Characters [start, stop) of a text, with their labels.
+
+    Attributes:
+        lasting: The probability that it is the user's own, and lasting.
+        telling: The probability that it tells something, and is neither a bare request nor chatter.
+        changing: The probability that it ends or corrects something.
+    """
+
+    start: int
+    stop: int
+    whose: Whose
+    what: What
+    flags: Flag = Flag.NONE
+    subject: Subject = Subject.NONE
+    lasting: float = 0
+    telling: float = 0
+    changing: float = 0
+
+    @property
+    def may_tell(self) -> bool:
+        """False only if it is very likely to be a bare request, or chatter, of the user's."""
+        return self.whose != Whose.OWN or self.telling > 0.25
+
+
+class Labelled(NamedTuple):
+    """A message's sentences, and the frame that it leaves for the next message."""
+
+    sentences: list[Sentence]
+    frame: Frame
