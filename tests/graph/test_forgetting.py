@@ -83,3 +83,19 @@ def test_forgetting_a_saved_fact_cuts_it_from_the_message_too(memory):
     agent.say(SAID, calls(call("memory_save", text="Owes their brother money", quote="I owe my brother money")))
     forget(agent, memory, "Forget that")
     assert texts(memory) == [REST]
+
+
+@pytest.mark.parametrize(
+    ("request_", "left"),
+    [
+        ("I want you to forget my diagnosis", []),
+        ("I want you to forget the asthma", ["I want a window seat."]),
+        ("Keep the window seat but forget the asthma", ["I want a window seat."]),
+        ("Forget the asthma, but do not forget the window seat", ["I want a window seat."]),
+    ],
+)
+def test_the_words_around_a_request_choose_no_sentence(memory, request_, left):
+    agent = Agent(memory)
+    agent.say("I have asthma. I want a window seat.")
+    forget(agent, memory, request_)
+    assert texts(memory) == left

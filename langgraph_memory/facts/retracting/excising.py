@@ -9,7 +9,11 @@ from langgraph_memory.search import keywords
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
 _NEXT_CLAUSE = re.compile(r"(?:[,;]? (?:and|but|also|plus)|[,;]) (?=I\b|[Mm]y\b)|[;；]\s*|，(?=我)")
 _POINTS_BACK = re.compile(r"(?:It|That|This|He|She|They)\b")
-_EXCEPTION = re.compile(r"(?i)\b(?:but|except|keep|not the|not my)\b.*", re.DOTALL)
+# These words of a request say nothing of what is to go. An exception lasts until the user asks to forget again.
+_ASKING = re.compile(r"(?i)\b(?:want|need|like) you to\b")
+_EXCEPTION = re.compile(
+    r"(?is)\b(?:but|except|keep|not the|not my)\b.*?(?:(?:\b(?:but|and)|[,;.]) (?=(?:please )?forget\b)|\Z)"
+)
 
 
 def terms_of(text: str) -> set[int]:
@@ -20,7 +24,8 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
     """`text` without the statements that the first useful hint is about. None if no hint is about any of them."""
     parts = list(_divide(text))
     for hint in hints:
-        wanted = terms_of(_EXCEPTION.sub("", hint)) or terms_of(hint)
+        subject = _ASKING.sub("", hint)
+        wanted = terms_of(_EXCEPTION.sub("", subject)) or terms_of(subject)
         shares = [len(wanted & terms_of(part)) for part in parts]
         if best := max(shares, default=0):
             return _join_the_others(parts, [share * 2 > best for share in shares])
