@@ -1,5 +1,7 @@
 """The errors that this package raises. Each has a stable `code` and a message that names the way out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -96,3 +98,12 @@ def not_set_up(what: str, name: str, error: Exception) -> ProviderError:
         f"Cannot set up the {what} {name!r}: {cause.rstrip('.')}. "
         "Give provider:name, with that provider's package installed and its key set.",
     )
+
+
+@contextmanager
+def requiring_extra(extra: str, packages: str) -> Iterator[None]:
+    """Turn a failed import in this block into an error that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise StorageError("missing_dependency", f'This needs the "{extra}" extra: pip install {packages}') from error

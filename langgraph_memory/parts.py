@@ -3,7 +3,8 @@
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from weakref import WeakSet
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from langchain_core.runnables import RunnableConfig
 
@@ -11,12 +12,15 @@ from langgraph_memory import compat
 from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.context.history import positions
+from langgraph_memory.context.policy import RecallPolicy
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts import Facts, Journal
+from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.fence import fence_of, start_fence
+from langgraph_memory.insight.preview import Preview, preview
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
 
 calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
@@ -36,6 +40,7 @@ class Parts:
     """Attributes:
     model: The side model, which extracts facts and writes summaries.
     rules: The scope options of each `MemoryNodes` and `JournalMiddleware` that was made on this memory.
+    options: The `Options` of each of those, which the inspector and the MCP server follow too.
     """
 
     db: Database
@@ -45,9 +50,20 @@ class Parts:
     background: Background
     eraser: Eraser
     rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
+    options: WeakKeyDictionary[object, Any] = field(default_factory=WeakKeyDictionary)
 
     def facts(self, scope: RunScope) -> Facts:
         return self.journal.facts(*scope.facts, thread=scope.thread, fence=fence_of(self.db, compat.running_config()))
+
+    def preview(self, address: ScopeKey, request: str) -> Preview:
+        """Recall for a request outside any run, with the options of an agent that uses this scope, if there is one."""
+        own = self.journal.receipts(address.user, address.project, address.agent)
+        for options in list(self.options.values()):
+            is_its_project = callable(options.project) or str(options.project) == address.project
+            if is_its_project and address.agent == (options.agent if options.agent_facts else None):
+                shared = () if callable(options.shared) else options.shared
+                return preview(own, [self.journal.receipts_of(facts) for facts in shared], options.recall, request)
+        return preview(own, [], RecallPolicy(), request)
 
     def current_scope(self, config: RunnableConfig) -> RunScope:
         """For the application's own node or tool, the scope that the memory nodes of its graph use."""

@@ -13,6 +13,7 @@ from langgraph_memory.db import Database, threads
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
+from langgraph_memory.waiting import off_loop
 
 Named = str | Callable[[RunnableConfig], str]
 DEFAULT_PROJECT = "default"
@@ -145,3 +146,15 @@ def evaluate(option: object, config: Mapping[str, Any]) -> Any:
     if not callable(option):
         return option
     return option(config) if inspect.signature(option).parameters else option()
+
+
+UserFunction = Callable[[Any], Any]
+"""An application's function of an HTTP request, plain or async. It returns a user's id, or None for nobody."""
+
+
+async def identify_user(function: UserFunction, request: Any) -> str | None:
+    """Ask whose request it is. A plain function runs in a thread, since it may query a database."""
+    user = await off_loop(function, request)
+    if inspect.isawaitable(user):
+        user = await user
+    return None if user in (None, "") else check_id(user, "user id")

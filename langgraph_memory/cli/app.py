@@ -365,6 +365,37 @@ def explain(
 
 
 @app.command()
+def inspect(
+    port: Annotated[int, Option(min=0, max=65_535, metavar="N", help="The port on loopback. 0 picks a free one.")] = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+    model: SideModel = None,
+    as_json: Json = False,
+) -> None:
+    """See and correct what is remembered, in a browser."""
+    from langgraph_memory.cli.commands import serving
+
+    serving.inspect(_target(memory, embeddings, model), port, opens_browser=not no_browser, as_json=as_json)
+
+
+@app.command()
+def mcp(
+    user: User = "",
+    read_only: Annotated[bool, Option("--read-only", help="Offer no tool that writes.")] = False,
+    memory: Location = FOLDER,
+    embeddings: Embeddings = None,
+) -> None:
+    """Serve a user's facts to an MCP client.
+
+    It speaks on standard input and output.
+    """
+    from langgraph_memory.cli.commands import serving
+
+    serving.serve_mcp(_target(memory, embeddings), user, read_only=read_only)
+
+
+@app.command()
 def doctor(
     repair: Annotated[bool, Option("--repair", help="Set the index right, and finish interrupted work.")] = False,
     reindex: Annotated[bool, Option("--reindex", help="Rebuild the index first, as for another embedder.")] = False,

@@ -10,16 +10,8 @@ from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.memory import AgentMemory, parts_of
-from langgraph_memory.store import ownership
 
 STATES = ("active", "pending", "disabled")
-
-
-def knows(memory: AgentMemory, user: str) -> bool:
-    """Whether anything was ever stored for `user`, even if it has since been erased."""
-    queries = [select(table.c.id).where(table.c.owner == owner_of(user)).limit(1) for table in (scopes, threads)]
-    db = parts_of(memory).db
-    return db.read(lambda tx: any(tx.execute(query).first() for query in queries) or bool(ownership.owned(tx, user)))
 
 
 def thread_names(memory: AgentMemory) -> list[str]:

@@ -11,14 +11,16 @@ from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_memory.cli import census, terminal
+from langgraph_memory.cli import terminal
 from langgraph_memory.errors import InvalidInputError, not_set_up
 from langgraph_memory.facts import Facts
 from langgraph_memory.index import minilm
+from langgraph_memory.insight import directory
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.testing import HashEmbeddings
 
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
+_loaded: dict[str, dict[str, object]] = {}  # A memory knows its agents' options only for as long as those agents exist.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ class Target:
     def open_for(self, user: str) -> Iterator[AgentMemory]:
         """Open the memory, and refuse a user that it has never seen, so that a misspelt id is noticed."""
         with self.open() as memory:
-            if not census.knows(memory, user):
+            if not directory.knows(parts_of(memory).db, user):
                 raise InvalidInputError(
                     "unknown_user", f"{label_of(memory)} has no user {user!r}. The status command lists its users."
                 )
@@ -104,12 +106,12 @@ def embedder(name: str | None) -> Embeddings | None:
 def _from_file(path: str, name: str) -> AgentMemory:
     sys.path[:0] = [str(Path(path).absolute().parent), os.getcwd()]
     try:
-        memory = runpy.run_path(path).get(name)
+        _loaded[path] = runpy.run_path(path)
     except Exception as error:
         raise InvalidInputError(
             "invalid_location", f"Cannot run {path}: {type(error).__name__}: {error}. Check the path and the file."
         ) from None
-    if not isinstance(memory, AgentMemory):
+    if not isinstance(memory := _loaded[path].get(name), AgentMemory):
         raise InvalidInputError("invalid_location", f"{path} has no AgentMemory called {name}. Check the name.")
     return memory
 

@@ -52,6 +52,7 @@ class Binding:
         facts_agent = options.agent if options.agent_facts else None
         self.rule = ScopeRule(options.user, options.project, facts_agent, needs_user=options.facts is True)
         self.parts.rules.add(self.rule)
+        self.parts.options[self] = options
         rules_on(self.parts.db).add(self.rule)
 
     def options_for(self, config: RunnableConfig) -> Options:

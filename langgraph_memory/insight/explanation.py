@@ -112,13 +112,13 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
         branch.is_heir = True
         receipts = journal.receipts(thread.user_id or "", thread.project or "", position.facts_agent)
         settings = Settings(CompactionPolicy(), NotesPolicy(), RecallPolicy())
-        rebuild = _Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), receipts)
+        rebuild = Rebuilding(tx, Session(branch, settings, Frame(0), receipts, {}), receipts)
         supplies = supplied.load(tx, thread.id, record["supplies"])
         shown = [
             *map(rebuild.summary, record["summaries"]),
             *(line for id_ in record["supplies"] for line in rebuild.supply(supplies.get(id_, {}))),
         ]
-        left_out = [rebuild.excerpt(ref) if "span" in ref else rebuild.fact("fact", ref) for ref in record["left_out"]]
+        left_out = rebuild.left_out(record["left_out"])
         recall = _describe_recall(tx, thread.id, chain, list(supplies.values()), left_out)
         text = str(reply.message.text)
         return Explanation(
@@ -185,7 +185,7 @@ def _chain_before(tx: Tx, thread: int, reply: Item) -> Chain:
 
 
 @dataclass(frozen=True)
-class _Rebuilding:
+class Rebuilding:
     """Turns the references of a recorded prompt into lines, checking each as a new prompt would."""
 
     tx: Tx
@@ -198,6 +198,9 @@ class _Rebuilding:
         yield from (self.quote(id_, chars) for id_, chars in supply.get("quotes", ()))
         yield from (self.fact("fact", ref) for ref in supply.get("facts", ()))
         yield from map(self.excerpt, supply.get("excerpts", ()))
+
+    def left_out(self, refs: Sequence[Any]) -> list[Line]:
+        return [self.excerpt(ref) if "span" in ref else self.fact("fact", ref) for ref in refs]
 
     def summary(self, id_: str) -> Line:
         thread = self.session.branch.thread

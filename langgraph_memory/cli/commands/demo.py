@@ -1,6 +1,10 @@
 """`demo`: a tour on a sample conversation. All that it shows comes from the calls made here."""
 
+import os
 import re
+import shlex
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -38,20 +42,13 @@ _BAR = 44
 
 def run(embeddings: str | None) -> None:
     (sample,) = transcripts.read(_SAMPLE)
-    with tempfile.TemporaryDirectory(prefix="langgraph-memory-") as folder:
-        target = Target(folder, embeddings or _choose_embeddings())
-        with target.open(create=True) as memory:
-            say(("A bicycle shop's support agent, and a fictional customer.", "bold"))
-            say("The model's replies and the shop's tool results are recorded. All else runs")
-            say("now, in a scratch folder, with no key.")
-            last_prompt = _compact(memory, sample.messages)
-        with target.open() as memory:
-            _recall(memory)
-            _correct(memory)
-            _forget(memory)
-            _replace(memory.facts(_USER))
-            _revoke(memory.facts(_USER))
-            _read_back(memory, last_prompt)
+    embeddings = embeddings or _choose_embeddings()
+    folder = tempfile.mkdtemp(prefix="memory-demo-")
+    try:
+        _show_steps(Target(folder, embeddings), sample.messages)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
     _heading("With a live model")
     for line in (
         "pip install langchain-openai && export OPENAI_API_KEY=...",
@@ -63,6 +60,33 @@ def run(embeddings: str | None) -> None:
         "words and summaries are excerpts.",
         indent=3,
     )
+    _heading('To see all of this in a browser (it needs the "web" extra)')
+    print("  ", shlex.join(_make_inspect_command(folder, embeddings)))  # unwrapped, so that it can be copied
+
+
+def _make_inspect_command(folder: str, embeddings: str | None) -> list[str]:
+    program = "langgraph-memory"
+    if Path(sys.argv[0]).name == program and not shutil.which(program):  # as under `make demo`
+        program = sys.argv[0]
+    command = [program, "inspect", "-m", folder]
+    if embeddings and embeddings != os.environ.get("LANGGRAPH_MEMORY_EMBEDDINGS"):
+        command += ["--embeddings", embeddings]
+    return command
+
+
+def _show_steps(target: Target, messages: list[BaseMessage]) -> None:
+    with target.open(create=True) as memory:
+        say(("A bicycle shop's support agent, and a fictional customer.", "bold"))
+        say("The model's replies and the shop's tool results are recorded. All else runs")
+        say("now, in a scratch folder, with no key.")
+        last_prompt = _compact(memory, messages)
+    with target.open() as memory:
+        _recall(memory)
+        _correct(memory)
+        _forget(memory)
+        _replace(memory.facts(_USER))
+        _revoke(memory.facts(_USER))
+        _read_back(memory, last_prompt)
 
 
 def _choose_embeddings() -> str | None:
