@@ -1,5 +1,6 @@
 """What is decided when a user's message first arrives: whether it stays in its thread, and what it replaces."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from langchain_core.runnables import RunnableConfig
@@ -14,8 +15,24 @@ from langgraph_memory.db.revocations import Mark
 from langgraph_memory.facts import Journal, Source
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.ids import digest
+from langgraph_memory.labelling import Privacy, privacy
 from langgraph_memory.masking import list_secrets
 from langgraph_memory.providers import speech
+
+_OFF_THE_RECORD = re.compile(r"(?i)\boff[ -]the[ -]record\b")
+_GOES_ON = re.compile(r"[:：?？]|[.!。]\s*\S")
+_LONGEST_POINTER = 45  # characters of a message that only says "don't save that"
+_LOOK_BACK = 200  # messages, among which the turn before is sought
+
+
+def judge_privacy(text: str) -> Privacy:
+    """Whether a message asks to be kept out of memory. A short one with nothing else means the turn before."""
+    judged = privacy(text)
+    if judged == Privacy.NONE:
+        return Privacy.THIS if _OFF_THE_RECORD.search(text) else Privacy.NONE
+    if len(text) > _LONGEST_POINTER or _GOES_ON.search(text):
+        return Privacy.THIS
+    return judged
 
 
 def capture_key(origin: str, item: Item) -> str:
@@ -24,37 +41,50 @@ def capture_key(origin: str, item: Item) -> str:
 
 
 def mark_new_turns(
-    session: Session, address: ScopeKey, *, is_incognito: bool, is_capturable: Callable[[Item], bool]
-) -> None:
-    """Mark the new turns that other threads must not see. This precedes their storing, and seldom has to write."""
+    session: Session, journal: Journal, address: ScopeKey, *, is_incognito: bool, is_capturable: Callable[[Item], bool]
+) -> bool:
+    """Mark the new turns that other threads must not see. This precedes their storing, and seldom has to write.
+
+    Returns True if one of them asks not to save an earlier turn, whose facts were then withdrawn.
+    """
     branch = session.branch
     start = max(branch.chain.common(branch.previous_head), branch.view.base)
     if not any(item.role == "user" for item in branch.items[start - branch.view.base :]):
-        return
+        return False
     marks = list(_choose_marks(session, start, is_incognito, is_capturable))
 
     def write(tx: Tx) -> None:
         for mark, turn in marks:
-            address.revocations.add_mark(tx, mark, branch.thread.name, turn)
+            address.revocations.add_mark(tx, mark, branch.thread.name, turn.id)
 
     if marks:
         branch.db.write(write)
+    earlier = [turn for _, turn in marks if turn.depth < start]
+    for turn in earlier:
+        source = Source(branch.thread.name, turn.id)
+        journal.withdraw_version(address, source, key=capture_key(source.id, turn), keeps_id=False)
+    return bool(earlier)
 
 
 def _choose_marks(
     session: Session, start: int, is_incognito: bool, is_capturable: Callable[[Item], bool]
-) -> Iterator[tuple[Mark, str]]:
+) -> Iterator[tuple[Mark, Item]]:
     branch = session.branch
     first = max(start - 1, branch.view.base)
     question = ""
     for item, quotable in zip(branch.span(first, branch.chain.depth), session.quotable_from_state(first), strict=True):
         if item.role == "user" and item.depth >= start:
             if is_incognito:
-                yield Mark.PRIVATE, item.id
+                yield Mark.PRIVATE, item
+            elif (judged := judge_privacy(speech(item.message))) != Privacy.NONE:
+                yield Mark.PRIVATE, item
+                if judged == Privacy.PREVIOUS_TOO:
+                    before = branch.span(max(item.depth - _LOOK_BACK, branch.view.inherited), item.depth)
+                    yield from [(Mark.PRIVATE, earlier) for earlier in before if earlier.role == "user"][-1:]
             elif not is_capturable(quotable):
-                yield Mark.HIDDEN, item.id
+                yield Mark.HIDDEN, item
             elif list_secrets(speech(item.message), question):
-                yield Mark.SECRET, item.id
+                yield Mark.SECRET, item
         question = speech(item.message) if item.role == "assistant" else ""
 
 

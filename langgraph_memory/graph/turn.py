@@ -167,16 +167,18 @@ class Turn:
         validity.readable = {receipts.address.key for receipts in shared} | ({None} if self.sources.own else set())
 
     def _note_arrivals(self, step: StepContext, address: ScopeKey) -> bool:
-        """Deal with the messages that are new to this agent. Returns True if one of them replaces another."""
+        """Deal with the messages that are new to this agent. Returns True if that withdrew any facts."""
         session = self.session
         if session.branch.previous_head == session.branch.chain:
             return False
         with self.reporting():
-            is_incognito = session.validity.is_incognito
-            arrivals.mark_new_turns(session, address, is_incognito=is_incognito, is_capturable=self.is_capturable)
-            if is_called_by_tool(self.config):
-                return False
-            return arrivals.withdraw_edited(session, self.parts.journal, address, step, self.config)
+            journal = self.parts.journal
+            has_withdrawn = arrivals.mark_new_turns(
+                session, journal, address, is_incognito=session.validity.is_incognito, is_capturable=self.is_capturable
+            )
+            if not is_called_by_tool(self.config):
+                has_withdrawn |= arrivals.withdraw_edited(session, journal, address, step, self.config)
+            return has_withdrawn
 
     @property
     def stopped(self) -> bool:

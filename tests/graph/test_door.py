@@ -85,6 +85,24 @@ def test_a_reply_that_repeats_an_excerpt_goes_with_its_source(memory, location, 
     assert "Quillon" not in looks_everywhere(agent)
 
 
+class TestOffTheRecord:
+    @pytest.mark.parametrize("said", [f"Off the record: {SAID}", f"{SAID} Don't save that."])
+    def test_the_turn_stays_in_its_thread_and_the_one_before_is_kept(self, memory, kind, said):
+        agent = Agent(memory, kind)
+        agent.say("I row on Sundays")
+        agent.say(HumanMessage(said, id="said"), calls(call("memory_save", text=SAID, quote=SAID)), ECHO)
+        agent.say("I keep bees")
+        assert SAID in agent.seen and texts(memory) == ["I row on Sundays", "I keep bees"]
+        assert "Quillon" not in looks_everywhere(agent)
+
+    def test_a_bare_request_withdraws_the_turn_before(self, memory, location, kind):
+        agent = Agent(memory, kind)
+        agent.say("I row on Sundays")
+        agent.say(HumanMessage(SAID, id="said"), ECHO)
+        agent.say("Please don't save that.")
+        assert texts(memory) == ["I row on Sundays"] and "Quillon" not in looks_everywhere(agent)
+
+
 class TestPausing:
     def test_a_paused_run_reads_nothing(self, memory, location, kind):
         tell(agent := Agent(memory, kind))

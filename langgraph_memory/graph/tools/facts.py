@@ -16,12 +16,14 @@ from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInpu
 from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
+from langgraph_memory.graph.arrivals import judge_privacy
 from langgraph_memory.graph.tools import quoting
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
-from langgraph_memory.labelling import split_sentences
+from langgraph_memory.labelling import Privacy, split_sentences
 from langgraph_memory.masking import mask
+from langgraph_memory.providers import speech
 from langgraph_memory.run_scope import missing_user
 from langgraph_memory.search import keywords
 
@@ -70,6 +72,8 @@ def memory_save(call: Call) -> Outcome:
         raise InvalidInputError("invalid_text", "The application does not allow this text to be stored.")
     request, quote = session.branch.request, given["quote"] or text
     if request and not call.turn.options.captures(request.message):
+        raise InvalidInputError("source_revoked", _NOT_KEPT)
+    if request and judge_privacy(speech(request.message)) != Privacy.NONE:
         raise InvalidInputError("source_revoked", _NOT_KEPT)
     said, policy = quoting.quoted_message(call, quote), call.turn.options.review
     vouched = said is not None and quoting.is_supported(call, text, quote, said)
