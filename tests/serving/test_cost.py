@@ -13,6 +13,16 @@ from tests.serving.proxy import Proxy
 
 pytestmark = pytest.mark.postgres
 THINGS = ["kayak", "violin", "tractor", "parrot", "telescope", "loom", "canoe", "drum"]
+SAID = [
+    "I bought a kayak last week.",
+    "My daughter plays the violin.",
+    "Our tractor is forty years old.",
+    "A parrot lives in my kitchen.",
+    "I take the telescope out on clear nights.",
+    "My aunt left me her loom.",
+    "We paddle the canoe every summer.",
+    "I beat a drum in a marching band.",
+]
 
 
 def side_reply(messages):
@@ -23,32 +33,45 @@ def side_reply(messages):
     return json.dumps({"memory": [{"text": f"Owns a {latest}"}]})
 
 
-@pytest.mark.parametrize(("side", "transactions", "round_trips"), [(False, 12, 80), (True, 18, 120)])
-def test_a_turn_takes_few_transactions_and_round_trips(postgres_url, monkeypatch, side, transactions, round_trips):
+def run_turns(url, monkeypatch, side_model):
+    """For each of a few turns, the package and kind of each transaction that it began, and its round trips."""
     begun, run = [], Database._run
 
-    def counted(db, link, work, *args, **options):
-        # How many transactions the checkpointer makes depends on how LangGraph's workers happen to overlap.
-        if not work.__module__.startswith("langgraph_memory.checkpoint"):
-            begun.append(work)
-        return run(db, link, work, *args, **options)
+    def counted(db, connection, work, writes, *args, **options):
+        result, tx = run(db, connection, work, writes, *args, **options)
+        if tx.statements:
+            package = getattr(work, "func", work).__module__.split(".")[1]
+            begun.append((package, "write" if writes else "read"))
+        return result, tx
 
     monkeypatch.setattr(Database, "_run", counted)
-    model = ScriptedModel(side_reply) if side else None
-    with Proxy(postgres_url) as proxy, AgentMemory(proxy.url, embeddings=HashEmbeddings(), model=model) as memory:
+    with Proxy(url) as proxy, AgentMemory(proxy.url, embeddings=HashEmbeddings(), model=side_model) as memory:
         agent = create_agent(
             ScriptedModel(lambda messages: "That sounds like a fine purchase for the summer."),
             middleware=[JournalMiddleware(memory, window=32_000)],
             checkpointer=memory.checkpointer,
         )
-        costs = []
-        for number, thing in enumerate(THINGS):
+        turns = []
+        for number, said in enumerate(SAID):
             begun.clear()
             proxy.round_trips = 0
-            said = f"I bought a {thing} last week. It was made in Norway."
             agent.invoke({"messages": [said]}, config(f"thread-{number // 4}"))
-            costs.append((len(begun), proxy.round_trips))
+            turns.append((list(begun), proxy.round_trips))
         assert len(memory.facts("u").list()) == len(THINGS)
-    # The last turns have recalled lines to check. One of them may also make the periodic search for unfinished work.
-    assert min(cost[0] for cost in costs[-3:]) <= transactions
-    assert min(cost[1] for cost in costs[-3:]) <= round_trips
+    # These turns have recalled lines to check. One of them may also make the periodic search for unfinished work.
+    return turns[-3:]
+
+
+def test_a_turn_is_two_loads_a_fetch_and_two_writes(postgres_url, monkeypatch):
+    turns = run_turns(postgres_url, monkeypatch, None)
+    # How many transactions the checkpointer makes depends on how LangGraph's workers happen to overlap.
+    own = min(([step for step in begun if step[0] != "checkpoint"] for begun, _ in turns), key=len)
+    load, write = ("context", "read"), ("context", "write")
+    what_it_replaces = ("facts", "read")
+    assert own == [load, ("recall", "read"), write, load, write, what_it_replaces]
+    assert min(round_trips for _, round_trips in turns) <= 18
+
+
+def test_a_turn_with_a_side_model_takes_few_round_trips(postgres_url, monkeypatch):
+    turns = run_turns(postgres_url, monkeypatch, ScriptedModel(side_reply))
+    assert min(round_trips for _, round_trips in turns) <= 58
