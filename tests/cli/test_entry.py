@@ -43,19 +43,19 @@ def test_a_missing_or_misspelt_user_is_explained(cli, memory, command):
 
 
 @pytest.mark.parametrize("command", [["replay", "--window", 6_000], ["import", "-u", "ana"]])
-@pytest.mark.parametrize("file", ["missing.json", "."])
-def test_a_file_that_cannot_be_read_is_explained(cli, command, file):
+@pytest.mark.parametrize(("file", "problem"), [("missing.json", "Cannot read missing.json"), (".", ". holds no conv")])
+def test_a_file_that_cannot_be_read_is_explained(cli, command, file, problem):
     (line,) = cli(*command, file, status=1).err.splitlines()
-    assert line.startswith(f"Error: Cannot read {file}")
+    assert line.startswith(f"Error: {problem}")
 
 
-def test_an_embedder_that_cannot_be_downloaded_is_one_message(tmp_path):
+def test_without_the_embedding_model_the_demo_runs_by_keyword_and_says_so_once(tmp_path):
     empty = {name: str(tmp_path) for name in ("HF_HOME", "HF_HUB_CACHE")}
     done = python("-m", "langgraph_memory.cli", "demo", HF_HUB_OFFLINE="1", LANGGRAPH_MEMORY_EMBEDDINGS="", **empty)
     (line,) = done.stderr.splitlines()
-    assert (done.returncode, done.stdout) == (1, "")
+    assert done.returncode == 0
     assert "could not be downloaded" in line
-    assert "--embeddings" in line
+    assert "keyword" in line
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def _bar(number: int, call: Call, whole: int) -> None:
 
 
 def _recall(memory: AgentMemory) -> None:
-    _heading("2. After a restart, a lasting fact is recalled with no word in common")
+    _heading("2. After a restart, a lasting fact is recalled in a new thread")
     _show(_ask(memory, "tuesday", _QUESTION), "knee")
 
 
