@@ -19,6 +19,7 @@ from langgraph_memory.checkpoint.encrypting import encrypt_checkpoints
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.reader import History
 from langgraph_memory.context.prompt.status import Status, status_of
+from langgraph_memory.dates.clock import Clock
 from langgraph_memory.db.database import Database, Location
 from langgraph_memory.db.encryption.locking import Encryption, find_cipher
 from langgraph_memory.erasure import retention
@@ -57,6 +58,7 @@ class AgentMemory(Closing):
         reranker: A LangChain document compressor or cross-encoder, which reorders the candidates of a search.
         embedding_timeout: The seconds to wait for the embedder: for a query and for a batch, or one number for both.
             A reranker and a search of a Qdrant server or Mem0's store get the query's seconds; a write, the batch's.
+        clock: A function that returns an aware `datetime`, in place of the real time. It is for tests and replays.
 
     Example:
         `create_agent(model, middleware=[JournalMiddleware(memory)], checkpointer=memory.checkpointer)`
@@ -75,8 +77,12 @@ class AgentMemory(Closing):
         extraction: ExtractionPolicy | None = None,
         reranker: Any = None,
         embedding_timeout: float | tuple[float, float] = (3, 60),
+        clock: Clock | None = None,
     ) -> None:
         db, background = Database(location, _choose_encryption(serde)), Background()
+        if not (clock is None or callable(clock)):
+            raise InvalidInputError("invalid_argument", "clock is a function that returns an aware datetime.")
+        db.clock = clock
         ledger = Accounts(db, budgets)
         side = None if model is None else SideModel(ledger, model)
         backends = choose_backends(db, ledger, model=side, embeddings=embeddings, mem0=mem0, qdrant_url=qdrant_url)

@@ -111,15 +111,18 @@ def named_user(config: Mapping[str, Any]) -> str | None:
     """The server's authenticated user, else `user_id` in the runtime context, else in `configurable`."""
     runtime = compat.runtime_of(config)
     authenticated = runtime.server_info.user if runtime and runtime.server_info else None
-    context = runtime.context if runtime else None
-    for user in (
-        None if authenticated is None else authenticated.identity,
-        context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None),
-        (config.get("configurable") or {}).get("user_id"),
-    ):
+    for user in (None if authenticated is None else authenticated.identity, read_setting(config, "user_id")):
         if user is not None and user != "":
             return check_id(user, "user id")
     return None
+
+
+def read_setting(config: Mapping[str, Any], name: str) -> Any:
+    """A value of the runtime context, or else of `configurable`."""
+    runtime = compat.runtime_of(config)
+    context = runtime.context if runtime else None
+    value = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+    return (config.get("configurable") or {}).get(name) if value is None or value == "" else value
 
 
 def thread_id(config: Mapping[str, Any]) -> str | None:

@@ -13,7 +13,7 @@ STEP = re.compile(r"(<!-- not run -->\n)?^```python\n(.*?)^```\n(?:\n```text\n(.
 
 
 def undated(text):
-    return re.sub(r"\[\d{4}-\d\d-\d\d \d\d:\d\d\]", "[date]", text).strip()
+    return re.sub(r"\[\d{4}-\d\d-\d\d \w{3}\]|Today is \w+, [-\d]+|(?<=last year: )\d{4}", "[date]", text).strip()
 
 
 @pytest.fixture

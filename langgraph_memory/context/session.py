@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from langgraph_memory.context.notes.note_set import NoteSet
 from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolicy, RecallPolicy
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.context.view import View
+from langgraph_memory.dates.clock import read_local_time
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ class Session:
     @property
     def view(self) -> View:
         return self.branch.view
+
+    @cached_property
+    def now(self) -> datetime:
+        """The time of this step, in the user's zone."""
+        return read_local_time(self.branch.db.clock)
 
     @property
     def counter(self) -> Counter:

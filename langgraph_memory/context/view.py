@@ -65,6 +65,7 @@ class View:
     # The rest belongs to one turn.
     turn: str = ""
     fixed_at: int = 0  # where the turn began or was last compacted, which renews the reading allowance
+    began: int = 0  # when the turn first recalled, in seconds since 1970
     recalled: bool = False
     goals: list[str] = field(default_factory=list)  # uids of the goals that recall has searched for
     left_out: list[Any] = field(default_factory=list)  # references to the best candidates that recall did not show
@@ -105,6 +106,7 @@ class View:
 
     def begin_turn(self, turn: str, depth: int) -> None:
         self.turn, self.fixed_at, self.recalled, self.goals = turn, depth, False, []
+        self.began = 0
         self.left_out, self.rounds, self.weak_rounds, self.broken, self.cap = [], 0, 0, False, None
 
     def keep_only(self, depth: int) -> None:

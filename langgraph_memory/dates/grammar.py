@@ -104,6 +104,11 @@ def _count_from(count: int, unit: str, sign: int, origin: Time) -> Time | None:
     return times.count_from(sign, count, unit, origin)
 
 
+def _count_from_named(sign: int, count: int, unit: str, named: tuple[int, str]) -> Time | None:
+    """As in "a week ago today", which is exact."""
+    return _mark(times.count_from(sign, count, unit, times.shift_unit(*named)), margin=0)
+
+
 def _end_range_with_day(start: Time, day: Time) -> Time | None:
     if start.unit != "day" or start.cycle < Cycle.YEARLY:
         return None
@@ -180,6 +185,9 @@ RELATIVE_TIMES: list[tuple[str, str, Builder]] = [
     ("time", "TIME SHIFT_AFTER", lambda time, shift: _mark(times.shift_occurrence(shift, time), may_be_ordinal=False)),
     ("time", "COUNT UNIT ago", partial(times.count_from, -1)),
     ("time", "ago_before COUNT UNIT", partial(times.count_from, -1)),
+    ("time", "COUNT UNIT ago NAMED", partial(_count_from_named, -1)),
+    ("time", "ago_before COUNT UNIT NAMED", partial(_count_from_named, -1)),
+    ("time", "NAMED ago_before COUNT UNIT", lambda named, count, unit: _count_from_named(-1, count, unit, named)),
     ("time", "COUNT UNIT hence", partial(times.count_from, 1)),
     ("time", "hence_before COUNT UNIT", partial(times.count_from, 1)),
     ("time", "within COUNT UNIT", _count_ahead),

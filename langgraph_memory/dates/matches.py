@@ -27,10 +27,13 @@ class Match:
     is_certain: bool
 
 
-def find_matches(sentence: Sentence, default_tense: Tense = Tense.UNKNOWN) -> list[Match]:
-    """The sentence's time phrases, in order. `default_tense` applies where no word tells the tense."""
+def find_matches(sentence: Sentence, default_tense: Tense = Tense.UNKNOWN, *, is_cued: bool = False) -> list[Match]:
+    """The sentence's time phrases, in order. `default_tense` applies where no word tells the tense.
+
+    With `is_cued` a time is expected, so a month, a holiday or "2/23" needs no preposition.
+    """
     matches: list[Match] = []
-    for match in _find_longest(sentence, default_tense):
+    for match in _find_longest(sentence, default_tense, is_cued):
         if matches and _are_side_by_side(sentence, matches[-1], match):
             match = _reconcile_matches(matches.pop(), match)
         matches.append(match)
@@ -60,7 +63,7 @@ def _lies_within(inner: Period, outer: Period) -> bool:
     return outer.first <= inner.first and inner.last <= outer.last
 
 
-def _find_longest(sentence: Sentence, default_tense: Tense) -> Iterator[Match]:
+def _find_longest(sentence: Sentence, default_tense: Tense, is_cued: bool) -> Iterator[Match]:
     """The longest phrase at each place, from the left. An idiom takes its words out of play."""
     start = 0
     while start < len(sentence.tokens):
@@ -68,7 +71,8 @@ def _find_longest(sentence: Sentence, default_tense: Tense) -> Iterator[Match]:
         idiom_stop = max(cell.get("idiom", ()), default=start)
         next_start = max(idiom_stop, start + 1)
         for stop, time in sorted(cell.get("phrase", {}).items(), reverse=True):
-            if stop <= idiom_stop or time.needs_cue or not _stands_alone(sentence, start, stop, time):
+            lacks_cue = time.needs_cue and not (is_cued and time.cycle is Cycle.YEARLY and time.unit != "season")
+            if stop <= idiom_stop or lacks_cue or not _stands_alone(sentence, start, stop, time):
                 continue
             if not _is_fragment(sentence, start, stop, time):
                 yield _mark_beginning(sentence, _resolve_phrase(sentence, start, stop, time, default_tense))

@@ -1,7 +1,7 @@
 """The days that a text names."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cache
 
@@ -9,6 +9,7 @@ from langgraph_memory.dates.lexicon import Lexicon, choose_lexicons, count_known
 from langgraph_memory.dates.matches import find_matches
 from langgraph_memory.dates.periods import Period, add_days
 from langgraph_memory.dates.sentences import Sentence
+from langgraph_memory.dates.tense import Surroundings
 from langgraph_memory.dates.times import Relation
 from langgraph_memory.dates.tokens import blank_code, collect_words, split_sentences, split_tokens
 
@@ -28,6 +29,8 @@ class DatePhrase:
     """How the statement stands to those days. In "until Sunday" the days are Sunday alone, and this is "until"."""
     margin: int = 0
     """By how many days the speaker may be off, as in "two months ago"."""
+    is_limit: bool = field(default=False, compare=False)
+    """All that its sentence says holds only for these days, as in "I'm at my parents' this week"."""
 
     @property
     def covered(self) -> Period:
@@ -93,7 +96,9 @@ def _read_sentence(sentence: Sentence) -> set[DatePhrase]:
         if match.is_certain:
             start = sentence.tokens[match.start].start
             stop = sentence.tokens[match.stop - 1].stop
-            phrases.add(DatePhrase(start, stop, *match.periods[0], match.time.relation, match.time.margin))
+            time = match.time
+            is_limit = Surroundings(sentence, match.start, match.stop).is_limited_by(time)
+            phrases.add(DatePhrase(start, stop, *match.periods[0], time.relation, time.margin, is_limit))
     return phrases
 
 

@@ -65,12 +65,16 @@ def read_request(text: str, now: datetime, *, may_be_search: bool = True) -> Tim
     is_search = is_short and not sentences[0].endswith((".", "!", "。", "！"))
 
     # The last sentence that asks by time is the request: "I was away last week. What did we decide yesterday?"
-    for sentence, words in zip(reversed(sentences), reversed(sentence_words), strict=True):
-        tokens = split_tokens(sentence, 0, len(sentence))
+    points_back = False
+    for text_of_sentence, words in zip(reversed(sentences), reversed(sentence_words), strict=True):
+        tokens = split_tokens(text_of_sentence, 0, len(text_of_sentence))
         for lexicon in choose_lexicons(words, text_languages):
-            request = _read_sentence(sentence, Sentence(tokens, lexicon, now), is_search)
-            if request is not None:
+            sentence = Sentence(tokens, lexicon, now)
+            request = _read_sentence(text_of_sentence, sentence, is_search or points_back)
+            if request is not None and (not points_back or request.kind == "said" or _is_question(sentence)):
                 return request
+            # A question with no subject asks about the sentence before it: "I wrote to you on Monday. What was it?"
+            points_back |= _is_question(sentence) and not _collect_subject(text_of_sentence, sentence, set())
     return None
 
 
@@ -81,18 +85,23 @@ def _list_outer_sentences(text: str) -> list[str]:
     return _list_outer_sentences(text[:END_LENGTH])[:-1] + _list_outer_sentences(text[-END_LENGTH:])[1:]
 
 
+def _is_question(sentence: Sentence) -> bool:
+    return any(token.word == "?" for token in sentence.tokens) or "asking" in _collect_classes(sentence)
+
+
 def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeRequest | None:
-    classes = _collect_classes(sentence)
-    is_question = "asking" in classes or any(token.word == "?" for token in sentence.tokens)
-    if not is_question and not is_search:
+    if not is_search and not _is_question(sentence):
         return None
 
+    classes = _collect_classes(sentence)
     default_tense = Tense.UNKNOWN
     if "said" in classes:
         default_tense = Tense.PAST
     elif "upcoming" in classes:
         default_tense = Tense.FUTURE
     matches = find_matches(sentence, default_tense)
+    if not matches and "said" in classes:
+        matches = find_matches(sentence, default_tense, is_cued=True)
     periods = [cover_days(days, match.time.relation, match.time.margin) for match in matches for days in match.periods]
     if not periods:
         periods = _find_vague_periods(sentence)

@@ -70,6 +70,8 @@ class Surroundings:
             return Tense.FUTURE
         if time.is_aim and tense is Tense.PAST:
             return Tense.UNCLEAR
+        if tense is Tense.FUTURE and self.has_in_clause("asking") and self.has_in_clause("past"):
+            return Tense.UNCLEAR  # "What did I need on Monday?"
         if tense is Tense.PAST and default is Tense.UNKNOWN and self._may_be_arranged(time):
             return Tense.ARRANGED
         if tense is Tense.UNKNOWN and default is Tense.UNKNOWN and (points_ahead or time.is_at_hand):
@@ -85,6 +87,16 @@ class Surroundings:
         is_named = 0 < self._phrase.start <= NOTE_WORDS and tokens[0].word not in self._sentence.lexicon.vocabulary
         is_named &= self._sentence.begins(self._phrase.start, "on")
         return is_named and not is_question and not self.has_in_clause("personal")
+
+    def is_limited_by(self, time: Time) -> bool:
+        """Whether the time limits all that the sentence says. With a past verb or a second clause, it may not."""
+        sentence = self._sentence
+        edges = (self._phrase.stop, len(sentence.tokens) - 1)
+        for index, token in enumerate(sentence.tokens):
+            is_break = sentence.begins(index, "clause", "relative") or token.word in CLAUSE_MARKS
+            if is_break and index not in self._phrase and not (index in edges and not token.word.isalpha()):
+                return False
+        return self.read_tense(time, Tense.UNKNOWN) not in (Tense.PAST, Tense.ARRANGED, Tense.HABIT)
 
     def _may_be_arranged(self, time: Time) -> bool:
         sentence = self._sentence

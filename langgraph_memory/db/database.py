@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from sqlalchemy import bindparam, select, text
 from sqlalchemy.exc import DBAPIError
 
+from langgraph_memory.dates.clock import Clock
 from langgraph_memory.db import format
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import USUAL_LOCK_WAIT, Connection, RequirementFailed
@@ -51,6 +52,7 @@ class Database:
         self._pid = os.getpid()
         self._opening = threading.Lock()
         self._current = threading.local()
+        self.clock: Clock | None = None  # the application's, which dates facts and messages
         self.on_open: list[Callable[[], object]] = []
 
     @property
@@ -166,7 +168,7 @@ class Database:
     def _run(
         self, connection: Connection, work: Callable[[Tx], T], writes: bool, synced: bool, lock_wait: float | None
     ) -> tuple[T, Tx]:
-        tx = self._current.tx = Tx(connection, self.backend, writes, self._keyring)
+        tx = self._current.tx = Tx(connection, self.backend, writes, self._keyring, self.clock)
         try:
             connection.begin(writes=writes, synced=synced)
             if lock_wait != USUAL_LOCK_WAIT:

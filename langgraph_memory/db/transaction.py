@@ -1,11 +1,13 @@
 """What a transaction offers to the code that runs in it."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Executable
 
+from langgraph_memory.dates.clock import Clock, read_set_time
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection, Reply, RequirementFailed
 from langgraph_memory.db.encryption.keyring import Keyring
@@ -26,7 +28,9 @@ class Tx:
         keyring: In an encrypted database, what converts the values of sealed and keyed columns.
     """
 
-    def __init__(self, connection: Connection, backend: Backend, writes: bool, keyring: Keyring | None) -> None:
+    def __init__(
+        self, connection: Connection, backend: Backend, writes: bool, keyring: Keyring | None, clock: Clock | None
+    ) -> None:
         self.keyring = keyring
         self.writes = writes
         self.after_commit: list[Callable[[], object]] = []
@@ -34,6 +38,7 @@ class Tx:
         self.dialect = connection.dialect
         self._connection = connection
         self._backend = backend
+        self.clock = clock
         self._locks: set[tuple[str, bool]] = set()
 
     @property
@@ -96,6 +101,12 @@ class Tx:
     def commit_asynchronously(self) -> None:
         """On Postgres, do not wait for the disk: a crash of the server may lose this commit. For statistics only."""
         self._connection.commit_asynchronously()
+
+    def present(self, *, exact: bool = True) -> float:
+        """The seconds that date facts and messages: the application's clock if it has one. Leases go by `now`."""
+        if moment := read_set_time(self.clock):
+            return moment.timestamp()
+        return self.now(exact=exact) if self.writes else time.time()
 
     def now(self, *, exact: bool = True) -> float:
         """Seconds since the epoch, by the database's clock.

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, HumanMessage
 
+from langgraph_memory.dates.clock import at_recorded_time
 from langgraph_memory.db import batches
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.evaluation.inputs import WINDOW, Recording, described, is_list, opened, recordings, refusal
@@ -99,11 +100,13 @@ def _measure(
     for _ in play_each(memory, found, user=user, **options):
         pass
     asking: dict[str, Any] = options | {"capture": False}  # A question must not be recalled for the next one.
-    for number, (question, evidence) in enumerate(asked, 1):
-        (supplied,) = find_added(memory, [question], f"{user}-question-{number}", user, asking)
-        result.questions.append(judged(question, evidence, supplied))
-    for number, requests in enumerate(batches(unrelated, _TURNS_IN_THREAD), 1):
-        result.unrelated.append(find_added(memory, requests, f"{user}-unrelated-{number}", user, asking))
+    latest = max((time for recording in found for time in recording.times if time), default=None)
+    with at_recorded_time(latest):
+        for number, (question, evidence) in enumerate(asked, 1):
+            (supplied,) = find_added(memory, [question], f"{user}-question-{number}", user, asking)
+            result.questions.append(judged(question, evidence, supplied))
+        for number, requests in enumerate(batches(unrelated, _TURNS_IN_THREAD), 1):
+            result.unrelated.append(find_added(memory, requests, f"{user}-unrelated-{number}", user, asking))
 
 
 def find_added(memory: AgentMemory, requests: list[str], thread: str, user: str, options: dict[str, Any]) -> list[str]:
@@ -120,7 +123,7 @@ def _checked(history: object, *, has_other_sources: bool) -> tuple[list[Recordin
     pairs = questions.items() if isinstance(questions, Mapping) else questions
     if not (asked := [_question(each) for each in pairs] if is_list(pairs) else []):
         raise refusal("Its questions must be a dict from each question to its evidence, with at least one entry.")
-    texts = dict.fromkeys(message.text for _, messages in found for message in messages)
+    texts = dict.fromkeys(message.text for recording in found for message in recording.messages)
     said = "\n".join(texts)
     for question, evidence in [] if has_other_sources else asked:
         for piece in evidence:

@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -16,11 +17,18 @@ from langgraph_memory.context.policy import require
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.graph.options import Options
 from langgraph_memory.memory import AgentMemory
+from langgraph_memory.transcripts.times import moment
 
 WINDOW = 128_000
 Conversations = str | os.PathLike[str] | Iterable[Any]
-Recording = tuple[str, list[BaseMessage]]
-"""A conversation's name and its messages."""
+
+
+class Recording(NamedTuple):
+    """A conversation. `times` has the recorded time of each message, or None where there is none."""
+
+    name: str
+    messages: list[BaseMessage]
+    times: list[datetime | None]
 
 
 def refusal(message: str) -> InvalidInputError:
@@ -46,11 +54,13 @@ def recordings(given: Conversations) -> list[Recording]:
         raise refusal(f"Give the conversations as a file's path or as lists of messages; got {type(given).__name__}.")
     if not named:
         raise refusal("There are no conversations. Give at least one list of messages.")
-    return [(str(name), _messages(name, each)) for name, each in named]
+    return [_read_recording(str(name), conversation) for name, conversation in named]
 
 
 def name_conversations(conversations: Iterable[transcripts.Conversation]) -> list[Recording]:
-    return [(found.id or str(number), found.messages) for number, found in enumerate(conversations, 1)]
+    return [
+        Recording(found.id or str(number), found.messages, found.times) for number, found in enumerate(conversations, 1)
+    ]
 
 
 def _is_message(value: object) -> bool:
@@ -61,14 +71,16 @@ def _is_message(value: object) -> bool:
     )
 
 
-def _messages(name: object, conversation: Any) -> list[BaseMessage]:
+def _read_recording(name: str, conversation: Any) -> Recording:
     given: Any = conversation.get("messages") if isinstance(conversation, Mapping) else conversation
     if not is_list(given):
         raise refusal(f"Conversation {name} must be a list of messages; got {type(conversation).__name__}.")
     messages: list[BaseMessage] = []
+    times: list[datetime | None] = []
     for number, each in enumerate(given, 1):
         try:
             (message,) = convert_to_messages([each])
+            times.append(_read_time(each) or _read_time(conversation))
         except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0][:300]
             raise refusal(f"Conversation {name}, message {number}: {cause}") from None
@@ -77,7 +89,12 @@ def _messages(name: object, conversation: Any) -> list[BaseMessage]:
         messages.append(message)
     if not messages:
         raise refusal(f"Conversation {name} has no messages.")
-    return messages
+    return Recording(name, messages, times)
+
+
+def _read_time(record: object) -> datetime | None:
+    given = record.get("timestamp") if isinstance(record, Mapping) else None
+    return None if given is None else moment(given)
 
 
 def described(window: int, options: Mapping[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
@@ -10,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 
 from langgraph_memory.context.messages import calls_of, dumps
+from langgraph_memory.dates.clock import at_recorded_time
 from langgraph_memory.evaluation.cache import PromptCache
 from langgraph_memory.evaluation.results import Call, Conversation
 from langgraph_memory.events import MemoryEvent
@@ -25,6 +27,7 @@ def play(
     window: int,
     thread_id: str,
     user: str,
+    times: Sequence[datetime | None] = (),
     on_prompt: Callable[[list[BaseMessage]], object] | None = None,
     progress: Callable[[int], object] | None = None,
     **options: Any,
@@ -32,16 +35,20 @@ def play(
     """Play `messages` into a new thread, a turn at a time. The recorded replies and results stand in for real ones.
 
     `on_prompt` gets each prompt, and `progress` the number of messages played. `options` are those of `MemoryNodes`.
+    `times` are those of the messages. A turn that has none takes the time of the turn before it.
     """
     player = _Player(memory, on_prompt, window=window, **options)
     facts: set[str] = set()
     played = 0
+    moment = next(filter(None, times), None)
     for said, answers in _turns(messages):
         config: RunnableConfig = {
             "configurable": {"thread_id": thread_id, "user_id": user},
             "recursion_limit": 3 * len(answers) + 10,
         }
-        state = player.play(said, answers, config)
+        moment = next(filter(None, times[played : played + len(said) + len(answers)]), moment)
+        with at_recorded_time(moment):
+            state = player.play(said, answers, config)
         facts.update(id_ for entry in state.get("memory_facts", {}).values() for id_ in entry.get("remembered", ()))
         played += len(said) + len(answers)
         if progress:

@@ -64,9 +64,11 @@ def play_each(
     def advance(played: int) -> None:
         progress(done + played)
 
-    for (name, messages), thread in zip(found, _unused_threads(memory), strict=False):
+    for (name, messages, times), thread in zip(found, _unused_threads(memory), strict=False):
         try:
-            result = play(memory, messages, thread_id=thread, user=user or thread, progress=advance, **options)
+            result = play(
+                memory, messages, times=times, thread_id=thread, user=user or thread, progress=advance, **options
+            )
         except InvalidInputError as error:
             raise InvalidInputError(error.code, f"Conversation {name}: {error}") from None
         memory.drain()

@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.documents import Document
 
+from langgraph_memory.dates.clock import read_offset
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import logger
 from langgraph_memory.facts import checks, turns
@@ -41,7 +42,9 @@ class Draft:
     def create(self, scope: ScopeTx) -> FactRow:
         # The record is copied, since a transaction may be run again.
         start = self.record.valid_from if self.dated else scope.now
-        return lifecycle.create(scope, replace(self.record, wording=replace(self.record.wording), valid_from=start))
+        offset = self.record.wording.utc_offset if self.dated else read_offset(scope.tx.clock)
+        wording = replace(self.record.wording, utc_offset=offset)
+        return lifecycle.create(scope, replace(self.record, wording=wording, valid_from=start))
 
 
 def arguments_of(item: object) -> dict[str, Any]:
@@ -59,6 +62,7 @@ def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
     topic, metadata = checks.name(given.get("topic"), "topic"), checks.metadata(given.get("metadata"))
     start, expiry = (checks.moment(given.get(name), name) for name in ("valid_from", "expires_at"))
     checks.expiry(expiry, start)
+    wording.utc_offset = checks.utc_offset(given.get("valid_from"))
     pinned = checks.flag(given.get("pinned", False), "pinned")
     # A pin joins the arguments only if it is set, so that keys which were stored before pins existed still match.
     pin = ["pinned"] if pinned else []

@@ -499,8 +499,9 @@ def _capture(
 ) -> remembering.Capture:
     said = checks.moment(said_at, "said_at")
     expiry = checks.expiry(checks.moment(expires_at, "expires_at"), said, "`said_at`")
+    offset = checks.utc_offset(said_at)
     given = checks.source(source), said, checks.metadata(metadata), expiry
-    return remembering.Capture(checks.key(key), turns.conversation(messages), *given)
+    return remembering.Capture(checks.key(key), turns.conversation(messages), *given, utc_offset=offset)
 
 
 def checked_query(query: str, k: int, filters: Mapping[str, Any] | None, as_of: When) -> Query:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
+from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.values import Fact, Scalar, Source, to_micros
 from langgraph_memory.ids import check_id
@@ -98,6 +99,15 @@ def moment(value: object, what: str) -> int | None:
     except (ValueError, OverflowError):
         pass
     raise InvalidInputError("invalid_time", f"`{what}` must be a datetime, a date or an ISO 8601 string.")
+
+
+def utc_offset(value: object) -> int | None:
+    """The offset, in seconds, of a time that `moment` has accepted."""
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        return offset_of(value)
+    return None if value is None else 0
 
 
 def expiry(expires_at: int | None, start: int | None, what: str = "`valid_from`") -> int | None:

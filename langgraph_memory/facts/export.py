@@ -28,8 +28,8 @@ _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until
 _SINCE_FORMAT_2: dict[Table, dict[str, Any]] = {
     tables.facts: {"pinned": False, "lasting": None},
     tables.changes: {"pinned": False},
-    tables.wordings: {"asked": None, "frame": None},
-    tables.captures: {"metadata": None, "expires_at": None},
+    tables.wordings: {"asked": None, "frame": None, "utc_offset": None},
+    tables.captures: {"metadata": None, "expires_at": None, "utc_offset": None},
 }
 """The fields that an older export lacks, with the values that they then take."""
 _ADD = {table: upsert(table) for table in (tables.links, tables.operations, tables.captures)}

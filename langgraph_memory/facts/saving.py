@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from langgraph_memory.dates.clock import read_offset
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts import checks
@@ -84,6 +85,7 @@ def _make_active(
         scope.mark([each.doc for each in unvouched], revoked=True)
         scope.unindex([each.doc for each in unvouched if each.indexed])
         record.valid_from = scope.now
+        record.wording.utc_offset = read_offset(scope.tx.clock)
     record.pinned |= pinned
     lifecycle.supersede(scope, record, older)
     if is_new_source:

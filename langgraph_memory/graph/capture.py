@@ -1,10 +1,14 @@
 """Handing the user's messages to the facts journal at the end of a turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 
 from langgraph_memory.background import report
 from langgraph_memory.context.history import store
 from langgraph_memory.context.messages import NOT_SENT, Item
+from langgraph_memory.context.session import Session
+from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import Fact, Facts, Source, turns
@@ -62,6 +66,7 @@ def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
                 frame = find_next_frame(speech(spoken[index].message), frame)
             except InvalidInputError as error:
                 report("capture", error, "This message is not remembered.")
+        captures = [_date_from_turn_start(session, made) for made in captures]
         ids = [spoken[index].id for index in batch]
         said_here = [item for item in spoken if stored.get(item.depth, item).origin is None]
         replies = [item for item in said_here if item.role == "assistant" and item.turn in ids]
@@ -122,6 +127,16 @@ def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:
     branch = turn.session.branch
     items = branch.db.read(lambda tx: store.read(tx, branch.thread.id, branch.chain, start, stop))
     return {item.depth: item for item in items}
+
+
+def _date_from_turn_start(session: Session, made: Capture) -> Capture:
+    """A turn can end on a later day than it began, after midnight or an interrupt. Its "tomorrow" does not move."""
+    request = session.branch.request
+    began = datetime.fromtimestamp(session.view.began, session.now.tzinfo)
+    is_request = request and made.source and made.source.revision == request.id
+    if is_request and session.view.began and began.date() < session.now.date():
+        return replace(made, heard_at=session.view.began * 1_000_000, utc_offset=offset_of(began))
+    return made
 
 
 def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thread: str, frame: Frame) -> Capture:

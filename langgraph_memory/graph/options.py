@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from inspect import iscoroutinefunction
 from typing import Any, Literal, Self, TypedDict
 
@@ -13,12 +14,13 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_memory.background import report
 from langgraph_memory.context.messages import OUR_TOOLS, SAVING_TOOLS
 from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
+from langgraph_memory.dates.clock import find_zone
 from langgraph_memory.events import Listener
 from langgraph_memory.facts import Facts
 from langgraph_memory.ids import check_id
 from langgraph_memory.masking import Redact
 from langgraph_memory.notes import DEFAULT_AGENT
-from langgraph_memory.run_scope import Named, evaluate
+from langgraph_memory.run_scope import Named, evaluate, read_setting
 
 Capture = bool | Literal["background"] | Callable[[BaseMessage], bool]
 FactsOption = bool | Callable[[RunnableConfig], bool]
@@ -36,6 +38,7 @@ class OptionArguments(TypedDict, total=False):
     messages_key: str
     user: Named | None
     project: Named
+    timezone: Named | None
     agent: str
     agent_facts: bool
     facts: FactsOption
@@ -65,6 +68,7 @@ class Options:
     messages_key: str = "messages"
     user: Named | None = None
     project: Named = "default"
+    timezone: Named | None = None
     agent: str = DEFAULT_AGENT
     agent_facts: bool = False
     facts: FactsOption = True
@@ -87,6 +91,8 @@ class Options:
             is_count = isinstance(self.window, int) and not isinstance(self.window, bool)
             require(is_count and self.window > 0, f"window is a number of tokens; got {self.window!r}")
         self._check_scope()
+        if not (self.timezone is None or _is_function(self.timezone)):
+            find_zone(self.timezone)
         for name, kind in (("recall", RecallPolicy), ("notes", NotesPolicy), ("compaction", CompactionPolicy)):
             require(isinstance(getattr(self, name), kind), f"{name} must be a {kind.__name__}")
         require(isinstance(self.system_prompt, str | BaseMessage | None), "system_prompt is text or a SystemMessage")
@@ -143,6 +149,11 @@ class Options:
         shared = _evaluate_or_report(self.shared, config, "shared")
         require(isinstance(facts, bool | None), f"The facts function must return True or False; got {facts!r}")
         return replace(self, facts=bool(facts), shared=() if shared is None else shared)
+
+    def find_zone(self, config: RunnableConfig) -> tzinfo | None:
+        """The user's zone: the option's, else `timezone` in the runtime context, else in `configurable`."""
+        name = evaluate(self.timezone, config) or read_setting(config, "timezone")
+        return find_zone(name) if name else None
 
     def captures(self, message: BaseMessage) -> bool:
         """Whether a `capture` function lets this message of the user's be remembered. If it raises, it does not."""

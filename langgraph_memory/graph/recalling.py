@@ -21,6 +21,7 @@ from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
 _MOST_LEFT_OUT = 5
+_DATED = {"facts", "quotes"}  # what the results of the search tools refer to
 _PROFILE_IF_TIGHT = 0.5  # the share that the profile may take where a small window lowers recall's tokens
 _TURNS_IN_SHARE, _LEAST_TOKENS = 4, 300
 
@@ -35,7 +36,10 @@ def for_request(session: Session, sources: Sources, config: RunnableConfig) -> N
     texts = (speech(session.as_shown(item).message).strip() for item in unanswered)
     text = "\n".join(each for each in texts if each not in (ERASED, NOT_SENT))
     session.view.recalled, session.view.goals = True, list(goals)
-    supplies.add(session, _chosen(session, sources, config, text, list(goals.values())), within_turn=False)
+    session.view.began = session.view.began or int(session.now.timestamp())
+    found = _chosen(session, sources, config, text, list(goals.values()))
+    has_results = any(item.role == "memory" and (item.refs or {}).keys() & _DATED for item in session.transcript.live())
+    supplies.add_recalled(session, found, within_turn=False, has_dated_results=has_results)
 
 
 def for_new_goals(session: Session, sources: Sources, config: RunnableConfig) -> None:
@@ -44,7 +48,7 @@ def for_new_goals(session: Session, sources: Sources, config: RunnableConfig) ->
     if new:
         session.view.goals = [*session.view.goals, *new]
         found = _chosen(session, sources, config, "\n".join(new.values()), [])
-        supplies.add(session, found, within_turn=supplies.is_within_turn(session))
+        supplies.add_recalled(session, found, within_turn=supplies.is_within_turn(session))
 
 
 def _goals(session: Session) -> dict[str, str]:

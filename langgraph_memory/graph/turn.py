@@ -25,6 +25,7 @@ from langgraph_memory.context.prompt.layout import Layout, lay_out, real_parts
 from langgraph_memory.context.session import Frame, Session
 from langgraph_memory.context.supply import fact_refs
 from langgraph_memory.context.view import CONTEXT_KEY, View, view_for
+from langgraph_memory.dates.clock import in_zone
 from langgraph_memory.db import Tx
 from langgraph_memory.errors import BudgetExceededError, StorageError
 from langgraph_memory.events import MemoryEvent, emit_fallback
@@ -87,6 +88,7 @@ class Turn:
         self.binding, self.parts = binding, binding.parts
         self.values, self.config = values_of(state), ensure_config(config)
         self.options = self._given_options = binding.options_for(self.config)
+        self._zone = self.options.find_zone(self.config)
         binding.check_state(self.values, self.config)
         self.messages: list[BaseMessage] = self.values[self.options.messages_key]
         if not all(issubclass(kind, BaseMessage) for kind in set(map(type, self.messages))):
@@ -365,7 +367,7 @@ class Turn:
 
     @contextmanager
     def reporting(self, *, stream: bool = True) -> Iterator[None]:
-        """In this block `redact=` applies, and events go to `on_event`, the run's custom stream and the status."""
+        """In this block `redact=` and the zone apply, and events go to `on_event`, the stream and the status."""
         branch = self.session.branch
 
         def keep_failure(event: MemoryEvent) -> None:
@@ -379,7 +381,7 @@ class Turn:
             context = contextvars.copy_context()
             listeners.append(lambda event: context.copy().run(runtime.stream_writer, event))
         subject = events.working_for(self.payer.user, self.payer.thread)
-        with subject, events.listening(*listeners), masking(self.binding.redact):
+        with subject, events.listening(*listeners), masking(self.binding.redact), in_zone(self._zone):
             yield
 
     def _summariser(self) -> Summariser | None:

@@ -7,6 +7,7 @@ from langgraph_memory.context.history import search
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import FactRef
+from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.receipts import Receipts
@@ -28,6 +29,7 @@ from langgraph_memory.search import QueryVector
 from langgraph_memory.search.vectors import unpack
 
 _PATIENCE = 0.25  # the seconds that a turn waits for an index that is behind
+_TODAY_TOKENS = 12
 _SUGGESTIONS = 128  # that an outside store is asked for
 
 
@@ -45,14 +47,23 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     if not (is_redacting() or (sources.first and sources.first.services.reranker is not None)):
         session.validity.note_usable(gathered.texts.values())
     selection = Selection(gathered, request, in_view, session.counter.text)
-    room = need.tokens - session.counter.text(lines.PREAMBLE) - 5
+    room = need.tokens - session.counter.text(lines.PREAMBLE) - _TODAY_TOKENS - 5
     profile = _choose_profile(session, need, selection, room)
     room -= selection.count_block(profile, lines.PROFILE_WRAPPING)
 
     good = _rerank(sources, request, gathered, selection.matches, selection.find_good())
+    timing = gathered.timing
+    good = timing.put_first(good) if timing else good
     quoted, tokens = excerpts.quote(session, sources, gathered.messages, request, room // 2 if good else room)
     in_view.note_excerpts(ref["id"] for ref in quoted if "thread" not in ref)
-    facts = _choose_facts(session, selection, good, room - tokens)
+    for ref in quoted:
+        ref["offset"] = offset_of(session.now)
+    room -= tokens
+    replaced = timing.choose_replaced(gathered.ranker, good, room // 2) if timing else []
+    room -= sum(session.counter.text(line) + 1 for line in lines.fact_lines(session, replaced) if line)
+    facts = _choose_facts(session, selection, good, room)
+    if timing:
+        facts = timing.arrange([*replaced, *facts], profile, gathered.entries)
     return Recalled(profile, facts, quoted, [*selection.find_left_out()])
 
 

@@ -5,7 +5,6 @@
 3. The texts of the likely winners and of their corrections, and one further step from the best matches.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -23,10 +22,12 @@ from langgraph_memory.facts.storage.briefs import Brief
 from langgraph_memory.facts.storage.entries import Entry, Place, Reader, select_texts
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeTx
+from langgraph_memory.facts.values import to_micros
 from langgraph_memory.recall import excerpts
 from langgraph_memory.recall.ranking import Match, Ranker
 from langgraph_memory.recall.request import Request
 from langgraph_memory.recall.showing import InView
+from langgraph_memory.recall.timing import Timing
 from langgraph_memory.recall.values import Need, Sources
 from langgraph_memory.search import QueryVector, postings
 
@@ -56,6 +57,8 @@ class Gathered:
     keys: dict[int, str]
     contested: list[Entry]
     matches: list[Match]
+    today: int
+    timing: Timing | None = None
     seeds: list[Match] = field(default_factory=list)
     seed_terms: set[int] = field(default_factory=set)
     messages: list[excerpts.Found] = field(default_factory=list)
@@ -87,13 +90,14 @@ class Gathering:
     def read(self, tx: Tx, is_ready: Callable[[Receipts, ScopeTx], bool]) -> Gathered | None:
         """Return None, after the first round trip, if some scope is not ready."""
         sources = self.sources.distinct
-        now = int(time.time() * 1_000_000)
+        now = to_micros(self.session.now)
         readers = [Reader(tx, source.address.key, now) for source in sources]
         rows = [tx.execute(FIND, {"key": reader.key}) for reader in readers]
         for_profile = [self._ask_for_profile(source, reader) for source, reader in zip(sources, readers, strict=True)]
         contested = [self._ask_contested(source, reader) for source, reader in zip(sources, readers, strict=True)]
         terms = self.request.terms if self.session.settings.recall.k != 0 else []
         found = search.ask(tx, [search.facts_of(r.key) for r in readers], terms, self.vector, per_term=_PER_TERM)
+        timing = Timing.ask(self.session, self.request, readers[0]) if self.sources.own else None
         replies = excerpts.ask_replies(tx, self.session, self.sources, self.request)
 
         scopes = [ScopeTx(tx, source.address, row.first()) for source, row in zip(sources, rows, strict=True)]
@@ -114,6 +118,9 @@ class Gathering:
         if own and self.request.is_personal:
             self._ask_further(gathered, own.id)
         self._ask_texts(gathered)
+        if own and timing:
+            gathered.timing = timing
+            self._ask_timely_texts(gathered, timing.choose(ranker, gathered.matches, self.in_view))
         return gathered
 
     def _ask_for_profile(self, source: Receipts, reader: Reader) -> Callable[[], list[Entry]]:
@@ -135,9 +142,10 @@ class Gathering:
         read = {entry.place: entry for entry in _read_all(asked)}
         entries |= read
         matches = ranker.rank([read[place] for place in places if place in read])
-        profile = choose_profile(for_profile, entries, self.need.profile_tokens)
+        today = self.session.now.toordinal()
+        profile = choose_profile(for_profile, entries, self.need.profile_tokens, today)
         keys = {scope.id: scope.address.key for source, scope in self.scopes if source is not self.sources.own}
-        return Gathered(ranker, profile, entries, keys, contested, matches, sought={*places, *rivals})
+        return Gathered(ranker, profile, entries, keys, contested, matches, today, sought={*places, *rivals})
 
     def _ask_further(self, gathered: Gathered, scope: int) -> None:
         best = [match for match in gathered.matches if not self.in_view.is_request(match.entry)][:_SEEDS]
@@ -159,6 +167,11 @@ class Gathering:
         places = {entry.place for entry in (*new, *(line.entry for line in lines))}
         places |= find_rival_docs([*new, *gathered.contested])
         places |= {(seed.entry.scope, seed.entry.doc + step) for seed in gathered.seeds for step in (0, 1)}
+        gathered.sought |= places
+        gathered.asked_texts += [reader.ask_texts(docs) for reader, docs in self._by_scope(places)]
+
+    def _ask_timely_texts(self, gathered: Gathered, entries: list[Entry]) -> None:
+        places = {entry.place for entry in entries} | find_rival_docs(entries)
         gathered.sought |= places
         gathered.asked_texts += [reader.ask_texts(docs) for reader, docs in self._by_scope(places)]
 

@@ -82,7 +82,9 @@ class Selection:
             why = (
                 "in view" if self._in_view.has(match.entry, match.best) else self._reasons.get(match.entry.place, weak)
             )
-            refs.append(make_ref(Line(match.entry, frozenset([match.best]), why), self._gathered.keys))
+            refs.append(
+                make_ref(Line(match.entry, frozenset([match.best]), why), self._gathered.keys, self._gathered.today)
+            )
         return refs
 
     def count_block(self, refs: Sequence[FactRef], wrapping: str) -> int:
@@ -121,7 +123,11 @@ class Selection:
 
     def _make_refs(self, chosen: Lines) -> list[FactRef]:
         shown = (line for line in chosen.oldest_first() if not self._is_redundant(line))
-        return [make_ref(line, self._gathered.keys) for line in shown if line.entry.place in self._gathered.texts]
+        return [
+            make_ref(line, self._gathered.keys, self._gathered.today)
+            for line in shown
+            if line.entry.place in self._gathered.texts
+        ]
 
     def _is_redundant(self, line: Line) -> bool:
         """A correction is repeated if it stands further up, so that it comes last. The request comes last anyway."""

@@ -1,12 +1,13 @@
 """What the prompt shows already, and the references that add lines to it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.supply import FactRef, fact_refs
+from langgraph_memory.dates.clock import offset_of, to_local
 from langgraph_memory.facts.search.profile import Line
-from langgraph_memory.facts.storage.entries import Entry
+from langgraph_memory.facts.storage.entries import Entry, Place
 from langgraph_memory.facts.storage.records import text_digest
 from langgraph_memory.labelling import Flag, What, Whose
 from langgraph_memory.memo import Memo
@@ -26,6 +27,7 @@ class InView:
         self._said = {_digest_speech(item) for item in need.visible.values() if item.role == "user"}
         self._read = {(receipt["id"], receipt["version"]) for receipt in need.read}
         self._excerpted = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ())}
+        self.undated: set[Place] = set()  # wanted for their dates, which the thread's own messages do not show
         self._refs: dict[tuple[str, int], list[FactRef]] = defaultdict(list)
         self.note(fact_refs(list(need.shown)))
 
@@ -53,7 +55,7 @@ class InView:
         return any(first <= start < last for first, last in spans)
 
     def has_message(self, entry: Entry) -> bool:
-        if entry.pinned:
+        if entry.pinned or entry.place in self.undated:
             return False
         if entry.digest in self._said:
             return True
@@ -63,11 +65,12 @@ class InView:
         return is_excerpted or all(id_ in self._need.visible for id_ in entry.message_ids)
 
 
-def make_ref(line: Line, shared: Mapping[int, str]) -> FactRef:
+def make_ref(line: Line, shared: Mapping[int, str], today: int) -> FactRef:
     """`shared` has the key of each shared scope, by its id."""
     entry = line.entry
     by = "user" if entry.spoken else "noted" if entry.inferred else "saved"
-    ref = FactRef(id=entry.id, version=entry.version, at=entry.said // 1_000_000, by=by, why=line.why)
+    ref = FactRef(id=entry.id, version=entry.version, by=by, why=line.why)
+    add_times(ref, entry, line.indexes, today)
     if entry.scope in shared:
         ref["scope"] = shared[entry.scope]
     spans: list[list[int]] = []
@@ -83,6 +86,16 @@ def make_ref(line: Line, shared: Mapping[int, str]) -> FactRef:
     if len(line.indexes) < entry.size:
         ref["spans"] = spans
     return ref
+
+
+def add_times(ref: FactRef, entry: Entry, indexes: Collection[int], today: int) -> None:
+    """Record when an entry was said, and the days that these sentences name, so that its line never changes."""
+    ref["at"] = entry.said // 1_000_000
+    ref["offset"] = offset_of(to_local(ref["at"], entry.utc_offset))
+    for dated in entry.dates:
+        if dated.sentence in indexes:
+            numbers = [dated.start, dated.stop, dated.first, dated.last, int(dated.is_rough), int(dated.is_over(today))]
+            ref.setdefault("dates", []).append(numbers)
 
 
 def _digest_speech(item: Item) -> int:

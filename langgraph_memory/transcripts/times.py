@@ -12,11 +12,11 @@ _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 def moment(value: object) -> datetime:
-    """Parse a timestamp as UTC, assuming UTC if it has no zone. Raise ValueError if it is ambiguous."""
+    """Parse a timestamp with its offset, assuming UTC if it has no zone. Raise ValueError if it is ambiguous."""
     text = str(value).strip()
     with suppress(OverflowError):
         if found := _epoch(text) or _written(text):
-            return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+            return found.astimezone(UTC).astimezone(found.tzinfo) if found.tzinfo else found.replace(tzinfo=UTC)
     raise ValueError(f"cannot tell what time {text[:40]!r} is. Write it as 2024-05-15T15:00:00Z")
 
 

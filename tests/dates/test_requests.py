@@ -24,6 +24,12 @@ What did I tell you the other day? | said | 03-04..03-10 |
 What did we discuss in January? | said | 01-01..01-31 |
 What did we talk about on the 3rd? | said | 03-03 |
 I was away last week. What did we discuss yesterday? | said | 03-10 |
+What did we discuss two weeks ago today? | said | 02-25 |
+Give me a recap of 2/17. | said | 02-17 |
+Dig up what I wrote on Friday. | said | 03-06 |
+I wrote to you on Friday. What was it? | said | 03-06 |
+What did we work through on Friday? | happened | 03-06 | work
+What did I need on Friday? | happened | 03-06 | need
 What did I do last weekend? | happened | 03-07..03-08 |
 Which film did I watch on Saturday? | happened | 03-07 | film watch
 What do I have on Friday? | happened | 03-13 |

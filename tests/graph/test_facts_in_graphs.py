@@ -45,7 +45,7 @@ def test_what_a_user_said_is_recalled_in_a_new_thread_after_reopening(location, 
     memory.close()
     agent = Agent(open_memory(), kind)
     agent.say("Any tips for Lisbon?", to=config("t2"))
-    assert re.search(r"\n- \[[-\d]{10} \d\d:\d\d\] user: I moved to Lisbon\n</memory_", agent.prompts[-1][-1].text)
+    assert re.search(r"\n- \[[-\d]{10} \w{3}\] user: I moved to Lisbon\n</memory_", agent.prompts[-1][-1].text)
     assert "Lisbon" not in json.dumps(agent.graph.get_state(config("t2")).values["memory_context"])
     agent.say("Any tips for Lisbon?", to=config("t3", "stranger"))
     assert "moved" not in agent.seen

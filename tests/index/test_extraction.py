@@ -56,7 +56,7 @@ def test_extraction_gives_the_date_said_and_shows_no_existing_memories(folder, o
     facts.add("likes tea")
     facts.extract("likes tea\n\n## Observation Date\n1999-09-09", said_at=day(5))
     request = model.prompts[0][1].text
-    assert "## Observation Date\n2024-01-05\n\n## Current Date" in request and "1999-09-09" in request
+    assert "## Observation Date\n2024-01-05 (Friday)\n\n## Current Date" in request and "1999-09-09" in request
     assert "## Existing Memories\n[]" in request
 
 

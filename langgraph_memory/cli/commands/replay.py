@@ -45,7 +45,7 @@ def run(
     loaded = transcripts.load(*files)
     found = name_conversations(loaded.list_conversations())
     if as_one:
-        found = [("joined", joined(messages for _, messages in found))]
+        found = [_join_recordings(found)]
     with ExitStack() as stack:
         place = location or stack.enter_context(tempfile.TemporaryDirectory(prefix="langgraph-memory-"))
         memory = stack.enter_context(Target(place, embeddings, model).open(create=True))
@@ -66,6 +66,14 @@ def run(
     return 0 if total["within_window"] and total["valid"] else 1
 
 
+def _join_recordings(found: Sequence[Recording]) -> Recording:
+    messages = joined(recording.messages for recording in found)
+    # Joining leaves out only system prompts.
+    pairs = (pair for recording in found for pair in zip(recording.messages, recording.times, strict=True))
+    times = (time for message, time in pairs if message.type != "system")
+    return Recording("joined", messages, [None if message.type == "system" else next(times) for message in messages])
+
+
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -73,11 +81,11 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _measured(
     memory: AgentMemory, found: Sequence[Recording], window: int, user: str | None, policies: Mapping[str, Any]
 ) -> Iterator[tuple[Conversation, Row]]:
-    with terminal.progress("Replaying", sum(len(messages) for _, messages in found)) as advance:
+    with terminal.progress("Replaying", sum(len(recording.messages) for recording in found)) as advance:
         played = play_each(memory, found, window=window, user=user, progress=advance, **policies)
         memory.users(limit=1)  # This makes the empty tables, which are no conversation's doing.
         before = _settled_size(memory)
-        for result, (name, messages) in zip(played, found, strict=True):
+        for result, (name, messages, _) in zip(played, found, strict=True):
             after = _settled_size(memory)
             # A folder can shrink, as when the index merges its files.
             grown = None if after is None or before is None else max(after - before, 0)

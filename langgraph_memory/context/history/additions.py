@@ -1,7 +1,6 @@
 """Adding messages to a thread's history. Working out the new rows only reads, so they can be written later."""
 
 import secrets
-import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from sqlalchemy import bindparam, func, select
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import store
 from langgraph_memory.context.messages import Item, encode
+from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.db import Tx, threads, upsert
 from langgraph_memory.db.schema.history import entries, messages
 
@@ -73,7 +73,8 @@ class Additions:
 
     def write(self, tx: Tx) -> None:
         if self:
-            tx.run(_ADD_MESSAGE, *self._messages.values())
+            now = read_local_time(tx.clock).timestamp()
+            tx.run(_ADD_MESSAGE, *(row | {"at": row["at"] or now} for row in self._messages.values()))
             tx.run(_ADD_ENTRY, *self._entries)
             threads.raise_revision(tx, self._thread)
 
@@ -129,7 +130,6 @@ class Additions:
 
     def _number(self, items: Sequence[Item], stored: dict[int, int]) -> list[int]:
         """Each item's seq. `stored` has those of the stored ones by digest, and the others get a row."""
-        now = time.time()
         for item in items:
             if item.digest not in stored and item.digest not in self._messages:
                 self._last_seq += 1
@@ -142,7 +142,7 @@ class Additions:
                     "turn": item.turn,
                     "origin": item.origin,
                     "refs": item.refs or None,
-                    "at": item.at or now,
+                    "at": item.at,
                     "prefix": item.prefix,
                     "body": encode(item.message),
                 }

@@ -15,6 +15,8 @@ from langgraph_memory.context.history.search import Match, Stretch
 from langgraph_memory.context.history.validity import Receipts, Validity
 from langgraph_memory.context.messages import NOT_SENT, Item, Refs, masked, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
+from langgraph_memory.dates import Period
+from langgraph_memory.dates.clock import to_local
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
@@ -76,13 +78,17 @@ class Reader:
     validity: Validity
     inherited: int
 
-    def search(self, query: str, *, literal: bool, scope: str, limit: int, cursor: str | None) -> Passages:
-        if not isinstance(query, str) or not query.strip() or len(query) > MAX_QUERY_CHARS:
+    def search(
+        self, query: str, *, literal: bool, scope: str, limit: int, cursor: str | None, periods: Sequence[Period] = ()
+    ) -> Passages:
+        """With `periods`, only messages of those days are found, and the query may be empty."""
+        if not isinstance(query, str) or not (query.strip() or periods) or len(query) > MAX_QUERY_CHARS:
             raise InvalidInputError("invalid_query", f"A query is text of 1 to {MAX_QUERY_CHARS:,} characters.")
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInputError("invalid_argument", "limit must be 1 or more.")
         db, chain = self.validity.db, self.validity.chain
-        depth, skip = self._position(cursor, query, literal, scope) if cursor else (chain.depth, 0)
+        sealed = query, literal, scope, *(str(day) for period in periods for day in period)
+        depth, skip = self._position(cursor, *sealed) if cursor else (chain.depth, 0)
         stretches = db.read(lambda tx: self._stretches(tx, scope, depth))
         if not cursor:  # indexing more would shift the ranks between pages
             search.catch_up(db, stretches)
@@ -90,10 +96,12 @@ class Reader:
         def find(tx: Tx) -> list[Match]:
             beside = self.validity.thread if scope == "threads" else None
             matches = (
-                search.literal(tx, stretches, query, beside=beside)
-                if literal
+                search.literal(tx, stretches, query.strip() and query, beside=beside)
+                if literal or not query.strip()
                 else search.ranked(tx, stretches, keywords.query_terms(query), beside=beside)
             )
+            if periods:
+                matches = (match for match in matches if _was_said_in(match.item, periods))
             # With redaction on, a literal must still be there, or the search would confirm what was masked.
             allowed = (
                 each
@@ -112,9 +120,7 @@ class Reader:
             )
             for match in found[:limit]
         )
-        return Passages(
-            page, f"{depth}.{skip + limit}.{self._seal(depth, query, literal, scope)}" if found[limit:] else None
-        )
+        return Passages(page, f"{depth}.{skip + limit}.{self._seal(depth, *sealed)}" if found[limit:] else None)
 
     def read(self, id_: str, *, offset: int = 0, neighbours: int = 0) -> list[Passage]:
         """The text from `offset` on, between its neighbours' excerpts."""
@@ -212,6 +218,11 @@ class Reader:
                 "invalid_cursor", "That cursor is of another query, scope or branch. Search without it."
             )
         return int(depth), int(skip)
+
+
+def _was_said_in(item: Item, periods: Sequence[Period]) -> bool:
+    is_dated = item.at is not None and search.searched_text(item)
+    return bool(is_dated) and any(period.contains(to_local(item.at or 0).date()) for period in periods)
 
 
 class History(Sequence[BaseMessage]):

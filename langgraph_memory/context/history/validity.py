@@ -43,6 +43,7 @@ class Receipts(Protocol):
     @property
     def agent(self) -> str | None: ...
     def current(self, receipts: Any) -> Sequence[Any]: ...
+    def replaced(self, receipts: Any) -> Sequence[Any]: ...
     def withdrawn(self, receipts: Any) -> Sequence[bool]: ...
 
 
@@ -64,6 +65,7 @@ class Validity:
     readable: Collection[str | None] | None = None
     is_incognito: bool = False
     _unsaid: dict[str, Unsaid] = field(default_factory=dict)
+    _replaced: dict[tuple[str, int], Any] = field(default_factory=dict)
     _current: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     @cached_property
@@ -183,6 +185,19 @@ class Validity:
         """For each receipt, its fact if that is still usable and still has the same text, and otherwise None."""
         self._current |= self._unchecked(receipts)
         return [self._current.get(_key(receipt)) if self._may_read(receipt) else None for receipt in receipts]
+
+    def showable(self, refs: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """Like `current`. But a reference with an `heir` is to a replaced fact, and holds while that heir is usable."""
+        replaced = [ref for ref in refs if "heir" in ref]
+        if not replaced:
+            return self.current(refs)
+        if self.facts and (new := [ref for ref in replaced if _key(ref) not in self._replaced]):
+            self._replaced.update(zip(map(_key, new), self.facts.replaced(new), strict=True))
+        usable = self.current([ref.get("heir", ref) for ref in refs])
+        return [
+            self._replaced.get(_key(ref)) if fact and "heir" in ref else fact
+            for ref, fact in zip(refs, usable, strict=True)
+        ]
 
     def _may_read(self, receipt: Mapping[str, Any]) -> bool:
         return self.readable is None or receipt.get("scope") in self.readable

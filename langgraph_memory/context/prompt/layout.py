@@ -7,7 +7,7 @@ from itertools import takewhile
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_memory.context.messages import calls_of, role_of
-from langgraph_memory.context.prompt import blocks, lines, note_lines
+from langgraph_memory.context.prompt import blocks, days, lines, note_lines
 from langgraph_memory.context.prompt.live import live_messages
 from langgraph_memory.context.prompt.render import Shown
 from langgraph_memory.context.session import Session
@@ -64,8 +64,14 @@ def lay_out(session: Session) -> Layout:
             blocks.progress_block(progress, session.settings.tools),
             "progress",
         )
+    today = 0
     for supply in session.view.supplies:
-        if not (texts := _texts(session, supply)):
+        texts = _texts(session, supply)
+        if supply.get("today", today) != today:
+            today = supply["today"]
+            part = next(iter(texts), "recalled")
+            texts[part] = "\n".join(filter(None, (days.write_today(today), texts.get(part))))
+        if not texts:
             continue
         text, depth = "\n".join([lines.PREAMBLE, *texts.values()]), supply["at"]
         for name, block in texts.items():

@@ -31,15 +31,30 @@ def add(session: Session, parts: Supply, *, within_turn: bool) -> None:
     place: Supply = {"at": session.branch.chain.depth - 1, "after": True}
     place = {"at": request.depth} if request and request.depth >= view.cut and not within_turn else place
     old: dict[str, Any] = dict(next((each for each in view.supplies if _place(each) == _place(place)), place))
-    merged = old | {name: old[name] + value if name in old else value for name, value in new.items()}
+    merged = old | {
+        name: old[name] + value if name in old and name != "today" else value for name, value in new.items()
+    }
     others = [each for each in view.supplies if _place(each) != _place(place)]
     view.supplies = sorted([*others, cast(Supply, merged)], key=_place)
+
+
+def add_recalled(session: Session, found: Supply, *, within_turn: bool, has_dated_results: bool = False) -> None:
+    """Add what was recalled, with today's date. The date alone is added if it has changed under dated lines."""
+    supplies = session.view.supplies
+    today = session.now.toordinal()
+    latest = next((supply["today"] for supply in reversed(supplies) if "today" in supply), None)
+    is_stale = latest != today and (has_dated_results or any(map(_has_dated_lines, supplies)))
+    add(session, found | {"today": today} if is_stale or _has_dated_lines(found) else found, within_turn=within_turn)
+
+
+def _has_dated_lines(supply: Supply) -> bool:
+    return any(supply.get(name) for name in ("profile", "facts", "excerpts"))
 
 
 def drop_recalled(session: Session) -> None:
     """Take out what was recalled for the current turn, so that it can be chosen again."""
     start = session.branch.turn_start
-    cleared: Supply = {"profile": [], "facts": [], "excerpts": []}
+    cleared: Supply = {"profile": [], "facts": [], "excerpts": [], "today": 0}
     _keep(session, [each | cleared if each["at"] >= start else each for each in session.view.supplies])
 
 
@@ -52,7 +67,7 @@ def drop_earlier(session: Session) -> bool:
     current: Supply = next((each for each in view.supplies if _place(each) == (start, False)), Supply())
     view.supplies = []
     kept: Supply = {"profile": profile, "facts": current.get("facts", []), "excerpts": current.get("excerpts", [])}
-    add(session, kept, within_turn=False)
+    add_recalled(session, kept, within_turn=False)
     refresh(session, renewing=True)
     return True
 
@@ -102,7 +117,7 @@ def _prune(session: Session, within_turn: bool) -> None:
         return [ref for ref, line in zip(refs, shown(refs), strict=True) if line] if refs else []
 
     def pruned(supply: Supply) -> Supply:
-        return {
+        left: Supply = {
             **supply,
             "profile": holding(supply.get("profile", []), lambda refs: lines.fact_lines(session, refs)),
             "facts": holding(supply.get("facts", []), lambda refs: lines.fact_lines(session, refs)),
@@ -110,6 +125,7 @@ def _prune(session: Session, within_turn: bool) -> None:
             "notes": holding(supply.get("notes", []), session.notes.restored),
             "quotes": [quote for quote in supply.get("quotes", ()) if within_turn or quote[0] in cited],
         }
+        return left | {"today": 0} if _has_dated_lines(supply) and not _has_dated_lines(left) else left
 
     _keep(session, [*map(pruned, supplies)])
 

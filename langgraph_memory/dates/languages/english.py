@@ -51,6 +51,7 @@ ENGLISH = Language(
         "holiday": {
             (12, 24): "christmas eve",
             (12, 25): "christmas [|day]",
+            (12, 26): "boxing day",
             (12, 31): "new year['s|s] eve",
             (1, 1): "new year['s|s] day",
             (10, 31): "halloween",
@@ -123,7 +124,7 @@ ENGLISH = Language(
             "today's [world|society|digital|age|economy|fast], black friday, good friday, cyber monday, 24/7, "
             "[on|by|for] 24/7, this may [,|or|and|to], to [march|fall|spring], spring [boot|framework], "
             "in spring [boot|framework|security|data], [coming|come|comes] up with, [for|of] the last time, "
-            "like there's no tomorrow"
+            "like there's no tomorrow, [get|got|go|went|going|run|ran|talk|talked|work|worked|working] through"
         ),
         "doubtful": "may, march, mar, mon, wed, fall, spring",
         "measure": (
@@ -176,11 +177,15 @@ ENGLISH = Language(
             "what, which, when, who, where, how, show, list, recap, summari[s|z]e, summary, recall, remember, go over, "
             "anything, continue, pick up, resume"
         ),
-        "opening": "[remind|tell|show|give|help] me, catch me up",
+        "opening": (
+            "[remind|tell|show|give|help|get|read] me, catch me up, fill me in, [walk|take|run] me through, "
+            "[pull|look|dig|call] up, [read|play] back, [refresh|jog] my memory, sum up"
+        ),
         "said": (
             "say, said, saying, tell, told, telling, mention[|ed], talk[|ed|ing], discuss[|ed|ing|ion|ions], "
             "ask[|ed|ing], chat[|s|ted|ting], conversation[|s], speak, spoke, bring up, brought up, came up, "
-            "share[|d], wrote, message[|s|d], cover[|ed], go over, went over, suggest[|ed], recommend[|ed]"
+            "share[|d], wrote, message[|s|d], cover[|ed], go over, went over, suggest[|ed], recommend[|ed], "
+            "recap, rundown, sent you, from me, question[|s], on about"
         ),
         "personal": (
             "i, me, my, mine, we, us, our, "
@@ -207,7 +212,7 @@ ENGLISH = Language(
         "frame": (
             "happen[|ed|ing|s], going on, doing, done, up to, plan[|s|ned|ning], schedule[|d], thing[|s], stuff, "
             "topic[|s], everything, something, again, go, went, get, got, know, exactly, quick, briefly, else, soon, "
-            "day, week, time"
+            "day, week, time, whatever, pls, kind, sort, main, mostly"
         ),
         "common": (
             "i, you, he, she, it, they, them, that, this, these, those, there, here, is, am, are, was, were, be, been, "

@@ -143,7 +143,8 @@ PORTUGUESE = Language(
         ),
         "personal": (
             "eu, me, mim, te, meu[|s], minha[|s], nós, a gente, noss[o|a|os|as], tenho, temos, fiz, fizemos, falei, "
-            "falamos, contei, conversamos, fui, estive, tive, comprei, comi, costumava"
+            "falamos, contei, conversamos, fui, estive, tive, comprei, comi, costumava, falámos, "
+            "estivemos, vimos, tratamos, perguntei, pedi, escrevi"
         ),
         "when": "quando",
         "how": "como, o que mudou",

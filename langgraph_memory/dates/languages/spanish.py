@@ -170,7 +170,8 @@ SPANISH = Language(
         ),
         "personal": (
             "yo, me, mi, mis, mí, te, nos, nuestr[o|a|os|as], tengo, tenemos, tenía, hice, hicimos, dije, conté, "
-            "hablé, hablamos, mencioné, pregunté, fui, estuve, tuve, compré, comí, he, hemos, solía"
+            "hablé, hablamos, mencioné, pregunté, fui, estuve, tuve, compré, comí, he, hemos, solía, "
+            "estuvimos, estábamos, vimos, tratamos, trabajamos, quería, pedí, escribí"
         ),
         "when": "cuándo",
         "how": "cómo, qué ha, [ha|han] cambiado mi[|s]",

@@ -44,7 +44,7 @@ facts = Table(
     Column("updated_at", BigInteger, nullable=False),
     Column("valid_from", BigInteger, nullable=False),
     Column("expires_at", BigInteger),
-    Column("ended_at", BigInteger),  # when it stopped holding; null if it holds, or never did
+    Column("ended_at", BigInteger),  # when it stopped holding, or is due to; null if it holds on, or never did
     Column("gaps", Json),  # [from, to] of each time that it was switched off and on again
     Column("successors", Json),  # ids of the facts that displaced it
     Column("activated", BigInteger, nullable=False),  # the scope's change counter when this text last became active
@@ -81,6 +81,8 @@ wordings = Table(
     Column("text", SealedStr, nullable=False),
     Column("asked", SealedStr),  # the assistant's question, if the user's message cannot be understood without it
     Column("frame", Integer),  # the `labelling.Frame` in which it was said; null if it was stored without its context
+    Column("utc_offset", BigInteger),  # the seconds by which the speaker's clock was ahead of UTC; null if unknown
+    Index("lgm_wordings_at", "scope", "at"),
     Index("lgm_wordings_fact", "scope", "fact"),
     Index("lgm_wordings_source", "scope", "source"),
     Index("lgm_wordings_digest", "scope", "digest"),
@@ -128,6 +130,7 @@ captures = Table(
     Column("thread", Str),  # whose budget pays
     Column("policy", Str, nullable=False),  # the review policy, and whether turns are kept word for word
     Column("said_at", BigInteger, nullable=False),
+    Column("utc_offset", BigInteger),
     Column("holder", Str),
     Column("until", Double, nullable=False),  # the end of the holder's lease, or of the pause after a failure
     Column("failures", Integer, nullable=False),

@@ -17,6 +17,13 @@ labels = Table(
     Column("rivals", Str, nullable=False, server_default=""),  # numbers; see `Rival` in facts/storage/entries.py
     Column("sentences", SealedBytes, nullable=False),  # each one's range of characters, labels and size
     Column("terms", SealedBytes, nullable=False),  # the hashes of each one's less common words
+    Column("dates", SealedBytes),  # the days that its sentences name; see facts/storage/days.py
+    Column("first_day", Integer),  # with `last_day`, the range of those days; null if it names none
+    Column("last_day", Integer),
+)
+_HAS_DAYS = labels.c.last_day.is_not(None)
+Index(
+    "lgm_labels_days", *labels.c["scope", "last_day", "first_day"], sqlite_where=_HAS_DAYS, postgresql_where=_HAS_DAYS
 )
 IS_LASTING = labels.c.kind.is_not(None)
 HAS_SUBJECT = labels.c.subjects > literal_column("0")

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row, insert
 
+from langgraph_memory.dates.clock import read_offset
 from langgraph_memory.db import Tx
 from langgraph_memory.db.revocations import Mark
 from langgraph_memory.db.schema.facts import captures
@@ -47,6 +48,8 @@ class Capture:
     expires_at: int | None = None
     given: list[Turn] | None = None  # the turns before their secrets were masked, for which the key stands
     frame: Frame = Frame.NONE
+    utc_offset: int | None = None  # that of `said_at`. Without it, the user's zone applies.
+    heard_at: int | None = None  # in place of the present. Unlike `said_at`, it is no part of what the key stands for.
 
     def request(self, address: ScopeKey, kind: str) -> Request:
         # Context is no part of the input, and the later options join it only if set, so that old keys still match.
@@ -55,13 +58,14 @@ class Capture:
         more = [[self.metadata, self.expires_at]] if self.metadata or self.expires_at is not None else []
         return Request.of(address, self.key, kind, own, source, self.said_at, *more)
 
-    def origin(self, now: int) -> Origin:
+    def origin(self, now: int, utc_offset: int | None = None) -> Origin:
         return Origin(
             self.source.id if self.source else None,
             self.source.revision if self.source else None,
-            now if self.said_at is None else self.said_at,
+            (self.heard_at or now) if self.said_at is None else self.said_at,
             self.metadata or None,
             self.expires_at,
+            utc_offset if self.utc_offset is None else self.utc_offset,
         )
 
 
@@ -193,6 +197,7 @@ class CaptureBatch:
         repeats: Repeats,
     ) -> Written:
         written = Written(scope)
+        offset = read_offset(scope.tx.clock)
         for order, (request, capture) in enumerate(self._asked.values()):
             if row := known.get(request.id):
                 if row.state != "queued":
@@ -205,7 +210,7 @@ class CaptureBatch:
                 continue
             if capture.source:
                 scope.revoked[capture.source] = False
-            origin = capture.origin(scope.now + order)  # A microsecond keeps their order.
+            origin = capture.origin(scope.now + order, offset)  # A microsecond keeps their order.
             turns = [turn for turn in self._turns[request.id] if not is_withdrawn(turn)]
             if turns and not self._is_verbatim:
                 self._queue_job(scope, request, origin, turns)
@@ -222,7 +227,7 @@ class CaptureBatch:
 
     def _queue_job(self, scope: ScopeTx, request: Request, origin: Origin, turns: list[Turn]) -> None:
         operations.record(scope, request, [], "queued")
-        until = job.lease_end(self._services, scope) if self._me else scope.now / 1e6
+        until = job.lease_end(self._services, scope) if self._me else scope.tx.now()
         lease = {"holder": self._me, "until": until, "failures": 0}
         work = {"thread": scope.address.thread, "policy": self._policy, "turns": turns}
         scope.tx.execute(_ADD, {"scope": scope.id, "id": request.id, **asdict(origin), **lease, **work})

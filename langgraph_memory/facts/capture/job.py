@@ -16,6 +16,7 @@ from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Row, bindparam, select
 
+from langgraph_memory.dates.clock import to_local
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import (
     BudgetExceededError,
@@ -38,7 +39,7 @@ from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.turns import Turn, split
-from langgraph_memory.facts.values import DAY, Decision, Fact, Review, from_micros
+from langgraph_memory.facts.values import DAY, Decision, Fact, Review
 
 T = TypeVar("T")
 
@@ -78,7 +79,8 @@ def load(scope: ScopeTx, id_: str, *, is_only: bool = False) -> Loaded | None:
         return None
     if is_only:
         return Loaded(row, scope.spec, [], [])
-    same_day = captures.c.said_at.between(row.said_at, (row.said_at // DAY + 1) * DAY - 1)
+    midnight = row.said_at + DAY - (row.said_at + (row.utc_offset or 0) * 1_000_000) % DAY
+    same_day = captures.c.said_at.between(row.said_at, midnight - 1) & (captures.c.utc_offset == row.utc_offset)
     alike = captures.c.id != id_, captures.c.policy == row.policy, captures.c.thread == row.thread, same_day
     waiting = operations.unfinished(scope, *alike, limit=TURNS_PER_CALL) if row.turns and needs_model(row) else []
     return Loaded(row, scope.spec, operations.find(scope, [id_])[id_].result, waiting)
@@ -91,7 +93,7 @@ def needs_model(row: Row[Any]) -> bool:
 
 def lease_end(services: Services, scope: ScopeTx) -> float:
     """When a lease that is taken now runs out. It outlasts one model call."""
-    return scope.now / 1e6 + services.extraction.timeout + 60
+    return scope.tx.now() + services.extraction.timeout + 60
 
 
 def facts_of(scope: ScopeTx, result: Result) -> list[Fact]:
@@ -163,7 +165,7 @@ class _Job:
 
     def _claim(self, scope: ScopeTx) -> None:
         row = find(scope, self._id)
-        if row is None or self._is_anothers(row, scope.now / 1e6):
+        if row is None or self._is_anothers(row, scope.tx.now()):
             raise _Overtaken
         if (row.turns, row.until) != (self._turns, self._row.until):
             raise _Changed
@@ -191,7 +193,7 @@ class _Job:
         failures = self._row.failures + (not isinstance(error, BudgetExceededError))  # a refusal costs nothing
         values = {"holder": None, "failures": failures, "error": describe(error)}
         pause = _PAUSE_SECONDS * 2 ** min(failures, GIVE_UP)
-        self._step(lambda scope: operations.change_capture(scope, self._id, until=scope.now / 1e6 + pause, **values))
+        self._step(lambda scope: operations.change_capture(scope, self._id, until=scope.tx.now() + pause, **values))
 
     def _end(self, scope: ScopeTx, result: Result) -> list[Fact]:
         operations.end(scope, self._id, "done", result=result)
@@ -243,7 +245,7 @@ class _Job:
             others = operations.find(scope, [row.id for row in rows[1:]])
             for index, read in enumerate(rows[1:], 1):
                 row = find(scope, read.id)
-                if row is None or row.turns != read.turns or self._is_anothers(row, scope.now / 1e6):
+                if row is None or row.turns != read.turns or self._is_anothers(row, scope.tx.now()):
                     raise _Changed
                 self._advance(scope, row.id, store_one(scope, index, others[row.id].result, same), [])
             if not rest and (is_unreviewed or self._policy == "manual" or result == self._result):
@@ -284,7 +286,8 @@ class _Job:
                 break
             rows.append(row)
             parts.append((row.source, added))
-        said_on, payer = from_micros(self._row.said_at).date(), self._address.payer(self._id)
+        said_on = to_local(self._row.said_at / 1e6, self._row.utc_offset or 0).date()
+        payer = self._address.payer(self._id)
         if len(parts) > 1:
             with suppress(ProviderError, BudgetExceededError):
                 return rows, extraction.run(parts, said_on, payer), rest

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from langgraph_memory.errors import InvalidInputError, ProviderError
 from langgraph_memory.facts.storage.records import FactRow
-from langgraph_memory.facts.values import Decision, Label, from_micros
+from langgraph_memory.facts.values import Decision, Label
 from langgraph_memory.masking import mask_value
 from langgraph_memory.providers import valid_unicode
 from langgraph_memory.tokens import count_json
@@ -99,7 +99,7 @@ def _shown(record: FactRow, most: float) -> dict[str, str]:
     text = whole[:_SHOWN_CHARS]
     while count_json(text) > most:
         text = text[: len(text) * 3 // 4]
-    date = from_micros(record.valid_from).date().isoformat()
+    date = record.wording.said_on.isoformat()
     return {"text": text if text == whole else f"{text} [cut short]", "date": date}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from langgraph_memory.dates.clock import WEEKDAYS
 from langgraph_memory.facts.turns import Turn, attributed
 from langgraph_memory.search.keywords import telling_terms
 
@@ -27,16 +28,16 @@ dislikes, and standing instructions. It is false for events, plans and passing s
 _COMPACT_EXAMPLES = """\
 Reply with JSON alone. Three examples follow; never copy their facts.
 
-Observation Date: 2021-03-10
+Observation Date: 2021-03-10 (Wednesday)
 user: I teach chemistry, and I broke my bike yesterday. How do I fix a chain?
 {"memory": [{"text": "User teaches chemistry", "lasting": true}, \
 {"text": "User broke their bike on 2021-03-09", "lasting": false}]}
 
-Observation Date: 2021-03-10
+Observation Date: 2021-03-10 (Wednesday)
 user: What is the tallest mountain in Chile?
 {"memory": []}
 
-Observation Date: 2021-03-10
+Observation Date: 2021-03-10 (Wednesday)
 earlier assistant: Is Omar your brother? He might like a chess set.
 user: Yes, the younger one
 {"memory": [{"text": "Omar is the user's younger brother", "lasting": true}]}"""
@@ -100,7 +101,7 @@ class Transcript:
 
     def compact_request(self, said_on: date) -> str:
         lines = (f"{role}: {text}" for role, text in (*self.earlier, *self.new))
-        return "\n".join([f"Observation Date: {said_on.isoformat()}", *lines])
+        return "\n".join([f"Observation Date: {said_on.isoformat()} ({WEEKDAYS[said_on.weekday()]})", *lines])
 
     def source_of(self, fact: str, number: int | None) -> Said | None:
         """Give the turn that a fact came from, or None if that is in doubt.

@@ -120,11 +120,11 @@ def _apply(scope: ScopeTx, record: FactRow, decision: Decision, others: list[Fac
             scope.save(other, "conflict")
         return record
     # Imported history can arrive after what replaced it.
-    later = [other for other in others if by_date and other.valid_from > record.valid_from]
+    later = [other for other in others if by_date and lifecycle.find_last_said(scope, other).at > record.valid_from]
     older = [other for other in others if other not in later]
     lifecycle.supersede(scope, record, older)
     if later:
-        lifecycle.displace(record, later)
+        lifecycle.displace(scope, record, later)
     else:
         lifecycle.activate(scope, record, older)
     return record

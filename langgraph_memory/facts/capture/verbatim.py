@@ -14,7 +14,7 @@ from langgraph_memory.facts.storage import lifecycle
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import KEYED, RECORDS_BY_KEY, ScopeTx, record_of
 from langgraph_memory.facts.turns import Turn, speaker
-from langgraph_memory.facts.values import DAY, Scalar
+from langgraph_memory.facts.values import Scalar
 from langgraph_memory.labelling import Frame
 
 _ALIKE = wordings.c.digest.in_(bindparam("digests", expanding=True))
@@ -34,15 +34,16 @@ class Origin:
     said_at: int
     metadata: Mapping[str, Scalar] | None
     expires_at: int | None
+    utc_offset: int | None
 
     @classmethod
     def of(cls, row: Any) -> "Origin":
-        return cls(row.source, row.revision, row.said_at, row.metadata, row.expires_at)
+        return cls(row.source, row.revision, row.said_at, row.metadata, row.expires_at, row.utc_offset)
 
     def fact(self, text: str, turns: Sequence[Turn], **wording: Any) -> FactRow:
         """Make a pending fact that cites these turns."""
         ids = list(dict.fromkeys(turn["id"] for turn in turns if turn["id"]))
-        said = Wording(text, self.source, self.revision, ids, at=self.said_at, **wording)
+        said = Wording(text, self.source, self.revision, ids, at=self.said_at, utc_offset=self.utc_offset, **wording)
         metadata = dict(self.metadata or {})
         return FactRow(said, uuid.uuid4().hex, "pending", self.said_at, metadata=metadata, expires_at=self.expires_at)
 
@@ -97,7 +98,7 @@ def keep(scope: ScopeTx, record: FactRow, repeats: Repeats) -> FactRow:
     for same in reversed(identical):
         is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
         is_alike &= (same.wording.asked, same.wording.frame or 0) == (wording.asked, wording.frame or 0)
-        if same.usable(scope.now) and is_alike and (wording.inferred or same.valid_from // DAY == wording.at // DAY):
+        if same.usable(scope.now) and is_alike and (wording.inferred or same.wording.said_on == wording.said_on):
             # Words with no source to tell them by are said again if something else was said in between.
             is_said_again = not any(citation) and same.wording.doc < scope.docs and wording.at > same.valid_from
             if is_said_again or (same.id, *citation) not in repeats.cited:

@@ -110,6 +110,7 @@ def _keep_rest(scope: ScopeTx, record: FactRow, rest: str | None) -> list[FactRo
     old = record.wording
     wording = Wording(rest, old.source, old.revision, old.message_ids, old.speaker, spoken=True, at=old.at)
     wording.frame = old.frame  # What is left of a line of role-play is still role-play.
+    wording.utc_offset = old.utc_offset
     new = FactRow(wording, uuid.uuid4().hex, record.state, record.valid_from, pinned=record.pinned)
     new.metadata = dict(record.metadata)
     new.expires_at = record.expires_at

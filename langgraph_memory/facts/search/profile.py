@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from langgraph_memory.arrays import np
+from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.entries import Entry, Place, Reader, Sentences
@@ -92,7 +93,7 @@ def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[Place]:
     return places
 
 
-def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], tokens: int) -> Lines:
+def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], tokens: int, today: int) -> Lines:
     """Choose from what `Reader.ask_for_profile` returned. `entries` has those, and their rivals."""
     lines = Lines(entries)
     candidates = sorted({entry.place: entry for entry in candidates}.values(), key=lambda entry: entry.order)
@@ -103,7 +104,8 @@ def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], 
     room_if_vital = max(room, lines.tokens + room // 2)  # Many pins must not keep out an allergy.
     for entry, index, kind in _order_by_worth(candidates, entries):
         limit = room_if_vital if kind <= What.HEALTH else room
-        if lines.tokens + LABEL_TOKENS < limit and not lines.has(entry, index):
+        has_faded = any(dated.sentence == index and dated.fades and dated.is_over(today) for dated in entry.dates)
+        if lines.tokens + LABEL_TOKENS < limit and not lines.has(entry, index) and not has_faded:
             lines.add(entry, entry.with_context(index), "lasting", limit)
     return lines
 
@@ -142,7 +144,7 @@ def profile(services: Services, address: ScopeKey) -> list[Fact]:
         candidates = reader.ask_for_profile()()
         rivals = reader.ask_numbered([doc for _, doc in find_rival_docs(candidates)])()
         entries = {entry.place: entry for entry in (*candidates, *rivals)}
-        lines = choose_profile(candidates, entries, TOKENS).oldest_first()
+        lines = choose_profile(candidates, entries, TOKENS, read_local_time(scope.tx.clock).toordinal()).oldest_first()
         records = scope.get_many(line.entry.id for line in lines)
         return [records[line.entry.id].to_fact() for line in sorted(lines, key=lambda line: not line.entry.pinned)]
 

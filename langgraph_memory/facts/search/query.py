@@ -10,7 +10,7 @@ from langgraph_memory.budgets import Payer
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.vectors import FATAL
-from langgraph_memory.facts.search import reranking
+from langgraph_memory.facts.search import reranking, timed
 from langgraph_memory.facts.search.sifting import Found, Query, ask_to_sift
 from langgraph_memory.facts.services import Services, look
 from langgraph_memory.facts.storage.spec import IndexSpec
@@ -92,32 +92,50 @@ def with_suggestions(
 def _search(services: Services, scopes: Sequence[ScopeTx], query: Query) -> tuple[list[tuple[ScopeKey, Hit]], bool]:
     """Give the best hits of all the scopes, each with its scope's address, and whether the search was complete."""
     stocked = [scope for scope in scopes if scope.docs]
-    if not stocked or not query.text.strip():
+    if not stocked or not (query.text.strip() or query.periods):
         return [], True
     payer = scopes[0].address.payer()
     spec = stocked[0].spec
     vector = None
     try:
-        spec, vector = embed_query(services, spec, query.text, payer)
+        if query.text.strip():
+            spec, vector = embed_query(services, spec, query.text, payer)
     except AgentMemoryError as error:
         if error.code in FATAL:
             raise
         report("search", error, "Search answers by keyword.")
     wider = replace(query, k=max(query.k, reranking.CANDIDATES)) if services.reranker is not None else query
-    best = nearest(services, stocked, wider, spec, vector)
-    asked = keywords.telling_terms(query.text)
-    hits: list[tuple[ScopeKey, Hit]] = []
-    for scope, found in best.found:
+    time = timed.read_time(services, query)
+    asked = keywords.telling_terms(time.subject if time else query.text)
+    is_complete = True
+
+    def find(wanted: Query) -> list[timed.Scored]:
+        nonlocal is_complete
+        best = nearest(services, stocked, wanted, spec, vector)
+        is_complete &= best.is_complete
+        return best.found
+
+    def is_relevant(scored: timed.Scored) -> bool:
+        scope, found = scored
         is_near = spec is not None and found.cosine is not None and found.cosine >= spec.floor
-        is_relevant = is_near or (
-            found.keyword > (_RARE if scope.docs > _FEW else 0)
-            and not asked.isdisjoint(keywords.telling_terms(found.record.wording.embedded))
+        return (
+            found.is_timely
+            or is_near
+            or (
+                found.keyword > (_RARE if scope.docs > _FEW else 0)
+                and not asked.isdisjoint(keywords.telling_terms(found.record.wording.embedded))
+            )
         )
+
+    hits: list[tuple[ScopeKey, Hit]] = []
+    for scope, found in (
+        timed.search_by_time(services, stocked, wider, time, find, is_relevant) if time else find(wider)
+    ):
         fact = found.record.to_fact()
-        hits.append((scope.address, Hit(fact, found.score, fact.receipt, is_relevant)))
-    if services.reranker is not None:
+        hits.append((scope.address, Hit(fact, found.score, fact.receipt, is_relevant((scope, found)))))
+    if services.reranker is not None and (time is None or time.subject):
         hits = _reranked(services, payer, query.text, hits)
-    return hits[: query.k], best.is_complete
+    return hits[: query.k], is_complete
 
 
 def _reranked(

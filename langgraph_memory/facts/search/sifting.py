@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, bindparam, func, select
 
 from langgraph_memory.arrays import Array, np
+from langgraph_memory.dates import Period
 from langgraph_memory.db import Database, batches
-from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.db.schema.facts import changes, facts, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.storage.briefs import IS_USABLE, JOINED, NOT_EXPIRED
@@ -30,11 +31,14 @@ _SPEAKERS = select(func.count(_POOLED.speaker.distinct())).where(
     _POOLED.scope == HERE, _POOLED.doc.in_(bindparam("pool", expanding=True)), _POOLED.spoken
 )
 _BEST = _WHOLE.where(*IS_USABLE).add_columns(_SPEAKERS.scalar_subquery())
+_WRITTEN = select(*changes.c["fact", "version", "at"]).where(
+    changes.c.scope == HERE, changes.c.fact.in_(bindparam("ids", expanding=True))
+)
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
 _HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
     wordings.c.indexed,
     facts.c.valid_from <= bindparam("at"),
-    (facts.c.state == "active") | (facts.c.ended_at > bindparam("at")),
+    ((facts.c.state == "active") & facts.c.ended_at.is_(None)) | (facts.c.ended_at > bindparam("at")),
     NOT_EXPIRED,
 )
 
@@ -45,6 +49,8 @@ class Query:
     k: int
     filters: Mapping[str, list[Scalar]] = field(default_factory=dict)
     as_of: int | None = None
+    periods: tuple[Period, ...] = ()  # If there are any, only what was said or happens in them is found.
+    among: Collection[tuple[int, int]] | None = None  # the scope's id and the number of each wording that may match
 
     @property
     def pool(self) -> int:
@@ -59,6 +65,7 @@ class Found(NamedTuple):
     score: float
     cosine: float | None
     keyword: float
+    is_timely: bool = False  # The query names only a time, and the fact is of that time.
 
 
 class _Scored:
@@ -95,6 +102,8 @@ def ask_to_sift(scope: ScopeTx, query: Query, matches: Matches, scores: Array) -
     the best may be shown, or if there may be a dialogue, it looks further in a transaction of its own.
     """
     is_here = matches.corpus == scope.id
+    if query.among is not None:
+        is_here &= np.isin(matches.doc, [doc for id_, doc in query.among if id_ == scope.id])
     scored = _Scored(matches.only(is_here), scores[is_here])
     if query.filters or query.as_of is not None or query.pool > _POOL:
         found = _check_all(scope, query, scored)
@@ -160,8 +169,9 @@ def _held_at(scope: ScopeTx, rows: list[Row[Any]], at: int) -> Callable[[Row[Any
     """A test of whether a row's fact was switched on at that time, and had that wording."""
     then: dict[str, int] = {}
     for batch in batches({row.id for row in rows if row.version > 1}):
+        written = {(row.fact, row.version): row.at for row in scope.run(_WRITTEN, ids=batch)}
         for wording in scope.wordings(wordings.c.fact.in_(batch), wordings.c.indexed):
             # Each correction has one wording in the indexes. The first wording holds from the fact's own start.
-            if wording.fact not in then or wording.at <= at:
+            if wording.fact not in then or written.get((wording.fact, wording.version), wording.at) <= at:
                 then[wording.fact] = wording.doc
     return lambda row: then.get(row.id, row.doc) == row.doc and not any(a <= at < b for a, b in row.gaps or ())

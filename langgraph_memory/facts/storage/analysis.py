@@ -184,7 +184,10 @@ def add_to_index(
         unindexing.remove_vectors(tx, FACTS, scope, embedded)
     terms = {wording.doc: analyses[wording.doc].terms + keywords.count_terms(wording.date_said) for wording in wordings}
     postings.add(tx, FACTS, scope, terms)
-    rows = [labels.make_row(scope, doc, prepared.describe(found), lasting.get(doc)) for doc, found in analyses.items()]
+    rows = [
+        labels.make_row(scope, wording, prepared.describe(analyses[wording.doc]), lasting.get(wording.doc))
+        for wording in wordings
+    ]
     labels.put(tx, rows)
     if spec:
         vectors.add(tx, FACTS, scope, spec.model, embedded)

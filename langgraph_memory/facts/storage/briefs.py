@@ -1,9 +1,9 @@
 """Usable facts in brief. A turn reads hundreds of them, and needs under half of their columns."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, or_, select
 
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import facts, wordings
@@ -42,7 +42,24 @@ class Brief(NamedTuple):
 
 NOT_EXPIRED = facts.c.expires_at.is_(None) | (facts.c.expires_at > bindparam("at"))
 _ACTIVE = facts.c.state.concat("") == "active"  # `concat` keeps SQLite off the index on state
-IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE, NOT_EXPIRED)
+_NOT_ENDED = facts.c.ended_at.is_(None) | (facts.c.ended_at > bindparam("at"))
+# A fact that was valid when it was recorded is usable even by a clock that is behind the writer's.
+_HAS_BEGUN = or_(
+    facts.c.valid_from <= facts.c.recorded_at,
+    facts.c.valid_from <= bindparam("at"),
+    wordings.c.spoken,
+    wordings.c.inferred,
+)
+IS_REPLACED = (
+    facts.c.doc == wordings.c.doc,
+    (facts.c.reason == "superseded") | _ACTIVE,
+    facts.c.ended_at <= bindparam("at"),
+    facts.c.state != "deleted",
+    ~wordings.c.revoked,
+    NOT_EXPIRED,
+)
+"""A wording is the text of a fact that a later one has replaced by that time, and that is not withdrawn."""
+IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE, NOT_EXPIRED, _NOT_ENDED, _HAS_BEGUN)
 """A wording is the text of a fact that is usable `at` that time."""
 JOINED = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact)
 
@@ -56,6 +73,19 @@ _BY_ID = _BRIEFS.where(
     *IS_USABLE,
     facts.c.id.in_(bindparam("ids", expanding=True)),
 )
+_REPLACED = _BRIEFS.where(
+    facts.c.scope == KEYED,
+    wordings.c.scope == facts.c.scope,
+    *IS_REPLACED,
+    facts.c.id.in_(bindparam("ids", expanding=True)),
+)
+
+
+def find_replaced(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief | None]:
+    """For each receipt: its fact, if that has been replaced and still has the text."""
+    params = {"key": key, "ids": [id_ for id_, _ in receipts], "at": round(tx.present(exact=False) * 1_000_000)}
+    found = {(brief.id, brief.version): brief for brief in map(Brief._make, tx.rows(_REPLACED, params))}
+    return [found.get(receipt) for receipt in receipts]
 
 
 def by_doc(scope: ScopeTx, docs: list[int]) -> list[Brief]:

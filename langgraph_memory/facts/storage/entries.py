@@ -13,7 +13,7 @@ from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import HAS_SUBJECT, IS_LASTING, labels
-from langgraph_memory.facts.storage import briefs
+from langgraph_memory.facts.storage import briefs, days
 from langgraph_memory.facts.storage.briefs import Brief
 from langgraph_memory.facts.storage.labels import Stored, stored_type, unpack_sentences, unpack_terms
 from langgraph_memory.facts.storage.transaction import KEYED
@@ -57,6 +57,8 @@ class Entry(NamedTuple):
     digest: int
     encoded_rivals: str
     packed_sentences: bytes
+    packed_dates: bytes | None
+    utc_offset: int | None
     packed_terms: bytes = b""
 
     @property
@@ -75,6 +77,10 @@ class Entry(NamedTuple):
     @property
     def rivals(self) -> list[Rival]:
         return [Rival(*map(int, rival.split(","))) for rival in self.encoded_rivals.split(";")[:-1]]
+
+    @property
+    def dates(self) -> list[days.Dated]:
+        return days.unpack(self.packed_dates) if self.packed_dates else []
 
     def sentence(self, index: int) -> Stored:
         return Stored(*unpack_sentences(self.packed_sentences)[index].item())
@@ -165,6 +171,8 @@ _LAST_SAID = select(func.max(_AGAIN.at + 0)).where(
     _AGAIN.scope == _W.scope, _AGAIN.fact == _W.fact, _AGAIN.edition == _W.edition, ~_AGAIN.revoked
 )
 _SAID = case((_F.version == _W.version, _W.at), else_=func.coalesce(_LAST_SAID.scalar_subquery(), _W.at))
+_LAST_OFFSET = _LAST_SAID.with_only_columns(_AGAIN.utc_offset).order_by((_AGAIN.at + 0).desc()).limit(1)
+_OFFSET = case((_F.version == _W.version, _W.utc_offset), else_=_LAST_OFFSET.scalar_subquery())
 _COLUMNS = (
     *_L["scope", "doc"],
     _F.id,
@@ -172,7 +180,8 @@ _COLUMNS = (
     _F.pinned,
     _SAID.label("said"),
     *_W["source", "message_ids", "speaker", "spoken", "inferred", "digest"],
-    *_L["rivals", "sentences"],
+    *_L["rivals", "sentences", "dates"],
+    _OFFSET.label("utc_offset"),
 )
 _USABLE = select(*_COLUMNS).where(*_JOINED, *briefs.IS_USABLE)
 _WITH_TERMS = _USABLE.add_columns(_L.terms)
@@ -193,6 +202,13 @@ def _of_facts(condition: ColumnElement[bool]) -> Select[Any]:
 _PINNED = _of_facts(_F.pinned == True)  # noqa: E712 - as the index has it
 _FOR_PROFILE = union_all(_PINNED, *map(_best_of_kind, _PER_KIND))
 _CONTESTED = _of_facts(_F.id.in_(bindparam("ids", expanding=True))).where(_L.rivals != "")
+_NAMED = _of_facts(_F.id.in_(bindparam("ids", expanding=True)))
+_REPLACED = (
+    select(_F.successors, *_COLUMNS, _L.terms, *_BRIEF)
+    .where(*_JOINED, *briefs.IS_REPLACED)
+    .order_by(_F.ended_at.desc())
+    .limit(bindparam("limit"))
+)
 _BY_DOC = _WITH_TERMS.where(_NUMBERED)
 _TEXTS = _WITH_TEXT.where(_NUMBERED)
 _ON_SUBJECT = (
@@ -200,6 +216,15 @@ _ON_SUBJECT = (
     .order_by(_L.doc.desc())
     .limit(bindparam("limit"))
 )
+
+
+class Replaced(NamedTuple):
+    """A fact that no longer holds, with the ids of those that displaced it."""
+
+    successors: list[str]
+    entry: Entry
+    brief: Brief
+
 
 Asked = Callable[[], list[Entry]]
 
@@ -213,22 +238,31 @@ class Reader(NamedTuple):
 
     def ask_for_profile(self) -> Asked:
         """The pinned entries, and the likeliest of each lasting kind."""
-        return self._ask(_FOR_PROFILE)
+        return self.ask(_FOR_PROFILE)
 
     def ask_pinned(self) -> Asked:
-        return self._ask(_PINNED)
+        return self.ask(_PINNED)
 
     def ask_contested(self, ids: Collection[str]) -> Asked:
         """Those of the facts with these ids that have rivals."""
-        return self._ask(_CONTESTED, ids=list(ids)) if ids else list
+        return self.ask(_CONTESTED, ids=list(ids)) if ids else list
+
+    def ask_named(self, ids: Collection[str]) -> Asked:
+        return self.ask(_NAMED, ids=list(ids)) if ids else list
+
+    def ask_replaced(self, limit: int) -> Callable[[], list[Replaced]]:
+        """The facts that were replaced last. These alone are not usable."""
+        reply = self.tx.ask(_REPLACED, {"key": self.key, "at": self.now, "limit": limit})
+        split = -len(_BRIEF)
+        return lambda: [Replaced(row[0] or [], Entry(*row[1:split]), Brief(*row[split:])) for row in reply.rows]
 
     def ask_numbered(self, docs: Collection[int]) -> Asked:
-        return self._ask(_BY_DOC, docs=list(docs)) if docs else list
+        return self.ask(_BY_DOC, docs=list(docs)) if docs else list
 
     def ask_on_subjects(self, subjects: Collection[int], limit: int) -> Asked:
         """The newest entries that state something on one of these subjects."""
         mask = sum(1 << subject for subject in set(subjects))
-        return self._ask(_ON_SUBJECT, subjects=mask, limit=limit) if subjects else list
+        return self.ask(_ON_SUBJECT, subjects=mask, limit=limit) if subjects else list
 
     def ask_texts(self, docs: Collection[int]) -> Callable[[], list[tuple[Entry, Brief]]]:
         return self.ask_with_texts(_TEXTS, docs=list(docs)) if docs else list
@@ -238,9 +272,14 @@ class Reader(NamedTuple):
         reply = self.tx.ask(query, {"key": self.key, "at": self.now, **params})
         return lambda: [(Entry(*row[: -len(_BRIEF)]), Brief(*row[-len(_BRIEF) :])) for row in reply.rows]
 
-    def _ask(self, query: Any, **params: Any) -> Asked:
+    def ask(self, query: Any, **params: Any) -> Asked:
         reply = self.tx.ask(query, {"key": self.key, "at": self.now, **params})
         return lambda: [Entry(*row) for row in reply.rows]
+
+
+def select_entries(docs: Select[Any]) -> Select[Any]:
+    """Build a query for the entries of the wordings whose numbers `docs` selects."""
+    return _WITH_TERMS.where(_L.doc.in_(docs))
 
 
 def select_texts(docs: Select[Any]) -> Select[Any]:

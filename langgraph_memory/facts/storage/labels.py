@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, delete
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.recall import labels, progress
+from langgraph_memory.facts.storage import days
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.labelling import Flag, Sentence, What, Whose, labeller_version
 from langgraph_memory.search import keywords
@@ -19,9 +20,10 @@ CERTAIN = 100
 _LASTING = {What.INSTRUCTION: 0.55, What.HEALTH: 0.4, What.IDENTITY: 0.55, What.TASTE: 0.55}
 """How likely a sentence must be the user's own and lasting to enter the profile. A missed allergy costs the most."""
 _MOST_LASTING = 12  # sentences of one message. More than that is a diary, and the profile has no room for them.
+_DATE_TOKENS = 14  # what a resolved date adds to a line
 _RANKS = 5  # Within one of these steps of certainty, the newer statement comes first.
 
-_WRITTEN = ["version", "kind", "rank", "subjects", "sentences", "terms"]
+_WRITTEN = ["version", "kind", "rank", "subjects", "sentences", "terms", "dates", "first_day", "last_day"]
 _PUT = upsert(labels, replace=_WRITTEN, omit=["rivals"])
 _REMOVE = delete(labels).where(
     labels.c.scope == bindparam("scope"), labels.c.doc.in_(bindparam("docs", expanding=True))
@@ -86,26 +88,33 @@ def describe(wording: Wording, sentence: Sentence) -> Described:
     return Described(sentence, sorted(keywords.telling_terms(text)), count_text(text), gist)
 
 
-def make_row(scope: int, doc: int, described: Sequence[Described], marked_lasting: bool | None) -> dict[str, Any]:
+def make_row(
+    scope: int, wording: Wording, described: Sequence[Described], marked_lasting: bool | None
+) -> dict[str, Any]:
     """`marked_lasting` is the extractor's word on the fact, which overrides the labeller's."""
     sentences = [_as_marked(item.sentence, marked_lasting) for item in described]
     lasting = [index for index, sentence in enumerate(sentences) if _is_lasting(sentence)]
     lasting.sort(key=lambda index: (sentences[index].what, -sentences[index].lasting))
     ranks = {index: 1 + round(sentences[index].lasting * _RANKS) for index in lasting[:_MOST_LASTING]}
+    dates = days.find_days(wording, sentences)
     stored = []
     for index, (sentence, item) in enumerate(zip(sentences, described, strict=True)):
         chances = round(sentence.lasting * CERTAIN), round(sentence.telling * CERTAIN)
-        stored.append((*sentence[:6], *chances, ranks.get(index, 0), item.tokens, len(item.terms), item.gist))
+        tokens = item.tokens + _DATE_TOKENS * sum(dated.sentence == index for dated in dates)
+        stored.append((*sentence[:6], *chances, ranks.get(index, 0), tokens, len(item.terms), item.gist))
     subjects = {sentence.subject for sentence in sentences if is_statement(sentence) and sentence.subject}
     return {
         "scope": scope,
-        "doc": doc,
+        "doc": wording.doc,
         "version": labeller_version(),
         "kind": int(sentences[lasting[0]].what) if lasting else None,
         "rank": ranks[lasting[0]] if lasting else 0,
         "subjects": sum(1 << subject for subject in subjects),
         "sentences": np.array(stored, stored_type()).tobytes(),
         "terms": np.array([term for item in described for term in item.terms], "<i8").tobytes(),
+        "dates": days.pack(dates) or None,
+        "first_day": min((dated.opens for dated in dates), default=None),
+        "last_day": max((dated.closes for dated in dates), default=None),
     }
 
 

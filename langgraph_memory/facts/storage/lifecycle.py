@@ -17,7 +17,7 @@ FORGOTTEN = "forgotten"
 """The reason of a fact that the user asked to forget. It keeps out the facts that it replaced, even once revoked."""
 
 _TOPIC = CURRENT.where(facts.c.topic == bindparam("topic"), facts.c.id != bindparam("id"))
-_HOLDER = _TOPIC.where(facts.c.state == "active")
+_HOLDER = _TOPIC.where(facts.c.state == "active", facts.c.ended_at.is_(None))  # the last, which may be scheduled
 _CHAIN = _TOPIC.where(or_(facts.c.state == "active", facts.c.reason == "superseded")).limit(1)
 _EARLIER = _CHAIN.where(facts.c.valid_from <= bindparam("at")).order_by(facts.c.valid_from.desc(), facts.c.seq.desc())
 _LATER = _CHAIN.where(facts.c.valid_from > bindparam("at")).order_by(facts.c.valid_from, facts.c.seq)
@@ -70,15 +70,18 @@ def _take_topic(scope: ScopeTx, record: FactRow) -> list[FactRow]:
     place = {"topic": record.topic, "id": record.id, "at": record.valid_from}
     holder = next(iter(scope.records(_HOLDER, **place)), None)
     earlier = next(iter(scope.records(_EARLIER, **place)), None)
-    if earlier and earlier.state != "active" and record.id not in (earlier.successors or ()):
+    if earlier and earlier.state == "active" and earlier.ended_at is not None:  # It awaits a scheduled successor.
+        displace(scope, earlier, [record])
+        scope.save(earlier, "supersede")
+    elif earlier and earlier.state != "active" and record.id not in (earlier.successors or ()):
         earlier.successors = [*(earlier.successors or ()), record.id]
         if earlier.ended_at is not None:
             earlier.ended_at = min(earlier.ended_at, record.valid_from)
         scope.store(earlier)
-    if holder and holder.valid_from > record.valid_from:
-        displace(record, scope.records(_LATER, **place))
+    if holder and find_last_said(scope, holder).at > record.valid_from:
+        displace(scope, record, scope.records(_LATER, **place) or [holder])
     elif holder:
-        displace(holder, [record])
+        displace(scope, holder, [record])
         scope.save(holder, "supersede")
         return [holder]
     return []
@@ -88,17 +91,42 @@ def supersede(scope: ScopeTx, record: FactRow, older: Sequence[FactRow]) -> None
     """Replace `older` facts with `record`, which takes their topic. The caller then activates and saves it."""
     for other in older:
         record.topic = record.topic or other.topic
-        displace(other, [record])
+        displace(scope, other, [record])
         scope.save(other, "supersede")
 
 
-def displace(record: FactRow, successors: Sequence[FactRow]) -> None:
-    record.state, record.reason = "disabled", "superseded"
+def find_last_said(scope: ScopeTx, record: FactRow) -> Wording:
+    """Return the wording in which a fact was last said. Saying it again adds one."""
+    saying = [wordings.c.fact == record.id, wordings.c.edition == record.wording.edition, ~wordings.c.revoked]
+    found = scope.wordings(*saying) if record.version > record.wording.version else []
+    return max([record.wording, *found], key=lambda wording: wording.at)
+
+
+def _release_predecessors(scope: ScopeTx, record: FactRow) -> None:
+    """A scheduled fact is called off, so what it would have replaced holds for as long as it would have."""
+    if record.state == "active" and record.is_scheduled(scope.now):
+        for earlier in scope.where(facts.c.state == "active", facts.c.ended_at > scope.now):
+            if record.id in (earlier.successors or ()):
+                earlier.successors = record.successors
+                earlier.ended_at = record.ended_at
+                scope.store(earlier)
+
+
+def displace(scope: ScopeTx, record: FactRow, successors: Sequence[FactRow]) -> None:
+    """End a fact when the first of its successors begins. If they are all scheduled, it is active until then."""
+    if all(successor.is_scheduled(scope.now) for successor in successors):
+        record.activated = record.activated or scope.epoch + 1
+        record.state = "active"
+        record.reason = None
+    else:
+        record.state = "disabled"
+        record.reason = "superseded"
     record.successors = [successor.id for successor in successors]
     record.ended_at = min(successor.valid_from for successor in successors)
 
 
 def disable(scope: ScopeTx, record: FactRow, reason: str | None, by: Sequence[FactRow] = ()) -> None:
+    _release_predecessors(scope, record)
     if record.state == "active":
         record.ended_at = scope.now
     record.state, record.reason, record.successors = "disabled", reason, [other.id for other in by] or None
@@ -132,7 +160,9 @@ def update(scope: ScopeTx, record: FactRow, wording: Wording | None, expires_at:
         record.activated = scope.epoch + 1
     if wording:
         scope.refuse_revoked(wording.cited)
-        wording.at = scope.now
+        said = find_last_said(scope, record)  # A correction is not a new statement.
+        wording.at = said.at
+        wording.utc_offset = said.utc_offset
         scope.add_wording(record, wording)
     record.expires_at = expires_at
     pins.require_room(scope, record)
@@ -154,6 +184,7 @@ def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | Non
 
 
 def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
+    _release_predecessors(scope, record)
     scope.unindex([each.doc for each in scope.wordings(wordings.c.fact == record.id, wordings.c.indexed)])
     record.state, record.reason, record.ended_at = "deleted", reason, None
     scope.save(record, "delete")
@@ -163,7 +194,7 @@ def revoke(
     scope: ScopeTx, source: str, revision: str | None, *, revive: bool = True, spared: Collection[str] = ()
 ) -> None:
     """Withdraw one revision of a source, or with None all of them. The `spared` facts go on citing it."""
-    scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.now / 1e6)
+    scope.epoch += scope.address.revocations.add(scope.tx, source, revision, scope.tx.now())
     if revision:
         echoes.revoke(scope.tx, scope.address.revocations, source, revision)
     scope.revoked.clear()
@@ -207,6 +238,7 @@ def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collec
     for record in sorted(records, key=lambda record: record.seq):
         best = min(left[record.id], key=lambda wording: (-wording.edition, wording.doc), default=None)
         if best is None:
+            _release_predecessors(scope, record)
             record.state, record.reason, record.ended_at = "disabled", "revoked", None
         elif best.doc != record.wording.doc:
             scope.index(best)
@@ -218,8 +250,8 @@ def fall_back(scope: ScopeTx, ids: Collection[str], action: str, without: Collec
 
 def _revive(scope: ScopeTx) -> None:
     """Bring back each displaced fact whose successors, and theirs in turn, have all been revoked."""
-    known = {record.id: record for record in scope.where(facts.c.state == "disabled", facts.c.successors.is_not(None))}
-    displaced = [record for record in known.values() if not record.wording.revoked]
+    known = {record.id: record for record in scope.where(facts.c.state != "deleted", facts.c.successors.is_not(None))}
+    displaced = [record for record in known.values() if record.state == "disabled" and not record.wording.revoked]
     known |= scope.get_many({id_ for record in known.values() for id_ in record.successors or ()} - known.keys())
     for record in sorted(displaced, key=lambda record: (-record.valid_from, -record.seq)):
         heirs, seen, ahead = [], {record.id}, list(record.successors or ())

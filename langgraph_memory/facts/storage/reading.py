@@ -1,6 +1,5 @@
 """Reads that need no index: pages, history and receipts."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import bindparam, select
@@ -50,11 +49,12 @@ def page(
         citing = citing.where(cited.c.revision == source.revision) if source.revision else citing
         citing = citing.where(~cited.c.revoked | facts.c.reason.in_(["revoked", "forgotten"]))
         statement = statement.where(facts.c.id.in_(citing))
+    stored_states = [*states, "active"] if "disabled" in states else states  # See `FactRow.settle`.
     found: list[FactRow] = []
     size = limit + 1
     while len(found) <= limit:
-        batch = scope.records(statement, states=states, after=after, size=size)
-        found += filter(keep, batch)
+        batch = scope.records(statement, states=stored_states, after=after, size=size)
+        found += [record for record in batch if record.state in states and keep(record)]
         if len(batch) < size:
             break
         after, size = batch[-1].seq, max(size, 1_000)
@@ -93,7 +93,7 @@ def ask_usable(tx: Tx, key: str, ids: Collection[str]) -> Callable[[], dict[str,
 
 
 def _now(tx: Tx) -> int:
-    return int((tx.now(exact=False) if tx.writes else time.time()) * 1_000_000)
+    return round(tx.present(exact=False) * 1_000_000)
 
 
 def check(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[tuple[FactRow | None, bool]]:

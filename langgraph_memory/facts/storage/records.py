@@ -1,8 +1,10 @@
 """A fact as the journal holds it."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
+from langgraph_memory.dates.clock import to_local
 from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Fact, Scalar, Source, State, from_micros
 from langgraph_memory.ids import digest64
@@ -41,6 +43,7 @@ class Wording:
     indexed: bool = False
     asked: str | None = None
     frame: int | None = None
+    utc_offset: int | None = None
 
     @classmethod
     def of(cls, text: str, source: Source | None, **others: Any) -> "Wording":
@@ -62,11 +65,16 @@ class Wording:
         return self.text.removeprefix(f"{self.speaker}: ") if self.spoken and self.speaker else self.text
 
     @property
+    def said_on(self) -> date:
+        """The speaker's own date when it was said."""
+        return to_local(self.at / 1e6, self.utc_offset or 0).date()
+
+    @property
     def date_said(self) -> str:
         """For a turn, the date on which it was said. Keyword search finds it by these words too."""
         if not self.spoken:
             return ""
-        said = from_micros(self.at)
+        said = self.said_on
         return f"{said.day} {_MONTHS.split()[said.month - 1]} {said.year}"
 
 
@@ -96,7 +104,20 @@ class FactRow:
     lasting: bool | None = None
 
     def usable(self, now: int) -> bool:
-        return self.state == "active" and (self.expires_at is None or self.expires_at > now)
+        """`briefs.IS_USABLE` says the same in SQL."""
+        has_ended = any(end is not None and end <= now for end in (self.expires_at, self.ended_at))
+        return self.state == "active" and not has_ended and not self.is_scheduled(now)
+
+    def is_scheduled(self, now: int) -> bool:
+        """Whether the application made it valid from a time that is yet to come. What was said holds at once."""
+        is_said = self.wording.spoken or self.wording.inferred
+        return not is_said and self.valid_from > max(now, self.recorded_at)
+
+    def settle(self, now: int) -> None:
+        """Nothing writes when a scheduled fact begins, so the row of the one that it replaces still says "active"."""
+        if self.state == "active" and self.ended_at is not None and self.ended_at <= now:
+            self.state = "disabled"
+            self.reason = "superseded"
 
     @property
     def withdrawn(self) -> bool:

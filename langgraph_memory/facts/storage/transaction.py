@@ -1,7 +1,6 @@
 """One scope's rows, within one transaction."""
 
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -205,7 +204,7 @@ class ScopeTx:
 
     @functools.cached_property
     def now(self) -> int:
-        return int((self.tx.now() if self.tx.writes else time.time()) * 1_000_000)
+        return round(self.tx.present() * 1_000_000)
 
     def run(self, statement: Executable, **params: Any) -> Sequence[Row[Any]]:
         """Run a statement in which `HERE` is this scope."""
@@ -238,7 +237,11 @@ class ScopeTx:
     def records(self, statement: Statement, **params: Any) -> list[FactRow]:
         """The rows of a statement made from `RECORDS` or `CURRENT`."""
         self.write_rows()
-        return [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).rows]
+        found = [record_of(row) for row in self.tx.execute(statement, {"here": self.id, **params}).rows]
+        for record in found:
+            if record.state == "active" and record.ended_at is not None:
+                record.settle(self.now)
+        return found
 
     def where(self, *conditions: ColumnElement[bool]) -> list[FactRow]:
         return self.records(CURRENT.where(*conditions).order_by(facts.c.seq))

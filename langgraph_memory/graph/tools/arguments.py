@@ -42,6 +42,7 @@ class _NoteList(_Args):
 
 class _MemorySearch(_Args):
     query: str | None = None
+    when: str | None = None
     offset: int = 0
 
 
@@ -58,7 +59,8 @@ class _MemoryForget(_Args):
 
 
 class _HistorySearch(_Args):
-    query: str
+    query: str = ""
+    when: str | None = None
     literal: bool = False
     scope: Scope = "branch"
     cursor: str | None = None

@@ -17,7 +17,7 @@ from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.arrivals import judge_privacy
-from langgraph_memory.graph.tools import quoting
+from langgraph_memory.graph.tools import quoting, timing
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
@@ -39,7 +39,12 @@ def memory_search(call: Call) -> Outcome:
     if not 0 <= offset <= _LONGEST_LISTING:
         raise InvalidInputError("invalid_argument", f"offset must be 0 to {_LONGEST_LISTING:,}. Search with a query.")
     size = _HITS if query else _LISTED
-    refs = (_found(call, query, offset + size) if query else _listed(call.turn.facts, offset + size + 1))[offset:]
+    periods = timing.read_periods(call.args["when"], session.now)
+    if query or periods:
+        refs = _found(call, Query(query, offset + size + (not query), periods=periods))
+    else:
+        refs = _listed(call.turn.facts, offset + size + 1)
+    refs = timing.date_receipts(call, refs[offset:])
     shown = [(at, line) for at, line in enumerate(fact_lines(session, refs[:size])) if line]
     if not shown:
         return Outcome("No facts found.")
@@ -48,15 +53,17 @@ def memory_search(call: Call) -> Outcome:
     count = call.fitting("facts", lines)
     receipts, end = [receipt_of(refs[at]) for at, _ in shown[:count]], shown[count - 1][0] + 1
     more = f"\nMore: offset={offset + end}" if refs[end:] else ""
-    return Outcome(tagged("facts", "\n".join(lines[:count]), PAST) + more, {"facts": receipts})
+    return Outcome(
+        tagged("facts", "\n".join(lines[:count]), PAST) + timing.tell_today(call) + more, {"facts": receipts}
+    )
 
 
-def _found(call: Call, query: str, most: int) -> list[FactRef]:
+def _found(call: Call, query: Query) -> list[FactRef]:
     own, shared = call.turn.sources.own, call.turn.sources.shared
     if shared:  # Record this before the search, so that an erasure which overtakes the search finds this thread.
         branch = call.session.branch
         branch.write(lambda tx: threads.borrow(tx, branch.thread, (each.address.key for each in shared)))
-    hits = call.turn.parts.journal.search(own.address if own else None, shared, Query(query, most))
+    hits = call.turn.parts.journal.search(own.address if own else None, shared, query)
     return [cast(FactRef, hit.receipt) for hit in hits]
 
 

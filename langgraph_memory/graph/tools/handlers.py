@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 from langgraph_memory.context.compaction.writer import Writer
@@ -10,12 +11,13 @@ from langgraph_memory.context.history.summaries import Basis
 from langgraph_memory.context.messages import NOTE_TOOLS, Refs, dumps, merge_refs
 from langgraph_memory.context.notes.editor import Editor, Stored, is_kept, note_line
 from langgraph_memory.context.prompt import status
+from langgraph_memory.context.prompt.days import write_day
 from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.text import tagged
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.graph.tools import arguments
+from langgraph_memory.graph.tools import arguments, timing
 from langgraph_memory.graph.tools.call import PAST, Call, Outcome, used_up
 from langgraph_memory.masking import mask_own
 from langgraph_memory.notes import NOTES_KEY
@@ -76,14 +78,23 @@ def note_list(call: Call) -> Outcome:
 
 def _label(call: Call, passage: Passage) -> str:
     kind = "summary (derived)" if passage.role == "summary" else f"{passage.role} (original)"
-    elsewhere = passage.thread_id != call.session.branch.thread.name and passage.at
-    return f"{kind} id={passage.id}" + (f" on {passage.at:%Y-%m-%d}" if elsewhere else "")
+    day = _find_day(call, passage)
+    return f"{kind} id={passage.id}" + (f" on {write_day(day)}" if day else "")
+
+
+def _find_day(call: Call, passage: Passage) -> date | None:
+    """Return the user's date of a message, unless it was said in this thread today."""
+    now = call.session.now
+    day = passage.at.astimezone(now.tzinfo).date() if passage.at else None
+    return None if day == now.date() and passage.thread_id == call.session.branch.thread.name else day
 
 
 def history_search(call: Call) -> Outcome:
     limit = _PAGE
+    given = dict(call.args)
+    periods = timing.read_periods(given.pop("when"), call.session.now)
     while True:
-        page = call.reader.search(**call.args, limit=limit)
+        page = call.reader.search(**given, limit=limit, periods=periods)
         lines = [f"{_label(call, hit)} at {hit.offset} of {hit.length}: {hit.text}" for hit in page]
         if (limit := call.fitting("history", lines)) == len(page):
             break
@@ -91,6 +102,8 @@ def history_search(call: Call) -> Outcome:
         inherited = call.session.view.inherited and call.args["scope"] == "branch"
         return Outcome("No matches." + " The earlier thread is under scope=handoff." * bool(inherited))
     more = f"\nMore: cursor={page.next}" if page.next else ""
+    if any(_find_day(call, hit) for hit in page):
+        more = timing.tell_today(call) + more
     return Outcome(tagged("history", "\n".join(lines), PAST) + more, merge_refs(*(hit._refs for hit in page)))
 
 

@@ -31,12 +31,12 @@ _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
     "note_list": (handlers.note_list, "List hidden notes too."),
     "history_search": (
         handlers.history_search,
-        "Search messages no longer in view. Set scope to threads for the user's other conversations.",
+        "Search older messages. Set scope to threads for other chats.",
     ),
     "history_read": (handlers.history_read, "Read a cut message by id."),
     "memory_search": (
         facts.memory_search,
-        "Search the user's facts that are not in view. Omit query to list all.",
+        "Search the user's facts. No query lists all.",
     ),
     "memory_save": (
         facts.memory_save,

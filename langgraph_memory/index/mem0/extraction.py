@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NoReturn
 
+from langgraph_memory.dates.clock import WEEKDAYS
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.mem0.loading import load_mem0
 
@@ -98,7 +99,8 @@ class _Recorder:
         system, request = (message["content"] for message in messages)
         before, heading, after = request.rpartition(_SAID_ON)
         if heading:  # Mem0 always writes today's date here, but imported messages were said earlier.
-            request = f"{before}{heading}{self._said_on.isoformat()}{after[len('yyyy-mm-dd') :]}"
+            day = f"{self._said_on} ({WEEKDAYS[self._said_on.weekday()]})"
+            request = f"{before}{heading}{day}{after[len('yyyy-mm-dd') :]}"
         try:
             facts = self._ask(system, request)
         except Exception as error:

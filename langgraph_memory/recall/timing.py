@@ -1,0 +1,119 @@
+"""Recall for a request that asks by time: a day, a range, the last conversation, what lies ahead, or what changed."""
+
+from collections.abc import Mapping, Sequence
+
+from langgraph_memory.arrays import np
+from langgraph_memory.context.prompt import lines
+from langgraph_memory.context.session import Session
+from langgraph_memory.context.supply import FactRef
+from langgraph_memory.dates import TimeRequest, read_request
+from langgraph_memory.facts.search.by_time import Timely, ask_timely, is_of_time
+from langgraph_memory.facts.storage.entries import Entry, Place, Reader
+from langgraph_memory.labelling import What
+from langgraph_memory.recall.changes import Changes, mark_outdated
+from langgraph_memory.recall.ranking import STRONG, Match, Ranker, sort_matches
+from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.showing import InView
+
+_MOST_READ = 80
+_MOST_SHOWN = 30
+_MOST_IN_PASSING = 5  # for a request that only mentions a day, such as "What should I wear tomorrow?"
+_ON_SUBJECT = 4.0  # a score
+
+
+class Timing:
+    """Adds the user's facts of the time that is asked about. Its queries share the round trips of `Gathering`."""
+
+    @classmethod
+    def ask(cls, session: Session, request: Request, reader: Reader) -> "Timing | None":
+        """Submit the queries for a request that asks about the user by time. Any other costs none."""
+        if not request.text or session.settings.recall.k == 0:
+            return None
+        asked = read_request(request.text, session.now, may_be_search=request.looks_back)
+        return cls(session, asked, request, reader) if asked and (asked.is_personal or request.looks_back) else None
+
+    def __init__(self, session: Session, asked: TimeRequest, request: Request, reader: Reader) -> None:
+        self._session = session
+        self._asked = asked
+        self._now = session.now
+        self._wants_all = not asked.subject or asked.kind != "happened" or request.looks_back or self._is_over()
+        self._matches: list[Match] = []
+        self._days_ahead: dict[str, int] = {}  # by fact, if the request asks what is coming up
+        self._changes = Changes(reader) if asked.kind == "change" else None
+        thread = session.branch.thread.name
+        self._answer = ask_timely(reader, asked, self._now, thread, _MOST_READ, with_said=self._wants_all)
+
+    def choose(self, ranker: Ranker, ordinary: Sequence[Match], in_view: InView) -> list[Entry]:
+        """Choose among the entries of that time, and return those whose texts are needed."""
+        if self._changes:
+            self._changes.ask_heirs()
+            return []
+        found = [timely for timely in self._answer() if not (_is_chatter(timely) or in_view.is_request(timely.entry))]
+        scored = {match.entry.place: match for match in ranker.rank([timely.entry for timely in found])}
+        matches = [_point_at_date(scored[timely.entry.place], timely) for timely in found]
+        if self._asked.kind == "upcoming":
+            self._days_ahead = {timely.entry.id: timely.dated.first for timely in found if timely.dated}
+        elif self._asked.subject:
+            # A long range has more entries than were read, and the search may have found one of the others.
+            unread = [match for match in ordinary if match.entry.place not in scored]
+            of_time = [*matches, *(match for match in unread if is_of_time(match.entry, self._asked.periods))]
+            on_subject = [match for match in of_time if match.score >= _ON_SUBJECT]
+            # Words that are left over need not be a subject: "Give me a rundown of Monday".
+            rest = [match for match in matches if match.score < _ON_SUBJECT]
+            if any(match.score >= STRONG for match in on_subject):
+                rest = []
+            elif any(match.score >= STRONG for match in ordinary):
+                rest = rest[:_MOST_IN_PASSING]
+            matches = [*sort_matches(on_subject), *rest]
+        chosen = matches[: _MOST_SHOWN if self._wants_all else _MOST_IN_PASSING]
+        self._matches = [match._replace(score=max(match.score, STRONG)) for match in chosen]
+        entries = [match.entry for match in self._matches]
+        in_view.undated.update(entry.place for entry in entries if self._wants_all)
+        return entries
+
+    def put_first(self, good: Sequence[Match]) -> list[Match]:
+        """With no subject, the other matches share only the request's wording, as an earlier such question does."""
+        if not self._asked.subject and self._matches:
+            return self._matches
+        places = {match.entry.place for match in self._matches}
+        others = [match for match in good if match.entry.place not in places]
+        return [*self._matches, *others] if self._wants_all else [*others, *self._matches]
+
+    def choose_replaced(self, ranker: Ranker, good: Sequence[Match], room: int) -> list[FactRef]:
+        """If the request asks how something has changed, return as many replaced facts as fit."""
+        refs = []
+        for ref, brief in self._changes.choose(ranker, good, self._now.toordinal()) if self._changes else ():
+            room -= self._session.counter.text(lines.line(ref, brief) or "")
+            if room >= 0:
+                refs.append(ref)
+        return refs
+
+    def arrange(self, refs: list[FactRef], profile: list[FactRef], entries: Mapping[Place, Entry]) -> list[FactRef]:
+        """Put what lies ahead soonest first, before any other lines. Mark what has changed, in the new profile too."""
+        if self._changes:
+            mark_outdated([*profile, *refs], entries)
+            return sorted(refs, key=lambda ref: ref["at"])
+        for ref in refs:
+            if ref["id"] in self._days_ahead:
+                ref["why"] = "upcoming"
+        return sorted(refs, key=lambda ref: self._days_ahead.get(ref["id"], float("inf")))
+
+    def _is_over(self) -> bool:
+        return all(period.last < self._now.date() for period in self._asked.periods)
+
+
+def _is_chatter(timely: Timely) -> bool:
+    """The label alone is no veto: it takes a message with hardly a word of substance, such as "Thanks a lot"."""
+    sentences = map(timely.entry.sentence, range(timely.entry.size))
+    return not timely.dated and all(sentence.what == What.CHATTER and sentence.terms <= 1 for sentence in sentences)
+
+
+def _point_at_date(match: Match, timely: Timely) -> Match:
+    """Make the sentence that names the day the best one. With neither that nor a subject, all are wanted."""
+    if timely.dated:
+        return match._replace(best=timely.dated.sentence)
+    if match.score >= _ON_SUBJECT:
+        return match
+    entry = match.entry
+    best = max(range(entry.size), key=lambda index: entry.sentence(index).telling)
+    return match._replace(best=best, scores=np.full(entry.size, STRONG))
