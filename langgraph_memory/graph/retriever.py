@@ -5,13 +5,15 @@ from typing import Any
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables.config import ensure_config
 from pydantic import Field, InstanceOf
 
 from langgraph_memory.facts import Facts, Hit
 from langgraph_memory.facts.api import address_of, checked_query
-from langgraph_memory.masking import list_secrets
+from langgraph_memory.graph.binding import Binding
+from langgraph_memory.masking import mask_fact, masking
 from langgraph_memory.memory import AgentMemory, parts_of
-from langgraph_memory.secret_finder import mask_secrets
+from langgraph_memory.parts import calling_rule
 from langgraph_memory.waiting import off_loop
 
 
@@ -42,15 +44,35 @@ class MemoryRetriever(BaseRetriever):
         filters = {**options.get("filters", {}), **(self.filters or {})}
         journal = parts_of(self.memory).journal
         asked = checked_query(query, options.get("k", self.k), filters or None, options.get("as_of"))
-        hits = journal.search(address_of(facts), [*map(journal.receipts_of, self.shared)], asked)
-        journal.note_read(facts, hits)
-        with journal.embedder.redactors.applying():
-            return [_document(hit, hits.degraded) for hit in hits]
+        caller = _find_calling_agent(self.memory)
+        own = None if caller and _is_turned_off(caller, address_of(facts).user) else address_of(facts)
+        if own is None and not self.shared:
+            return []
+        with masking(caller.redact) if caller else journal.embedder.redactors.applying():
+            hits = journal.search(own, [*map(journal.receipts_of, self.shared)], asked)
+            journal.note_read(facts, hits)
+            documents = [_document(hit, hits.degraded) for hit in hits]
+        return [document for document in documents if document.page_content]  # It is empty if `redact` raised.
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         return await off_loop(self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options)
+
+
+def _find_calling_agent(memory: AgentMemory) -> Binding | None:
+    """The agent on this memory whose tool is running."""
+    rule = calling_rule.get()
+    agents = list(parts_of(memory).options)
+    return next((agent for agent in agents if isinstance(agent, Binding) and agent.rule is rule), None)
+
+
+def _is_turned_off(agent: Binding, user: str | None) -> bool:
+    """Whether the agent's `facts` function keeps this user's facts from the run."""
+    config = ensure_config()
+    if not callable(agent.options.facts) or agent.options_for(config).facts:
+        return False
+    return agent.scope(config).user == user
 
 
 def _document(hit: Hit, degraded: bool) -> Document:
@@ -73,5 +95,4 @@ def _document(hit: Hit, degraded: bool) -> Document:
             key = f"memory_{key}"
         metadata[key] = value
     is_added = not (fact.inferred or fact.message_ids)
-    text = mask_secrets(fact.text) if not is_added and list_secrets(fact.text) else fact.text
-    return Document(text, id=fact.id, metadata=metadata)
+    return Document(mask_fact(fact.text, is_added=is_added), id=fact.id, metadata=metadata)
