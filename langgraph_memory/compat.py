@@ -6,7 +6,7 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -251,6 +251,7 @@ class Caller:
 
     nodes: Iterable[object]
     has_new_input: bool
+    updates: Sequence[object] = ()  # the values that it was given, if the call is for `update_state`
 
 
 _awaiting_caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("awaiting_caller", default=None)
@@ -270,7 +271,8 @@ def find_caller() -> Caller | None:
         if module in ("langgraph.pregel._loop", "langgraph.pregel.main"):
             owner = frame.f_locals.get("self")
             if isinstance(owner, Pregel):
-                return Caller(owner.nodes.values(), has_new_input=False)
+                updates = [update[0] for update in frame.f_locals.get("updates", ())]
+                return Caller(owner.nodes.values(), has_new_input=False, updates=updates)
             if owner is not None and frame.f_code.co_name in ("__enter__", "__aenter__"):
                 is_subgraph = bool(owner.checkpoint_config["configurable"].get("checkpoint_ns"))
                 is_resumed = is_subgraph and (outer := Run.of(owner.config)) is not None and not outer.has_new_input

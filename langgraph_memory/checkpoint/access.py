@@ -1,10 +1,13 @@
 """Who may open a thread. The checkpointer applies the calling agent's scope rule before it reads or writes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
+from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
 
 from langgraph_memory import compat
 from langgraph_memory.db import Database, Tx, threads
@@ -23,6 +26,7 @@ class Visitor:
         scopes: The scopes that the agents' rules give for the config, if they have a user.
         is_exact: The rules are those of the calling graph. Otherwise they are those of every agent on the database.
         has_new_input: The call starts a run that brings input, as opposed to resuming or reading a thread.
+        adds_user_message: The call is for an `update_state` that writes a message in the user's role.
         needs_user: Each of the calling graph's agents uses facts.
         error: What a `user` or `project` function raised, if one did.
     """
@@ -31,6 +35,7 @@ class Visitor:
     scopes: frozenset[RunScope]
     is_exact: bool
     has_new_input: bool
+    adds_user_message: bool
     needs_user: bool
     error: Exception | None
 
@@ -55,7 +60,7 @@ class Visitor:
             return
         if self.named or (self.scopes and (self.is_exact or thread.shared)):
             raise threads.foreign(thread, "user")
-        if self.has_new_input:
+        if self.has_new_input or self.adds_user_message:
             raise (self.is_exact and self.error) or missing_user()
 
     def _is_named_owner(self, thread: Thread) -> bool:
@@ -102,9 +107,30 @@ def identify_visitor(db: Database, config: RunnableConfig, *, has_new_input: boo
         scopes=frozenset(scopes),
         is_exact=bool(own_rules),
         has_new_input=has_new_input or (caller is not None and caller.has_new_input),
+        adds_user_message=caller is not None and any(map(_has_user_message, caller.updates)),
         needs_user=bool(own_rules) and all(rule.needs_user for rule in own_rules),
         error=error,
     )
+
+
+def _has_user_message(update: object) -> bool:
+    """Whether a state update has a user's message in any form. Bare text is one only under a key for messages."""
+    if isinstance(update, Command):
+        update = update.update
+    fields = update if isinstance(update, Mapping) else getattr(update, "__dict__", {})
+    for key, value in fields.items():
+        given = getattr(value, "value", value)  # An `Overwrite` wraps its value.
+        for part in given if isinstance(given, list) else [given]:
+            if (not isinstance(part, str) or str(key).endswith("messages")) and _is_user_message(part):
+                return True
+    return False
+
+
+def _is_user_message(value: Any) -> bool:
+    try:
+        return isinstance(convert_to_messages([value])[0], HumanMessage)
+    except Exception:  # The state's other values may be of any shape.
+        return False
 
 
 def _find_rules(nodes: Iterable[object]) -> set[ScopeRule]:

@@ -127,3 +127,18 @@ def test_resuming_needs_no_user(memory, kind, nested):
     agent.say("I keep bees", calls(call("confirm")), "Done")
     assert agent.graph.invoke(Command(resume="yes"), config(user=None))["messages"][-1].text == "Done"
     assert [fact.text for fact in memory.facts("u").list()] == ["I keep bees"]
+
+
+async def test_an_update_with_no_user_cannot_speak_for_the_owner(memory, kind):
+    agent = Agent(memory, kind)
+    agent.say("Hello")
+    nobody = {"configurable": {"thread_id": "t"}}
+    for update in (INTRUSION, {"messages": "I keep MARK2X at home"}):
+        with pytest.raises(AgentMemoryError, match="whose it is"):
+            agent.graph.update_state(nobody, update, as_node=START)
+        with pytest.raises(AgentMemoryError, match="whose it is"):
+            await agent.graph.aupdate_state(nobody, update, as_node=START)
+    agent.graph.update_state(nobody, {"messages": [("assistant", "Welcome")]}, as_node="model")
+    agent.graph.invoke(None, nobody)
+    assert agent.graph.get_state(nobody).values["messages"][-1].text == "Welcome"
+    assert "MARK2X" not in exported(memory, "u")
