@@ -5,10 +5,11 @@ the user whose id is a label of its namespace, unless that label may mean someth
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from langgraph.store.base import PutOp
@@ -46,8 +47,9 @@ def _sort_items(tx: Tx, user: str) -> tuple[set[str], set[str]]:
     other_users = _find_users(tx, other_labels)
     rivals = {label for label in other_users if not _is_common_label(label, _find_labelled(tx, label))}
     with_writer = {row.id for row in labelled if row.owner}
+    unclear = with_writer if is_common else with_writer | _find_among_possible_users(tx, user, labelled)
     for row in labelled:
-        if row.id in with_writer or is_common or rivals.intersection(items.labels(row.namespace)):
+        if row.id in unclear or is_common or rivals.intersection(items.labels(row.namespace)):
             doubtful.add(row.id)
         else:
             own.add(row.id)
@@ -67,6 +69,26 @@ def _is_common_label(label: str, labelled: Iterable[Any]) -> bool:
         if any(other != label and threads.owner_of(other) == owner for other in items.labels(namespace)):
             return True
     return False
+
+
+def _find_among_possible_users(tx: Tx, label: str, labelled: Iterable[Any]) -> set[str]:
+    """The ids of the items in which this label is next to a place that several possible user ids fill.
+
+    With `("memories", "ana")` and `("memories", "bo")`, either place may be the user's, unless runs have shown which.
+    """
+    places: dict[tuple[int, int], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for row in labelled:
+        labels = items.labels(row.namespace)
+        own_place = labels.index(label)
+        for place in (own_place - 1, own_place + 1):
+            if 0 <= place < len(labels) and not row.owner:
+                places[own_place, place][labels[place]].add(row.id)
+    found: set[str] = set()
+    for ids_by_label in places.values():
+        possible = (other for other in ids_by_label if not _is_common_label(other, _find_labelled(tx, other)))
+        if len(ids_by_label) > 1 and len(list(islice(possible, 2))) > 1:
+            found.update(*ids_by_label.values())
+    return found
 
 
 def _find_users(tx: Tx, labels: Iterable[str]) -> set[str]:

@@ -205,3 +205,13 @@ def test_a_migration_carries_items_with_their_vectors(memory, folder, postgres_u
     assert migrate(folder, postgres_url, embeddings=HashEmbeddings())["lgm_store_writers"] == 1
     with JournalStore(postgres_url, embeddings=HashEmbeddings()) as moved:
         assert [item.dict() for item in moved.search(TEAM, query="bees")] == [item.dict() for item in before]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["id last", "id first"])
+def test_a_label_beside_several_unknown_users_is_doubtful(memory, order):
+    for user in ("ana", "bo"):
+        memory.store.put(("memories", user)[::order], user, {"text": MARKER})
+    assert MARKER not in "".join(memory.export("memories"))
+    assert "2 store item(s)" in " ".join(memory.erase("memories", everything=True).out_of_reach)
+    memory.erase("ana", everything=True)
+    assert keys(memory) == ["bo"]
