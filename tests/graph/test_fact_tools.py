@@ -86,7 +86,7 @@ def test_what_is_forgotten_comes_back_by_no_search_or_recall(memory, kind, forge
 
 
 @pytest.mark.parametrize(
-    ("said", "is_told"), [("I live in Leeds. I have a bad back.", True), ("I have a bad back.", False)]
+    ("said", "is_told"), [("I live in Leeds. I drive a red van.", True), ("I have a bad back.", False)]
 )
 def test_the_model_is_told_when_a_forgotten_message_said_more(memory, said, is_told):
     (fact,) = memory.facts("u").remember([HumanMessage(said, id="m1")])

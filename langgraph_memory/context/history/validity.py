@@ -13,7 +13,7 @@ from langgraph_memory.context.history.hidden import Hidden, Unsaid
 from langgraph_memory.context.history.summaries import Summary
 from langgraph_memory.context.messages import Item, Refs, merge_refs
 from langgraph_memory.db import Database, Tx, batches
-from langgraph_memory.db.revocations import APPLYING, Revocations
+from langgraph_memory.db.revocations import APPLYING, Mark, Revocations
 from langgraph_memory.db.schema.core import markers, revocations, threads
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import Thread
@@ -113,6 +113,11 @@ class Validity:
             not is_gone and (thread == self.thread.name or not self._repeats_unsaid(thread, item, known))
             for (thread, item), is_gone in zip(found, verdicts, strict=True)
         ]
+
+    def is_private(self, source: str, item: Item) -> bool:
+        """Whether a message of the user's was said during a pause, or off the record."""
+        revoked = self.db.read(lambda tx: self._revocations.among(tx, [source]))
+        return revoked.has_mark([Mark.PRIVATE], source, item.id)
 
     def _repeats_unsaid(self, thread: str, item: Item, known: Hidden) -> bool:
         source = item.origin or thread

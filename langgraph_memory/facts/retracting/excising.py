@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from langgraph_memory.labelling import split_sentences
+from langgraph_memory.labelling import What, label_message, split_sentences
 from langgraph_memory.search import keywords
 
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
@@ -13,6 +13,12 @@ _POINTS_BACK = re.compile(r"(?:It|That|This|He|She|They)\b")
 _ASKING = re.compile(r"(?i)\b(?:want|need|like) you to\b")
 _EXCEPTION = re.compile(
     r"(?is)\b(?:but|except|keep|not the|not my)\b.*?(?:(?:\b(?:but|and)|[,;.]) (?=(?:please )?forget\b)|\Z)"
+)
+_JOINT = re.compile(r",? (?:and|but|und|aber|et|mais|y|pero) |[,，]\s*")
+_LACKS_SUBJECT = re.compile(r"(?:am|have|had|was|take|use|need|get|suffer|can|cannot|do|don't)\b")
+_ABOUT_HEALTH = re.compile(
+    r"(?i)health|m[eé]dic|diagn|al+[eé]rg|condition|illness|disease|sick|symptom|injur|disab|pregnan|treatment|therap"
+    r"|prescri|\b(?:meds|pills?|drugs?|doctor|diet)\b|gesund|krank|santé|malad|salud|enferm|病|健康"
 )
 
 
@@ -28,8 +34,29 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
         wanted = terms_of(_EXCEPTION.sub("", subject)) or terms_of(subject)
         shares = [len(wanted & terms_of(part)) for part in parts]
         if best := max(shares, default=0):
-            return _join_the_others(parts, [share * 2 > best for share in shares])
+            return _join_the_others(parts, [share * 2 > best for share in shares], wanted)
     return None
+
+
+def find_unmeant_health(text: str, hints: Sequence[str]) -> str | None:
+    """What a message says of health beside other things, for when the hints name no part and are not about health."""
+    pieces = [piece for part in _divide(text) for piece in _split_at_joints(part)]
+    kept = [piece for piece in pieces if _tells_of_health(piece)]
+    if len(kept) == len(pieces) or any(map(_ABOUT_HEALTH.search, hints)):
+        return None
+    return _join(kept)
+
+
+def _tells_of_health(text: str) -> bool:
+    return any(sentence.what == What.HEALTH for sentence in label_message(text).sentences)
+
+
+def _split_at_joints(part: str) -> list[str]:
+    """Divide more finely than `_divide`, at the risk of pieces that are not whole statements."""
+    pieces = [piece for piece in _JOINT.split(part) if piece]
+    if not re.match(r"I\b", part):
+        return pieces
+    return [f"I {piece}" if _LACKS_SUBJECT.match(piece) else piece for piece in pieces]
 
 
 def _divide(text: str) -> Iterator[str]:
@@ -37,12 +64,25 @@ def _divide(text: str) -> Iterator[str]:
         yield from (clause.strip() for clause in _NEXT_CLAUSE.split(text[start:stop]) if clause.strip())
 
 
-def _join_the_others(parts: Sequence[str], are_meant: Sequence[bool]) -> str:
+def _join_the_others(parts: Sequence[str], are_meant: Sequence[bool], wanted: set[int]) -> str:
     kept = []
     is_cut = False
+    is_health_meant = False
     for part, is_meant in zip(parts, are_meant, strict=True):
         is_cut = is_meant or (is_cut and _POINTS_BACK.match(part) is not None)
         if not is_cut:
-            kept.append(f"{part}." if part[-1].isalnum() else part)
-    rest = " ".join(kept)
+            kept.append(part)
+            continue
+        pieces = _split_at_joints(part)
+        others = [piece for piece in pieces if wanted.isdisjoint(terms_of(piece))]
+        if is_meant:
+            is_health_meant = any(_tells_of_health(piece) for piece in pieces if piece not in others)
+        if is_health_meant:  # What follows is likely to say more of the same, unless it is a statement of its own.
+            others = [piece for piece in others if is_meant and piece.startswith("I ")]
+        kept += filter(_tells_of_health, others)
+    return _join(kept)
+
+
+def _join(parts: Sequence[str]) -> str:
+    rest = " ".join(f"{part}." if part[-1].isalnum() else part for part in parts)
     return rest if terms_of(rest) else ""

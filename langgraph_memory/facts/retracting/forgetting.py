@@ -70,6 +70,8 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
     for record in records:
         text = record.wording.text
         rest = excising.find_rest(text, hints) if record.wording.spoken else None
+        if rest is None and record.wording.spoken:
+            rest = excising.find_unmeant_health(text, hints)
         rests += _keep_rest(own, record, rest)
         forgotten.append(" ".join(word for word in text.split() if word not in (rest or "").split()))
         lifecycle.remove(own, record, lifecycle.FORGOTTEN)

@@ -83,6 +83,8 @@ def memory_save(call: Call) -> Outcome:
     if request and judge_privacy(speech(request.message)) != Privacy.NONE:
         raise InvalidInputError("source_revoked", _NOT_KEPT)
     said, policy = quoting.quoted_message(call, quote), call.turn.options.review
+    if said and session.validity.is_private(session.transcript.origin(said.depth), said):
+        raise InvalidInputError("source_revoked", _NOT_KEPT)
     vouched = said is not None and quoting.is_supported(call, text, quote, said)
     source, active = _source(call, said if vouched else request), vouched and policy == "auto"
     replaces = _own_ids(call, given["replaces"] or [])
@@ -179,6 +181,8 @@ def memory_forget(call: Call) -> Outcome:
         text += f" What else those messages said is still remembered:\n{tagged('facts', kept, PAST)}"
     elif any(fact.message_ids and not fact.inferred and len(split_sentences(fact.text)) > 1 for fact in gone.facts):
         text += " The rest of what the user said in those messages went too. Tell the user so."
+    elif any(fact.message_ids and not fact.inferred for fact in gone.facts):
+        text += " Each message went whole. If one also said something else, tell the user."
     if gone.others:
         text += f" {len(gone.others)} other fact(s) from the same turns said much the same, and went too."
     return Outcome(text, Refs(facts=[dict(fact.receipt) for fact in gone.rests]) if gone.rests else Refs())
