@@ -104,7 +104,8 @@ def knowing(secrets: Sequence[str]) -> AbstractContextManager[None]:
     """Also mask these values in this block, although nothing around them may show them to be secrets."""
     if not secrets:
         return nullcontext()
-    return _enforcing(replace(_get_in_force(), known=secrets))
+    in_force = _get_in_force()
+    return _enforcing(replace(in_force, known=list(dict.fromkeys([*in_force.known, *secrets]))))
 
 
 def list_secrets(text: str, question: str = "") -> list[str]:

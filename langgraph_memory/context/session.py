@@ -1,6 +1,6 @@
 """One step of one agent: its branch, and what memory may supply to it now."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +19,10 @@ from langgraph_memory.context.policy import CompactionPolicy, Limits, NotesPolic
 from langgraph_memory.context.text import Counter, tagged
 from langgraph_memory.context.view import View
 from langgraph_memory.dates.clock import read_local_time
+from langgraph_memory.masking import list_secrets
+from langgraph_memory.providers import speech
+
+_MOST_WITH_SECRETS = 20  # messages of a thread, whose secrets are masked wherever they are repeated
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,35 @@ class Session:
     def quotable_from_state(self, start: int) -> list[Item]:
         """Like `quotable`, for the messages from `start` on, which history may not have yet."""
         return mask_conversation([self.as_shown(item) for item in self.branch.span(start, self.branch.chain.depth)])
+
+    def note_secrets(self, start: int) -> list[Item]:
+        """Find the messages from `start` on that have a secret, and record where the thread's latest such are."""
+        found = [item for item, secrets in self._find_secrets(start, self.branch.chain.depth) if secrets]
+        if found:
+            data = self.branch.position.data
+            depths = {*data.get("secrets_at", ()), *(item.depth for item in found)}
+            data["secrets_at"] = sorted(depths)[-_MOST_WITH_SECRETS:]
+            self.branch.is_position_unsaved = True
+        return found
+
+    def list_known_secrets(self) -> list[str]:
+        """The secrets of the messages that `note_secrets` recorded. The rest of the thread is not read."""
+        known: list[str] = []
+        for depth in self.branch.position.data.get("secrets_at", ()):
+            key = ("secrets", depth)
+            if key not in self.loaded:
+                self.loaded[key] = [value for _, secrets in self._find_secrets(depth, depth + 1) for value in secrets]
+            known += self.loaded[key]
+        return known
+
+    def _find_secrets(self, start: int, stop: int) -> Iterator[tuple[Item, list[str]]]:
+        first = start if start == self.view.base else max(start - 1, 0)
+        question = ""
+        for item in self.branch.span(first, stop):
+            text = speech(item.message)
+            if item.depth >= start and item.role in ("user", "assistant", "tool"):
+                yield item, list_secrets(text, question if item.role == "user" else "")
+            question = text if item.role == "assistant" else ""
 
     def fork(self) -> "Session":
         """A copy to try things on."""

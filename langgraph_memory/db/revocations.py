@@ -30,7 +30,7 @@ class Mark(Enum):
 
     HIDDEN = "hidden"  # No other thread is shown the turn.
     PRIVATE = "private"  # Nor is it ever captured.
-    SECRET = "secret"  # The user's message has a secret, so no other thread is shown a message that repeats it.
+    SECRET = "secret"  # The message has a secret, so no other thread is shown a message that repeats it.
 
     def name_source(self, thread: str) -> str:
         return f"{self.value}:{digest(thread)}"

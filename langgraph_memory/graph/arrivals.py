@@ -16,7 +16,6 @@ from langgraph_memory.facts import Journal, Source
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.ids import digest
 from langgraph_memory.labelling import Privacy, privacy
-from langgraph_memory.masking import list_secrets
 from langgraph_memory.providers import speech
 
 _OFF_THE_RECORD = re.compile(r"(?i)\boff[ -]the[ -]record\b")
@@ -49,9 +48,9 @@ def mark_new_turns(
     """
     branch = session.branch
     start = max(branch.chain.common(branch.previous_head), branch.view.base)
-    if not any(item.role == "user" for item in branch.items[start - branch.view.base :]):
-        return False
-    marks = list(_choose_marks(session, start, is_incognito, is_capturable))
+    marks = [(Mark.SECRET, item) for item in session.note_secrets(start)]
+    if any(item.role == "user" for item in branch.items[start - branch.view.base :]):
+        marks += _choose_marks(session, start, is_incognito, is_capturable)
 
     def write(tx: Tx) -> None:
         for mark, turn in marks:
@@ -71,7 +70,6 @@ def _choose_marks(
 ) -> Iterator[tuple[Mark, Item]]:
     branch = session.branch
     first = max(start - 1, branch.view.base)
-    question = ""
     for item, quotable in zip(branch.span(first, branch.chain.depth), session.quotable_from_state(first), strict=True):
         if item.role == "user" and item.depth >= start:
             if is_incognito:
@@ -83,9 +81,6 @@ def _choose_marks(
                     yield from [(Mark.PRIVATE, earlier) for earlier in before if earlier.role == "user"][-1:]
             elif not is_capturable(quotable):
                 yield Mark.HIDDEN, item
-            elif list_secrets(speech(item.message), question):
-                yield Mark.SECRET, item
-        question = speech(item.message) if item.role == "assistant" else ""
 
 
 def withdraw_edited(

@@ -36,7 +36,7 @@ from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.outer import one_system_message, overlay_of, reworded
 from langgraph_memory.graph.state import values_of
 from langgraph_memory.ids import digest
-from langgraph_memory.masking import mask, masking
+from langgraph_memory.masking import knowing, mask, masking
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.parts import is_called_by_tool
 from langgraph_memory.recall import Sources
@@ -154,6 +154,8 @@ class Turn:
             branch.view.asked = request.id if (request := branch.request) else ""
             branch.keep_shown(reworded(self.session) if self.session.overlay else ())
         has_edits = receipts is not None and self._running is not None and self._note_arrivals(step, receipts.address)
+        if not only_load and "secrets_at" in branch.position.data:
+            branch.save()  # This step may write nothing more, and the next will not see these messages as new.
         self.session.validity.note_usable(read_usable() if scope and not has_edits else ())
 
     def _choose_sources(self, own: Receipts | None, shared: Sequence[Receipts], paused: set[str]) -> None:
@@ -381,7 +383,13 @@ class Turn:
             context = contextvars.copy_context()
             listeners.append(lambda event: context.copy().run(runtime.stream_writer, event))
         subject = events.working_for(self.payer.user, self.payer.thread)
-        with subject, events.listening(*listeners), masking(self.binding.redact), in_zone(self._zone):
+        with (
+            subject,
+            events.listening(*listeners),
+            masking(self.binding.redact),
+            knowing(self.session.list_known_secrets()),
+            in_zone(self._zone),
+        ):
             yield
 
     def _summariser(self) -> Summariser | None:

@@ -37,8 +37,8 @@ _REMOVED = select(_W.source, _W.revision, _W.message_ids).where(
 )
 _EARLIER = messages.alias()
 _QUESTION = select(_EARLIER.c.body).where(_EARLIER.c.thread == _M.thread, _EARLIER.c.seq == _M.seq - 1)
-_SAID = select(_M.id, _M.body, _QUESTION.scalar_subquery()).where(
-    _M.thread == NAMED, _M.role == "user", _M.id.in_(bindparam("ids", expanding=True))
+_SAID = select(_M.id, _M.role, _M.body, _QUESTION.scalar_subquery()).where(
+    _M.thread == NAMED, _M.id.in_(bindparam("ids", expanding=True))
 )
 
 
@@ -78,7 +78,7 @@ class Hidden:
 
 @dataclass(frozen=True, slots=True)
 class Unsaid:
-    """What a thread's other messages must not repeat: the statements of its hidden turns, and its user's secrets."""
+    """What a thread's other messages must not repeat: the statements of its hidden turns, and its secrets."""
 
     statements: list[set[int]]
     secrets: list[str]
@@ -88,11 +88,11 @@ class Unsaid:
         ids = [*sorted(turns)[:_MOST_TURNS], *sorted(turns_with_secrets)[:_MOST_TURNS]]
         statements: list[set[int]] = []
         secrets: list[str] = []
-        for id_, body, before in tx.execute(_SAID, {"name": thread, "ids": ids}).all():
+        for id_, role, body, before in tx.execute(_SAID, {"name": thread, "ids": ids}).all():
             text = speech(decode(body))
-            if id_ in turns:
+            if id_ in turns and role == "user":
                 statements += _list_statements(text)
-            secrets += list_secrets(text, speech(decode(before)) if before else "")
+            secrets += list_secrets(text, speech(decode(before)) if before and role == "user" else "")
         return cls(statements, secrets)
 
     def is_repeated_by(self, item: Item) -> bool:

@@ -45,6 +45,7 @@ class PositionData(TypedDict, total=False):
         note_uids: The versions of the agent's notes, as of its latest step.
         reworded: History holds the `shown` form of some message.
         added_at: The depths after which outer middleware added messages to the latest prompt.
+        secrets_at: The depths of the latest messages that have a secret.
         borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
         asked: For each review question put to a person, the id of the review that it showed for each fact.
@@ -68,6 +69,7 @@ class PositionData(TypedDict, total=False):
     note_uids: list[str]
     reworded: bool
     added_at: list[int]
+    secrets_at: list[int]
     borrowed: list[str]
     notebook: dict[str, Any]
     asked: list[dict[str, str]]
