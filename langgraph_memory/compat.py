@@ -31,8 +31,8 @@ from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.types import Command, interrupt
 
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.errors import StorageError
-from langgraph_memory.waiting import off_loop
 
 DeltaSnapshot = _DeltaSnapshot
 """What a `DeltaChannel` puts in a checkpoint when it stores its whole value."""

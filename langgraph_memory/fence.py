@@ -12,11 +12,11 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from langgraph_memory import compat
+from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.db import Database, Tx, erasures, threads
 from langgraph_memory.db.erasures import Guard, Record
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.redaction import Fingerprint, Redaction, request_in
-from langgraph_memory.waiting import ForkSafeLock
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,12 @@ from langchain_core.runnables.config import ensure_config
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from langgraph_memory import metrics
-from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, Budget, Ledger, SideModel, Usage
 from langgraph_memory.budgets.totals import key_operations
 from langgraph_memory.checkpoint import JournalSaver
 from langgraph_memory.checkpoint.encrypting import encrypt_checkpoints
+from langgraph_memory.concurrency.background import Background
+from langgraph_memory.concurrency.twins import Closing, twin
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.history.reader import History
 from langgraph_memory.context.prompt.status import Status, status_of
@@ -39,7 +40,6 @@ from langgraph_memory.insight.explanation import Explanation, explain
 from langgraph_memory.parts import Parts
 from langgraph_memory.store import store_on
 from langgraph_memory.store.api import repair as repair_store
-from langgraph_memory.twins import Closing, twin
 
 
 class AgentMemory(Closing):

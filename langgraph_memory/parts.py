@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary, WeakSet
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
-from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts, SideModel
+from langgraph_memory.concurrency.background import Background
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.policy import RecallPolicy
 from langgraph_memory.context.view import CONTEXT_KEY

@@ -9,11 +9,11 @@ from weakref import WeakSet
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.db import Database, threads
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
-from langgraph_memory.waiting import off_loop
 
 Named = str | Callable[[RunnableConfig], str]
 DEFAULT_PROJECT = "default"

@@ -8,11 +8,11 @@ from langgraph_memory.budgets.accounts import SET_BUDGET, Accounts, checked_budg
 from langgraph_memory.budgets.meter import Meter
 from langgraph_memory.budgets.totals import Subjects
 from langgraph_memory.budgets.values import Budget, Payer, Usage, check_dollars, check_measure, limits_of
+from langgraph_memory.concurrency.twins import twin
 from langgraph_memory.db import Tx, upsert
 from langgraph_memory.db.schema import ledger as tables
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import check_id
-from langgraph_memory.twins import twin
 
 
 class Ledger:

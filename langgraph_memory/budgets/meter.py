@@ -18,10 +18,10 @@ from langgraph_memory.budgets.accounts import Accounts, Charge
 from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.values import AGENT, Cost, Payer
+from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.errors import BudgetExceededError
 from langgraph_memory.providers import given_cap
 from langgraph_memory.run_scope import ScopeRule
-from langgraph_memory.waiting import ForkSafeLock
 
 _MAX_IN_FLIGHT = 10_000  # The oldest are dropped beyond this, since a cancelled call never reports its end.
 _charged: ContextVar[bool] = ContextVar("langgraph_memory_charged", default=False)

@@ -15,8 +15,8 @@ from langgraph_memory.budgets.costs import estimate, reported
 from langgraph_memory.budgets.meter import already_charged
 from langgraph_memory.budgets.prices import Model
 from langgraph_memory.budgets.values import Payer
+from langgraph_memory.concurrency.waiting import within
 from langgraph_memory.errors import InvalidInputError, ProviderError, describe, not_set_up
-from langgraph_memory.waiting import within
 
 
 class SideModel:

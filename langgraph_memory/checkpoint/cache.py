@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from langgraph_memory.checkpoint.codec import Piece
-from langgraph_memory.waiting import after_fork
+from langgraph_memory.concurrency.forks import after_fork
 
 LIMIT = 64 * 2**20
 _ENTRY_BYTES, _THREAD_BYTES = 200, 1000

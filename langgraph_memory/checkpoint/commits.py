@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from langgraph_memory.concurrency.forks import after_fork
 from langgraph_memory.db import Database, Tx
-from langgraph_memory.waiting import after_fork
 
 _LINGER_SECONDS = 0.005  # LangGraph hands over a step's checkpoint about a millisecond after its last task's writes.
 

@@ -36,6 +36,8 @@ from langgraph_memory.checkpoint.cache import Cache
 from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.records import CheckpointRow, Loaded, Task, Write
 from langgraph_memory.checkpoint.writing import OpenThread, ThreadWriter, Visit
+from langgraph_memory.concurrency.twins import Closing, twin
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.db import Database, Tx, batches, threads
 from langgraph_memory.db.database import Location
 from langgraph_memory.db.driver import Reply
@@ -50,8 +52,6 @@ from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
 from langgraph_memory.redaction import apply_to_metadata
 from langgraph_memory.run_scope import named_user
-from langgraph_memory.twins import Closing, twin
-from langgraph_memory.waiting import off_loop
 
 _PAGE = 32
 

@@ -4,7 +4,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from langgraph_memory.waiting import ForkSafeLock
+from langgraph_memory.concurrency.forks import ForkSafeLock
 
 # Closing a file drops all of this process's locks on it, so no thread may open a database while another creates it.
 _creating = ForkSafeLock()

@@ -12,11 +12,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from weakref import WeakSet
 
+from langgraph_memory.concurrency.forks import FORK_SECONDS
 from langgraph_memory.db.backend import Backend
 from langgraph_memory.db.driver import Connection
 from langgraph_memory.db.lock_waits import LockWaits
 from langgraph_memory.errors import StorageError
-from langgraph_memory.waiting import FORK_SECONDS
 
 _MOST_IDLE = 16
 _WAIT_SECONDS = 60.0

@@ -13,6 +13,8 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 from langchain_core.documents import Document
 
+from langgraph_memory.concurrency.twins import twin
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import working_for
 from langgraph_memory.facts import adding, checks, remembering, turns
@@ -45,8 +47,6 @@ from langgraph_memory.facts.values import (
 )
 from langgraph_memory.ids import check_id, digest
 from langgraph_memory.labelling import Frame
-from langgraph_memory.twins import twin
-from langgraph_memory.waiting import off_loop
 
 When = date | str | None
 Policy = Literal["auto", "manual", "ask"] | Callable[[Review], str | None]

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from langgraph_memory.background import Background
 from langgraph_memory.budgets import Accounts
+from langgraph_memory.concurrency.background import Background
 from langgraph_memory.db import Database
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks, remembering, saving

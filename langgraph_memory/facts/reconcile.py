@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, exists, func, select, union, update
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Tx, unindexing
 from langgraph_memory.db.schema.core import FACTS, embeddings, postings
 from langgraph_memory.db.schema.facts import captures, queue, scopes, wordings

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInputError
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.capture import job, retry

@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any, TypeVar
 
 from langgraph_memory import compat
-from langgraph_memory.background import Background, report
 from langgraph_memory.budgets import Accounts
+from langgraph_memory.concurrency.background import Background, report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError, ConflictError, StorageError
 from langgraph_memory.facts.indexing.indexer import Indexer

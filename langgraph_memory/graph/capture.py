@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.history import store
 from langgraph_memory.context.messages import NOT_SENT, Item
 from langgraph_memory.context.session import Session

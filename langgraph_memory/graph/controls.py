@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import (
 from langgraph.pregel import Pregel
 
 from langgraph_memory import compat
+from langgraph_memory.concurrency.twins import twin
 from langgraph_memory.context import handoff
 from langgraph_memory.context.notes.editor import Editor
 from langgraph_memory.context.policy import HandoffPolicy
@@ -21,7 +22,6 @@ from langgraph_memory.graph.state import values_of
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.notes import NOTES_KEY, Note, NoteKind, NoteStatus, to_note
 from langgraph_memory.run_scope import Scoped
-from langgraph_memory.twins import twin
 
 Graph = Pregel[Any, Any, Any, Any]
 

@@ -8,6 +8,7 @@ from langchain_core.runnables.config import ensure_config
 from langgraph.runtime import Runtime
 
 from langgraph_memory.budgets import already_charged
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.graph import ending
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.controls import Controls
@@ -17,7 +18,6 @@ from langgraph_memory.graph.state import MiddlewareState
 from langgraph_memory.graph.tools.hooks import ToolHooks
 from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.memory import AgentMemory
-from langgraph_memory.waiting import off_loop
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]

@@ -10,6 +10,8 @@ from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
 from langgraph_memory.budgets import Meter, Payer, ask_for_more
+from langgraph_memory.concurrency.twins import twin
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.graph import curation, subgraph
 from langgraph_memory.graph.binding import Binding
@@ -20,8 +22,6 @@ from langgraph_memory.graph.tools.specs import make_tools
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.memory import AgentMemory
 from langgraph_memory.run_scope import Scoped
-from langgraph_memory.twins import twin
-from langgraph_memory.waiting import off_loop
 
 Update = dict[str, Any]
 

@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.messages import OUR_TOOLS, SAVING_TOOLS
 from langgraph_memory.context.policy import CompactionPolicy, HandoffPolicy, NotesPolicy, RecallPolicy, require, reserve
 from langgraph_memory.dates.clock import find_zone

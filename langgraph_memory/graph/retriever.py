@@ -8,13 +8,13 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.config import ensure_config
 from pydantic import Field, InstanceOf
 
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.facts import Facts, Hit
 from langgraph_memory.facts.api import address_of, checked_query
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.masking import mask_fact, masking
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.parts import calling_rule
-from langgraph_memory.waiting import off_loop
 
 
 class MemoryRetriever(BaseRetriever):

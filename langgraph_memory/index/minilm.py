@@ -11,8 +11,8 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
+from langgraph_memory.concurrency.forks import ForkSafeLock, after_fork
 from langgraph_memory.errors import Outage, ProviderError, describe, in_outage
-from langgraph_memory.waiting import ForkSafeLock, after_fork
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SIZE = 384

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from langgraph_memory import waiting
+from langgraph_memory.concurrency import forks, waiting
 from langgraph_memory.errors import InvalidInputError, ProviderError
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Patience:
             )
         self.query, self.batch = (min(each, threading.TIMEOUT_MAX) for each in pair)
         self._reset()
-        waiting.after_fork(self._reset)
+        forks.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.Lock()

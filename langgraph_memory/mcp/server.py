@@ -8,6 +8,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.errors import AgentMemoryError, InvalidInputError, StorageError
 from langgraph_memory.events import logger, working_for
 from langgraph_memory.facts import checks
@@ -15,7 +16,6 @@ from langgraph_memory.ids import check_id
 from langgraph_memory.mcp.tools import MOST_IDS, Tools
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.run_scope import UserFunction, identify_user
-from langgraph_memory.waiting import off_loop
 
 _INSTRUCTIONS = (
     "Long-term memory of the user that you are talking to. Call memory_profile at the start of a conversation, and "

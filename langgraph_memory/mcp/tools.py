@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.text import one_line, tagged
 from langgraph_memory.erasure.selector import Selector
 from langgraph_memory.errors import InvalidInputError

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.history import search
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row, and_, bindparam, exists, func, select
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.history import positions
 from langgraph_memory.context.session import Session
 from langgraph_memory.db import Tx, batches, threads

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, Text, bindparam, cast, func, literal_column, select
 
 from langgraph_memory.arrays import Array, np
+from langgraph_memory.concurrency.forks import after_fork
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import corpora, embeddings
 from langgraph_memory.search.corpora import Corpus, Selector
 from langgraph_memory.search.vectors import IS_WANTED, ROWS, Wanted
-from langgraph_memory.waiting import after_fork
 
 CACHE_BYTES = 128_000_000
 _ENTRY_BYTES = 1_000  # what Python takes for a corpus, apart from the contents of its arrays

@@ -11,8 +11,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
 from langgraph_memory import compat
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Accounts, Payer
+from langgraph_memory.concurrency.background import report
+from langgraph_memory.concurrency.twins import Closing, twin
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.database import Location
 from langgraph_memory.errors import BudgetExceededError, ConflictError, InvalidInputError, ProviderError
@@ -25,8 +27,6 @@ from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.importing import copy_items
 from langgraph_memory.store.items import Draft, Row
 from langgraph_memory.store.search import Searcher
-from langgraph_memory.twins import Closing, twin
-from langgraph_memory.waiting import off_loop
 
 ScopeOf = Callable[[RunnableConfig], RunScope]
 _SWEEP_SECONDS = 60

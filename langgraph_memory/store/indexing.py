@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from langgraph.store.base import get_text_at_path
 
 from langgraph_memory.arrays import np
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Tx, batches, unindexing
 from langgraph_memory.db.schema.core import ITEMS, model_number
 from langgraph_memory.errors import ProviderError

@@ -12,8 +12,8 @@ from sqlalchemy import Select, bindparam, exists, select, update
 
 from langgraph_memory import search
 from langgraph_memory.arrays import np
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Database, Tx, batches, unindexing
 from langgraph_memory.db.schema.core import ITEMS, corpora, postings
 from langgraph_memory.db.schema.store import IS_OLD_FORMAT

@@ -13,10 +13,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.run_scope import UserFunction, identify_user
-from langgraph_memory.waiting import off_loop
 from langgraph_memory.web import access, changes, erasing, failures, memories, operations, personal, threads
 from langgraph_memory.web.visit import Visit, redirect
 

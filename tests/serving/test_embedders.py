@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from langgraph_memory.background import Background
+from langgraph_memory.concurrency.background import Background
 from langgraph_memory.index import patience
 from tests.agents import Agent
 from tests.facts.kit import Embedder, code, need_minilm, texts
@@ -117,7 +117,7 @@ def test_hung_background_jobs_do_not_hold_up_another_users(release):
 def test_a_process_ends_cleanly_while_a_background_job_is_in_the_local_model():
     need_minilm()
     script = """
-from langgraph_memory import waiting
+from langgraph_memory.concurrency import waiting
 from langgraph_memory.index.minilm import SHARED
 
 SHARED.embed_query("warm")

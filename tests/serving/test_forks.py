@@ -17,7 +17,8 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_memory import AgentMemory, StorageError, waiting
+from langgraph_memory import AgentMemory, StorageError
+from langgraph_memory.concurrency import forks, waiting
 from langgraph_memory.db import Database, threads
 from langgraph_memory.index import minilm
 from langgraph_memory.testing import HashEmbeddings
@@ -122,7 +123,7 @@ def test_a_child_can_import_what_a_background_job_was_importing_at_the_fork(tmp_
 
 def test_a_child_loads_the_embedding_model_that_its_parent_is_still_downloading(monkeypatch):
     parent, begun, release = os.getpid(), threading.Event(), threading.Event()
-    monkeypatch.setattr(waiting, "FORK_SECONDS", 0.05)
+    monkeypatch.setattr(forks, "FORK_SECONDS", 0.05)
     monkeypatch.setattr(minilm, "_download", lambda: os.getpid() == parent and (begun.set(), release.wait(90)))
     monkeypatch.setattr(minilm, "_engine", lambda folder: "engine")
     model = minilm.MiniLM()

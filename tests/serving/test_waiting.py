@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from langgraph_memory import AgentMemory, events, waiting
-from langgraph_memory.background import Background
+from langgraph_memory import AgentMemory, events
+from langgraph_memory.concurrency import waiting
+from langgraph_memory.concurrency.background import Background
+from langgraph_memory.concurrency.waiting import off_loop, within
 from langgraph_memory.testing import HashEmbeddings
-from langgraph_memory.waiting import off_loop, within
 from tests.agents import Agent, call, calls, config
 from tests.facts.kit import Embedder, side_model
 

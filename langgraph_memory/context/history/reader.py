@@ -9,6 +9,7 @@ from typing import Literal, overload
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory import display
+from langgraph_memory.concurrency.twins import twin
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, search, store, summaries
 from langgraph_memory.context.history.search import Match, Stretch
@@ -22,7 +23,6 @@ from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import is_masking, keeping_secrets, mask_value
 from langgraph_memory.search import keywords
-from langgraph_memory.twins import twin
 
 Scope = Literal["branch", "handoff", "threads"]
 MAX_QUERY_CHARS = 2_000

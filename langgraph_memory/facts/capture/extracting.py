@@ -7,8 +7,8 @@ from functools import cached_property
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from langgraph_memory import waiting
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency import waiting
 from langgraph_memory.errors import ProviderError, describe
 from langgraph_memory.facts.capture import judging, prompts
 from langgraph_memory.facts.capture.prompts import Transcript

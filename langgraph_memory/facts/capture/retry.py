@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.errors import StorageError
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.capture.job import GIVE_UP, find, finish, needs_model

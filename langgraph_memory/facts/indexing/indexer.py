@@ -13,8 +13,8 @@ from typing import Any
 from sqlalchemy import Row, bindparam, delete, func, select, update
 
 from langgraph_memory import search
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageError

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from sqlalchemy import delete, select
 
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.core import settings
 from langgraph_memory.db.schema.facts import scopes, wordings

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from sqlalchemy import bindparam, select
 
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.waiting import within
 from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
@@ -18,7 +19,6 @@ from langgraph_memory.facts.storage.spec import ABOVE_UNRELATED, IN_JOURNAL, SPE
 from langgraph_memory.facts.storage.transaction import Place, enqueue
 from langgraph_memory.index import Backends, Store, Vector, minilm
 from langgraph_memory.index.embedder import PROBES
-from langgraph_memory.waiting import within
 
 FATAL = ("embedder_mismatch", "invalid_vector", "missing_pgvector", "unsupported_store")
 """The codes of errors in the set-up. They are raised, whereas an outage only makes search fall back to keywords."""

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from langgraph_memory import search as index
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Payer
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.vectors import FATAL

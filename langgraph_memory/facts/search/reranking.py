@@ -7,12 +7,12 @@ from typing import Any
 
 from langchain_core.documents import Document
 
-from langgraph_memory.background import report
 from langgraph_memory.budgets import Cost, Payer
+from langgraph_memory.concurrency.background import report
+from langgraph_memory.concurrency.waiting import within
 from langgraph_memory.facts.services import Services
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import valid_unicode
-from langgraph_memory.waiting import within
 
 CANDIDATES = 40
 _CHARS = 2_000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from langgraph_memory import compat
-from langgraph_memory.background import report
+from langgraph_memory.concurrency.background import report
 from langgraph_memory.context.messages import Item, Refs, calls_of, text_of
 from langgraph_memory.context.prompt.lines import fact_lines
 from langgraph_memory.context.supply import FactRef, receipt_of

@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from langgraph_memory import compat
 from langgraph_memory.budgets import Meter, Payer, ask_for_more, metering
+from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.errors import ConflictError
@@ -19,7 +20,6 @@ from langgraph_memory.graph.turn import Turn
 from langgraph_memory.masking import masking
 from langgraph_memory.parts import calling_rule, calling_tasks
 from langgraph_memory.run_scope import thread_id
-from langgraph_memory.waiting import off_loop
 
 Result = ToolMessage | Command[Any]
 STOPPED = "Stopped by user."

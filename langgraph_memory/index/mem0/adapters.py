@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, convert_to_messages
 
-from langgraph_memory import waiting
 from langgraph_memory.budgets import Accounts, Model, Payer, estimate
+from langgraph_memory.concurrency import waiting
 from langgraph_memory.errors import ProviderError, describe
 from langgraph_memory.providers import read_reply, valid_unicode
 

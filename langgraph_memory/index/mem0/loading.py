@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.errors import StorageError
-from langgraph_memory.waiting import ForkSafeLock
 
 _SHOW_DEPRECATIONS = ("default", None, DeprecationWarning, None, 0)
 _loading = ForkSafeLock()

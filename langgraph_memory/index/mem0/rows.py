@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.stores.base import Match, Point, Vector
 from langgraph_memory.index.stores.limits import RowLimit
 from langgraph_memory.index.stores.qdrant import read_point, scroll
-from langgraph_memory.waiting import ForkSafeLock
 
 _WAIT_SECONDS = 5
 _FIRST_LISTING = 1_000

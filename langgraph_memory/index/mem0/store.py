@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from langgraph_memory import waiting
+from langgraph_memory.concurrency import forks, waiting
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.mem0.probe import Findings, probe_store
 from langgraph_memory.index.mem0.rows import Mem0Rows
@@ -29,10 +29,10 @@ class Mem0Store(Store):
         self._timeout = timeout
         self._name = ""
         self._size = 0
-        self._starting = waiting.ForkSafeLock()
+        self._starting = forks.ForkSafeLock()
         self._probe: Future[Findings] | None = None
         self._probe_began = 0.0
-        waiting.after_fork(self._forget_running_probe)
+        forks.after_fork(self._forget_running_probe)
 
     def check(self, size: int, seconds: float) -> None:
         self._wait_for_probe(size, seconds)

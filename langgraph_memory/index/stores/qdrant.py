@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
+from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.index.stores.base import PAGE, Listing, Match, Point, Store, Vector, read
 from langgraph_memory.index.stores.limits import RowLimit
-from langgraph_memory.waiting import ForkSafeLock
 
 T = TypeVar("T")
 

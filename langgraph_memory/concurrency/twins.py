@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, Self, TypeVar
 
-from langgraph_memory.waiting import off_loop
+from langgraph_memory.concurrency.waiting import off_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")

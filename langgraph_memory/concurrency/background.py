@@ -1,7 +1,6 @@
 """The one pool for background work. Jobs in a named queue run in order, and several queues run at once."""
 
 import contextvars
-import os
 import threading
 import time
 from collections import deque
@@ -9,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from langgraph_memory import compat, events, waiting
+from langgraph_memory import compat, events
+from langgraph_memory.concurrency import forks, waiting
 from langgraph_memory.errors import AgentMemoryError, describe, is_news
 
 _WORKERS, _MOST_WORKERS = 8, 256
@@ -41,10 +41,9 @@ class Background:
 
     def __init__(self) -> None:
         self._reset()
-        waiting.after_fork(self._reset)
+        forks.after_fork(self._reset)
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._changed = threading.Condition()
         self._queues: dict[str, deque[_Job]] = {}
         self._waiting: deque[str] = deque()
@@ -56,8 +55,7 @@ class Background:
 
         With `unless_busy`, it is not queued if another job is already waiting in that queue.
         """
-        if self._pid != os.getpid():
-            self._reset()
+        forks.notice_fork()
         done = threading.Event()
         with self._changed:
             if queue not in self._queues:
@@ -72,16 +70,14 @@ class Background:
 
     def submit_alone(self, queue: str, step: str, job: Callable[[], object]) -> None:
         """Start `job`, unless its queue has a job that is waiting or running."""
-        if self._pid != os.getpid():
-            self._reset()
+        forks.notice_fork()
         with self._changed:
             if queue not in self._queues:
                 self.submit(queue, step, job)
 
     def finish(self, queue: str) -> None:
         """Wait for a queue's running job, or call its jobs off if none has begun."""
-        if self._pid != os.getpid():
-            self._reset()
+        forks.notice_fork()
         with self._changed:
             if queue in self._waiting:
                 self._waiting.remove(queue)
@@ -90,8 +86,7 @@ class Background:
             self._changed.wait_for(lambda: queue not in self._queues)
 
     def wait(self, timeout: float | None = None) -> bool:
-        if self._pid != os.getpid():
-            self._reset()
+        forks.notice_fork()
         with self._changed:
             return self._changed.wait_for(lambda: not self._queues, timeout)
 
