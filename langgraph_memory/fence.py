@@ -16,7 +16,7 @@ from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.db import Database, Tx, erasures, threads
 from langgraph_memory.db.erasures import Guard, Record
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.redaction import Fingerprint, Redaction, request_in
+from langgraph_memory.erasure_filter import ErasureFilter, Fingerprint, request_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +28,14 @@ class Clearance:
         records: The erasures of those users and of the thread, by subject.
         began: The totals of the run's own user and thread when the run began.
         is_closed: All that the run holds was erased, so it may store nothing.
-        redaction: What must be removed from anything that it stores. None if nothing must.
+        erasure_filter: What must be removed from anything that it stores. None if nothing must.
     """
 
     users: tuple[str, ...]
     records: Mapping[str, Record]
     began: Mapping[str, int]
     is_closed: bool
-    redaction: Redaction | None
+    erasure_filter: ErasureFilter | None
 
     def require(self, tx: Tx, thread: Thread, *, same_history: bool = False) -> None:
         """Begin a write to `thread`. It raises `RequirementFailed` if anything was erased since this was read."""
@@ -47,7 +47,7 @@ class Clearance:
         """Whether the run may store `value` outside its thread, as a fact or a store item."""
         if self.is_closed:
             return False
-        return self.redaction is None or self.redaction.allows(value)
+        return self.erasure_filter is None or self.erasure_filter.allows(value)
 
 
 class Fence:
@@ -117,12 +117,12 @@ class Fence:
                 self._began.setdefault(subject, record.total_at(start_time))
             self._began.setdefault(subject, 0)
 
-    def _filter_for(self, guards: list[Guard]) -> Redaction | None:
-        redaction = redaction_of(guards, self._requests.copy())
-        if redaction is None:
+    def _filter_for(self, guards: list[Guard]) -> ErasureFilter | None:
+        erasure_filter = filter_of(guards, self._requests.copy())
+        if erasure_filter is None:
             return None
-        texts = {text for id_, text in self._facts_read.copy() if id_ in redaction.ids}
-        return redaction | Redaction(echoes=tuple(map(Fingerprint.of, texts)))
+        texts = {text for id_, text in self._facts_read.copy() if id_ in erasure_filter.ids}
+        return erasure_filter | ErasureFilter(echoes=tuple(map(Fingerprint.of, texts)))
 
 
 def _subjects_of(user: str | None, thread: str | None) -> list[str]:
@@ -144,14 +144,14 @@ def guards_since(totals: Mapping[str, int], records: Mapping[str, Record], threa
     ]
 
 
-def redaction_of(guards: Iterable[Guard], requests: Collection[str] = ()) -> Redaction | None:
-    """All these guards as one redaction. If the run's `requests` are known, it is in no other turn than those."""
-    merged = Redaction()
+def filter_of(guards: Iterable[Guard], requests: Collection[str] = ()) -> ErasureFilter | None:
+    """All these guards as one filter. If the run's `requests` are known, it is in no other turn than those."""
+    merged = ErasureFilter()
     for guard in guards:
-        merged |= Redaction.from_stored(guard["redaction"])
+        merged |= ErasureFilter.from_stored(guard["erasure_filter"])
     if requests:
         merged = replace(merged, turns=merged.turns.intersection(requests))
-    return None if merged == Redaction() else merged
+    return None if merged == ErasureFilter() else merged
 
 
 class _Fences(dict[Database, Fence]):

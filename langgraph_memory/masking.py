@@ -9,10 +9,10 @@ from weakref import WeakSet
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from langgraph_memory.erasure_filter import descend
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import emit_fallback
 from langgraph_memory.providers import speech
-from langgraph_memory.redaction import descend
 from langgraph_memory.secret_finder import find_secrets, mask_secrets
 
 Redact = Callable[[str], str]

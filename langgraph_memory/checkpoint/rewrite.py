@@ -21,8 +21,7 @@ from langgraph_memory.checkpoint.upkeep import clear, count_rows
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.checkpoints import checkpoints as table
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.errors import StorageError
-from langgraph_memory.redaction import (
+from langgraph_memory.erasure_filter import (
     ERASED,
     SCALARS,
     apply_to_metadata,
@@ -32,6 +31,7 @@ from langgraph_memory.redaction import (
     is_message_dict,
     marker,
 )
+from langgraph_memory.errors import StorageError
 
 __all__ = ["Rewritten", "clear", "contents", "last_written", "rewrite"]
 

@@ -46,11 +46,11 @@ from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.checkpoints import checkpoints
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.display import lists
+from langgraph_memory.erasure_filter import apply_to_metadata
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.fence import Clearance, Fence, fence_of
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import NOTES_KEY, Note, read_notes
-from langgraph_memory.redaction import apply_to_metadata
 from langgraph_memory.run_scope import named_user
 
 _PAGE = 32
@@ -256,13 +256,15 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
 
         def write(opened: OpenThread) -> None:
             record = given
-            if redaction := opened.redaction:
+            if erasure_filter := opened.erasure_filter:
                 if is_input:  # Its messages may have no ids yet, and the other channels are of earlier turns.
-                    kept = {key: value for key, value in channels.items() if key != START or not redaction.turns}
-                    clean = {key: codec.split(redaction.apply(value)) for key, value in kept.items()}
+                    kept = {key: value for key, value in channels.items() if key != START or not erasure_filter.turns}
+                    clean = {key: codec.split(erasure_filter.apply(value)) for key, value in kept.items()}
                 else:
-                    clean = {key: codec.split(redaction.on_write(value)) for key, value in channels.items()}
-                record = replace(given, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, redaction.apply)))
+                    clean = {key: codec.split(erasure_filter.on_write(value)) for key, value in channels.items()}
+                record = replace(
+                    given, values=clean, metadata=codec.leaf(apply_to_metadata(metadata, erasure_filter.apply))
+                )
             nodes = opened.blobs.store([*record.values.values()])
             records.save(opened.blobs, replace(record, values=dict(zip(record.values, nodes, strict=True))))
 
@@ -280,8 +282,8 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
 
         def write(opened: OpenThread) -> None:
             pieces = given
-            if opened.redaction:
-                pieces = [codec.split(opened.redaction.on_write(value)) for _, value in writes]
+            if opened.erasure_filter:
+                pieces = [codec.split(opened.erasure_filter.on_write(value)) for _, value in writes]
             if any(channel == "__resume__" for channel, _ in writes):
                 threads.touch(opened.blobs.tx, opened.blobs.thread)
             entries: dict[int, Write] = {}

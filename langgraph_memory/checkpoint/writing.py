@@ -14,8 +14,8 @@ from langgraph_memory.checkpoint.codec import Codec
 from langgraph_memory.checkpoint.commits import Commits
 from langgraph_memory.db import Database, RequirementFailed, Tx, threads
 from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure_filter import ErasureFilter
 from langgraph_memory.fence import Clearance, Fence
-from langgraph_memory.redaction import Redaction
 
 TaskAddress = tuple[str, str, str]  # namespace, checkpoint id and task id
 
@@ -45,7 +45,7 @@ class Visit:
 
     def remember(self, thread: Thread, clearance: Clearance, blobs: StoreState) -> None:
         """What an erasure keeps out of a run is worked out anew for each write, so such a thread is not remembered."""
-        is_plain = not (thread.closed or clearance.is_closed or clearance.redaction)
+        is_plain = not (thread.closed or clearance.is_closed or clearance.erasure_filter)
         self.remembered = Remembered(thread, clearance, blobs) if is_plain else None
 
 
@@ -54,14 +54,14 @@ class OpenThread:
     """A thread that this transaction holds.
 
     Attributes:
-        redaction: What must be removed from the values that are written, if anything.
+        erasure_filter: What must be removed from the values that are written, if anything.
         is_assumed: The thread was not read. The write should read nothing either, if guards can take its place.
     """
 
     visit: Visit
     blobs: BlobStore
     clearance: Clearance
-    redaction: Redaction | None
+    erasure_filter: ErasureFilter | None
     is_assumed: bool
 
 
@@ -126,6 +126,8 @@ class ThreadWriter:
             if thread.closed:
                 thread = threads.reopen(tx, thread)
             state = read_state()
-        redaction = Redaction(threads.erased_ids(tx, thread)) | clearance.redaction
+        erasure_filter = ErasureFilter(threads.erased_ids(tx, thread)) | clearance.erasure_filter
         blobs = BlobStore(tx, thread, codec, self._cache, state=state)
-        return OpenThread(visit, blobs, clearance, None if redaction == Redaction() else redaction, bool(assumed))
+        return OpenThread(
+            visit, blobs, clearance, None if erasure_filter == ErasureFilter() else erasure_filter, bool(assumed)
+        )

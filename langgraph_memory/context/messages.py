@@ -11,10 +11,10 @@ from typing import Any, TypedDict, cast
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
+from langgraph_memory.erasure_filter import REFS_KEY, marks_of
 from langgraph_memory.ids import digest64
 from langgraph_memory.masking import knowing, mask_message, trace_secrets
 from langgraph_memory.providers import speech
-from langgraph_memory.redaction import REFS_KEY, marks_of
 
 NOTE_TOOLS = ("note_add", "note_update", "note_delete")
 READING_TOOLS = ("note_list", "history_search", "history_read", "memory_search")

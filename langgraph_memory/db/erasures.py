@@ -13,8 +13,8 @@ from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.sql import upsert
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.db.transaction import Tx
+from langgraph_memory.erasure_filter import ErasureFilter, StoredFilter
 from langgraph_memory.ids import digest
-from langgraph_memory.redaction import Redaction, StoredRedaction
 
 GUARD_SECONDS = 24 * 3600  # A guard has hashes of erased text, so it is not kept longer than runs usually take.
 
@@ -39,7 +39,7 @@ class Guard(TypedDict):
 
     number: int
     time: float
-    redaction: StoredRedaction
+    erasure_filter: StoredFilter
     thread: NotRequired[str]
     closes: NotRequired[bool]
 
@@ -104,7 +104,9 @@ def require_totals(tx: Tx, totals: Mapping[str, int]) -> None:
     tx.require(_UNCHANGED, {"subjects": list(totals), "total": sum(totals.values())})
 
 
-def add(tx: Tx, subject: str, redaction: Redaction, *, thread: str | None = None, closes: bool = False) -> None:
+def add(
+    tx: Tx, subject: str, erasure_filter: ErasureFilter, *, thread: str | None = None, closes: bool = False
+) -> None:
     """Record an erasure. With `thread`, a user's erasure guards only the runs on the thread of that name."""
     record = _hold(tx, subject)
     record.total += 1
@@ -112,8 +114,8 @@ def add(tx: Tx, subject: str, redaction: Redaction, *, thread: str | None = None
         record.closed_at = record.total
         record.closed_time = tx.now()
         record.guards = []
-    elif closes or redaction != Redaction():
-        guard = Guard(number=record.total, time=tx.now(), redaction=redaction.stored())
+    elif closes or erasure_filter != ErasureFilter():
+        guard = Guard(number=record.total, time=tx.now(), erasure_filter=erasure_filter.stored())
         if thread is not None:
             guard["thread"] = thread_subject(thread)
             guard["closes"] = closes

@@ -17,8 +17,8 @@ from langgraph_memory.db.schema.erasure import erasures
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.sql import Str
 from langgraph_memory.erasure.reach import finder_of
+from langgraph_memory.erasure_filter import spellings
 from langgraph_memory.ids import digest
-from langgraph_memory.redaction import spellings
 
 IDS = "thread or message ids"
 

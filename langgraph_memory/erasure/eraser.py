@@ -22,12 +22,12 @@ from langgraph_memory.erasure.holdings import Holdings
 from langgraph_memory.erasure.reach import Holding, Reach, finder_of
 from langgraph_memory.erasure.report import ErasureReport, Outcome
 from langgraph_memory.erasure.selector import Selector
+from langgraph_memory.erasure_filter import ERASED, ErasureFilter, Fingerprint, StoredFingerprint, marker, versioned_id
 from langgraph_memory.errors import StorageError
 from langgraph_memory.events import emit_fallback, span, working_for
 from langgraph_memory.facts import Journal
 from langgraph_memory.facts import erase as fact_erasure
 from langgraph_memory.facts.storage import echoes
-from langgraph_memory.redaction import ERASED, Fingerprint, Redaction, StoredFingerprint, marker, versioned_id
 from langgraph_memory.store import ownership
 
 _JOB = "erasure:"  # the prefix of the rows in the settings table that each hold a `_Job`
@@ -133,27 +133,27 @@ class Eraser:
         outcome: Outcome,
     ) -> None:
         """Remove what goes from a thread that stays, and leave a guard against the run that may be using it."""
-        thread, redaction = holding.thread, reach.redaction(holding)
+        thread, erasure_filter = holding.thread, reach.erasure_filter(holding)
         rows = [  # Those that an earlier erasure turned into markers are not counted again.
             row
             for row in holding.gone_rows
-            if row.shown_body or (message := row.message) != redaction.apply(marker(message))
+            if row.shown_body or (message := row.message) != erasure_filter.apply(marker(message))
         ]
         dropped = [summary.id for summary in holding.summaries if summary.id in holding.gone]
         if not literals and any(row.role == "assistant" and row.id not in holding.gone for row in holding.rows):
             for turn in {row.id for row in rows if row.role == "user"}:
                 repeating = echoes.revoke(tx, Revocations(thread.user_id, thread.project), thread.name, turn)
                 outcome.later_replies += [(thread.name, id_) for id_ in repeating if id_ not in holding.gone]
-        history_erasure.blank(tx, thread.id, rows, redaction)
+        history_erasure.blank(tx, thread.id, rows, erasure_filter)
         summaries.drop(tx, thread.id, dropped)
         sought = selector.literals if literals else ()
         originals = [*(row.message for row in rows), *holding.gone_unlisted]
-        changed = rewrite.rewrite(tx, thread, redaction.apply, self.serde, originals, sought)
+        changed = rewrite.rewrite(tx, thread, erasure_filter.apply, self.serde, originals, sought)
         outcome.holding_text += [columns.IDS] * _in_call_ids(holding, sought) + [_IN_CHECKPOINTS] * changed.left
         busy = [position for position in positions.of_thread(tx, thread.id) if position.turn]
         guard = guards.for_thread(holding, busy, reach, selector, literals)
-        if holding.gone or changed != rewrite.Rewritten() or guard != Redaction():
-            threads.mark(tx, thread, redaction.ids | _list_versions(holding.gone_rows))
+        if holding.gone or changed != rewrite.Rewritten() or guard != ErasureFilter():
+            threads.mark(tx, thread, erasure_filter.ids | _list_versions(holding.gone_rows))
             erasures.add(tx, erasures.thread_subject(thread.name), guard)
         _count(outcome, rows, len(dropped), checkpoints=changed.checkpoints, pending_writes=changed.writes)
         outcome.later_replies += [(thread.name, id_) for id_ in reach.later_replies(holding)]
@@ -192,7 +192,7 @@ class Eraser:
         for thread_name in job["threads"]:
             if (thread := threads.find(tx, thread_name)) and thread.generation:
                 changed = rewrite.rewrite(
-                    tx, thread, Redaction(threads.erased_ids(tx, thread), literals).apply, self.serde
+                    tx, thread, ErasureFilter(threads.erased_ids(tx, thread), literals).apply, self.serde
                 )
                 left += [thread_name] * bool(changed.undecodable)
                 if changed.values or changed.checkpoints:
@@ -253,7 +253,7 @@ def _clear(
     versions = _list_versions([row for row in holding.rows if row.id in ids])
     thread = threads.mark(tx, holding.thread, ids | {each.id for each in holding.summaries} | versions)
     thread = threads.change(tx, thread, closed=True)
-    erasures.add(tx, erasures.thread_subject(thread.name), Redaction(), closes=True)
+    erasures.add(tx, erasures.thread_subject(thread.name), ErasureFilter(), closes=True)
     if forget_user:
         threads.change(tx, thread, user_id=None, project=None)
     _count(

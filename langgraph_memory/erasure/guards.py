@@ -7,12 +7,12 @@ from langgraph_memory.context.messages import OUR_TOOLS, calls_of
 from langgraph_memory.db import Tx, erasures
 from langgraph_memory.erasure.reach import Holding, Reach
 from langgraph_memory.erasure.selector import Selector
-from langgraph_memory.redaction import Fingerprint, Redaction
+from langgraph_memory.erasure_filter import ErasureFilter, Fingerprint
 
 
 def for_thread(
     holding: Holding, busy: Sequence[AgentPosition], reach: Reach, selector: Selector, literals: tuple[Fingerprint, ...]
-) -> Redaction:
+) -> ErasureFilter:
     """The guard for a thread that stays. Its erased messages need none, since their ids are marked for good.
 
     `busy` are the positions of the agents that are in the middle of a turn.
@@ -20,7 +20,7 @@ def for_thread(
     # In another user's thread, what their assistant says stays.
     shown = set() if holding.only else {text for position in busy for text in reach.texts_in(position.shown)}
     turns = set() if selector.text is not None else _latest_turns(holding, busy) & holding.gone
-    return Redaction(
+    return ErasureFilter(
         literals=literals,
         turns=frozenset(turns),
         cited=frozenset(reach.citations if _calls_our_tools(holding, busy) else ()),
@@ -39,20 +39,20 @@ def guard_user(
     """Guard against the runs that have stored too little for the erasure to find them, or whose thread is deleted."""
     holdings = {holding.thread.name: holding for holding in opened}
     if selector.thread is not None and selector.thread not in holdings:
-        erasures.add(tx, erasures.thread_subject(selector.thread), Redaction(), closes=True)
+        erasures.add(tx, erasures.thread_subject(selector.thread), ErasureFilter(), closes=True)
     if user is None:
         return
     subject = erasures.user_subject(user)
     if fact_ids and not (selector.everything or selector.stale):
-        erasures.add(tx, subject, Redaction(ids=fact_ids))  # A run may have read them, in any thread.
+        erasures.add(tx, subject, ErasureFilter(ids=fact_ids))  # A run may have read them, in any thread.
     source = selector.source
     if source is None:
-        erasures.add(tx, subject, Redaction(literals=literals), closes=selector.everything)
+        erasures.add(tx, subject, ErasureFilter(literals=literals), closes=selector.everything)
     elif source.revision:
         turn = frozenset([source.revision])
-        erasures.add(tx, subject, Redaction(ids=turn, turns=turn), thread=source.id)
+        erasures.add(tx, subject, ErasureFilter(ids=turn, turns=turn), thread=source.id)
     else:  # If the source is a thread, that is all of its turns, also one that is not stored yet.
-        erasures.add(tx, subject, Redaction(), thread=source.id, closes=True)
+        erasures.add(tx, subject, ErasureFilter(), thread=source.id, closes=True)
 
 
 def _latest_turns(holding: Holding, busy: Sequence[AgentPosition]) -> set[str]:

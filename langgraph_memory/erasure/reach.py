@@ -18,17 +18,17 @@ from langgraph_memory.context.messages import Refs, calls_of, refs_of, text_of
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure.origins import imported_turns
 from langgraph_memory.erasure.selector import Selector
-from langgraph_memory.facts.erase import Erased
-from langgraph_memory.redaction import (
+from langgraph_memory.erasure_filter import (
     ERASED,
     SCALARS,
+    ErasureFilter,
     Fingerprint,
-    Redaction,
     citations,
     is_message_dict,
     marker,
     may_hold,
 )
+from langgraph_memory.facts.erase import Erased
 
 # An id that contains a UUID names the same message in every thread. An application's own id, such as "1", may not.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -78,8 +78,8 @@ class _Known(Fingerprint):
         return text.replace(self.literal, ERASED) if self.literal in text and may_hold(text, self.length) else text
 
 
-def finder_of(literals: Iterable[str]) -> Redaction:
-    return Redaction(literals=tuple(_Known(len(text), "", 0, "", text) for text in literals))
+def finder_of(literals: Iterable[str]) -> ErasureFilter:
+    return ErasureFilter(literals=tuple(_Known(len(text), "", 0, "", text) for text in literals))
 
 
 class Reach:
@@ -118,8 +118,8 @@ class Reach:
         receipts = [{"id": id_, "version": version} for id_, version in self._receipts]
         return citations({"facts": receipts, "ids": [each for each in self._ids if isinstance(each, tuple)]})
 
-    def redaction(self, holding: Holding) -> Redaction:
-        """The redaction for a thread's checkpoints, which may hold memory tool results that history lacks so far."""
+    def erasure_filter(self, holding: Holding) -> ErasureFilter:
+        """The filter for a thread's checkpoints, which may hold memory tool results that history lacks so far."""
         replies = (row for row in holding.gone_rows if row.role == "assistant" and not self._literals)
         args = (value for row in replies for call in calls_of(row.message) for value in _strings(call["args"]))
         literals = () if holding.only else self._literals
@@ -164,7 +164,7 @@ class Reach:
                 yield str(message.id)
         # Another checkpointer may hold a message that we never saw.
         yield from (id_ for thread, id_ in self._turns if thread == name and id_)
-        finder = Redaction(literals=self._literals)
+        finder = ErasureFilter(literals=self._literals)
         for row in holding.rows:
             # A conversation's system prompt is the application's, and its copies still need it.
             in_turn = row.role != "system" and self._in_turn(row.origin or name, row.turn, row.id)
@@ -271,8 +271,8 @@ def _strings(args: Any) -> Iterable[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Thorough(Redaction):
-    """A redaction that also removes tool results derived from erased data, and copies of erased tool arguments.
+class _Thorough(ErasureFilter):
+    """A filter that also removes tool results derived from erased data, and copies of erased tool arguments.
 
     `written` holds the arguments of erased tool calls, which deepagents keeps as the content of a file or a to-do.
     """
@@ -287,4 +287,4 @@ class _Thorough(Redaction):
         refs = type(value) not in SCALARS and isinstance(value, BaseMessage) and refs_of(value)
         if refs and self.reach and self.reach.touches(refs):
             return marker(value)
-        return Redaction.apply(self, value)
+        return ErasureFilter.apply(self, value)

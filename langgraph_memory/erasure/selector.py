@@ -6,12 +6,12 @@ from typing import Any, get_args
 from langgraph_memory.context.messages import OUR_TOOLS
 from langgraph_memory.context.view import View
 from langgraph_memory.erasure.origins import Orphan
+from langgraph_memory.erasure_filter import ERASED, spellings
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import Source, checks
 from langgraph_memory.facts.erase import Stale
 from langgraph_memory.ids import check_id
 from langgraph_memory.notes import Note, NoteKind, NoteStatus
-from langgraph_memory.redaction import ERASED, spellings
 
 _LITERAL_CHARS = range(3, 32_001)
 _KEYS = """memory_context memory_notes memory_facts default next uid cites epoch before version ids quotes written

@@ -12,13 +12,13 @@ from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
 from langgraph_memory.db.schema import core, history
 from langgraph_memory.db.schema import facts as tables
+from langgraph_memory.erasure_filter import may_hold, spellings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.indexing.purging import ask_for_purge
 from langgraph_memory.facts.storage import context, lifecycle, operations
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Receipt, Source
-from langgraph_memory.redaction import may_hold, spellings
 
 WordingKey = tuple[int, int]  # a scope's row id, and the wording's number in it
 

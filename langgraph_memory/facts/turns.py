@@ -10,13 +10,13 @@ from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_memory.erasure_filter import MARKS
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
 from langgraph_memory.labelling import Frame, divide_message, find_answer, find_next_frame, find_question, is_name
 from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
-from langgraph_memory.redaction import MARKS
 from langgraph_memory.secret_finder import mask_secrets
 
 MAX_CAPTURE = 4_000_000

@@ -10,6 +10,7 @@ from langgraph_memory.context.messages import NOT_SENT, Item
 from langgraph_memory.context.session import Session
 from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.db import Tx, batches
+from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.errors import InvalidInputError, StorageError
 from langgraph_memory.facts import Fact, Facts, Source, turns
 from langgraph_memory.facts.remembering import Capture
@@ -19,7 +20,6 @@ from langgraph_memory.labelling import Frame, find_next_frame
 from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import prepare as prepare_reply
-from langgraph_memory.redaction import ERASED
 from langgraph_memory.secret_finder import SECRET
 
 _LONGEST_CATCH_UP = 10

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import NOT_SENT, Item, role_of, text_of
 from langgraph_memory.context.session import Session
-from langgraph_memory.redaction import marker
+from langgraph_memory.erasure_filter import marker
 
 
 def one_system_message(system: Sequence[BaseMessage], branch: Branch) -> list[BaseMessage]:

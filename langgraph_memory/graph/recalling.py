@@ -13,11 +13,11 @@ from langgraph_memory.context.prompt.layout import lay_out
 from langgraph_memory.context.prompt.live import visible_in
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import Supply
+from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.events import MemoryEvent, emit, span
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 from langgraph_memory.recall import Need, Sources, choose
-from langgraph_memory.redaction import ERASED
 
 _BEFORE = 4  # messages
 _MOST_LEFT_OUT = 5

@@ -20,7 +20,7 @@ from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.db.schema.store import items as table
 from langgraph_memory.db.schema.store import may_have_label, writers
-from langgraph_memory.redaction import may_hold
+from langgraph_memory.erasure_filter import may_hold
 from langgraph_memory.store import checks, items
 
 TYPE = "store_item"

@@ -17,11 +17,11 @@ from pydantic import SecretStr
 from langgraph_memory.checkpoint import JournalSaver, rewrite
 from langgraph_memory.db import erasures, threads
 from langgraph_memory.db.schema.checkpoints import blobs
-from langgraph_memory.redaction import ERASED, Fingerprint, Redaction
+from langgraph_memory.erasure_filter import ERASED, ErasureFilter, Fingerprint
 from tests.checkpoint.chats import DeltaState, State, aes, chat, config, noise, rows, say, stored, texts
 
 KEY = "sk-TOPSECRET-0123456789"
-LITERAL = Redaction(literals=(Fingerprint.of(KEY),))
+LITERAL = ErasureFilter(literals=(Fingerprint.of(KEY),))
 Pair = namedtuple("Pair", "a b")
 
 
@@ -33,7 +33,7 @@ class Frozen:
 def erase(db, erased, serde=None):
     def work(tx):
         thread = threads.mark(tx, threads.acquire(tx, "t"), erased.ids)
-        erasures.add(tx, erasures.thread_subject("t"), Redaction(literals=erased.literals))
+        erasures.add(tx, erasures.thread_subject("t"), ErasureFilter(literals=erased.literals))
         return rewrite.rewrite(tx, thread, erased.apply, serde or JsonPlusSerializer())
 
     return db.write(work)
@@ -42,7 +42,7 @@ def erase(db, erased, serde=None):
 def close(db):
     def work(tx):
         thread = threads.mark(tx, threads.acquire(tx, "t"))
-        erasures.add(tx, erasures.thread_subject("t"), Redaction(), closes=True)
+        erasures.add(tx, erasures.thread_subject("t"), ErasureFilter(), closes=True)
         rewrite.clear(tx, threads.change(tx, thread, closed=True))
 
     db.write(work)
@@ -83,7 +83,7 @@ def test_a_literal_is_found_in_whatever_state_can_hold(hold):
 
 def test_a_message_dict_becomes_a_marker_that_still_pairs_and_a_removal_stays_one():
     call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": f'{{"a": "{KEY}"}}'}}
-    erased, removal = Redaction(frozenset({"m"})), RemoveMessage("m")
+    erased, removal = ErasureFilter(frozenset({"m"})), RemoveMessage("m")
     (message,) = add_messages(
         [], erased.apply([{"role": "assistant", "id": "m", "content": KEY, "tool_calls": [call]}])
     )
@@ -133,7 +133,7 @@ def test_copies_made_before_a_message_had_an_id_go_with_it(saver, db, given):
     graph.add_conditional_edges("model", lambda state: Send("tool", state["messages"][-1].tool_calls))
     app = graph.compile(checkpointer=saver)
     ids = frozenset(message.id for message in app.invoke({"messages": given(noise(0))}, config())["messages"])
-    erase(db, Redaction(ids))
+    erase(db, ErasureFilter(ids))
     assert noise(0).encode() not in stored(db)
     assert KEY.encode() not in stored(db)
     assert texts(app) == [ERASED, ERASED]
@@ -143,9 +143,9 @@ def test_a_message_with_the_same_text_and_another_id_stays(saver, db):
     app = chat(saver)
     for id_ in "ab":
         app.invoke({"messages": [HumanMessage(noise(0), id=id_)]}, config())
-    erase(db, Redaction(frozenset("a")))
+    erase(db, ErasureFilter(frozenset("a")))
     assert texts(app)[::2] == [ERASED, noise(0)]
-    erase(db, Redaction(frozenset("b")))
+    erase(db, ErasureFilter(frozenset("b")))
     assert noise(0).encode() not in stored(db)
 
 

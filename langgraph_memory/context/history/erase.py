@@ -12,7 +12,7 @@ from langgraph_memory.db import Tx, unindexing
 from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.core import HISTORY
 from langgraph_memory.db.schema.history import entries, messages
-from langgraph_memory.redaction import Redaction, marker
+from langgraph_memory.erasure_filter import ErasureFilter, marker
 
 _M, _E = messages.c, entries.c
 _PLACES = select(_E.seq, _E.depth).where(_E.thread == bindparam("of"))
@@ -78,11 +78,11 @@ def held(tx: Tx, thread: int) -> list[Held]:
     ]
 
 
-def blank(tx: Tx, thread: int, rows: Collection[Held], redaction: Redaction) -> None:
+def blank(tx: Tx, thread: int, rows: Collection[Held], erasure_filter: ErasureFilter) -> None:
     """Turn messages into markers where they stand, so that chains and the summaries that did not read them hold."""
     changes: list[dict[str, Any]] = []
     for row in rows:
-        stand_in = redaction.apply(marker(row.message))
+        stand_in = erasure_filter.apply(marker(row.message))
         changes.append(
             {"of": thread, "number": row.seq, "new_body": encode(stand_in), "new_digest": digest_of(stand_in)}
         )

@@ -10,7 +10,7 @@ from langgraph_memory.context.history import store
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import last_request, role_of
 from langgraph_memory.db import Tx, erasures
-from langgraph_memory.redaction import Redaction
+from langgraph_memory.erasure_filter import ErasureFilter
 
 
 class LateMessages(NamedTuple):
@@ -27,7 +27,7 @@ def find(tx: Tx, branch: Branch, messages: Sequence[BaseMessage], *, is_state_fi
     """
     clearance = branch.clearance
     since_latest_step = None if is_state_filtered else _erased_since_latest_step(branch)
-    if not (clearance.is_closed or clearance.redaction or since_latest_step or branch.thread.closed):
+    if not (clearance.is_closed or clearance.erasure_filter or since_latest_step or branch.thread.closed):
         return LateMessages()
     if clearance.is_closed:
         return LateMessages(_ids_of(messages) - branch.erased)
@@ -36,7 +36,7 @@ def find(tx: Tx, branch: Branch, messages: Sequence[BaseMessage], *, is_state_fi
     unseen = _unseen(tx, branch, _ids_of(messages) - branch.erased)
     is_new_turn = bool(messages) and messages[start].id in unseen
     earlier = messages[:start] if is_new_turn else messages
-    late = _changed_by(clearance.redaction, messages)
+    late = _changed_by(clearance.erasure_filter, messages)
     if branch.thread.closed:
         late |= _ids_of(earlier)
     else:
@@ -44,13 +44,13 @@ def find(tx: Tx, branch: Branch, messages: Sequence[BaseMessage], *, is_state_fi
     return LateMessages(late & unseen, reopens_thread=branch.thread.closed and is_new_turn)
 
 
-def _erased_since_latest_step(branch: Branch) -> Redaction | None:
+def _erased_since_latest_step(branch: Branch) -> ErasureFilter | None:
     data = branch.position.data
     if "head" not in data:
         return None
     totals = {subject: data.get("erasures", {}).get(subject, 0) for subject in branch.clearance.began}
     thread = erasures.thread_subject(branch.thread.name)
-    return fence.redaction_of(fence.guards_since(totals, branch.clearance.records, thread))
+    return fence.filter_of(fence.guards_since(totals, branch.clearance.records, thread))
 
 
 def _ids_of(messages: Sequence[BaseMessage]) -> frozenset[str]:
@@ -62,8 +62,8 @@ def _unseen(tx: Tx, branch: Branch, ids: frozenset[str]) -> frozenset[str]:
     return ids.difference(store.latest_seqs(tx, branch.thread.id, ids))
 
 
-def _changed_by(redaction: Redaction | None, messages: Sequence[BaseMessage]) -> frozenset[str]:
-    if redaction is None:
+def _changed_by(erasure_filter: ErasureFilter | None, messages: Sequence[BaseMessage]) -> frozenset[str]:
+    if erasure_filter is None:
         return frozenset()
-    pairs = zip(messages, redaction.on_write(list(messages)), strict=True)
+    pairs = zip(messages, erasure_filter.on_write(list(messages)), strict=True)
     return frozenset(str(message.id) for message, clean in pairs if clean is not message)

@@ -16,9 +16,9 @@ from langgraph_memory.context.messages import Refs, digest_of, identified, last_
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.erasure_filter import ERASED, ErasureFilter, marker
 from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest64
-from langgraph_memory.redaction import ERASED, Redaction, marker
 from langgraph_memory.run_scope import RunScope
 
 _ID = attrgetter("id")
@@ -175,7 +175,7 @@ class Opening:
             branch.thread = threads.reopen(tx, branch.thread)
         branch.erased = threads.erased_ids(tx, branch.thread)
         if branch.erased:
-            _rename_reused_ids(messages, Redaction(branch.erased))
+            _rename_reused_ids(messages, ErasureFilter(branch.erased))
         late = late_messages.find(tx, branch, messages, is_state_filtered=fence.has_filtered_state)
         if late.ids:
             _need_lock(tx)
@@ -195,7 +195,7 @@ class Opening:
                 branch.thread = threads.claim(tx, branch.thread, user, project, shared=scope.shared)
 
 
-def _rename_reused_ids(messages: list[BaseMessage], erased: Redaction) -> None:
+def _rename_reused_ids(messages: list[BaseMessage], erased: ErasureFilter) -> None:
     """Give a new message that comes under an erased message's id an id of its own. The state keeps the old."""
     for at, message in enumerate(messages):
         if message.id in erased.versioned and message.content != ERASED:

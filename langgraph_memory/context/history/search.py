@@ -19,7 +19,7 @@ from langgraph_memory.db.schema.core import HISTORY
 from langgraph_memory.db.schema.core import threads as threads_table
 from langgraph_memory.db.schema.history import entries, lanes, messages
 from langgraph_memory.db.threads import Thread
-from langgraph_memory.redaction import ERASED
+from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.search import Matches, keywords, postings
 from langgraph_memory.search.postings import Terms
 

@@ -8,8 +8,8 @@ from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.validity import Validity
 from langgraph_memory.context.messages import Item, Refs, digest_of, masked, merge_refs
 from langgraph_memory.context.supply import fact_refs, receipt_of
+from langgraph_memory.erasure_filter import marker
 from langgraph_memory.masking import keeping_secrets
-from langgraph_memory.redaction import marker
 
 WITHDRAWN = "[withdrawn]"
 _OUTDATED = "[Part of this result was withdrawn or replaced. Call the tool again if you need it.]"

@@ -10,6 +10,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from langgraph_memory.concurrency.waiting import off_loop
+from langgraph_memory.erasure_filter import REFS_KEY
 from langgraph_memory.errors import AgentMemoryError, describe
 from langgraph_memory.events import logger
 from langgraph_memory.graph.binding import Binding
@@ -17,7 +18,6 @@ from langgraph_memory.graph.tools import facts, handlers
 from langgraph_memory.graph.tools.arguments import schema
 from langgraph_memory.graph.tools.call import Call, Outcome
 from langgraph_memory.graph.turn import Turn
-from langgraph_memory.redaction import REFS_KEY
 
 # A sentence that names another of our tools is left out if the agent does not have that tool.
 _TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {

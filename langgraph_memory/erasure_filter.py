@@ -134,8 +134,8 @@ def _hash(salt: str, text: str) -> str:
     return hashlib.sha256((salt + text).encode(errors="surrogatepass")).hexdigest()
 
 
-class StoredRedaction(TypedDict):
-    """A `Redaction` as JSON."""
+class StoredFilter(TypedDict):
+    """A `ErasureFilter` as JSON."""
 
     ids: list[str]
     literals: list[StoredFingerprint]
@@ -145,7 +145,7 @@ class StoredRedaction(TypedDict):
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Redaction:
+class ErasureFilter:
     """What must not be stored in one thread. The last three fields are for a run that an erasure has overtaken.
 
     Attributes:
@@ -178,7 +178,7 @@ class Redaction:
         return id_ if self._is_erased(id_, message.content) and id_ in self.ids else versioned_id(id_, message.content)
 
     @classmethod
-    def from_stored(cls, stored: StoredRedaction) -> Self:
+    def from_stored(cls, stored: StoredFilter) -> Self:
         return cls(
             ids=frozenset(stored["ids"]),
             literals=tuple(Fingerprint(**literal) for literal in stored["literals"]),
@@ -187,8 +187,8 @@ class Redaction:
             echoes=tuple(Fingerprint(**echo) for echo in stored["echoes"]),
         )
 
-    def stored(self) -> StoredRedaction:
-        return StoredRedaction(
+    def stored(self) -> StoredFilter:
+        return StoredFilter(
             ids=sorted(self.ids),
             literals=[literal.stored() for literal in self.literals],
             turns=sorted(self.turns),
@@ -196,10 +196,10 @@ class Redaction:
             echoes=[echo.stored() for echo in self.echoes],
         )
 
-    def __or__(self, other: "Redaction | None") -> "Redaction":
+    def __or__(self, other: "ErasureFilter | None") -> "ErasureFilter":
         if other is None:
             return self
-        return Redaction(
+        return ErasureFilter(
             ids=self.ids | other.ids,
             literals=tuple(dict.fromkeys(self.literals + other.literals)),
             turns=self.turns | other.turns,
@@ -209,7 +209,7 @@ class Redaction:
 
     def allows(self, value: Any) -> bool:
         """Whether a run may store `value` outside its thread: its turn stands, and `value` has no erased text."""
-        return not self.turns and Redaction(literals=self.literals + self.echoes).apply(value) is value
+        return not self.turns and ErasureFilter(literals=self.literals + self.echoes).apply(value) is value
 
     def on_write(self, value: Any) -> Any:
         """Like `apply`, for a value that a run is writing. What `turns`, `cited` and `echoes` keep out goes too."""
@@ -237,12 +237,12 @@ class Redaction:
             # This is a sub-agent's conversation, begun within the erased turn.
             return [marker(message) if _is_users(message) else self._filter_new_work(message) for message in messages]
         last_request = max(at for at, message in enumerate(messages) if _is_users(message))
-        in_turn = Redaction()
+        in_turn = ErasureFilter()
         filtered = []
         for at, message in enumerate(messages):
             if _is_users(message):
                 echoes = self.echoes if at == last_request else ()
-                in_turn = Redaction(turns=self.turns & {message.id}, echoes=echoes)
+                in_turn = ErasureFilter(turns=self.turns & {message.id}, echoes=echoes)
             filtered.append(in_turn.on_write(message))
         return filtered
 
