@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.summary_set import SummarySet
 from langgraph_memory.context.history.transcript import Transcript
-from langgraph_memory.context.history.validity import Receipts, Validity
+from langgraph_memory.context.history.validity import ReceiptChecker, Validity
 from langgraph_memory.context.messages import OUR_TOOLS, Item, mask_conversation
 from langgraph_memory.context.notes.editor import Editor, Stored, note_line
 from langgraph_memory.context.notes.note_set import NoteSet
@@ -61,7 +61,7 @@ class Session:
     """
 
     def __init__(
-        self, branch: Branch, settings: Settings, frame: Frame, facts: Receipts | None, book: Mapping[str, Any]
+        self, branch: Branch, settings: Settings, frame: Frame, facts: ReceiptChecker | None, book: Mapping[str, Any]
     ) -> None:
         self.branch, self.settings, self.frame, self.facts = branch, settings, frame, facts
         self.overlay: dict[int, list[BaseMessage]] = {}

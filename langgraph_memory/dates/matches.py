@@ -17,7 +17,7 @@ QUOTES = set("\"'“”«»《》")
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class DateMatch:
     start: int
     stop: int
     """Indexes of tokens."""
@@ -27,12 +27,12 @@ class Match:
     is_certain: bool
 
 
-def find_matches(sentence: Sentence, default_tense: Tense = Tense.UNKNOWN, *, is_cued: bool = False) -> list[Match]:
+def find_matches(sentence: Sentence, default_tense: Tense = Tense.UNKNOWN, *, is_cued: bool = False) -> list[DateMatch]:
     """The sentence's time phrases, in order. `default_tense` applies where no word tells the tense.
 
     With `is_cued` a time is expected, so a month, a holiday or "2/23" needs no preposition.
     """
-    matches: list[Match] = []
+    matches: list[DateMatch] = []
     for match in _find_longest(sentence, default_tense, is_cued):
         if matches and _are_side_by_side(sentence, matches[-1], match):
             match = _reconcile_matches(matches.pop(), match)
@@ -40,7 +40,7 @@ def find_matches(sentence: Sentence, default_tense: Tense = Tense.UNKNOWN, *, is
     return [match for match in matches if match.periods]
 
 
-def _are_side_by_side(sentence: Sentence, left: Match, right: Match) -> bool:
+def _are_side_by_side(sentence: Sentence, left: DateMatch, right: DateMatch) -> bool:
     gap = right.start - left.stop
     if left.time.may_be_duration and right.time.relation == "since":
         return gap == 0
@@ -49,21 +49,21 @@ def _are_side_by_side(sentence: Sentence, left: Match, right: Match) -> bool:
     return gap == 0 or (gap == 1 and sentence.tokens[left.stop].word == "(")
 
 
-def _reconcile_matches(left: Match, right: Match) -> Match:
+def _reconcile_matches(left: DateMatch, right: DateMatch) -> DateMatch:
     """Two phrases side by side name one time, as in "tomorrow (Friday)". If they disagree, it is not known."""
     for inner, outer in ((right, left), (left, right)):
         agreed = [days for days in inner.periods if any(_lies_within(days, other) for other in outer.periods)]
         if agreed:
             is_certain = len(agreed) == 1 and (inner.is_certain or outer.is_certain)
-            return Match(left.start, right.stop, inner.time, agreed, is_certain)
-    return Match(left.start, right.stop, right.time, [], is_certain=False)
+            return DateMatch(left.start, right.stop, inner.time, agreed, is_certain)
+    return DateMatch(left.start, right.stop, right.time, [], is_certain=False)
 
 
 def _lies_within(inner: Period, outer: Period) -> bool:
     return outer.first <= inner.first and inner.last <= outer.last
 
 
-def _find_longest(sentence: Sentence, default_tense: Tense, is_cued: bool) -> Iterator[Match]:
+def _find_longest(sentence: Sentence, default_tense: Tense, is_cued: bool) -> Iterator[DateMatch]:
     """The longest phrase at each place, from the left. An idiom takes its words out of play."""
     start = 0
     while start < len(sentence.tokens):
@@ -81,7 +81,7 @@ def _find_longest(sentence: Sentence, default_tense: Tense, is_cued: bool) -> It
         start = next_start
 
 
-def _mark_beginning(sentence: Sentence, match: Match) -> Match:
+def _mark_beginning(sentence: Sentence, match: DateMatch) -> DateMatch:
     """Something begins "from" a day to come. A letter "from" a day gone by only has that date."""
     is_ahead = match.is_certain and any(period.first > sentence.today for period in match.periods[:1])
     is_single = match.time.relation == "on" and match.time.range_end is None
@@ -181,10 +181,10 @@ def _is_number(sentence: Sentence, index: int) -> bool:
     return (word[0].isdecimal() and not is_clock_time) or sentence.begins(index, "number", "ordinal", "large_number")
 
 
-def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, default_tense: Tense) -> Match:
+def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, default_tense: Tense) -> DateMatch:
     today = sentence.today
     if time.cycle is Cycle.ONCE and not time.may_be_duration and time.range_end is None:
-        return Match(start, stop, time, time.find(today, today), is_certain=True)
+        return DateMatch(start, stop, time, time.find(today, today), is_certain=True)
 
     surroundings = Surroundings(sentence, start, stop)
     if time.range_end is not None and surroundings.has_in_clause("moved"):
@@ -197,8 +197,8 @@ def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, defau
     if time.cycle is Cycle.ONCE:
         is_duration = tense in (Tense.PAST, Tense.ARRANGED, Tense.HABIT) or surroundings.has_in_clause("duration")
         if time.may_be_duration and is_duration:
-            return Match(start, stop, time, [], is_certain=False)
-        return Match(start, stop, time, time.find(today, today), is_certain=True)
+            return DateMatch(start, stop, time, [], is_certain=False)
+        return DateMatch(start, stop, time, time.find(today, today), is_certain=True)
 
     periods = choose_occurrences(time, tense, today)
     is_certain = len(periods) == 1 and tense is not Tense.HABIT
@@ -211,4 +211,4 @@ def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, defau
     years = surroundings.list_years()
     if is_certain and years and periods[0].first.year not in years:
         periods = []
-    return Match(start, stop, time, periods, is_certain)
+    return DateMatch(start, stop, time, periods, is_certain)

@@ -16,7 +16,7 @@ from langgraph_memory.facts.indexing.vectors import store_errors
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, operations
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
@@ -34,7 +34,7 @@ _MEM0_FIELDS = ("data", "hash", "text_lemmatized", "created_at", "updated_at", "
 class Draft:
     """A fact whose arguments have been checked."""
 
-    request: Request
+    request: ChangeRequest
     record: FactRow
     dated: bool
     arguments: tuple[object, ...]
@@ -70,10 +70,12 @@ def draft(address: ScopeKey, given: dict[str, Any]) -> Draft:
     record = FactRow(wording, uuid.uuid4().hex, state, start or 0, topic, metadata, expiry, pinned=pinned)
     record.reason = "manual" if state == "disabled" else None
     key = checks.key(given.get("key"))
-    return Draft(Request.of(address, key, "add", *arguments), record, start is not None, (key, *arguments))
+    return Draft(ChangeRequest.of(address, key, "add", *arguments), record, start is not None, (key, *arguments))
 
 
-def add(services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: Request | None = None) -> list[Fact]:
+def add(
+    services: Services, address: ScopeKey, drafts: Sequence[Draft], whole: ChangeRequest | None = None
+) -> list[Fact]:
     """Store all the drafts or none of them. `whole` is the request for the batch, if the caller gave it a key."""
 
     def plan(scope: ScopeTx) -> tuple[list[Fact] | None, list[Wording], IndexSpec | None]:

@@ -28,7 +28,7 @@ from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, links, operations, reading, revoking
 from langgraph_memory.facts.storage.analysis import Prepared
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
@@ -452,15 +452,17 @@ class Facts:
         with self._services.redacting():
             return replace(capture, turns=turns.without_secrets(capture.turns), given=capture.turns)
 
-    def _request(self, key: object, kind: str, *arguments: object) -> Request:
-        return Request.of(self._address, checks.key(key), kind, *arguments)
+    def _request(self, key: object, kind: str, *arguments: object) -> ChangeRequest:
+        return ChangeRequest.of(self._address, checks.key(key), kind, *arguments)
 
-    def _change(self, request: Request, id_: str, version: int, work: Callable[[ScopeTx, FactRow], object]) -> Fact:
+    def _change(
+        self, request: ChangeRequest, id_: str, version: int, work: Callable[[ScopeTx, FactRow], object]
+    ) -> Fact:
         return self._write(request, id_, version, work)[0]
 
     def _write(
         self,
-        request: Request,
+        request: ChangeRequest,
         id_: str,
         version: int,
         work: Callable[[ScopeTx, FactRow], object],

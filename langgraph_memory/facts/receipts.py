@@ -12,7 +12,7 @@ from langgraph_memory.db.schema.facts import scopes, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import briefs, reading
-from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 
@@ -40,15 +40,15 @@ class Receipts:
     def agent(self) -> str | None:
         return self.address.agent
 
-    def current(self, receipts: Iterable[Any]) -> list[Brief | None]:
+    def current(self, receipts: Iterable[Any]) -> list[FactSummary | None]:
         """For each receipt, its fact if that is still usable and still has the same text."""
         return self._check(receipts, reading.current)
 
-    def replaced(self, receipts: Iterable[Any]) -> list[Brief | None]:
+    def replaced(self, receipts: Iterable[Any]) -> list[FactSummary | None]:
         """For each receipt, its fact if a later one has replaced it, and nothing has withdrawn it."""
         return self._check(receipts, briefs.find_replaced)
 
-    def ask_usable(self, tx: Tx, receipts: Sequence[Mapping[str, Any]]) -> Callable[[], list[Brief]]:
+    def ask_usable(self, tx: Tx, receipts: Sequence[Mapping[str, Any]]) -> Callable[[], list[FactSummary]]:
         """Ask, in the caller's round trip, for the usable facts among those that these receipts name."""
         ids_by_scope: dict[str, set[str]] = defaultdict(set)
         for receipt in receipts:

@@ -19,7 +19,7 @@ from langgraph_memory.facts.indexing.vectors import FATAL, store_errors, upkeep
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.facts.storage.transaction import Place, ScopeKey, ScopeTx, addresses, enqueue
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, WordingAddress, addresses, enqueue
 from langgraph_memory.facts.values import IndexReport
 from langgraph_memory.search.vectors import WHOLE
 
@@ -55,15 +55,15 @@ class _Findings:
     """
 
     checked: int
-    queued: set[Place]
-    incomplete: set[Place]
-    missing: set[Place]
-    orphans: set[Place]
-    altered: set[Place] = field(default_factory=set)
+    queued: set[WordingAddress]
+    incomplete: set[WordingAddress]
+    missing: set[WordingAddress]
+    orphans: set[WordingAddress]
+    altered: set[WordingAddress] = field(default_factory=set)
     stray: list[str] = field(default_factory=list)
 
 
-def _places(tx: Tx, query: Any, **params: object) -> set[Place]:
+def _places(tx: Tx, query: Any, **params: object) -> set[WordingAddress]:
     return {(scope, doc) for scope, doc in tx.rows(query, params)}
 
 
@@ -81,7 +81,7 @@ def _compare(services: Services, spec: IndexSpec | None) -> _Findings:
 
 
 def _compare_outside(services: Services, spec: IndexSpec, findings: _Findings) -> None:
-    def journal(tx: Tx) -> tuple[dict[int, str], set[Place], set[Place]]:
+    def journal(tx: Tx) -> tuple[dict[int, str], set[WordingAddress], set[WordingAddress]]:
         keys = {row.id: row.key for row in tx.execute(select(scopes.c.id, scopes.c.key))}
         return keys, _places(tx, _HELD), _places(tx, _QUEUED)
 

@@ -15,7 +15,7 @@ from langgraph_memory.facts.capture.batch import Capture, CaptureBatch, outcome
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.services import Chooser, Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, operations
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact, Operation
 
@@ -120,7 +120,7 @@ def capturing_turns(
 def _capturing(
     services: Services,
     address: ScopeKey,
-    asked: Sequence[tuple[Request, Capture]],
+    asked: Sequence[tuple[ChangeRequest, Capture]],
     review: str | Chooser,
     background: bool,
     *,

@@ -10,7 +10,7 @@ from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations, pins
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact, Source
@@ -39,7 +39,7 @@ def save(
     """Store a text that the agent wrote. Unless it is `active`, it is pending, takes no pin and replaces nothing."""
     text, ids = checks.text(text), list(dict.fromkeys(map(checks.fact_id, replaces)))
     # Whether it is active, and its source, follow from the thread. They may differ when the call is replayed.
-    request = Request.of(address, checks.key(key), "save", text, pinned, ids)
+    request = ChangeRequest.of(address, checks.key(key), "save", text, pinned, ids)
 
     def work(scope: ScopeTx) -> list[FactRow]:
         scope.refuse_revoked(source)

@@ -15,7 +15,7 @@ from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import FATAL, Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
 from langgraph_memory.facts.storage.analysis import Prepared
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.transaction import FIND, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact, Review
 from langgraph_memory.fence import fence_of
@@ -90,7 +90,7 @@ class Services:
         *,
         create: bool = True,
         prepared: Prepared | None = None,
-        requests: Sequence[Request] = (),
+        requests: Sequence[ChangeRequest] = (),
     ) -> tuple[T, ScopeTx]:
         """Run `work` under the scope's lock. `prepared` is what `Indexer.prepare` made of the texts that it adds."""
 
@@ -108,7 +108,7 @@ class Services:
         if fence := address.fence or fence_of(self.db, compat.running_config()):
             fence.note_facts((fact.id, fact.text) for fact in facts)
 
-    def transact(self, address: ScopeKey, work: Callable[[Tx], T], requests: Sequence[Request] = ()) -> T:
+    def transact(self, address: ScopeKey, work: Callable[[Tx], T], requests: Sequence[ChangeRequest] = ()) -> T:
         """Run a write to this scope, in which `work` takes the scope's lock.
 
         `requests` are the changes that a caller has asked for. If the caller is a graph run, they must pass its fence.

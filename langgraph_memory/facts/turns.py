@@ -29,7 +29,7 @@ _TEXTS = ("text", "input_text", "output_text")
 _PREFIX = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [\w.'’-]{1,30}){0,2}): ")
 
 
-class Turn(TypedDict):
+class CapturedMessage(TypedDict):
     """A user's message, or one part of a long one, as an unfinished capture stores it.
 
     A turn with a `role` is *context*: an earlier message that makes the user's clear, and gives no facts itself.
@@ -49,18 +49,18 @@ class Turn(TypedDict):
     frame: NotRequired[str]
 
 
-def user_turns(messages: object) -> list[Turn]:
+def user_turns(messages: object) -> list[CapturedMessage]:
     """The user's turns that have text, split where they are too long for one fact."""
     return [turn for turn in conversation(messages) if "role" not in turn]
 
 
-def conversation(messages: object) -> list[Turn]:
+def conversation(messages: object) -> list[CapturedMessage]:
     """The user's turns, each after the assistant's last words before it, which are its context."""
     pair = isinstance(messages, tuple) and len(messages) == 2 and str(messages[0]).lower() in _USER + _OTHERS
     if isinstance(messages, str) and not messages.strip():
         raise InvalidInputError("empty_text", "The message is empty. Give some words.")
     several = isinstance(messages, Iterable) and not (pair or isinstance(messages, str | Mapping | BaseMessage))
-    turns: list[Turn] = []
+    turns: list[CapturedMessage] = []
     size, reply = 0, ""
     given: Any = messages if several else [messages]
     for position, message in enumerate(given):
@@ -73,15 +73,15 @@ def conversation(messages: object) -> list[Turn]:
         if (size := size + len(text)) > MAX_CAPTURE:
             raise InvalidInputError("text_too_long", f"One call takes {MAX_CAPTURE:,} characters. Use several.")
         if reply and text.strip():
-            turns.append(as_context(Turn(text=reply, name=None, id=None, role="assistant")))
+            turns.append(as_context(CapturedMessage(text=reply, name=None, id=None, role="assistant")))
             reply = ""
         name, id_ = _label(name), _label(id_)
         name = name and name[:MAX_ID_CHARS]
-        turns += [Turn(text=part, name=name, id=id_) for part in split(text) if part.strip()]
+        turns += [CapturedMessage(text=part, name=name, id=id_) for part in split(text) if part.strip()]
     return turns
 
 
-def without_secrets(turns: list[Turn]) -> list[Turn]:
+def without_secrets(turns: list[CapturedMessage]) -> list[CapturedMessage]:
     """The turns with their secrets masked, unless the agents on this memory keep them."""
     traced = trace_secrets((turn.get("role", "user"), turn["text"]) for turn in turns)
     return [
@@ -90,9 +90,9 @@ def without_secrets(turns: list[Turn]) -> list[Turn]:
     ]
 
 
-def place_in_context(turns: Sequence[Turn], frame: Frame) -> list[Turn]:
+def place_in_context(turns: Sequence[CapturedMessage], frame: Frame) -> list[CapturedMessage]:
     """Return the user's own turns, each with what labelling it needs of the ones before. `frame` is the first's."""
-    placed: list[Turn] = []
+    placed: list[CapturedMessage] = []
     reply = ""
     for turn in turns:
         if "role" not in turn:
@@ -109,7 +109,7 @@ def find_asked(text: str, reply: str) -> str | None:
     return question if question and find_answer(text, divide_message(text)) is not None else None
 
 
-def as_context(turn: Turn) -> Turn:
+def as_context(turn: CapturedMessage) -> CapturedMessage:
     """A turn as context for a later one."""
     name = turn["name"] and turn["name"][:MAX_ID_CHARS]
     return {**turn, "role": turn.get("role", "user"), "name": name, "text": clipped(turn["text"], _CONTEXT_CHARS)}
@@ -121,7 +121,7 @@ def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:head]} … {text[len(text) - max(most - head - 3, 0) :]}"
 
 
-def mended(turn: Turn) -> Turn:
+def mended(turn: CapturedMessage) -> CapturedMessage:
     """A turn whose text and name are valid Unicode, so that they can be sent to any provider."""
     return {**turn, "text": valid_unicode(turn["text"]), "name": turn["name"] and valid_unicode(turn["name"])}
 
@@ -184,7 +184,7 @@ def split(text: str, most: int = MAX_TEXT) -> Iterator[str]:
     yield text[start:]
 
 
-def speaker(turn: Turn) -> str | None:
+def speaker(turn: CapturedMessage) -> str | None:
     """The message's name, or the one that its text begins with, as in "Ana: Hello"."""
     match = _PREFIX.match(turn["text"])
     return turn["name"] or (match[1] if match and is_name(match[1]) else None)

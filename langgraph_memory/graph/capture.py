@@ -143,7 +143,7 @@ def _capture_of(item: Item, before: Sequence[Item], stored: dict[int, Item], thr
     context = []
     for each in before:
         known = stored.get(each.depth, each)
-        said = turns.Turn(text=speech(each.message), name=each.message.name, id=each.id, role=each.role)
+        said = turns.CapturedMessage(text=speech(each.message), name=each.message.name, id=each.id, role=each.role)
         context.append(turns.as_context(said | {"source": known.origin or thread, "turn": known.turn}))
     origin = stored.get(item.depth, item).origin or thread
     key = capture_key(origin, item)

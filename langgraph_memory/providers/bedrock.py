@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langgraph_memory.providers.anthropic import Anthropic
-from langgraph_memory.providers.settings import Call
+from langgraph_memory.providers.settings import CallSettings
 
 # Bedrock refuses a cache mark for a model that has no cache, as Claude had none before 3.5 Haiku and 3.7 Sonnet.
 _HAS_CACHE = re.compile(r"claude-(3-5-haiku|3-7|(?!instant)[a-z]+-\d)|amazon\.nova")
@@ -20,7 +20,7 @@ class Bedrock(Anthropic):
 
     def _thinking(self) -> Mapping[str, Any]:
         name = "additional_model_request_fields"
-        of_model = Call(self.call.model, {}).setting(name) or {}
+        of_model = CallSettings(self.call.model, {}).setting(name) or {}
         fields = {**of_model, **(self.call.given.get(name) or {})}
         return fields.get("thinking") or fields.get("reasoningConfig") or {}
 

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.exceptions import ContextOverflowError
 
 from langgraph_memory.providers import anthropic, bedrock, gemini, ollama, openai
-from langgraph_memory.providers.settings import Call, Provider, replace_fields
+from langgraph_memory.providers.settings import CallSettings, Provider, replace_fields
 
 _PROVIDERS: dict[str, type[Provider]] = {
     "BaseChatOpenAI": openai.OpenAI,
@@ -40,7 +40,7 @@ _RATE_LIMIT = re.compile(
 
 
 def find_provider(model: Any, settings: Mapping[str, Any] | None = None) -> Provider:
-    call = Call.to(model, settings)
+    call = CallSettings.to(model, settings)
     if getattr(call.model, "beta_use_converse_api", False):  # a ChatBedrock that hands its calls to Converse
         return bedrock.Bedrock(call)
     return next((_PROVIDERS[name] for name in call.classes & _PROVIDERS.keys()), Provider)(call)

@@ -13,14 +13,14 @@ CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class CallSettings:
     """A chat model, and the settings that its bindings and one call lay over its own."""
 
     model: Any
     given: dict[str, Any]
 
     @classmethod
-    def to(cls, model: Any, settings: Mapping[str, Any] | None = None) -> "Call":
+    def to(cls, model: Any, settings: Mapping[str, Any] | None = None) -> "CallSettings":
         given = dict(settings or {})
         while isinstance(model, RunnableBinding | RunnableWithFallbacks):
             if isinstance(model, RunnableBinding):
@@ -59,7 +59,7 @@ def replace_fields(model: Any, fields: Mapping[str, Any]) -> Any:
 
 def name_of(model: Any, settings: Mapping[str, Any] | None = None) -> tuple[str | None, str | None]:
     """The provider and the name of the model that a call would go to, as LangChain tells them to callbacks."""
-    call = Call.to(model, settings)
+    call = CallSettings.to(model, settings)
     if not isinstance(call.model, BaseChatModel):
         return type(call.model).__name__.lower(), None
     return compat.traced_names(call.model, call.given)
@@ -73,7 +73,7 @@ def given_cap(settings: Mapping[str, Any]) -> int | None:
 class Provider:
     """The limits of a model whose provider we do not know. Each known provider overrides what differs."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: CallSettings) -> None:
         self.call = call
 
     def window(self) -> int | None:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from langgraph_memory.context.supply import FactRef
-from langgraph_memory.facts.search.profile import Line, find_corrections
-from langgraph_memory.facts.storage.briefs import Brief
-from langgraph_memory.facts.storage.entries import Entry, Place, Reader, Replaced
-from langgraph_memory.recall.ranking import Match, Ranker, sort_matches
+from langgraph_memory.facts.search.profile import ChosenSentences, find_corrections
+from langgraph_memory.facts.storage.briefs import FactSummary
+from langgraph_memory.facts.storage.entries import Entry, Reader, Replaced
+from langgraph_memory.facts.storage.transaction import WordingAddress
+from langgraph_memory.recall.ranking import Ranker, ScoredEntry, sort_matches
 from langgraph_memory.recall.showing import make_ref
 
 _MOST_READ = 60
@@ -29,7 +30,7 @@ class Changes:
         self._replaced = {replaced.entry.id: replaced for replaced in self._answer()}
         self._heirs = self._reader.ask_named({id_ for old in self._replaced for id_ in self._list_heirs(old)})
 
-    def choose(self, ranker: Ranker, good: Sequence[Match], today: int) -> list[tuple[FactRef, Brief]]:
+    def choose(self, ranker: Ranker, good: Sequence[ScoredEntry], today: int) -> list[tuple[FactRef, FactSummary]]:
         """Return the replaced facts that match the request, or whose heirs do."""
         usable = {entry.id: entry for entry in self._heirs()}
         ranked = ranker.rank([replaced.entry for replaced in self._replaced.values()])
@@ -39,7 +40,7 @@ class Changes:
         for match in ranked:
             heir = next((usable[id_] for id_ in self._list_heirs(match.entry.id) if id_ in usable), None)
             if heir and (heir.id in matched or match.entry.id in matched):
-                ref = make_ref(Line(match.entry, frozenset(range(match.entry.size)), "replaced"), {}, today)
+                ref = make_ref(ChosenSentences(match.entry, frozenset(range(match.entry.size)), "replaced"), {}, today)
                 ref["heir"] = {"id": heir.id, "version": heir.version}
                 chosen.append((ref, self._replaced[match.entry.id].brief))
         return chosen[:_MOST_SHOWN]
@@ -52,7 +53,7 @@ class Changes:
         return [successor for successor in line if successor not in self._replaced]
 
 
-def mark_outdated(refs: Sequence[FactRef], entries: Mapping[Place, Entry]) -> None:
+def mark_outdated(refs: Sequence[FactRef], entries: Mapping[WordingAddress, Entry]) -> None:
     """Mark the user's own words where a later statement probably ends all that the line shows."""
     by_id = {entry.id: entry for entry in entries.values()}
     for ref in refs:

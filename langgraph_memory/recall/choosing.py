@@ -20,8 +20,8 @@ from langgraph_memory.labelling import judge_request
 from langgraph_memory.masking import is_redacting
 from langgraph_memory.recall import excerpts, replies
 from langgraph_memory.recall.gathering import Gathered, Gathering
-from langgraph_memory.recall.ranking import Match
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.ranking import ScoredEntry
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.selection import Selection
 from langgraph_memory.recall.showing import InView
 from langgraph_memory.recall.values import Need, Recalled, Sources
@@ -77,7 +77,7 @@ def _choose_profile(session: Session, need: Need, selection: Selection, room: in
     return selection.choose_profile(min(left - HEADING_TOKENS, room), min(max(left, need.profile_tokens // 4), room))
 
 
-def _choose_facts(session: Session, selection: Selection, good: list[Match], room: int) -> list[FactRef]:
+def _choose_facts(session: Session, selection: Selection, good: list[ScoredEntry], room: int) -> list[FactRef]:
     allowed = room - session.counter.text(lines.FACTS_WRAPPING)
     while True:
         facts = selection.choose_facts(good, allowed, session.settings.recall.k)
@@ -88,9 +88,9 @@ def _choose_facts(session: Session, selection: Selection, good: list[Match], roo
         selection.start_again()
 
 
-def _gather(session: Session, sources: Sources, need: Need, in_view: InView) -> tuple[Request, Gathered]:
+def _gather(session: Session, sources: Sources, need: Need, in_view: InView) -> tuple[RecallRequest, Gathered]:
     """Embed the request, and then read all the rest in one transaction."""
-    request, spec, vector = _embed(session, sources, Request.of(need))
+    request, spec, vector = _embed(session, sources, RecallRequest.of(need))
     if excerpts.searches_thread(session, need, request):
         search.catch_up(session.branch.db, excerpts.own_stretch(session))
     gathering = Gathering(session, sources, need, request, spec, vector, in_view)
@@ -115,8 +115,8 @@ def _gather(session: Session, sources: Sources, need: Need, in_view: InView) -> 
 
 
 def _embed(
-    session: Session, sources: Sources, request: Request
-) -> tuple[Request, IndexSpec | None, QueryVector | None]:
+    session: Session, sources: Sources, request: RecallRequest
+) -> tuple[RecallRequest, IndexSpec | None, QueryVector | None]:
     """Return the request with its intent, and its vector if there is anything to compare that with."""
     if not request.text:
         return request, None, None
@@ -159,8 +159,8 @@ def _catch_up(source: Receipts, scope: ScopeTx, *, with_replies: bool) -> None:
 
 
 def _rerank(
-    sources: Sources, request: Request, gathered: Gathered, ranked: list[Match], good: list[Match]
-) -> list[Match]:
+    sources: Sources, request: RecallRequest, gathered: Gathered, ranked: list[ScoredEntry], good: list[ScoredEntry]
+) -> list[ScoredEntry]:
     """Let the reranker say which matches take the places of the good ones. Its scores have no known scale."""
     source = sources.first
     if not good or source is None or source.services.reranker is None:

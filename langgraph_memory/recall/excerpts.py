@@ -19,8 +19,8 @@ from langgraph_memory.db.schema.recall import replies
 from langgraph_memory.facts.storage.briefs import NOT_EXPIRED
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
 from langgraph_memory.labelling import is_chatter, label_message, split_sentences
-from langgraph_memory.recall.ranking import Match
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.ranking import ScoredEntry
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.values import Need, Sources
 from langgraph_memory.search import Matches, ask, replies_of
 from langgraph_memory.search.keywords import telling_terms
@@ -67,7 +67,7 @@ class Found(NamedTuple):
     offset: int = 0
 
 
-def searches_thread(session: Session, need: Need, request: Request) -> bool:
+def searches_thread(session: Session, need: Need, request: RecallRequest) -> bool:
     """Say whether some of this thread's messages have left the prompt, and there is something to look for in them."""
     view = session.view
     has_left = view.cut or view.stubbed or view.progress
@@ -79,10 +79,10 @@ def own_stretch(session: Session) -> list[search.Stretch]:
     return [search.Stretch(branch.thread, branch.chain, 0, branch.turn_start)]
 
 
-def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> list[Found]:
+def of_this_thread(tx: Tx, session: Session, need: Need, request: RecallRequest) -> list[Found]:
     if not searches_thread(session, need, request):
         return []
-    terms = [*request.terms[:_MOST_TERMS], *Request(" ".join(need.goals)).terms[: _MOST_TERMS // 3]]
+    terms = [*request.terms[:_MOST_TERMS], *RecallRequest(" ".join(need.goals)).terms[: _MOST_TERMS // 3]]
     matches = search.ranked(tx, own_stretch(session), list(dict.fromkeys(terms)), newest=_POSTINGS)
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
     unseen = (each for each in islice(matches, 200) if each.item.id not in seen and _is_telling(each.item, request))
@@ -91,7 +91,7 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: Request) -> li
     return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
 
 
-def ask_replies(tx: Tx, session: Session, sources: Sources, request: Request) -> Callable[[], Matches] | None:
+def ask_replies(tx: Tx, session: Session, sources: Sources, request: RecallRequest) -> Callable[[], Matches] | None:
     """Ask for the `matches` that `of_other_threads` takes. An old reply helps only with a request about the user."""
     policy = session.settings.recall
     if not (sources.own and policy.threads and policy.passages and request.is_personal and request.terms):
@@ -100,7 +100,12 @@ def ask_replies(tx: Tx, session: Session, sources: Sources, request: Request) ->
 
 
 def of_other_threads(
-    scope: ScopeTx, session: Session, need: Need, request: Request, best_turn: Match | None, matches: Matches
+    scope: ScopeTx,
+    session: Session,
+    need: Need,
+    request: RecallRequest,
+    best_turn: ScoredEntry | None,
+    matches: Matches,
 ) -> list[Found]:
     """Find replies by their own words and, if the request asks what the assistant said, by the turn they answer."""
     least = matches.full * (_COVERS_IF_ASKED if request.asks_assistant else _COVERS)
@@ -131,7 +136,7 @@ def of_other_threads(
 
 
 def quote(
-    session: Session, sources: Sources, found: list[Found], request: Request, room: int
+    session: Session, sources: Sources, found: list[Found], request: RecallRequest, room: int
 ) -> tuple[list[ExcerptRef], int]:
     """Return as many excerpts as may be shown and fit in `room`, oldest first, and their tokens."""
     if not found:
@@ -151,7 +156,7 @@ def quote(
     return [ref for _, ref in sorted(chosen, key=lambda pair: pair[0])], tokens if chosen else 0
 
 
-def _make_ref(found: Found, request: Request, redact: Callable[[str], str]) -> ExcerptRef:
+def _make_ref(found: Found, request: RecallRequest, redact: Callable[[str], str]) -> ExcerptRef:
     if found.elsewhere is None:
         start = max(0, min(found.offset - _CHARS // 4, len(search.searched_text(found.item)) - _CHARS))
         return ExcerptRef(id=found.item.id, span=[start, start + _CHARS], why="matched")
@@ -160,7 +165,7 @@ def _make_ref(found: Found, request: Request, redact: Callable[[str], str]) -> E
     return ExcerptRef(id=found.item.id, thread=name, seq=seq, span=_window(text, request, chars), why="matched")
 
 
-def _answers(scope: ScopeTx, session: Session, best: Match | None) -> Sequence[Row[Any]]:
+def _answers(scope: ScopeTx, session: Session, best: ScoredEntry | None) -> Sequence[Row[Any]]:
     """Give the last reply to the user's turn that best matches the request. An answer seldom repeats its question."""
     if best is None or best.score < _ANSWERED or not best.entry.message_ids:
         return []
@@ -173,7 +178,7 @@ def _on_branch(tx: Tx, thread: int, seq: int) -> Iterator[Item]:
         yield from store.load(tx, thread, store.depths(tx, thread, position.head, [seq]))
 
 
-def _is_telling(item: Item, request: Request) -> bool:
+def _is_telling(item: Item, request: RecallRequest) -> bool:
     text = search.searched_text(item)
     if len(text) > _SHORT or item.role not in ("user", "assistant"):
         return True
@@ -182,7 +187,7 @@ def _is_telling(item: Item, request: Request) -> bool:
     return any(sentence.may_tell for sentence in label_message(text).sentences)
 
 
-def _window(text: str, request: Request, chars: int) -> list[int]:
+def _window(text: str, request: RecallRequest, chars: int) -> list[int]:
     """Give the run of whole sentences, within `chars`, that has the most of the request's rarer words."""
     bounds, asked = split_sentences(text)[:400], request.telling
     having = [asked & telling_terms(text[start:stop]) for start, stop in bounds]

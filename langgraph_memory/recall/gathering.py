@@ -18,14 +18,14 @@ from langgraph_memory.db.schema.core import FACTS
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.search import reranking
 from langgraph_memory.facts.search.profile import Lines, choose_profile, find_rival_docs
-from langgraph_memory.facts.storage.briefs import Brief
-from langgraph_memory.facts.storage.entries import Entry, Place, Reader, select_texts
+from langgraph_memory.facts.storage.briefs import FactSummary
+from langgraph_memory.facts.storage.entries import Entry, Reader, select_texts
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeTx
+from langgraph_memory.facts.storage.transaction import FIND, KEYED, ScopeTx, WordingAddress
 from langgraph_memory.facts.values import to_micros
 from langgraph_memory.recall import excerpts
-from langgraph_memory.recall.ranking import Match, Ranker
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.ranking import Ranker, ScoredEntry
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView
 from langgraph_memory.recall.timing import Timing
 from langgraph_memory.recall.values import Need, Sources
@@ -53,18 +53,18 @@ class Gathered:
 
     ranker: Ranker
     profile: Lines
-    entries: dict[Place, Entry]
+    entries: dict[WordingAddress, Entry]
     keys: dict[int, str]
     contested: list[Entry]
-    matches: list[Match]
+    matches: list[ScoredEntry]
     today: int
     timing: Timing | None = None
-    seeds: list[Match] = field(default_factory=list)
+    seeds: list[ScoredEntry] = field(default_factory=list)
     seed_terms: set[int] = field(default_factory=set)
     messages: list[excerpts.Found] = field(default_factory=list)
-    texts: dict[Place, Brief] = field(default_factory=dict)
-    asked_texts: list[Callable[[], list[tuple[Entry, Brief]]]] = field(default_factory=list)
-    sought: set[Place] = field(default_factory=set)
+    texts: dict[WordingAddress, FactSummary] = field(default_factory=dict)
+    asked_texts: list[Callable[[], list[tuple[Entry, FactSummary]]]] = field(default_factory=list)
+    sought: set[WordingAddress] = field(default_factory=set)
 
     def read_texts(self) -> None:
         for answer in self.asked_texts:
@@ -80,7 +80,7 @@ class Gathering:
     session: Session
     sources: Sources
     need: Need
-    request: Request
+    request: RecallRequest
     spec: IndexSpec | None
     vector: QueryVector | None
     in_view: InView
@@ -175,7 +175,7 @@ class Gathering:
         gathered.sought |= places
         gathered.asked_texts += [reader.ask_texts(docs) for reader, docs in self._by_scope(places)]
 
-    def _by_scope(self, places: Iterable[Place]) -> list[tuple[Reader, list[int]]]:
+    def _by_scope(self, places: Iterable[WordingAddress]) -> list[tuple[Reader, list[int]]]:
         docs = defaultdict(list)
         for scope, doc in sorted(places):
             docs[scope].append(doc)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.facts.search import ranking
-from langgraph_memory.facts.storage.entries import Entry, Place, Sentences
+from langgraph_memory.facts.storage.entries import Entry, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN, Stored
+from langgraph_memory.facts.storage.transaction import WordingAddress
 from langgraph_memory.labelling import Flag, What, Whose
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.search import Matches
 from langgraph_memory.search.spread import Spread
 
@@ -40,7 +41,7 @@ _EXCERPT, _LONGEST_EXCERPT = 200, 700  # characters
 _FOR_EACH_STEP = 0.4  # what a sentence loses for each one that stands between it and the best
 
 
-class Match(NamedTuple):
+class ScoredEntry(NamedTuple):
     """An entry with the score of each of its sentences. `score` is that of the best, which has index `best`."""
 
     score: float
@@ -52,7 +53,7 @@ class Match(NamedTuple):
 class Ranker:
     """Judges the matches of one search for one request."""
 
-    def __init__(self, request: Request, matches: Matches, unrelated: float) -> None:
+    def __init__(self, request: RecallRequest, matches: Matches, unrelated: float) -> None:
         self._request = request
         self._matches = matches
         self._spread = Spread.of(matches.parts.cosine, unrelated, is_english=request.is_english)
@@ -64,7 +65,7 @@ class Ranker:
         self._for_lasting = _FOR_LASTING * intent.personal * (1 - max(intent.past, intent.reply))
         self._needed = float(np.interp(request.intent.personal, _UNSURE, (STRONG, _WEAK)))
 
-    def find_candidates(self, in_view: int, lasting: Sequence[Entry]) -> list[Place]:
+    def find_candidates(self, in_view: int, lasting: Sequence[Entry]) -> list[WordingAddress]:
         """Return the wordings that might score enough. A few more are kept, so that `explain` can show them."""
         is_lasting = np.isin(self._places, [entry.scope << 32 | entry.doc for entry in lasting])
         most = self._meaning + self._for_words * np.sqrt(self._share) + self._for_lasting * np.where(is_lasting, 1, 0.4)
@@ -72,7 +73,7 @@ class Ranker:
         best = self._matches.best_first(most)[: min(count, _MOST_CANDIDATES + min(in_view, _MOST_CANDIDATES))]
         return list(zip(self._matches.corpus[best].tolist(), self._matches.doc[best].tolist(), strict=True))
 
-    def rank(self, entries: Sequence[Entry]) -> list[Match]:
+    def rank(self, entries: Sequence[Entry]) -> list[ScoredEntry]:
         """Score entries, best first."""
         if not entries:
             return []
@@ -81,10 +82,10 @@ class Ranker:
         found = []
         for entry, its_scores in zip(entries, np.split(scores, sentences.firsts[1:]), strict=True):
             best = int(its_scores.argmax())
-            found.append(Match(float(its_scores[best]), entry, best, its_scores))
+            found.append(ScoredEntry(float(its_scores[best]), entry, best, its_scores))
         return sort_matches(self._hear_dialogue(found))
 
-    def find_good(self, matches: Sequence[Match], is_said: Callable[[Entry], bool]) -> list[Match]:
+    def find_good(self, matches: Sequence[ScoredEntry], is_said: Callable[[Entry], bool]) -> list[ScoredEntry]:
         """Return the matches that score enough, and not far below the best one that is not the thread's own message."""
         best = next((match.score for match in matches if not is_said(match.entry)), 0)
         needed = max(self._needed, min(_OF_BEST * best, _FOR_SAVED))
@@ -94,7 +95,7 @@ class Ranker:
             if match.score >= (needed if match.entry.spoken or match.entry.inferred else min(needed, _FOR_SAVED))
         ]
 
-    def choose_excerpt(self, match: Match) -> list[int]:
+    def choose_excerpt(self, match: ScoredEntry) -> list[int]:
         """Return the best sentence of a match, and enough of the others to understand it by."""
         entry = match.entry
         if len(match.scores) == 1:
@@ -148,7 +149,7 @@ class Ranker:
         prior -= _AGAINST_STATE * (1 - past) * (stored["what"] == What.STATE)
         return prior
 
-    def _hear_dialogue(self, found: list[Match]) -> list[Match]:
+    def _hear_dialogue(self, found: list[ScoredEntry]) -> list[ScoredEntry]:
         """Between named people, a turn gains from those around it, and from the request naming its speaker."""
         if not any(match.entry.speaker for match in found):
             return found
@@ -163,11 +164,13 @@ class Ranker:
         ]
 
 
-def sort_matches(matches: Sequence[Match]) -> list[Match]:
+def sort_matches(matches: Sequence[ScoredEntry]) -> list[ScoredEntry]:
     return sorted(matches, key=lambda match: (match.score, match.entry.order), reverse=True)
 
 
-def step_further(seeds: Sequence[Match], found: Sequence[Match], rare: set[int], names: set[int]) -> Iterator[Match]:
+def step_further(
+    seeds: Sequence[ScoredEntry], found: Sequence[ScoredEntry], rare: set[int], names: set[int]
+) -> Iterator[ScoredEntry]:
     """Raise the sentences that share a rare word with the best matches, or that carry straight on from one of them.
 
     This finds "Okafor only takes calls before noon" from "My landlord is Mr Okafor".
@@ -186,7 +189,7 @@ def step_further(seeds: Sequence[Match], found: Sequence[Match], rare: set[int],
             continue
         scores = match.scores + gain
         raised = match.score + float(scores.max() - match.scores.max())
-        yield Match(max(match.score, min(raised, seeds[-1].score)), match.entry, int(scores.argmax()), scores)
+        yield ScoredEntry(max(match.score, min(raised, seeds[-1].score)), match.entry, int(scores.argmax()), scores)
 
 
 def _follows(entry: Entry, seed: Entry) -> bool:

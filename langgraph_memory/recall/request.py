@@ -17,7 +17,7 @@ _LIKELY = 0.35  # A request that is wrongly taken to need memory costs less than
 
 
 @dataclass(frozen=True)
-class Request:
+class RecallRequest:
     """A request, with the message before it if it leans on that.
 
     Attributes:

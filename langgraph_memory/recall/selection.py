@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.supply import FactRef
-from langgraph_memory.facts.search.profile import Line, Lines, find_corrections, find_rival_docs
-from langgraph_memory.facts.storage.entries import Entry, Place
+from langgraph_memory.facts.search.profile import ChosenSentences, Lines, find_corrections, find_rival_docs
+from langgraph_memory.facts.storage.entries import Entry
 from langgraph_memory.facts.storage.labels import unpack_terms
+from langgraph_memory.facts.storage.transaction import WordingAddress
 from langgraph_memory.labelling import What
 from langgraph_memory.recall import ranking
 from langgraph_memory.recall.gathering import RARE, Gathered
-from langgraph_memory.recall.ranking import Match
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.ranking import ScoredEntry
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView, make_ref
 from langgraph_memory.search import keywords
 
@@ -27,12 +28,14 @@ _NOT_NEEDED = "weak, and the request does not seem to depend on the user"
 class Selection:
     """Chooses the profile's new lines first, and then the others. `count` counts the tokens of a text."""
 
-    def __init__(self, gathered: Gathered, request: Request, in_view: InView, count: Callable[[str], int]) -> None:
+    def __init__(
+        self, gathered: Gathered, request: RecallRequest, in_view: InView, count: Callable[[str], int]
+    ) -> None:
         self._gathered = gathered
         self._request = request
         self._in_view = in_view
         self._count = count
-        self._reasons: dict[Place, str] = {}
+        self._reasons: dict[WordingAddress, str] = {}
         self._recalled = Lines(gathered.entries)
         self.matches = self._step_further()
 
@@ -52,10 +55,10 @@ class Selection:
         self._in_view.note(refs)
         return refs
 
-    def find_good(self) -> list[Match]:
+    def find_good(self) -> list[ScoredEntry]:
         return self._gathered.ranker.find_good(self.matches, self._in_view.has_message)
 
-    def choose_facts(self, good: Sequence[Match], room: int, most: int | None) -> list[FactRef]:
+    def choose_facts(self, good: Sequence[ScoredEntry], room: int, most: int | None) -> list[FactRef]:
         """Return the corrections of what is in view, and then as many of these matches as fit."""
         self._correct_earlier_lines(room)
         added = 0
@@ -83,7 +86,11 @@ class Selection:
                 "in view" if self._in_view.has(match.entry, match.best) else self._reasons.get(match.entry.place, weak)
             )
             refs.append(
-                make_ref(Line(match.entry, frozenset([match.best]), why), self._gathered.keys, self._gathered.today)
+                make_ref(
+                    ChosenSentences(match.entry, frozenset([match.best]), why),
+                    self._gathered.keys,
+                    self._gathered.today,
+                )
             )
         return refs
 
@@ -105,7 +112,7 @@ class Selection:
         unknown = [(scope, doc) for scope, doc in rivals - gathered.sought - gathered.entries.keys() if doc > entry.doc]
         return not unknown and all(place in gathered.texts for place in (entry.place, *later))
 
-    def _find_new_sentences(self, match: Match) -> list[int]:
+    def _find_new_sentences(self, match: ScoredEntry) -> list[int]:
         entry = match.entry
         new = [index for index in self._gathered.ranker.choose_excerpt(match) if not self._in_view.has(entry, index)]
         if match.best in new or self._request.looks_back:
@@ -129,11 +136,11 @@ class Selection:
             if line.entry.place in self._gathered.texts
         ]
 
-    def _is_redundant(self, line: Line) -> bool:
+    def _is_redundant(self, line: ChosenSentences) -> bool:
         """A correction is repeated if it stands further up, so that it comes last. The request comes last anyway."""
         return line.why == "correction" and self._in_view.is_request(line.entry)
 
-    def _step_further(self) -> list[Match]:
+    def _step_further(self) -> list[ScoredEntry]:
         gathered = self._gathered
         if not gathered.seeds:
             return gathered.matches

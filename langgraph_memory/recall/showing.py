@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from langgraph_memory.context.messages import Item
 from langgraph_memory.context.supply import FactRef, fact_refs
 from langgraph_memory.dates.clock import offset_of, to_local
-from langgraph_memory.facts.search.profile import Line
-from langgraph_memory.facts.storage.entries import Entry, Place
+from langgraph_memory.facts.search.profile import ChosenSentences
+from langgraph_memory.facts.storage.entries import Entry
 from langgraph_memory.facts.storage.records import text_digest
+from langgraph_memory.facts.storage.transaction import WordingAddress
 from langgraph_memory.labelling import Flag, What, Whose
 from langgraph_memory.memo import Memo
 from langgraph_memory.providers import speech
@@ -27,7 +28,7 @@ class InView:
         self._said = {_digest_speech(item) for item in need.visible.values() if item.role == "user"}
         self._read = {(receipt["id"], receipt["version"]) for receipt in need.read}
         self._excerpted = {ref["id"] for supply in need.shown for ref in supply.get("excerpts", ())}
-        self.undated: set[Place] = set()  # wanted for their dates, which the thread's own messages do not show
+        self.undated: set[WordingAddress] = set()  # wanted for their dates, which the thread's own messages do not show
         self._refs: dict[tuple[str, int], list[FactRef]] = defaultdict(list)
         self.note(fact_refs(list(need.shown)))
 
@@ -65,7 +66,7 @@ class InView:
         return is_excerpted or all(id_ in self._need.visible for id_ in entry.message_ids)
 
 
-def make_ref(line: Line, shared: Mapping[int, str], today: int) -> FactRef:
+def make_ref(line: ChosenSentences, shared: Mapping[int, str], today: int) -> FactRef:
     """`shared` has the key of each shared scope, by its id."""
     entry = line.entry
     by = "user" if entry.spoken else "noted" if entry.inferred else "saved"

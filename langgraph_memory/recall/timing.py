@@ -8,11 +8,12 @@ from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import FactRef
 from langgraph_memory.dates import TimeRequest, read_request
 from langgraph_memory.facts.search.by_time import Timely, ask_timely, is_of_time
-from langgraph_memory.facts.storage.entries import Entry, Place, Reader
+from langgraph_memory.facts.storage.entries import Entry, Reader
+from langgraph_memory.facts.storage.transaction import WordingAddress
 from langgraph_memory.labelling import What
 from langgraph_memory.recall.changes import Changes, mark_outdated
-from langgraph_memory.recall.ranking import STRONG, Match, Ranker, sort_matches
-from langgraph_memory.recall.request import Request
+from langgraph_memory.recall.ranking import STRONG, Ranker, ScoredEntry, sort_matches
+from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView
 
 _MOST_READ = 80
@@ -25,25 +26,25 @@ class Timing:
     """Adds the user's facts of the time that is asked about. Its queries share the round trips of `Gathering`."""
 
     @classmethod
-    def ask(cls, session: Session, request: Request, reader: Reader) -> "Timing | None":
+    def ask(cls, session: Session, request: RecallRequest, reader: Reader) -> "Timing | None":
         """Submit the queries for a request that asks about the user by time. Any other costs none."""
         if not request.text or session.settings.recall.k == 0:
             return None
         asked = read_request(request.text, session.now, may_be_search=request.looks_back)
         return cls(session, asked, request, reader) if asked and (asked.is_personal or request.looks_back) else None
 
-    def __init__(self, session: Session, asked: TimeRequest, request: Request, reader: Reader) -> None:
+    def __init__(self, session: Session, asked: TimeRequest, request: RecallRequest, reader: Reader) -> None:
         self._session = session
         self._asked = asked
         self._now = session.now
         self._wants_all = not asked.subject or asked.kind != "happened" or request.looks_back or self._is_over()
-        self._matches: list[Match] = []
+        self._matches: list[ScoredEntry] = []
         self._days_ahead: dict[str, int] = {}  # by fact, if the request asks what is coming up
         self._changes = Changes(reader) if asked.kind == "change" else None
         thread = session.branch.thread.name
         self._answer = ask_timely(reader, asked, self._now, thread, _MOST_READ, with_said=self._wants_all)
 
-    def choose(self, ranker: Ranker, ordinary: Sequence[Match], in_view: InView) -> list[Entry]:
+    def choose(self, ranker: Ranker, ordinary: Sequence[ScoredEntry], in_view: InView) -> list[Entry]:
         """Choose among the entries of that time, and return those whose texts are needed."""
         if self._changes:
             self._changes.ask_heirs()
@@ -71,7 +72,7 @@ class Timing:
         in_view.undated.update(entry.place for entry in entries if self._wants_all)
         return entries
 
-    def put_first(self, good: Sequence[Match]) -> list[Match]:
+    def put_first(self, good: Sequence[ScoredEntry]) -> list[ScoredEntry]:
         """With no subject, the other matches share only the request's wording, as an earlier such question does."""
         if not self._asked.subject and self._matches:
             return self._matches
@@ -79,7 +80,7 @@ class Timing:
         others = [match for match in good if match.entry.place not in places]
         return [*self._matches, *others] if self._wants_all else [*others, *self._matches]
 
-    def choose_replaced(self, ranker: Ranker, good: Sequence[Match], room: int) -> list[FactRef]:
+    def choose_replaced(self, ranker: Ranker, good: Sequence[ScoredEntry], room: int) -> list[FactRef]:
         """If the request asks how something has changed, return as many replaced facts as fit."""
         refs = []
         for ref, brief in self._changes.choose(ranker, good, self._now.toordinal()) if self._changes else ():
@@ -88,7 +89,9 @@ class Timing:
                 refs.append(ref)
         return refs
 
-    def arrange(self, refs: list[FactRef], profile: list[FactRef], entries: Mapping[Place, Entry]) -> list[FactRef]:
+    def arrange(
+        self, refs: list[FactRef], profile: list[FactRef], entries: Mapping[WordingAddress, Entry]
+    ) -> list[FactRef]:
         """Put what lies ahead soonest first, before any other lines. Mark what has changed, in the new profile too."""
         if self._changes:
             mark_outdated([*profile, *refs], entries)
@@ -108,7 +111,7 @@ def _is_chatter(timely: Timely) -> bool:
     return not timely.dated and all(sentence.what == What.CHATTER and sentence.terms <= 1 for sentence in sentences)
 
 
-def _point_at_date(match: Match, timely: Timely) -> Match:
+def _point_at_date(match: ScoredEntry, timely: Timely) -> ScoredEntry:
     """Make the sentence that names the day the best one. With neither that nor a subject, all are wanted."""
     if timely.dated:
         return match._replace(best=timely.dated.sentence)

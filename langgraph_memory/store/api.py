@@ -25,7 +25,7 @@ from langgraph_memory.run_scope import RunScope, ScopeRule, named_user, thread_i
 from langgraph_memory.store import checks, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.importing import copy_items
-from langgraph_memory.store.items import Draft, Row
+from langgraph_memory.store.items import Draft, ItemRow
 from langgraph_memory.store.search import Searcher
 
 ScopeOf = Callable[[RunnableConfig], RunScope]
@@ -82,7 +82,7 @@ class JournalStore(BaseStore, Closing):
         payer = self._payer() if needs_payer else Payer()
         if config := compat.running_config():
             start_fence(self._db, config, payer.user or named_user(config), thread_id(config))
-        renewed: list[Row] = []
+        renewed: list[ItemRow] = []
         with working_for(payer.user, payer.thread):
             results = [self._read(op, wanted, payer, renewed) for op, wanted in zip(ops, filters, strict=True)]
             if expiring := {row.id for row in renewed if row.ttl is not None}:
@@ -102,7 +102,7 @@ class JournalStore(BaseStore, Closing):
         scope = self._scope_of(config)
         return Payer(scope.user, scope.thread)
 
-    def _read(self, op: Op, wanted: Filter | None, payer: Payer, renewed: list[Row]) -> Result:
+    def _read(self, op: Op, wanted: Filter | None, payer: Payer, renewed: list[ItemRow]) -> Result:
         if isinstance(op, GetOp):
             row = self._db.read(partial(items.ask, id_=items.id_of(op.namespace, op.key)))()
             renewed += [row] if row and op.refresh_ttl else []
@@ -111,7 +111,7 @@ class JournalStore(BaseStore, Closing):
             return self._db.read(partial(items.namespaces, op=op))
         if not (isinstance(op, SearchOp) and wanted):
             return None
-        found: Iterable[tuple[Row, float | None]]
+        found: Iterable[tuple[ItemRow, float | None]]
         if op.query:
             found = self._searcher.search(op, wanted, payer)
         else:

@@ -25,7 +25,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PAGE = 500
 
 
-class Row(NamedTuple):
+class ItemRow(NamedTuple):
     """An item as it is stored, without its index. db/schema/store.py describes the columns."""
 
     id: str
@@ -51,7 +51,7 @@ class Row(NamedTuple):
 class Draft:
     """A checked item that is ready to be written. `texts` is empty if it is not indexed."""
 
-    row: Row
+    row: ItemRow
     fields: list[str]
     texts: list[str]
     terms: Terms | None
@@ -64,7 +64,7 @@ class Draft:
         fields = [indexing.WHOLE] if op.index is None else list(op.index or ())
         texts = indexing.texts_of(value, fields)
         ttl = None if op.ttl is None else round(op.ttl * MINUTE)
-        row = Row(id_of(op.namespace, op.key), path(op.namespace), str(op.key), text, at, at, ttl)
+        row = ItemRow(id_of(op.namespace, op.key), path(op.namespace), str(op.key), text, at, at, ttl)
         return cls(row, fields, texts, indexing.terms_of(texts) if texts else None, None if ttl is None else at + ttl)
 
     @property
@@ -78,7 +78,7 @@ class Draft:
 LIVE = or_(items.c.expires_at.is_(None), items.c.expires_at > bindparam("now", type_=BigInteger))
 UNDER = (items.c.namespace >= bindparam("low"), items.c.namespace < bindparam("high"))
 AMONG = items.c.id.in_(bindparam("ids", expanding=True))
-_ROWS = select(*(items.c[name] for name in Row._fields)).where(LIVE)
+_ROWS = select(*(items.c[name] for name in ItemRow._fields)).where(LIVE)
 _GET = _ROWS.where(items.c.id == bindparam("id"))
 _SOME = _ROWS.where(AMONG)
 _NUMBERED = _ROWS.where(items.c.doc.in_(bindparam("ids", expanding=True)), items.c.stamp.is_not(None))
@@ -124,22 +124,22 @@ def bounds(prefix: Sequence[str]) -> dict[str, str]:
     return {"low": low, "high": f"{low[:-1]}/" if low else "\U0010ffff" * checks.MAX_NAMESPACE_BYTES}
 
 
-def get(tx: Tx, id_: str) -> Row | None:
+def get(tx: Tx, id_: str) -> ItemRow | None:
     return ask(tx, id_)()
 
 
-def ask(tx: Tx, id_: str) -> Callable[[], Row | None]:
+def ask(tx: Tx, id_: str) -> Callable[[], ItemRow | None]:
     """Begin to `get`. Calling the result after the transaction saves a round trip."""
     reply = tx.ask(_GET, {"id": id_, "now": now()})
-    return lambda: next(map(Row._make, reply.rows), None)
+    return lambda: next(map(ItemRow._make, reply.rows), None)
 
 
-def passing(tx: Tx, ids: Iterable[str], wanted: Filter, first: int) -> Iterator[Row]:
+def passing(tx: Tx, ids: Iterable[str], wanted: Filter, first: int) -> Iterator[ItemRow]:
     """The unexpired items of these ids that pass the filter, in the same order. `first` is how many are needed."""
     return _in_order(tx, _SOME, ids, str, wanted, first)
 
 
-def passing_docs(tx: Tx, within: dict[str, str], docs: Iterable[int], wanted: Filter, first: int) -> Iterator[Row]:
+def passing_docs(tx: Tx, within: dict[str, str], docs: Iterable[int], wanted: Filter, first: int) -> Iterator[ItemRow]:
     """Like `passing`, for the items within some `bounds` that have these numbers in the search index."""
     rows = _in_order(tx, _NUMBERED, docs, indexing.doc_of, wanted, first)
     return (row for row in rows if row.namespace.startswith(within["low"]))
@@ -152,27 +152,29 @@ def _in_order(
     name_of: Callable[[str], object],
     wanted: Filter,
     first: int,
-) -> Iterator[Row]:
+) -> Iterator[ItemRow]:
     statement = _narrowed(tx, statement, wanted)
     rest = iter(names)
     size = min(first, _PAGE)
     while page := list(islice(rest, size)):
-        found = {name_of(row[0]): Row._make(row) for row in tx.execute(statement, {"ids": page, "now": now()}).all()}
+        found = {
+            name_of(row[0]): ItemRow._make(row) for row in tx.execute(statement, {"ids": page, "now": now()}).all()
+        }
         rows = (found[name] for name in page if name in found)
         yield from (row for row in rows if wanted.is_empty or wanted.accepts(json.loads(row.value)))
         size = min(size * 4, _PAGE)
 
 
-def newest(tx: Tx, prefix: Sequence[str], wanted: Filter, offset: int, limit: int) -> list[Row]:
+def newest(tx: Tx, prefix: Sequence[str], wanted: Filter, offset: int, limit: int) -> list[ItemRow]:
     """A page of the items under a prefix that pass the filter, the last written first."""
     if wanted.is_empty:
         page = {"offset": min(offset, 2**62), "limit": min(limit, 2**62), "now": now()}
-        return list(map(Row._make, tx.rows(_NEWEST, bounds(prefix) | page)))
+        return list(map(ItemRow._make, tx.rows(_NEWEST, bounds(prefix) | page)))
     ids = tx.execute(_narrowed(tx, _NEWEST_IDS, wanted), bounds(prefix)).scalars().all()
     return page_of(passing(tx, ids, wanted, offset + limit), offset, limit)
 
 
-def page_of(rows: Iterable[Row], offset: int, limit: int) -> list[Row]:
+def page_of(rows: Iterable[ItemRow], offset: int, limit: int) -> list[ItemRow]:
     return list(islice(rows, min(offset, sys.maxsize), min(offset + limit, sys.maxsize)))
 
 

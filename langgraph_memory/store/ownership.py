@@ -24,7 +24,7 @@ from langgraph_memory.erasure_filter import may_hold
 from langgraph_memory.store import checks, items
 
 TYPE = "store_item"
-_COLUMNS = [*(table.c[name] for name in items.Row._fields), table.c.expires_at, table.c.fields]
+_COLUMNS = [*(table.c[name] for name in items.ItemRow._fields), table.c.expires_at, table.c.fields]
 
 
 def owned(tx: Tx, user: str) -> set[str]:
@@ -167,7 +167,7 @@ def export(tx: Tx, user: str) -> list[dict[str, Any]]:
     return [
         {
             "type": TYPE,
-            **items.Row._make(row[: len(items.Row._fields)]).item().dict(),
+            **items.ItemRow._make(row[: len(items.ItemRow._fields)]).item().dict(),
             "index": row.fields,
             "ttl": None if row.ttl is None else row.ttl / items.MINUTE,
             "expires_at": None if row.expires_at is None else items.as_date(row.expires_at).isoformat(),

@@ -26,7 +26,7 @@ from langgraph_memory.search.vectors import pack
 from langgraph_memory.store import indexing, items
 from langgraph_memory.store.filters import Filter
 from langgraph_memory.store.indexing import Embedded, Entry
-from langgraph_memory.store.items import Row
+from langgraph_memory.store.items import ItemRow
 
 CATCH_UP = 64  # how many items one search embeds at most
 _PAUSE_SECONDS = 60
@@ -57,7 +57,7 @@ _MARK_INDEXED = update(table).where(table.c.id == bindparam("item")).values(term
 class _Page(NamedTuple):
     """What one search found. `unembedded` are the ids of the items that have no vectors from this embedder."""
 
-    hits: list[tuple[Row, float]]
+    hits: list[tuple[ItemRow, float]]
     unembedded: list[str]
 
 
@@ -71,7 +71,7 @@ class Searcher:
         self._stocked = Memo[bool](10_000)  # by its hash, each prefix that was seen to have items
         self._paused_until = 0.0
 
-    def search(self, op: SearchOp, wanted: Filter, payer: Payer) -> list[tuple[Row, float]]:
+    def search(self, op: SearchOp, wanted: Filter, payer: Payer) -> list[tuple[ItemRow, float]]:
         bounds = items.bounds(op.namespace_prefix)
         if not op.limit or not self._has_items(bounds):
             return []

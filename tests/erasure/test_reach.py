@@ -19,7 +19,7 @@ from langgraph.types import Command, Send, interrupt
 from langgraph_memory import AgentMemory, JournalMiddleware, RecallPolicy, Source
 from langgraph_memory.erasure import holdings
 from langgraph_memory.graph.tools import specs
-from langgraph_memory.graph.tools.call import Call
+from langgraph_memory.graph.tools.call import MemoryToolCall
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 from tests.agents import Agent, call, calls, config, fetch, side_model
 from tests.erasure.test_erase import SECRET, places
@@ -249,8 +249,8 @@ def test_a_late_tool_result_stays_if_it_quotes_nothing_that_was_erased(folder, m
 
 
 def test_a_shared_fact_that_is_erased_during_a_search_is_not_stored(folder, memory, monkeypatch):
-    shared, fitting = memory.facts("acme"), Call.fitting
+    shared, fitting = memory.facts("acme"), MemoryToolCall.fitting
     fact = shared.add(f"The door code is {SECRET}")
-    monkeypatch.setattr(Call, "fitting", lambda *args: (memory.erase("acme", fact=fact), fitting(*args))[1])
+    monkeypatch.setattr(MemoryToolCall, "fitting", lambda *args: (memory.erase("acme", fact=fact), fitting(*args))[1])
     Agent(memory, shared=[shared], recall=RecallPolicy(profile=0)).use("memory_search", query="door code")
     assert places(folder) == set()

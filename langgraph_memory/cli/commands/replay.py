@@ -23,7 +23,7 @@ from langgraph_memory.evaluation.replaying import gathered, play_each
 from langgraph_memory.evaluation.results import Conversation, Replay
 from langgraph_memory.memory import AgentMemory
 
-Row = dict[str, Any]
+ReportRow = dict[str, Any]
 
 
 def run(
@@ -80,7 +80,7 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _measured(
     memory: AgentMemory, found: Sequence[Recording], window: int, user: str | None, policies: Mapping[str, Any]
-) -> Iterator[tuple[Conversation, Row]]:
+) -> Iterator[tuple[Conversation, ReportRow]]:
     with terminal.progress("Replaying", sum(len(recording.messages) for recording in found)) as advance:
         played = play_each(memory, found, window=window, user=user, progress=advance, **policies)
         memory.users(limit=1)  # This makes the empty tables, which are no conversation's doing.
@@ -101,7 +101,7 @@ def _settled_size(memory: AgentMemory) -> int | None:
     return bytes_on_disk(memory)
 
 
-def _figures(result: Conversation | Replay, window: int) -> Row:
+def _figures(result: Conversation | Replay, window: int) -> ReportRow:
     return {
         "model_calls": len(result.calls),
         "tokens_without_compaction": sum(call.uncompacted for call in result.calls),
@@ -132,8 +132,8 @@ def _show_prompts(result: Conversation) -> None:
         before = shown
 
 
-def _show(rows: list[Row], total: Row, window: int, *, kept: bool) -> None:
-    def cells(row: Row) -> list[Piece | int]:
+def _show(rows: list[ReportRow], total: ReportRow, window: int, *, kept: bool) -> None:
+    def cells(row: ReportRow) -> list[Piece | int]:
         largest = f"{row['largest_prompt']:,}", "" if row["within_window"] else "bold red"
         tokens = row["tokens_without_compaction"], row["tokens_with_compaction"]
         disk = terminal.size(row["bytes_on_disk"])

@@ -12,8 +12,8 @@ from langgraph_memory import display
 from langgraph_memory.concurrency.twins import twin
 from langgraph_memory.context.chain import Chain
 from langgraph_memory.context.history import positions, search, store, summaries
-from langgraph_memory.context.history.search import Match, Stretch
-from langgraph_memory.context.history.validity import Receipts, Validity
+from langgraph_memory.context.history.search import HistoryMatch, Stretch
+from langgraph_memory.context.history.validity import ReceiptChecker, Validity
 from langgraph_memory.context.messages import NOT_SENT, Item, Refs, masked, merge_refs, text_of
 from langgraph_memory.context.text import excerpt
 from langgraph_memory.dates import Period
@@ -93,7 +93,7 @@ class Reader:
         if not cursor:  # indexing more would shift the ranks between pages
             search.catch_up(db, stretches)
 
-        def find(tx: Tx) -> list[Match]:
+        def find(tx: Tx) -> list[HistoryMatch]:
             beside = self.validity.thread if scope == "threads" else None
             matches = (
                 search.literal(tx, stretches, query.strip() and query, beside=beside)
@@ -163,7 +163,7 @@ class Reader:
                 around = store.read(
                     tx, stretch.thread.id, stretch.chain, max(item.depth - neighbours, 0), item.depth + neighbours + 1
                 )
-                matches = (Match(stretch.thread.name, each, 0) for each in around if each.role != "memory")
+                matches = (HistoryMatch(stretch.thread.name, each, 0) for each in around if each.role != "memory")
                 passages = [
                     self._passage(match.thread, match.item, text_of(match.item.message)[offset:], offset)
                     if match.item.depth == item.depth
@@ -188,7 +188,7 @@ class Reader:
             raise InvalidInputError("invalid_argument", "scope is branch, handoff or threads.")
         return [Stretch(thread, chain, *((self.inherited, depth) if scope == "branch" else (0, self.inherited)))]
 
-    def _allowed(self, matches: Iterator[Match], scope: str) -> Iterator[Match]:
+    def _allowed(self, matches: Iterator[HistoryMatch], scope: str) -> Iterator[HistoryMatch]:
         seen = set()
         for match in matches:
             said = (match.item.origin or match.thread, match.item.id, match.item.digest)
@@ -232,7 +232,7 @@ class History(Sequence[BaseMessage]):
     """
 
     def __init__(
-        self, db: Database, thread_id: str, agent: str | None, facts: Callable[[str, str, str | None], Receipts]
+        self, db: Database, thread_id: str, agent: str | None, facts: Callable[[str, str, str | None], ReceiptChecker]
     ) -> None:
         self._db, self._name, self._agent, self._facts = db, thread_id, agent, facts
         self._messages: list[BaseMessage] | None = None

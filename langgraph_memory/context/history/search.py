@@ -23,7 +23,7 @@ from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.search import Matches, keywords, postings
 from langgraph_memory.search.postings import Terms
 
-Place = tuple[str, int, str]  # the name of a thread, and the seq and id of a message in it
+MessageAddress = tuple[str, int, str]  # the name of a thread, and the seq and id of a message in it
 
 _UNSEARCHED = ("memory", "note")  # derived text, which must not outlive what it rests on
 _M = messages.c
@@ -67,7 +67,7 @@ class Stretch:
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class HistoryMatch:
     """A message, the name of the thread that holds it, and where in its text the query matches."""
 
     thread: str
@@ -99,7 +99,7 @@ def other_threads(tx: Tx, thread: Thread, *, holding: str | None = None) -> list
     ]
 
 
-def elsewhere(tx: Tx, thread: Thread, places: Collection[Place]) -> dict[Place, Item]:
+def elsewhere(tx: Tx, thread: Thread, places: Collection[MessageAddress]) -> dict[MessageAddress, Item]:
     """Read those of these messages that still stand in threads of this thread's user and project. Depths are unset."""
     owner = {"owner": thread.owner, "project": thread.project}
     asked = {
@@ -160,7 +160,7 @@ def _match(
 
 def ranked(
     tx: Tx, stretches: Sequence[Stretch], terms: list[int], *, beside: Thread | None = None, newest: int | None = None
-) -> Iterator[Match]:
+) -> Iterator[HistoryMatch]:
     """Best first, with its BM25 score. Only as much is read as the caller takes.
 
     `beside` says that the stretches are that thread's `other_threads`, which one query can then search.
@@ -170,10 +170,12 @@ def ranked(
     places = list(zip(matches.corpus[order].tolist(), matches.doc[order].tolist(), strict=True))
     scores = matches.keyword[order].tolist()
     for position, name, item in _load(tx, stretches, places):
-        yield Match(name, item, _densest(searched_text(item), set(terms)), scores[position])
+        yield HistoryMatch(name, item, _densest(searched_text(item), set(terms)), scores[position])
 
 
-def literal(tx: Tx, stretches: Sequence[Stretch], query: str, *, beside: Thread | None = None) -> Iterator[Match]:
+def literal(
+    tx: Tx, stretches: Sequence[Stretch], query: str, *, beside: Thread | None = None
+) -> Iterator[HistoryMatch]:
     """Newest first, ignoring case. A query with a whole word inside it uses the index; any other reads the threads."""
     pattern = re.compile(re.escape(query), re.IGNORECASE)
     if word := max(_WHOLE_WORD.findall(query), key=len, default=""):
@@ -184,7 +186,7 @@ def literal(tx: Tx, stretches: Sequence[Stretch], query: str, *, beside: Thread 
         candidates = ((stretch.thread.name, item) for stretch in stretches for item in _backwards(tx, stretch))
     for name, item in candidates:
         if found := pattern.search(searched_text(item)):
-            yield Match(name, item, found.start())
+            yield HistoryMatch(name, item, found.start())
 
 
 def _backwards(tx: Tx, stretch: Stretch) -> Iterator[Item]:

@@ -37,7 +37,7 @@ _MASKED = union(  # each part starts from the revocations and ends in an index, 
 )
 
 
-class Receipts(Protocol):
+class ReceiptChecker(Protocol):
     """What prompts ask about a scope's facts. `agent` names the scope, if an agent has facts of its own."""
 
     @property
@@ -60,7 +60,7 @@ class Validity:
     db: Database
     thread: Thread
     chain: Chain
-    facts: Receipts | None = None
+    facts: ReceiptChecker | None = None
     may_be_heir: bool = True
     readable: Collection[str | None] | None = None
     is_incognito: bool = False

@@ -21,10 +21,10 @@ from langgraph_memory.facts.capture.verbatim import Origin, Repeats
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import context, labels, operations
 from langgraph_memory.facts.storage.analysis import Prepared
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, mended, place_in_context
+from langgraph_memory.facts.turns import CapturedMessage, mended, place_in_context
 from langgraph_memory.facts.values import Fact, Scalar, Source
 from langgraph_memory.labelling import Frame
 from langgraph_memory.search import replies
@@ -41,22 +41,22 @@ class Capture:
     """
 
     key: str | None
-    turns: list[Turn]
+    turns: list[CapturedMessage]
     source: Source | None = None
     said_at: int | None = None
     metadata: Mapping[str, Scalar] = field(default_factory=dict)
     expires_at: int | None = None
-    given: list[Turn] | None = None  # the turns before their secrets were masked, for which the key stands
+    given: list[CapturedMessage] | None = None  # the turns before their secrets were masked, for which the key stands
     frame: Frame = Frame.NONE
     utc_offset: int | None = None  # that of `said_at`. Without it, the user's zone applies.
     heard_at: int | None = None  # in place of the present. Unlike `said_at`, it is no part of what the key stands for.
 
-    def request(self, address: ScopeKey, kind: str) -> Request:
+    def request(self, address: ScopeKey, kind: str) -> ChangeRequest:
         # Context is no part of the input, and the later options join it only if set, so that old keys still match.
         own = [turn for turn in self.given or self.turns if "role" not in turn]
         source = self.source and (self.source.id, self.source.revision)
         more = [[self.metadata, self.expires_at]] if self.metadata or self.expires_at is not None else []
-        return Request.of(address, self.key, kind, own, source, self.said_at, *more)
+        return ChangeRequest.of(address, self.key, kind, own, source, self.said_at, *more)
 
     def origin(self, now: int, utc_offset: int | None = None) -> Origin:
         return Origin(
@@ -96,14 +96,14 @@ class CaptureBatch:
         self,
         services: Services,
         address: ScopeKey,
-        asked: Sequence[tuple[Request, Capture]],
+        asked: Sequence[tuple[ChangeRequest, Capture]],
         policy: str,
         me: str | None,
     ) -> None:
         self._services = services
         self.address = address
         self.requests = [request for request, _ in asked]
-        self._asked: dict[str, tuple[Request, Capture]] = {}
+        self._asked: dict[str, tuple[ChangeRequest, Capture]] = {}
         for request, capture in asked:
             self._asked.setdefault(request.id, (request, capture))
         self._policy = policy
@@ -115,7 +115,7 @@ class CaptureBatch:
         self.ids = list(self._asked)
         self.written: Written | None = None
 
-    def _turns_of(self, capture: Capture) -> list[Turn]:
+    def _turns_of(self, capture: Capture) -> list[CapturedMessage]:
         if self._services.extracts:
             return without_small_talk([mended(turn) for turn in capture.turns])
         return place_in_context([mended(turn) for turn in capture.turns], capture.frame)
@@ -193,7 +193,7 @@ class CaptureBatch:
         scope: ScopeTx,
         known: dict[str, Row[Any]],
         is_revoked: Callable[[Source | None], bool],
-        is_withdrawn: Callable[[Turn], bool],
+        is_withdrawn: Callable[[CapturedMessage], bool],
         repeats: Repeats,
     ) -> Written:
         written = Written(scope)
@@ -225,7 +225,7 @@ class CaptureBatch:
             written.loaded = job.load(scope, queued[0], is_only=is_only)
         return written
 
-    def _queue_job(self, scope: ScopeTx, request: Request, origin: Origin, turns: list[Turn]) -> None:
+    def _queue_job(self, scope: ScopeTx, request: ChangeRequest, origin: Origin, turns: list[CapturedMessage]) -> None:
         operations.record(scope, request, [], "queued")
         until = job.lease_end(self._services, scope) if self._me else scope.tx.now()
         lease = {"holder": self._me, "until": until, "failures": 0}

@@ -15,7 +15,7 @@ from langgraph_memory.facts.capture.prompts import Transcript
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.facts.policy import ExtractorFunction
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.turns import CONTEXT_MESSAGES, Turn, as_context, clipped, split
+from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context, clipped, split
 from langgraph_memory.masking import mask_value
 from langgraph_memory.search.keywords import telling_terms
 from langgraph_memory.tokens import count_text
@@ -26,7 +26,7 @@ TURNS_PER_CALL = 25
 _LEAST_BESIDE_MEM0 = 1_500  # With less room than this for the conversation, the compact prompt serves better.
 _LINE_TOKENS = 20  # a line's role and number
 
-Part = tuple[str | None, list[Turn]]
+Part = tuple[str | None, list[CapturedMessage]]
 """The source's id and the turns of one capture in a call."""
 
 
@@ -38,7 +38,7 @@ class Found:
     """
 
     text: str
-    turns: list[Turn]
+    turns: list[CapturedMessage]
     capture: int = 0
     lasting: bool | None = None
     from_context: bool = False
@@ -66,7 +66,7 @@ class Extraction:
         window = self._model.window if self._model else None
         return judging.room(window, fixed + count_text(f"{prompts.CITE} {self._policy.instructions or ''}"))
 
-    def take(self, turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
+    def take(self, turns: Sequence[CapturedMessage]) -> tuple[list[CapturedMessage], list[CapturedMessage]]:
         """Give as many of a capture's turns as one call reads, and the rest with their context."""
         pieces = [piece for turn in turns for piece in self._pieces(turn)]
         first = next(index for index, turn in enumerate(pieces) if "role" not in turn)
@@ -82,7 +82,7 @@ class Extraction:
         rest = pieces[stop:]
         return now, [*map(as_context, now[-2:]), *rest] if rest else []
 
-    def joining(self, parts: Sequence[Part], turns: Sequence[Turn]) -> list[Turn] | None:
+    def joining(self, parts: Sequence[Part], turns: Sequence[CapturedMessage]) -> list[CapturedMessage] | None:
         """Give what another capture adds to a call that already has `parts`, or None if it does not fit whole."""
         first = next(index for index, turn in enumerate(turns) if "role" not in turn)
         asked = [turn for turn in turns[:first][-1:] if turn.get("role") == "assistant"]
@@ -90,11 +90,11 @@ class Extraction:
         fits = self._model is not None and self._fits([*(turn for _, some in parts for turn in some), *added])
         return added if fits else None
 
-    def _fits(self, turns: Sequence[Turn]) -> bool:
+    def _fits(self, turns: Sequence[CapturedMessage]) -> bool:
         own = [len(turn["text"]) for turn in turns if "role" not in turn]
         return len(own) <= TURNS_PER_CALL and sum(own) <= MAX_TEXT and _tokens(turns) <= self._room
 
-    def _pieces(self, turn: Turn) -> Iterator[Turn]:
+    def _pieces(self, turn: CapturedMessage) -> Iterator[CapturedMessage]:
         """Cut a turn that is too long for the window. Context is shortened, and the user's words are split."""
         share = self._room / 3 if "role" in turn else self._room * 2 / 3
         if (tokens := _tokens([turn])) <= share or len(turn["text"]) < _LINE_TOKENS:
@@ -141,7 +141,7 @@ class Extraction:
         kept = self._backends.extractor(transcript.new, said_on, ask, transcript.earlier, rules)
         return [item for item in items if item.text in kept]
 
-    def _call_function(self, function: ExtractorFunction, turns: Sequence[Turn]) -> list[Found]:
+    def _call_function(self, function: ExtractorFunction, turns: Sequence[CapturedMessage]) -> list[Found]:
         def facts_of(index: int) -> list[Found]:
             turn, before = turns[index], turns[max(index - CONTEXT_MESSAGES, 0) : index]
             message = HumanMessage(turn["text"], name=turn["name"], id=turn["id"])
@@ -163,11 +163,11 @@ class Extraction:
         return found
 
 
-def _tokens(turns: Sequence[Turn]) -> int:
+def _tokens(turns: Sequence[CapturedMessage]) -> int:
     # A line of a turn may gain a mark, so that it cannot pass for one of the request's own.
     return sum(count_text(f"{turn['name']}{turn['text']}") + turn["text"].count("\n") + _LINE_TOKENS for turn in turns)
 
 
-def _message(turn: Turn) -> BaseMessage:
+def _message(turn: CapturedMessage) -> BaseMessage:
     kind = AIMessage if turn.get("role") == "assistant" else HumanMessage
     return kind(turn["text"], name=turn["name"], id=turn["id"])

@@ -34,11 +34,11 @@ from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.analysis import Prepared
-from langgraph_memory.facts.storage.operations import Result
+from langgraph_memory.facts.storage.operations import FactVersions
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn, split
+from langgraph_memory.facts.turns import CapturedMessage, split
 from langgraph_memory.facts.values import DAY, Decision, Fact, Review
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Loaded:
 
     row: Row[Any]
     spec: IndexSpec | None
-    result: Result
+    result: FactVersions
     waiting: Sequence[Row[Any]]
 
 
@@ -96,7 +96,7 @@ def lease_end(services: Services, scope: ScopeTx) -> float:
     return scope.tx.now() + services.extraction.timeout + 60
 
 
-def facts_of(scope: ScopeTx, result: Result) -> list[Fact]:
+def facts_of(scope: ScopeTx, result: FactVersions) -> list[Fact]:
     """Give a capture's facts as they are now, less any that were withdrawn."""
     now = scope.get_many(id_ for id_, _ in result)
     return [now[id_].to_fact() for id_ in dict(result) if id_ in now and not now[id_].withdrawn]
@@ -138,7 +138,7 @@ class _Job:
         self._row, self._id = loaded.row, loaded.row.id
         self._address = ScopeKey(address.user, address.project, address.agent, self._row.thread)
         self._policy, self._chooser = self._row.policy.removesuffix(VERBATIM), services.choosers.get(self._id)
-        self._turns: list[Turn] = self._row.turns
+        self._turns: list[CapturedMessage] = self._row.turns
         self._result = loaded.result
         self._prepared: Prepared | None = None
         self._facts: list[Fact] | None = None  # set once the capture has ended
@@ -195,7 +195,7 @@ class _Job:
         pause = _PAUSE_SECONDS * 2 ** min(failures, GIVE_UP)
         self._step(lambda scope: operations.change_capture(scope, self._id, until=scope.tx.now() + pause, **values))
 
-    def _end(self, scope: ScopeTx, result: Result) -> list[Fact]:
+    def _end(self, scope: ScopeTx, result: FactVersions) -> list[Fact]:
         operations.end(scope, self._id, "done", result=result)
         return facts_of(scope, result)
 
@@ -228,7 +228,7 @@ class _Job:
                     made[-1].lasting = each.lasting
             return made
 
-        def store_one(scope: ScopeTx, index: int, earlier: Result, same: verbatim.Repeats) -> Result:
+        def store_one(scope: ScopeTx, index: int, earlier: FactVersions, same: verbatim.Repeats) -> FactVersions:
             scope.operation, result = rows[index].id, list(earlier)
             repeats = {each.text for each in found or () if each.from_context and each.capture == index}
             for record in records(index):
@@ -239,7 +239,7 @@ class _Job:
                 result.append((kept.id, kept.version))
             return result
 
-        def store(scope: ScopeTx) -> tuple[Result, list[Fact] | None, ScopeTx]:
+        def store(scope: ScopeTx) -> tuple[FactVersions, list[Fact] | None, ScopeTx]:
             same = verbatim.ask_repeats(scope.tx, scope.address.key, digests)()
             result = store_one(scope, 0, self._result, same)
             others = operations.find(scope, [row.id for row in rows[1:]])
@@ -265,14 +265,14 @@ class _Job:
             self._services.index(scope, self._id)
         return [] if is_unreviewed else [id_ for id_, _ in self._result[known:]]
 
-    def _advance(self, scope: ScopeTx, id_: str, result: Result, turns: list[Turn]) -> None:
+    def _advance(self, scope: ScopeTx, id_: str, result: FactVersions, turns: list[CapturedMessage]) -> None:
         if result or turns:
             operations.change_capture(scope, id_, turns=turns)
             operations.change(scope, id_, result=result)
         else:
             operations.end(scope, id_, "done")
 
-    def _find_facts(self) -> tuple[list[Row[Any]], list[Found], list[Turn]]:
+    def _find_facts(self) -> tuple[list[Row[Any]], list[Found], list[CapturedMessage]]:
         """Make one extraction. Give the captures that it read, its facts, and the turns that this capture has left."""
         extraction, alone = Extraction(self._services), self._services.alone
         now, rest = extraction.take(self._turns)
@@ -316,7 +316,7 @@ class _Job:
                 raise
             return ids
 
-        def apply(scope: ScopeTx) -> tuple[Sequence[str], Result, list[Fact] | None]:
+        def apply(scope: ScopeTx) -> tuple[Sequence[str], FactVersions, list[Fact] | None]:
             draft.store(scope)
             left, result = list(ids), self._result
             while left and (found := review.current(scope, left[0])):
@@ -352,7 +352,7 @@ class _Job:
         raise stale()
 
     def _resolve(self, found: Review, decision: Decision | None) -> None:
-        def apply(scope: ScopeTx) -> Result:
+        def apply(scope: ScopeTx) -> FactVersions:
             result = _resolved(scope, found, decision, self._result)
             operations.change(scope, self._id, result=result)
             return result
@@ -360,7 +360,7 @@ class _Job:
         self._result = self._step(apply)
 
 
-def _resolved(scope: ScopeTx, found: Review, decision: Decision | None, result: Result) -> Result:
+def _resolved(scope: ScopeTx, found: Review, decision: Decision | None, result: FactVersions) -> FactVersions:
     """Resolve a fact, and give `result` with the fact that now stands for it."""
     kept = resolve(scope, found.fact.id, found.id, decision)
     return [(kept.id, kept.version) if each[0] == found.fact.id else each for each in result]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 
 from langgraph_memory.dates.clock import WEEKDAYS
-from langgraph_memory.facts.turns import Turn, attributed
+from langgraph_memory.facts.turns import CapturedMessage, attributed
 from langgraph_memory.search.keywords import telling_terms
 
-Line = tuple[str, str]
+TranscriptLine = tuple[str, str]
 """A role, and what was said in it."""
 
 _COMPACT_RULES = """\
@@ -65,7 +65,7 @@ def compact_prompt(rules: Sequence[str] = ()) -> str:
 class Said:
     """One of the user's turns in a request, with the index of its capture and the assistant's words before it."""
 
-    turn: Turn
+    turn: CapturedMessage
     capture: int
     prompted_by: str
 
@@ -74,12 +74,12 @@ class Said:
 class Transcript:
     """The turns of one or more captures, as one request shows them."""
 
-    earlier: list[Line]
-    new: list[Line]
+    earlier: list[TranscriptLine]
+    new: list[TranscriptLine]
     said: list[Said]
 
     @classmethod
-    def of(cls, captures: Sequence[tuple[str | None, Sequence[Turn]]]) -> "Transcript":
+    def of(cls, captures: Sequence[tuple[str | None, Sequence[CapturedMessage]]]) -> "Transcript":
         """Lay out captures, each given as its source's id and its turns. Several user turns are numbered."""
         self = cls([], [], [])
         is_numbered = sum("role" not in turn for _, turns in captures for turn in turns) > 1

@@ -9,7 +9,7 @@ from langgraph_memory.facts.capture import review
 from langgraph_memory.facts.capture.review import StoredReview
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations, pins
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Decision, Fact, Review
@@ -35,7 +35,7 @@ def subject(given: object) -> tuple[str, str | None]:
 def decide(
     services: Services,
     address: ScopeKey,
-    request: Request,
+    request: ChangeRequest,
     id_: str,
     review_id: str | None,
     decision: Decision | None,

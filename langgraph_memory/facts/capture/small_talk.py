@@ -7,7 +7,7 @@ below, and it cannot be the answer to what the assistant last said.
 import re
 from collections.abc import Sequence
 
-from langgraph_memory.facts.turns import Turn
+from langgraph_memory.facts.turns import CapturedMessage
 
 _LONGEST = 80
 _COURTESIES = """hi, hello, hey, hi there, hello there, hey there, good morning, good afternoon, good evening,
@@ -41,9 +41,9 @@ def is_small_talk(text: str, before: str = "") -> bool:
     return bool((_COURTEOUS if _QUESTION.search(before) else _IDLE).fullmatch(plain))
 
 
-def without_small_talk(turns: Sequence[Turn]) -> list[Turn]:
+def without_small_talk(turns: Sequence[CapturedMessage]) -> list[CapturedMessage]:
     """Leave out the user's small talk, and the context that no turn follows."""
-    kept: list[Turn] = []
+    kept: list[CapturedMessage] = []
     before = ""
     for turn in turns:
         if "role" in turn or not is_small_talk(turn["text"], before):

@@ -13,7 +13,7 @@ from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts.storage import lifecycle
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import KEYED, RECORDS_BY_KEY, ScopeTx, record_of
-from langgraph_memory.facts.turns import Turn, speaker
+from langgraph_memory.facts.turns import CapturedMessage, speaker
 from langgraph_memory.facts.values import Scalar
 from langgraph_memory.labelling import Frame
 
@@ -40,14 +40,14 @@ class Origin:
     def of(cls, row: Any) -> "Origin":
         return cls(row.source, row.revision, row.said_at, row.metadata, row.expires_at, row.utc_offset)
 
-    def fact(self, text: str, turns: Sequence[Turn], **wording: Any) -> FactRow:
+    def fact(self, text: str, turns: Sequence[CapturedMessage], **wording: Any) -> FactRow:
         """Make a pending fact that cites these turns."""
         ids = list(dict.fromkeys(turn["id"] for turn in turns if turn["id"]))
         said = Wording(text, self.source, self.revision, ids, at=self.said_at, utc_offset=self.utc_offset, **wording)
         metadata = dict(self.metadata or {})
         return FactRow(said, uuid.uuid4().hex, "pending", self.said_at, metadata=metadata, expires_at=self.expires_at)
 
-    def spoken(self, turns: Sequence[Turn]) -> list[FactRow]:
+    def spoken(self, turns: Sequence[CapturedMessage]) -> list[FactRow]:
         records = []
         for turn in turns:
             context = {"asked": turn.get("asked"), "frame": int(Frame[turn.get("frame", "NONE")])}

@@ -16,7 +16,7 @@ from langgraph_memory.db.schema.facts import queue, scopes, wordings
 from langgraph_memory.errors import AgentMemoryError, StorageError, describe
 from langgraph_memory.events import emit_fallback
 from langgraph_memory.facts.storage.spec import ABOVE_UNRELATED, IN_JOURNAL, SPEC, IndexSpec, set_setting, setting
-from langgraph_memory.facts.storage.transaction import Place, enqueue
+from langgraph_memory.facts.storage.transaction import WordingAddress, enqueue
 from langgraph_memory.index import Backends, Store, Vector, minilm
 from langgraph_memory.index.embedder import PROBES
 
@@ -189,7 +189,7 @@ class Vectors:
         self._verified = spec.build
 
     def _queue_lost(self, store: Store, spec: IndexSpec) -> None:
-        def expected(tx: Tx) -> dict[str, Place]:
+        def expected(tx: Tx) -> dict[str, WordingAddress]:
             prefixes = {row.id: spec.prefix(row.key) for row in tx.execute(select(scopes.c.id, scopes.c.key))}
             rows = tx.execute(_WRITTEN)
             return {f"{prefixes[row.scope]}{row.doc:012x}": (row.scope, row.doc) for row in rows}

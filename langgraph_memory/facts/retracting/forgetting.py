@@ -13,7 +13,7 @@ from langgraph_memory.facts import checks
 from langgraph_memory.facts.retracting import excising
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations, revoking
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact, Source
@@ -40,7 +40,7 @@ def forget(services: Services, address: ScopeKey, ids: Sequence[str], *, key: st
     `hints` say what is to be forgotten, the most exact first. Whatever else those turns said stays a fact.
     """
     named = sorted(set(map(checks.fact_id, ids)))
-    request = Request.of(address, checks.key(key), "forget", named)
+    request = ChangeRequest.of(address, checks.key(key), "forget", named)
 
     def run(tx: Tx) -> tuple[list[Fact], list[ScopeTx]]:
         scopes = revoking.reach(tx, address)

@@ -11,9 +11,9 @@ from langgraph_memory.dates.clock import offset_of, to_local
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import labels
 from langgraph_memory.facts.storage.days import MONTH, Dated
-from langgraph_memory.facts.storage.entries import Entry, Place, Reader, select_entries
+from langgraph_memory.facts.storage.entries import Entry, Reader, select_entries
 from langgraph_memory.facts.storage.labels import unpack_sentences
-from langgraph_memory.facts.storage.transaction import KEYED
+from langgraph_memory.facts.storage.transaction import KEYED, WordingAddress
 from langgraph_memory.facts.values import DAY, to_micros
 
 _SECOND = 1_000_000
@@ -76,7 +76,7 @@ def ask_timely(
     happening = [_ask_happening(reader, period, asked, limit) for period in periods if asked.kind != "said"]
 
     def read() -> list[Timely]:
-        found: dict[Place, Timely] = {}
+        found: dict[WordingAddress, Timely] = {}
         for answer in (*happening, *said):
             for timely in answer():
                 found.setdefault(timely.entry.place, timely)

@@ -8,10 +8,10 @@ from langgraph_memory.arrays import np
 from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.entries import Entry, Place, Reader, Sentences
+from langgraph_memory.facts.storage.entries import Entry, Reader, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN
 from langgraph_memory.facts.storage.pins import LABEL_TOKENS
-from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
+from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, WordingAddress
 from langgraph_memory.facts.values import Fact
 from langgraph_memory.labelling import What
 
@@ -28,7 +28,7 @@ _MOST_CORRECTIONS = 2
 _MOST_TRIED = 48
 
 
-class Line(NamedTuple):
+class ChosenSentences(NamedTuple):
     """Some sentences of one entry, by their indexes, and why they are shown."""
 
     entry: Entry
@@ -39,9 +39,9 @@ class Line(NamedTuple):
 class Lines:
     """Lines that are being chosen. An entry has one line, and a sentence never comes without its corrections."""
 
-    def __init__(self, entries: Mapping[Place, Entry]) -> None:
+    def __init__(self, entries: Mapping[WordingAddress, Entry]) -> None:
         self.entries = entries
-        self.chosen: dict[Place, Line] = {}
+        self.chosen: dict[WordingAddress, ChosenSentences] = {}
         self.tokens = 0
 
     def has(self, entry: Entry, index: int) -> bool:
@@ -49,11 +49,11 @@ class Lines:
 
     def add(self, entry: Entry, indexes: Iterable[int], why: str, limit: float) -> bool:
         """Add these sentences and their corrections, unless all the lines would then take over `limit` tokens."""
-        wanted = [Line(entry, frozenset(indexes), why)]
+        wanted = [ChosenSentences(entry, frozenset(indexes), why)]
         for index in sorted(wanted[0].indexes):
             for later, its_index in find_corrections(entry, index, self.entries):
-                wanted.append(Line(later, frozenset(later.with_context(its_index)), "correction"))
-        changed: dict[Place, Line] = {}
+                wanted.append(ChosenSentences(later, frozenset(later.with_context(its_index)), "correction"))
+        changed: dict[WordingAddress, ChosenSentences] = {}
         tokens = self.tokens
         for line in wanted:
             before = changed.get(line.entry.place) or self.chosen.get(line.entry.place)
@@ -66,11 +66,11 @@ class Lines:
         self.tokens = tokens
         return True
 
-    def oldest_first(self) -> list[Line]:
+    def oldest_first(self) -> list[ChosenSentences]:
         return sorted(self.chosen.values(), key=lambda line: line.entry.order)
 
 
-def find_corrections(entry: Entry, index: int, entries: Mapping[Place, Entry]) -> list[tuple[Entry, int]]:
+def find_corrections(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> list[tuple[Entry, int]]:
     """Return the later rivals of a sentence that are still usable: the first one, and the latest."""
     if not entry.encoded_rivals:
         return []
@@ -83,9 +83,9 @@ def find_corrections(entry: Entry, index: int, entries: Mapping[Place, Entry]) -
     return ordered if len(ordered) <= _MOST_CORRECTIONS + 1 else [ordered[0], *ordered[-_MOST_CORRECTIONS:]]
 
 
-def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[Place]:
+def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[WordingAddress]:
     """Return the wordings that must be read before these entries can be shown."""
-    places: set[Place] = set()
+    places: set[WordingAddress] = set()
     for entry in entries:
         docs = list(dict.fromkeys(rival.doc for rival in entry.rivals)) if entry.encoded_rivals else []
         # A statement can be on its way out many times. The first and the latest few are the ones that get shown.
@@ -93,7 +93,9 @@ def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[Place]:
     return places
 
 
-def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], tokens: int, today: int) -> Lines:
+def choose_profile(
+    candidates: Sequence[Entry], entries: Mapping[WordingAddress, Entry], tokens: int, today: int
+) -> Lines:
     """Choose from what `Reader.ask_for_profile` returned. `entries` has those, and their rivals."""
     lines = Lines(entries)
     candidates = sorted({entry.place: entry for entry in candidates}.values(), key=lambda entry: entry.order)
@@ -110,7 +112,9 @@ def choose_profile(candidates: Sequence[Entry], entries: Mapping[Place, Entry], 
     return lines
 
 
-def _order_by_worth(oldest_first: Sequence[Entry], entries: Mapping[Place, Entry]) -> list[tuple[Entry, int, int]]:
+def _order_by_worth(
+    oldest_first: Sequence[Entry], entries: Mapping[WordingAddress, Entry]
+) -> list[tuple[Entry, int, int]]:
     """Return the lasting sentences with their kinds, best first. Of those that say the same, only the latest counts."""
     sentences = Sentences(oldest_first)
     positions = np.flatnonzero(sentences.stored["rank"])

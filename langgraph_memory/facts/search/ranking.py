@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.search.keywords import STOP_WORDS, words
 
 REACH = 2  # how many turns on each side of a turn add to its score
@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     asks: bool
 
     @classmethod
-    def of(cls, fact: "Brief | Row[Any]") -> "Candidate":
+    def of(cls, fact: "FactSummary | Row[Any]") -> "Candidate":
         return cls(fact.spoken, fact.speaker, fact.at, len(fact.text), "?" in fact.text or "？" in fact.text)
 
 

@@ -10,7 +10,7 @@ from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeTx
 
 
-class Brief(NamedTuple):
+class FactSummary(NamedTuple):
     """What recall and prompts need of a fact.
 
     Each field is read from the column of its name: those before `doc` from the fact's row, and the others from its
@@ -63,8 +63,8 @@ IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE, NOT_EXPIRED, _NOT_ENDED, _H
 """A wording is the text of a fact that is usable `at` that time."""
 JOINED = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact)
 
-_SPLIT = Brief._fields.index("doc")
-COLUMNS = (*facts.c[Brief._fields[:_SPLIT]], *wordings.c[Brief._fields[_SPLIT:]])
+_SPLIT = FactSummary._fields.index("doc")
+COLUMNS = (*facts.c[FactSummary._fields[:_SPLIT]], *wordings.c[FactSummary._fields[_SPLIT:]])
 _BRIEFS = select(*COLUMNS)
 _BY_DOC = _BRIEFS.where(*JOINED, *IS_USABLE, wordings.c.doc.in_(bindparam("docs", expanding=True)))
 _BY_ID = _BRIEFS.where(
@@ -81,19 +81,19 @@ _REPLACED = _BRIEFS.where(
 )
 
 
-def find_replaced(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief | None]:
+def find_replaced(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[FactSummary | None]:
     """For each receipt: its fact, if that has been replaced and still has the text."""
     params = {"key": key, "ids": [id_ for id_, _ in receipts], "at": round(tx.present(exact=False) * 1_000_000)}
-    found = {(brief.id, brief.version): brief for brief in map(Brief._make, tx.rows(_REPLACED, params))}
+    found = {(brief.id, brief.version): brief for brief in map(FactSummary._make, tx.rows(_REPLACED, params))}
     return [found.get(receipt) for receipt in receipts]
 
 
-def by_doc(scope: ScopeTx, docs: list[int]) -> list[Brief]:
+def by_doc(scope: ScopeTx, docs: list[int]) -> list[FactSummary]:
     """Give the usable facts whose current wordings have these numbers."""
-    return list(map(Brief._make, scope.tx.ask(_BY_DOC, {"here": scope.id, "docs": docs, "at": scope.now}).rows))
+    return list(map(FactSummary._make, scope.tx.ask(_BY_DOC, {"here": scope.id, "docs": docs, "at": scope.now}).rows))
 
 
-def ask_by_id(tx: Tx, key: str, ids: Collection[str], at: int) -> Callable[[], dict[str, Brief]]:
+def ask_by_id(tx: Tx, key: str, ids: Collection[str], at: int) -> Callable[[], dict[str, FactSummary]]:
     """Ask for those of these facts, in the scope with that key, that are usable at that time."""
     asked = [tx.ask(_BY_ID, {"key": key, "ids": batch, "at": at}) for batch in batches(ids)]
-    return lambda: {row[0]: Brief._make(row) for reply in asked for row in reply.rows}
+    return lambda: {row[0]: FactSummary._make(row) for reply in asked for row in reply.rows}

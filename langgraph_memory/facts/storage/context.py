@@ -13,7 +13,7 @@ from langgraph_memory.db.revocations import Mark
 from langgraph_memory.db.schema.core import markers, threads
 from langgraph_memory.facts.storage import operations
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import Turn
+from langgraph_memory.facts.turns import CapturedMessage
 
 _ERASED = (
     select(markers.c.id)
@@ -22,7 +22,9 @@ _ERASED = (
 )
 
 
-def ask_withdrawn(tx: Tx, address: ScopeKey, turns: Sequence[Turn]) -> Callable[[], Callable[[Turn], bool]]:
+def ask_withdrawn(
+    tx: Tx, address: ScopeKey, turns: Sequence[CapturedMessage]
+) -> Callable[[], Callable[[CapturedMessage], bool]]:
     """Ask for a test of whether one of these turns is context from a message that was revoked or erased."""
     sources = {source for turn in turns if (source := turn.get("source"))}
     ids = sorted({turn["id"] for turn in turns if turn.get("source") and turn["id"]})
@@ -30,11 +32,11 @@ def ask_withdrawn(tx: Tx, address: ScopeKey, turns: Sequence[Turn]) -> Callable[
     among = address.revocations.ask(tx, sources)
     replies = [tx.ask(_ERASED, {"names": names, "ids": batch}) for batch in batches(ids)]
 
-    def read() -> Callable[[Turn], bool]:
+    def read() -> Callable[[CapturedMessage], bool]:
         revoked = among()
         erased = {id_ for reply in replies for (id_,) in reply.rows}
 
-        def test(turn: Turn) -> bool:
+        def test(turn: CapturedMessage) -> bool:
             source = turn.get("source")
             if source is None:
                 return False
@@ -54,7 +56,7 @@ def drop(scope: ScopeTx, source: str | None = None, revision: str | None = None)
     An erasure removes all of it, because a reply in the context may repeat what is erased in other words.
     """
 
-    def goes(turn: Turn) -> bool:
+    def goes(turn: CapturedMessage) -> bool:
         is_named = turn.get("source") == source and revision in (None, turn.get("turn"), turn["id"])
         return "role" in turn and (source is None or is_named)
 

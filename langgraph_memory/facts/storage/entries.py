@@ -14,12 +14,10 @@ from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import HAS_SUBJECT, IS_LASTING, labels
 from langgraph_memory.facts.storage import briefs, days
-from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.labels import Stored, stored_type, unpack_sentences, unpack_terms
-from langgraph_memory.facts.storage.transaction import KEYED
+from langgraph_memory.facts.storage.transaction import KEYED, WordingAddress
 from langgraph_memory.labelling import Flag, What, Whose
-
-Place = tuple[int, int]  # a scope's id, and a wording's number
 
 _PER_KIND = {What.INSTRUCTION: 16, What.HEALTH: 24, What.IDENTITY: 24, What.TASTE: 24}  # more than a profile holds
 
@@ -62,7 +60,7 @@ class Entry(NamedTuple):
     packed_terms: bytes = b""
 
     @property
-    def place(self) -> Place:
+    def place(self) -> WordingAddress:
         return self.scope, self.doc
 
     @property
@@ -223,7 +221,7 @@ class Replaced(NamedTuple):
 
     successors: list[str]
     entry: Entry
-    brief: Brief
+    brief: FactSummary
 
 
 Asked = Callable[[], list[Entry]]
@@ -254,7 +252,7 @@ class Reader(NamedTuple):
         """The facts that were replaced last. These alone are not usable."""
         reply = self.tx.ask(_REPLACED, {"key": self.key, "at": self.now, "limit": limit})
         split = -len(_BRIEF)
-        return lambda: [Replaced(row[0] or [], Entry(*row[1:split]), Brief(*row[split:])) for row in reply.rows]
+        return lambda: [Replaced(row[0] or [], Entry(*row[1:split]), FactSummary(*row[split:])) for row in reply.rows]
 
     def ask_numbered(self, docs: Collection[int]) -> Asked:
         return self.ask(_BY_DOC, docs=list(docs)) if docs else list
@@ -264,13 +262,13 @@ class Reader(NamedTuple):
         mask = sum(1 << subject for subject in set(subjects))
         return self.ask(_ON_SUBJECT, subjects=mask, limit=limit) if subjects else list
 
-    def ask_texts(self, docs: Collection[int]) -> Callable[[], list[tuple[Entry, Brief]]]:
+    def ask_texts(self, docs: Collection[int]) -> Callable[[], list[tuple[Entry, FactSummary]]]:
         return self.ask_with_texts(_TEXTS, docs=list(docs)) if docs else list
 
-    def ask_with_texts(self, query: Select[Any], **params: Any) -> Callable[[], list[tuple[Entry, Brief]]]:
+    def ask_with_texts(self, query: Select[Any], **params: Any) -> Callable[[], list[tuple[Entry, FactSummary]]]:
         """Submit a query that `select_texts` made."""
         reply = self.tx.ask(query, {"key": self.key, "at": self.now, **params})
-        return lambda: [(Entry(*row[: -len(_BRIEF)]), Brief(*row[-len(_BRIEF) :])) for row in reply.rows]
+        return lambda: [(Entry(*row[: -len(_BRIEF)]), FactSummary(*row[-len(_BRIEF) :])) for row in reply.rows]
 
     def ask(self, query: Any, **params: Any) -> Asked:
         reply = self.tx.ask(query, {"key": self.key, "at": self.now, **params})

@@ -10,7 +10,7 @@ from langgraph_memory.db.schema.facts import links
 from langgraph_memory.errors import ConflictError, InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.storage import operations, reading
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.transaction import HERE, ScopeTx
 from langgraph_memory.facts.values import Link, Page, from_micros
 
@@ -23,7 +23,7 @@ def end(value: object) -> End:
     return (checks.fact_id(value), None) if isinstance(value, str) else checks.receipts([value])[0]
 
 
-def link(scope: ScopeTx, request: Request, start: End, stop: End, relation: str, note: str) -> Link:
+def link(scope: ScopeTx, request: ChangeRequest, start: End, stop: End, relation: str, note: str) -> Link:
     if row := operations.earlier(scope, [request]).get(request.id):
         id_ = row.result[0][0]
     else:

@@ -15,7 +15,7 @@ from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeKey, Sc
 from langgraph_memory.facts.values import Fact
 from langgraph_memory.ids import digest
 
-Result = list[tuple[str, int]]
+FactVersions = list[tuple[str, int]]
 """The id and version of each fact that an operation made or changed."""
 
 _VERSIONED = ("version", "state", "reason", "metadata", "expires_at", "pinned")
@@ -29,7 +29,7 @@ _FORGET = delete(captures).where(captures.c.scope == HERE, captures.c.id == bind
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ChangeRequest:
     """A change that was asked for.
 
     Attributes:
@@ -46,7 +46,7 @@ class Request:
     trusts_key: bool = False
 
     @classmethod
-    def of(cls, address: ScopeKey, key: str | None, kind: str, *arguments: object) -> "Request":
+    def of(cls, address: ScopeKey, key: str | None, kind: str, *arguments: object) -> "ChangeRequest":
         used = key or uuid.uuid4().hex
         return cls(operation_id(address, used), used, kind, digest(used, kind, arguments), key is None, arguments)
 
@@ -59,13 +59,13 @@ def find(scope: ScopeTx, ids: Iterable[str]) -> dict[str, Row[Any]]:
     return {row.id: row for batch in batches(ids) for row in scope.run(_FIND, ids=batch)}
 
 
-def earlier(scope: ScopeTx, requests: Sequence[Request]) -> dict[str, Row[Any]]:
+def earlier(scope: ScopeTx, requests: Sequence[ChangeRequest]) -> dict[str, Row[Any]]:
     """The records of those requests that were made before. Raises if a key was used for something else."""
     scope.write_rows()
     return ask_earlier(scope.tx, scope.address.key, requests)()
 
 
-def ask_earlier(tx: Tx, key: str, requests: Sequence[Request]) -> Callable[[], dict[str, Row[Any]]]:
+def ask_earlier(tx: Tx, key: str, requests: Sequence[ChangeRequest]) -> Callable[[], dict[str, Row[Any]]]:
     """Ask for `earlier`, in the scope with this key."""
     ids = {request.id for request in requests if not request.generated}
     results = [tx.execute(_FIND_BY_KEY, {"key": key, "ids": batch}) for batch in batches(ids)]
@@ -81,13 +81,13 @@ def ask_earlier(tx: Tx, key: str, requests: Sequence[Request]) -> Callable[[], d
     return read
 
 
-def record(scope: ScopeTx, request: Request, result: Result, state: str = "done") -> None:
+def record(scope: ScopeTx, request: ChangeRequest, result: FactVersions, state: str = "done") -> None:
     row = {name: getattr(request, name) for name in ("id", "key", "kind", "input")}
     scope.append(operations, {**row, "state": state, "result": result, "at": scope.now})
 
 
 def once(
-    scope: ScopeTx, request: Request, work: Callable[[], Sequence[FactRow]], *, skip_erased: bool = False
+    scope: ScopeTx, request: ChangeRequest, work: Callable[[], Sequence[FactRow]], *, skip_erased: bool = False
 ) -> list[Fact]:
     """Do `work` and record its result. If the request was made before, give the first result instead."""
     if row := earlier(scope, [request]).get(request.id):
@@ -98,7 +98,7 @@ def once(
     return [each.to_fact() for each in records]
 
 
-def replay(scope: ScopeTx, result: Result, *, skip_erased: bool = False) -> list[Fact]:
+def replay(scope: ScopeTx, result: FactVersions, *, skip_erased: bool = False) -> list[Fact]:
     """Facts as they were at those versions. One whose text was since withdrawn is given as it is now."""
     records = scope.get_many(id_ for id_, _ in result)
     if not skip_erased and any(id_ not in records for id_, _ in result):

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
 from langgraph_memory.facts.storage import briefs
-from langgraph_memory.facts.storage.briefs import Brief
+from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import BY_KEY_AND_ID, CURRENT, HERE, ScopeTx, record_of
 from langgraph_memory.facts.values import Change, Fact, Page, Source, from_micros
@@ -78,7 +78,7 @@ def history(scope: ScopeTx, id_: str) -> list[Change]:
     ]
 
 
-def current(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief | None]:
+def current(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[FactSummary | None]:
     """For each receipt: its fact, if that is usable and still has the text."""
     usable = ask_usable(tx, key, {id_ for id_, _ in receipts})()
     # Only a receipt for some other version than that of the fact's wording needs the fact's history.
@@ -87,7 +87,7 @@ def current(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[Brief
     return [None if pair in stale else usable.get(pair[0]) for pair in receipts]
 
 
-def ask_usable(tx: Tx, key: str, ids: Collection[str]) -> Callable[[], dict[str, Brief]]:
+def ask_usable(tx: Tx, key: str, ids: Collection[str]) -> Callable[[], dict[str, FactSummary]]:
     """Ask for those of these facts that are usable now."""
     return briefs.ask_by_id(tx, key, ids, _now(tx))
 

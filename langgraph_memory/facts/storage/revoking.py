@@ -5,13 +5,15 @@ from dataclasses import replace
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.db.schema.facts import scopes
 from langgraph_memory.facts.storage import lifecycle, operations
-from langgraph_memory.facts.storage.operations import Request
+from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, addresses
 from langgraph_memory.facts.values import Fact
 
 
-def revoke(tx: Tx, address: ScopeKey, request: Request, source: str, revision: str | None) -> dict[ScopeTx, list[Fact]]:
+def revoke(
+    tx: Tx, address: ScopeKey, request: ChangeRequest, source: str, revision: str | None
+) -> dict[ScopeTx, list[Fact]]:
     """Revoke a source, and give the changed facts by scope. Each scope records its part, in case the key recurs."""
 
     def withdraw(scope: ScopeTx) -> list[Fact]:

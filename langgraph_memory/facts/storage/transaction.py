@@ -39,7 +39,7 @@ from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest
 from langgraph_memory.labelling import labeller_version
 
-Place = tuple[int, int]  # a scope's id, and a wording's number
+WordingAddress = tuple[int, int]  # a scope's id, and a wording's number
 _CHARS_A_WRITE = 100_000
 
 HERE = bindparam("here", type_=scopes.c.id.type)
@@ -350,7 +350,7 @@ class ScopeTx:
         self.run(_UPDATE, fact=record.id, **row_of(record))
 
 
-def enqueue(tx: Tx, places: Iterable[Place], *, rebuild: bool = False) -> None:
+def enqueue(tx: Tx, places: Iterable[WordingAddress], *, rebuild: bool = False) -> None:
     """Queue these wordings to be embedded if they need it, and to be written to or dropped from an outside store."""
     rows = [{"scope": id_, "doc": doc, "ticket": 1, "failures": 0, "rebuild": rebuild} for id_, doc in sorted(places)]
     tx.run(_ENQUEUE_REBUILD if rebuild else _ENQUEUE, *rows)

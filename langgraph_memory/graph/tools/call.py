@@ -32,7 +32,7 @@ class Outcome:
 
 
 @dataclass
-class Call:
+class MemoryToolCall:
     turn: Turn
     name: str
     id: str | None

@@ -18,7 +18,7 @@ from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.graph.arrivals import judge_privacy
 from langgraph_memory.graph.tools import quoting, timing
-from langgraph_memory.graph.tools.call import PAST, Call, Outcome
+from langgraph_memory.graph.tools.call import PAST, MemoryToolCall, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
 from langgraph_memory.labelling import Privacy, split_sentences
@@ -34,7 +34,7 @@ _MOST_IDS = 20
 _LONGEST_LISTING = 10_000
 
 
-def memory_search(call: Call) -> Outcome:
+def memory_search(call: MemoryToolCall) -> Outcome:
     query, offset, session = (call.args["query"] or "").strip(), call.args["offset"], call.session
     if not 0 <= offset <= _LONGEST_LISTING:
         raise InvalidInputError("invalid_argument", f"offset must be 0 to {_LONGEST_LISTING:,}. Search with a query.")
@@ -58,7 +58,7 @@ def memory_search(call: Call) -> Outcome:
     )
 
 
-def _found(call: Call, query: Query) -> list[FactRef]:
+def _found(call: MemoryToolCall, query: Query) -> list[FactRef]:
     own, shared = call.turn.sources.own, call.turn.sources.shared
     if shared:  # Record this before the search, so that an erasure which overtakes the search finds this thread.
         branch = call.session.branch
@@ -73,7 +73,7 @@ def _listed(facts: Facts | None, most: int) -> list[FactRef]:
     return [cast(FactRef, fact.receipt) for fact in {fact.id: fact for fact in found}.values()][:most]
 
 
-def memory_save(call: Call) -> Outcome:
+def memory_save(call: MemoryToolCall) -> Outcome:
     session, given = call.session, call.args
     if not (text := mask(given["text"])) and given["text"]:
         raise InvalidInputError("invalid_text", "The application does not allow this text to be stored.")
@@ -117,13 +117,13 @@ def memory_save(call: Call) -> Outcome:
     )
 
 
-def _saved(call: Call, fact: Fact, replaced: int) -> Outcome:
+def _saved(call: MemoryToolCall, fact: Fact, replaced: int) -> Outcome:
     text = f"Saved{' and pinned' * fact.pinned} as fact {fact.id}."
     refs = Refs(facts=[dict(fact.receipt)], written=call.session.transcript.latest_reply)
     return Outcome(text + f" It replaces {replaced} earlier fact(s)." * bool(replaced), refs)
 
 
-def _put_to_review(call: Call, facts: Facts, saved: Fact, replaces: list[str]) -> Outcome:
+def _put_to_review(call: MemoryToolCall, facts: Facts, saved: Fact, replaces: list[str]) -> Outcome:
     """Leave a fact that the user did say to the application's `review` option, which also decides what it replaces."""
     fact, decide = facts.get(saved.id), call.turn.options.review  # A replayed call finds it already decided.
     if fact and fact.state == "pending":
@@ -149,7 +149,7 @@ def held_for_review(turn: Turn) -> list[str]:
     return [held[1] for each in results if each.name == "memory_save" and (held := _HELD.match(each.text))]
 
 
-def _source(call: Call, cited: Item | None) -> Source:
+def _source(call: MemoryToolCall, cited: Item | None) -> Source:
     """What a saved fact cites. A turn that asks to forget is revoked, so there the fact cites the model's own call."""
     session, branch = call.session, call.session.branch
     if cited is None:
@@ -160,7 +160,7 @@ def _source(call: Call, cited: Item | None) -> Source:
     return Source(session.transcript.origin(cited.depth), cited.id)
 
 
-def memory_forget(call: Call) -> Outcome:
+def memory_forget(call: MemoryToolCall) -> Outcome:
     """The request's own turn is revoked too. It tends to repeat the fact, and capturing it would bring that back."""
     turn, branch, ids = call.turn, call.session.branch, _own_ids(call, call.args["ids"] or [])
     address = _address(call)
@@ -188,7 +188,7 @@ def memory_forget(call: Call) -> Outcome:
     return Outcome(text, Refs(facts=[dict(fact.receipt) for fact in gone.rests]) if gone.rests else Refs())
 
 
-def _list_hints(call: Call) -> list[str]:
+def _list_hints(call: MemoryToolCall) -> list[str]:
     """What shows which part of a fact is to be forgotten: the call's own words, the turn's searches, the request."""
     branch = call.session.branch
     items = call.session.transcript.span(branch.turn_start, branch.chain.depth)
@@ -198,7 +198,7 @@ def _list_hints(call: Call) -> list[str]:
     return [call.args["words"] or "", *reversed(queries), request]
 
 
-def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None) -> None:
+def _erase(call: MemoryToolCall, user: str, facts: Sequence[Fact], request: Source | None) -> None:
     """If the running turn repeats the facts' words, it is erased too, but only once the model has answered."""
     turn, branch = call.turn, call.session.branch
     said = "\n".join(
@@ -220,7 +220,7 @@ def _erase(call: Call, user: str, facts: Sequence[Fact], request: Source | None)
         run.at_end(("erase", request), erase_turn) if run else erase_turn()
 
 
-def _address(call: Call) -> ScopeKey:
+def _address(call: MemoryToolCall) -> ScopeKey:
     if not call.turn.options.facts:
         raise InvalidInputError("source_revoked", "Memory is turned off. Tell the user that nothing was changed.")
     if call.turn.sources.own is None:
@@ -228,12 +228,12 @@ def _address(call: Call) -> ScopeKey:
     return call.turn.sources.own.address
 
 
-def _key(call: Call) -> str:
+def _key(call: MemoryToolCall) -> str:
     """The same for a call that is run again after a crash, a retry or a rewind."""
     return "tool:" + digest(call.session.branch.thread.name, call.session.transcript.latest_reply, call.id, call.args)
 
 
-def _own_ids(call: Call, ids: list[str]) -> list[str]:
+def _own_ids(call: MemoryToolCall, ids: list[str]) -> list[str]:
     if len(ids) > _MOST_IDS:
         raise InvalidInputError("invalid_argument", f"Give at most {_MOST_IDS} ids in one call.")
     shared = {receipt["id"] for receipt in call.session.transcript.in_view().get("facts", ()) if "scope" in receipt}

@@ -18,14 +18,14 @@ from langgraph_memory.context.text import tagged
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.graph.tools import arguments, timing
-from langgraph_memory.graph.tools.call import PAST, Call, Outcome, used_up
+from langgraph_memory.graph.tools.call import PAST, MemoryToolCall, Outcome, used_up
 from langgraph_memory.masking import mask_own
 from langgraph_memory.notes import NOTES_KEY
 
 _PAGE = 8
 
 
-def edit_note(call: Call) -> Outcome:
+def edit_note(call: MemoryToolCall) -> Outcome:
     """Parallel calls all see the state before the reply, so each first repeats the edits that come before it."""
     session = call.session
     editor = session.editor("agent", by_agent=True)
@@ -66,7 +66,7 @@ def _note_refs(session: Session, notes: Sequence[Stored]) -> Refs:
     return merge_refs({"ids": [[session.branch.thread.name, note["uid"]] for note in notes]}, *standing)
 
 
-def note_list(call: Call) -> Outcome:
+def note_list(call: MemoryToolCall) -> Outcome:
     notes = [note for note in call.session.notes.standing() if note["number"] > call.args["after"]]
     if not notes:
         return Outcome("No notes.")
@@ -76,20 +76,20 @@ def note_list(call: Call) -> Outcome:
     return Outcome(tagged("notes", "\n".join(lines[:count]), PAST) + more, _note_refs(call.session, notes[:count]))
 
 
-def _label(call: Call, passage: Passage) -> str:
+def _label(call: MemoryToolCall, passage: Passage) -> str:
     kind = "summary (derived)" if passage.role == "summary" else f"{passage.role} (original)"
     day = _find_day(call, passage)
     return f"{kind} id={passage.id}" + (f" on {write_day(day)}" if day else "")
 
 
-def _find_day(call: Call, passage: Passage) -> date | None:
+def _find_day(call: MemoryToolCall, passage: Passage) -> date | None:
     """Return the user's date of a message, unless it was said in this thread today."""
     now = call.session.now
     day = passage.at.astimezone(now.tzinfo).date() if passage.at else None
     return None if day == now.date() and passage.thread_id == call.session.branch.thread.name else day
 
 
-def history_search(call: Call) -> Outcome:
+def history_search(call: MemoryToolCall) -> Outcome:
     limit = _PAGE
     given = dict(call.args)
     periods = timing.read_periods(given.pop("when"), call.session.now)
@@ -107,7 +107,7 @@ def history_search(call: Call) -> Outcome:
     return Outcome(tagged("history", "\n".join(lines), PAST) + more, merge_refs(*(hit._refs for hit in page)))
 
 
-def history_read(call: Call) -> Outcome:
+def history_read(call: MemoryToolCall) -> Outcome:
     counter, id_ = call.session.counter, call.args["id"]
     passages = call.reader.read(id_, offset=call.args["offset"], neighbours=call.args["neighbours"])
     main = next(passage for passage in passages if passage.id == id_)
@@ -128,7 +128,7 @@ def history_read(call: Call) -> Outcome:
     return Outcome(render(passages, chars), merge_refs(*(passage._refs for passage in passages)))
 
 
-def compress_context(call: Call) -> Outcome:
+def compress_context(call: MemoryToolCall) -> Outcome:
     session, text = call.session, call.args["summary"].strip()
     view, span = session.view, (session.view.cut, session.branch.turn_start)
     limit = Writer(session, None).limit
@@ -146,7 +146,7 @@ def compress_context(call: Call) -> Outcome:
     return Outcome(f"{span[1] - span[0]} messages were replaced by your summary.", changes=CONTEXT_KEY)
 
 
-def context_status(call: Call) -> Outcome:
+def context_status(call: MemoryToolCall) -> Outcome:
     session, payer = call.session, call.turn.payer
     figures, position = status.figures(session, lay_out(session)), session.branch.position
     budgets = call.turn.parts.ledger.usage(payer).budgets

@@ -21,7 +21,7 @@ from langgraph_memory.masking import masking
 from langgraph_memory.parts import calling_rule, calling_tasks
 from langgraph_memory.run_scope import thread_id
 
-Result = ToolMessage | Command[Any]
+ToolResult = ToolMessage | Command[Any]
 STOPPED = "Stopped by user."
 
 
@@ -30,7 +30,7 @@ class ToolHooks:
 
     _binding: Binding
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
         with _scoped(self._binding, request.runtime.config):
             try:
@@ -39,8 +39,8 @@ class ToolHooks:
                 return _answer_for_fenced_write(request, error)
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
         """For `ToolNode(awrap_tool_call=…)`."""
         with _scoped(self._binding, request.runtime.config):
             try:

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from langgraph_memory.context.history.reader import MAX_QUERY_CHARS
 from langgraph_memory.context.messages import Item
 from langgraph_memory.graph.tools import wishes
-from langgraph_memory.graph.tools.call import Call
+from langgraph_memory.graph.tools.call import MemoryToolCall
 from langgraph_memory.labelling import label_message
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
@@ -20,7 +20,7 @@ _CLAUSE_END = re.compile(r"[,;.!?\n，；。！？、]")
 _MOST_MATCHES = 20
 
 
-def quoted_message(call: Call, quote: str) -> Item | None:
+def quoted_message(call: MemoryToolCall, quote: str) -> Item | None:
     """The latest message of the user's on this branch that holds `quote`, whatever its case and punctuation."""
     session, wanted = call.session, _spelled(mask(quote))
     if not wanted:
@@ -44,7 +44,7 @@ def quoted_message(call: Call, quote: str) -> Item | None:
     return next(filter(holds, session.transcript.find([hit.id for hit in hits]).values()), None)
 
 
-def is_supported(call: Call, text: str, quote: str, said: Item) -> bool:
+def is_supported(call: MemoryToolCall, text: str, quote: str, said: Item) -> bool:
     """Whether `text` may pass for what the user said in this message.
 
     A model that has read only the user may put it in its own words. Once it has read a tool result or a file, that
@@ -73,7 +73,7 @@ def is_supported(call: Call, text: str, quote: str, said: Item) -> bool:
     return len(unsaid) * 2 <= len(terms) and all(unsaid.isdisjoint(_terms(_all_of(each))) for each in outside)
 
 
-def may_forget(call: Call) -> bool:
+def may_forget(call: MemoryToolCall) -> bool:
     """Whether the user can have asked to forget. If the model has just read outside text, their words must say so."""
     branch = call.session.branch
     if not _outside(call, branch.turn_start):
@@ -81,13 +81,13 @@ def may_forget(call: Call) -> bool:
     return bool(branch.request and wishes.FORGETS.search(wishes.plain_words(speech(branch.request.message))))
 
 
-def _is_users(call: Call, item: Item) -> bool:
+def _is_users(call: MemoryToolCall, item: Item) -> bool:
     """The "user" of an agent that another agent has called is that agent."""
     within = (item.refs or {}).get("within")
     return item.role == "user" and (not within or item.id in within) and call.turn.is_capturable(item)
 
 
-def _outside(call: Call, start: int) -> list[BaseMessage]:
+def _outside(call: MemoryToolCall, start: int) -> list[BaseMessage]:
     """The messages in view, from this depth on, that hold text of neither the user nor the model."""
     return [
         item.message

@@ -16,11 +16,11 @@ from langgraph_memory.events import logger
 from langgraph_memory.graph.binding import Binding
 from langgraph_memory.graph.tools import facts, handlers
 from langgraph_memory.graph.tools.arguments import schema
-from langgraph_memory.graph.tools.call import Call, Outcome
+from langgraph_memory.graph.tools.call import MemoryToolCall, Outcome
 from langgraph_memory.graph.turn import Turn
 
 # A sentence that names another of our tools is left out if the agent does not have that tool.
-_TOOLS: dict[str, tuple[Callable[[Call], Outcome], str]] = {
+_TOOLS: dict[str, tuple[Callable[[MemoryToolCall], Outcome], str]] = {
     "note_add": (
         handlers.edit_note,
         "Keep a goal, rule or finding in view. Save progress before your final reply; "
@@ -74,7 +74,7 @@ def _tool(binding: Binding, name: str) -> BaseTool:
         try:
             turn = Turn(binding, runtime.state, runtime.config)
             with turn.reporting():
-                outcome = handler(Call(turn, name, runtime.tool_call_id, arguments))
+                outcome = handler(MemoryToolCall(turn, name, runtime.tool_call_id, arguments))
             update = {key: value for key, value in turn.update().items() if key == outcome.changes}
         except AgentMemoryError as error:
             outcome = Outcome(_for_agent(f"Error {error.code}: {error}", offered), failed=True)

@@ -11,7 +11,7 @@ from langgraph_memory.db import Tx
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.storage.entries import Entry, Reader
 from langgraph_memory.facts.values import to_micros
-from langgraph_memory.graph.tools.call import Call
+from langgraph_memory.graph.tools.call import MemoryToolCall
 from langgraph_memory.recall.showing import add_times
 
 
@@ -27,12 +27,12 @@ def read_periods(when: str | None, now: datetime) -> tuple[Period, ...]:
     return asked.periods
 
 
-def tell_today(call: Call) -> str:
+def tell_today(call: MemoryToolCall) -> str:
     """Return the line that follows dated results. The prompt may have no date yet."""
     return "\n" + write_today(call.session.now.toordinal())
 
 
-def date_receipts(call: Call, refs: Sequence[FactRef]) -> list[FactRef]:
+def date_receipts(call: MemoryToolCall, refs: Sequence[FactRef]) -> list[FactRef]:
     """Give receipts the times that recall's references have."""
     own = call.turn.sources.own
     now = call.session.now

@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph_memory.concurrency.forks import ForkSafeLock
 from langgraph_memory.errors import StorageError
-from langgraph_memory.index.stores.base import Match, Point, Vector
+from langgraph_memory.index.stores.base import Point, Vector, VectorRow
 from langgraph_memory.index.stores.limits import RowLimit
 from langgraph_memory.index.stores.qdrant import read_point, scroll
 
@@ -63,7 +63,7 @@ class Mem0Rows:
             )
         return list(found or ())[:limit]
 
-    def scan_qdrant(self) -> list[Match]:
+    def scan_qdrant(self) -> list[VectorRow]:
         with self._using() as store:
             return [
                 read_point(row) for row in scroll(store.client, store.collection_name, self._list_limit, None, True)

@@ -10,7 +10,7 @@ from langgraph_memory.concurrency import forks, waiting
 from langgraph_memory.errors import StorageError
 from langgraph_memory.index.mem0.probe import Findings, probe_store
 from langgraph_memory.index.mem0.rows import Mem0Rows
-from langgraph_memory.index.stores.base import Listing, Match, Point, Store, Vector, read
+from langgraph_memory.index.stores.base import Listing, Point, Store, Vector, VectorRow, read
 
 _REFUSAL_SECONDS = 60  # for how long a store that was refused is not tried again
 
@@ -79,7 +79,7 @@ class Mem0Store(Store):
         own = {str(row.id) for row in found if (row.payload or {}).get("user_id") == scope}
         return Listing(own, is_whole=len(found) < min(most, self.rows.search_limit.most))
 
-    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[VectorRow]:
         findings = self._wait_for_probe(self._size, self._timeout())
         if self.rows.is_qdrant:
             yield from (row for row in self.rows.scan_qdrant() if row.scope.startswith(self._name))

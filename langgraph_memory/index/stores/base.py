@@ -27,7 +27,7 @@ class Point:
         return {"user_id": self.scope, "data": "", "mark": mark(self.vector)}
 
 
-class Match(NamedTuple):
+class VectorRow(NamedTuple):
     """A row that was read. `intact` says that it is as we wrote it."""
 
     id: str
@@ -42,13 +42,13 @@ class Listing(NamedTuple):
     is_whole: bool
 
 
-def read(id_: object, payload: Mapping[str, Any] | None, vector: Any = None, *, has_mark: bool = True) -> Match:
-    """Make a `Match` from a stored row, checking its payload, and its vector too if that was fetched."""
+def read(id_: object, payload: Mapping[str, Any] | None, vector: Any = None, *, has_mark: bool = True) -> VectorRow:
+    """Make a `VectorRow` from a stored row, checking its payload, and its vector too if that was fetched."""
     payload = payload or {}
     intact = not payload.get("data") and (isinstance(payload.get("mark"), int | float) or not has_mark)
     if intact and vector is not None:
         intact = abs(mark(vector) - payload["mark"]) < 1e-3
-    return Match(str(id_), str(payload.get("user_id")), intact)
+    return VectorRow(str(id_), str(payload.get("user_id")), intact)
 
 
 def mark(vector: Sequence[float]) -> float:
@@ -95,7 +95,7 @@ class Store(ABC):
         """Give the ids of one scope's rows. A store that cannot page gives no more than `most`."""
 
     @abstractmethod
-    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[Match]:
+    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[VectorRow]:
         """Give all rows of this index. A store that cannot page gives those of `scopes`, and the `expected` ids."""
 
     def close(self) -> None:  # noqa: B027

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 from langgraph_memory.concurrency.forks import ForkSafeLock
-from langgraph_memory.index.stores.base import PAGE, Listing, Match, Point, Store, Vector, read
+from langgraph_memory.index.stores.base import PAGE, Listing, Point, Store, Vector, VectorRow, read
 from langgraph_memory.index.stores.limits import RowLimit
 
 T = TypeVar("T")
@@ -84,8 +84,8 @@ class QdrantStore(Store):
         ids = self._send(lambda: {str(row.id) for row in scroll(self._client, self._name, self._limit, scope, False)})
         return Listing(ids, is_whole=True)
 
-    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[Match]:
-        def read_all() -> list[Match]:
+    def scan(self, scopes: Sequence[str], expected: Collection[str] = ()) -> Iterator[VectorRow]:
+        def read_all() -> list[VectorRow]:
             return [read_point(row) for row in scroll(self._client, self._name, self._limit, None, True)]
 
         return iter(self._send(read_all))
@@ -118,7 +118,7 @@ def scroll(client: Any, collection: str, limit: RowLimit, user_id: str | None, w
             return
 
 
-def read_point(row: Any) -> Match:
+def read_point(row: Any) -> VectorRow:
     """A row, checked against its vector."""
     return read(row.id, row.payload, vector=row.vector.get("") if isinstance(row.vector, dict) else row.vector)
 
