@@ -11,7 +11,7 @@ from langgraph_memory.labelling.structure import Piece, find_pieces, has_first_p
 from langgraph_memory.labelling.values import Flag, Frame, Labelled, Privacy, Sentence, Subject, What, Whose
 
 # The probability from which each flag is set. Setting one of the first three wrongly costs only a few tokens.
-_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.35, 0.35, 0.3, 0.6
+_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.25, 0.25, 0.3, 0.6
 _NO_SIGN, _UNANNOUNCED = 0.03, 0.15  # People nearly always say so before they make something up.
 _FOR_OWN = 1.5  # odds. The examples have far more of other people's words than a chat has.
 _AFTER_TASK = _IMPERSONAL_QUESTION = 2.0  # log odds

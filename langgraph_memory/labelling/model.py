@@ -21,7 +21,7 @@ Encoder = Callable[[str], "Array | None"]
 
 WEIGHTS_FILE = "weights.npz"
 _FROM_NGRAMS, _FROM_VECTOR = 0.6, 0.55  # The two err differently, so together they may be surer than either.
-_CODE_VERSION = 1  # Raise this when the code labels differently with the same weights.
+_CODE_VERSION = 2  # Raise this when the code labels differently with the same weights.
 
 WHOSE_HEADS = [f"whose:{whose.name.lower()}" for whose in Whose]
 WHAT_HEADS = [f"what:{what.name.lower()}" for what in What]

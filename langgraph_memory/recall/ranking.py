@@ -19,18 +19,21 @@ from langgraph_memory.search.spread import Spread
 
 STRONG = 5.5
 """The score that is needed if the request does not depend on the user."""
-_WEAK = 2.2  # and if it does
-_UNSURE = 0.08, 0.4  # Between these probabilities that it does, the score that is needed falls from one to the other.
+_WEAK = 2.4  # and if it does
+_WEAK_IF_BLIND = 1.0  # and if, besides, meaning adds little to any score
+_UNSURE = 0.06, 0.3  # Between these probabilities that it does, the score that is needed falls from one to the other.
 _FOR_SAVED = 4.0  # the most that is needed of an application's facts, which need not be about the user
-_OF_BEST = 0.33
-_MOST_CANDIDATES, _FEWEST_CANDIDATES = 40, 5
+_OF_BEST = 0.315
+_MOST_CANDIDATES, _MOST_IF_BLIND, _FEWEST_CANDIDATES = 40, 64, 5
 
-_FROM_MESSAGE = 0.3  # the share of a sentence's score that comes from its whole message
+_FROM_MESSAGE = 0.5  # the share of a sentence's score that comes from its whole message
 _FOR_ALL_WORDS = 4.0
-_FOR_WORDS_IF_BLIND = 8.0
+_FOR_WORDS_IF_BLIND = 10.0
+_LEAST_OF_FULL = 0.2
+_MAY_LAST = 0.5  # the share of that gain that is allowed for before the labels of a wording are read
 _SURELY_LASTING = 0.6
-_FOR_LASTING = 2.2  # A taste bears on requests for advice that share none of its words.
-_AGAINST_REQUEST, _AGAINST_REQUEST_IF_PAST = 2.5, 1.0
+_FOR_LASTING = 2.6  # A taste bears on requests for advice that share none of its words.
+_AGAINST_REQUEST, _AGAINST_REQUEST_IF_PAST = 1.8, 1.0
 _AGAINST_CHATTER = 1.0
 _AGAINST_STATE = 1.5  # A cold or a mood has probably passed.
 _AGAINST_OTHERS_WORDS = 2.5
@@ -38,6 +41,7 @@ _FOR_RARE_WORD, _FOR_NAME, _FOR_FOLLOWING = 0.7, 3.0, 2.0
 _AT_ONCE = 600 * 1_000_000  # microseconds
 
 _EXCERPT, _LONGEST_EXCERPT = 200, 700  # characters
+_WHOLE_TURN = 420
 _FOR_EACH_STEP = 0.4  # what a sentence loses for each one that stands between it and the best
 
 
@@ -59,18 +63,35 @@ class Ranker:
         self._spread = Spread.of(matches.parts.cosine, unrelated, is_english=request.is_english)
         self._for_words = _FOR_WORDS_IF_BLIND + self._spread.trust * (_FOR_ALL_WORDS - _FOR_WORDS_IF_BLIND)
         self._meaning = self._spread.standardise(matches.dense)
-        self._share = (matches.keyword / matches.full).clip(max=1)
+        self._full = matches.full
+        if request.is_personal:
+            # Where keywords must decide, the best of them is worth showing, though it lacks most of the request's.
+            best = max(float(matches.keyword.max(initial=0)), _LEAST_OF_FULL * matches.full)
+            self._full += (1 - self._spread.trust) * (min(best, matches.full) - matches.full)
+        self._share = (matches.keyword / self._full).clip(max=1)
         self._places = matches.corpus << 32 | matches.doc
         intent = request.intent
         self._for_lasting = _FOR_LASTING * intent.personal * (1 - max(intent.past, intent.reply))
-        self._needed = float(np.interp(request.intent.personal, _UNSURE, (STRONG, _WEAK)))
+        self._needed = float(
+            np.interp(request.intent.personal, _UNSURE, (STRONG, _WEAK_IF_BLIND if self.is_blind else _WEAK))
+        )
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether there are vectors, but the embedder does not seem to know the language."""
+        return 0 < self._spread.trust < 0.5
 
     def find_candidates(self, in_view: int, lasting: Sequence[Entry]) -> list[WordingAddress]:
         """Return the wordings that might score enough. A few more are kept, so that `explain` can show them."""
         is_lasting = np.isin(self._places, [entry.scope << 32 | entry.doc for entry in lasting])
-        most = self._meaning + self._for_words * np.sqrt(self._share) + self._for_lasting * np.where(is_lasting, 1, 0.4)
+        most = (
+            self._meaning
+            + self._for_words * np.sqrt(self._share)
+            + self._for_lasting * np.where(is_lasting, 1, _MAY_LAST)
+        )
         count = max(int((most >= min(self._needed, _FOR_SAVED)).sum()), _FEWEST_CANDIDATES)
-        best = self._matches.best_first(most)[: min(count, _MOST_CANDIDATES + min(in_view, _MOST_CANDIDATES))]
+        limit = (_MOST_IF_BLIND if self.is_blind else _MOST_CANDIDATES) + min(in_view, _MOST_CANDIDATES)
+        best = self._matches.best_first(most)[: min(count, limit)]
         return list(zip(self._matches.corpus[best].tolist(), self._matches.doc[best].tolist(), strict=True))
 
     def rank(self, entries: Sequence[Entry]) -> list[ScoredEntry]:
@@ -88,7 +109,7 @@ class Ranker:
     def find_good(self, matches: Sequence[ScoredEntry], is_said: Callable[[Entry], bool]) -> list[ScoredEntry]:
         """Return the matches that score enough, and not far below the best one that is not the thread's own message."""
         best = next((match.score for match in matches if not is_said(match.entry)), 0)
-        needed = max(self._needed, min(_OF_BEST * best, _FOR_SAVED))
+        needed = max(self._needed, min(_OF_BEST * max(self._spread.trust, 0.3) * best, _FOR_SAVED))
         return [
             match
             for match in matches
@@ -98,8 +119,9 @@ class Ranker:
     def choose_excerpt(self, match: ScoredEntry) -> list[int]:
         """Return the best sentence of a match, and enough of the others to understand it by."""
         entry = match.entry
-        if len(match.scores) == 1:
-            return [0]
+        # Between people, even a greeting or a question is part of what was said.
+        if entry.size == 1 or (entry.speaker and entry.sentence(-1).stop <= _WHOLE_TURN):
+            return list(range(entry.size))
         best = entry.sentence(match.best)
         chosen = entry.with_context(match.best)
         length = best.stop - best.start
@@ -125,7 +147,7 @@ class Ranker:
     def _weigh_likeness(self, sentences: Sentences) -> Array:
         matches = self._matches
         meaning = self._spread.standardise(sentences.find_cosines(matches.parts))
-        share = sentences.weigh_terms(matches.postings.rarity) / matches.full
+        share = sentences.weigh_terms(matches.postings.rarity) / self._full
         own = meaning + self._for_words * share
         if not len(matches.doc):
             return own

@@ -13,7 +13,7 @@ from langgraph_memory.search import keywords
 _CHARS = 2_000
 _CONTEXT_CHARS = 300
 _MOST_TERMS = 32
-_LIKELY = 0.35  # A request that is wrongly taken to need memory costs less than one that is wrongly taken not to.
+_LIKELY = 0.3  # A request that is wrongly taken to need memory costs less than one that is wrongly taken not to.
 
 
 @dataclass(frozen=True)

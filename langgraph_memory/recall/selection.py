@@ -18,7 +18,7 @@ from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView, make_ref
 from langgraph_memory.search import keywords
 
-_FOR_WEAK = 1000  # the tokens that matches may fill
+_FOR_WEAK, _FOR_WEAK_IF_PAST = 820, 1_080  # the tokens that matches may fill
 _SURE = 7.5  # the score from which a match may take more
 _MOST_LEFT_OUT = 5
 _NAME = re.compile(r"(?<=[^\s.!?] )[^\W\d_a-z]\w+")  # a capitalised word within a sentence
@@ -62,6 +62,9 @@ class Selection:
         """Return the corrections of what is in view, and then as many of these matches as fit."""
         self._correct_earlier_lines(room)
         added = 0
+        weak_room = min(room, _FOR_WEAK_IF_PAST if self._request.looks_back else _FOR_WEAK)
+        if self._gathered.ranker.is_blind:  # Keywords alone rank less surely, and such scripts take more tokens.
+            weak_room = room
         for match in good:
             if not (indexes := self._find_new_sentences(match)):
                 self._reasons[match.entry.place] = "in view"
@@ -69,9 +72,7 @@ class Selection:
                 self._reasons[match.entry.place] = "over the limit"
             elif self._can_show(match.entry):
                 is_strong = match.score >= _SURE or not added
-                added += self._recalled.add(
-                    match.entry, indexes, "matched", room if is_strong else min(room, _FOR_WEAK)
-                )
+                added += self._recalled.add(match.entry, indexes, "matched", room if is_strong else weak_room)
                 self._reasons[match.entry.place] = "no room"
         return self._make_refs(self._recalled)
 

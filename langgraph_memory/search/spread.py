@@ -8,7 +8,7 @@ _USUAL_SPREAD = 0.085  # of the cosines of unrelated texts, as a share of the wa
 _WIDEST = 1.6  # times the usual spread. A corpus spreads further only if much of it really is near the query.
 _PRIOR_VECTORS = 16  # A corpus of this size has as much say as what is usual.
 _SEEING, _BLIND = 0.2, 0.4  # how far a corpus's mean is towards 1 where the embedder knows its language, and where not
-_LEAST_TRUST = 0.3
+_LEAST_TRUST = 0.2
 
 
 class Spread(NamedTuple):

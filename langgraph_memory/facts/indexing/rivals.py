@@ -36,8 +36,9 @@ _FOR_ALL_WORDS = 4.0
 _FOR_RAREST_WORD = 1.0
 _FOR_SUBJECT = 3.5
 _FOR_FOLLOWING = 3.0
+_FOR_BARE = 1.0  # "Make that 43" surely corrects something, and has few words to show what.
 _NEEDED, _NEEDED_FOR_CHANGE = 7.0, 3.2  # without any sign that something has changed, and with a clear one
-_CLEAR_SIGN = 0.4
+_CLEAR_SIGN = 0.25
 _OF_BEST = 0.7
 _ONE_AT_A_TIME = {Subject.HOME, Subject.WORK, Subject.NAME, Subject.DIET, Subject.LANGUAGE, Subject.VEHICLE}
 _ONE_AT_A_TIME |= {Subject.STYLE}
@@ -141,10 +142,14 @@ def _find_rivals(new: Statement, entry: Entry, others: Sentences, matches: Match
     evidence += _FOR_SUBJECT * same_subject * np.maximum(sign, excludes)
     is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
     is_bare_correction = Flag.CHANGES in new.sentence.flags and not new.sentence.subject and len(new.terms) <= 4
-    evidence += _FOR_FOLLOWING * is_previous * is_bare_correction
+    evidence += (_FOR_FOLLOWING * is_previous + _FOR_BARE) * is_bare_correction
 
-    # A request can be corrected too, but seldom by anything other than the next message.
-    tells = (stored["telling"] >= CERTAIN // 4) | says_change | (is_previous & (stored["what"] == What.REQUEST))
+    # A request can be corrected too, by the next message or by one that does nothing else.
+    tells = (
+        (stored["telling"] >= CERTAIN // 4)
+        | says_change
+        | ((is_previous | is_bare_correction) & (stored["what"] == What.REQUEST))
+    )
     is_possible = tells & (stored["whose"] == Whose.OWN) & (stored["gist"] != new.gist)
     is_possible &= others.of_entries([_is_same_voice(other, entry) for other in others.entries])
     is_possible &= evidence >= _NEEDED + sign * (_NEEDED_FOR_CHANGE - _NEEDED)

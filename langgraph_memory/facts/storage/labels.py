@@ -17,8 +17,9 @@ from langgraph_memory.tokens import count_text
 
 CERTAIN = 100
 """Probabilities are stored as percentages."""
-_LASTING = {What.INSTRUCTION: 0.55, What.HEALTH: 0.4, What.IDENTITY: 0.55, What.TASTE: 0.55}
+_LASTING = {What.INSTRUCTION: 0.68, What.HEALTH: 0.4, What.IDENTITY: 0.68, What.TASTE: 0.68}
 """How likely a sentence must be the user's own and lasting to enter the profile. A missed allergy costs the most."""
+_LASTING_ON_SUBJECT = 0.4  # It is about their home, their work or the like, so it is no idle remark.
 _MOST_LASTING = 12  # sentences of one message. More than that is a diary, and the profile has no room for them.
 _DATE_TOKENS = 14  # what a resolved date adds to a line
 _RANKS = 5  # Within one of these steps of certainty, the newer statement comes first.
@@ -125,7 +126,9 @@ def is_statement(sentence: Sentence | Stored) -> bool:
 
 
 def _is_lasting(sentence: Sentence) -> bool:
-    return sentence.whose == Whose.OWN and sentence.what in _LASTING and sentence.lasting >= _LASTING[sentence.what]
+    if sentence.whose != Whose.OWN or sentence.what not in _LASTING:
+        return False
+    return sentence.lasting >= min(_LASTING[sentence.what], _LASTING_ON_SUBJECT if sentence.subject else 1)
 
 
 def _as_marked(sentence: Sentence, marked_lasting: bool | None) -> Sentence:
