@@ -14,7 +14,7 @@ EXPECTED = {
     "2_curating_facts": ["(superseded)", "image/png", "(revoked)", "restore", "Dry run", "widget-view"],
     "3_tuning_compaction": ["image/png", "extractive", "Never restart", "1 passage"],
     "4_retriever_and_budgets": ["Is vegetarian · from survey", "its source: [False]", "has used 2 of 2", "Usage"],
-    "5_what_the_model_is_shown": ["<memory_profile>", "Lisbon now", "correction", "image/png", "0 of 1", "cached"],
+    "5_what_the_model_is_shown": ["<memory_profile>", "Lisbon now", "lasting", "image/png", "1 of 2", "cached"],
 }
 
 
