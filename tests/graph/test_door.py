@@ -182,3 +182,11 @@ class TestEditing:
         agent.say(SAID)
         agent.say("I keep bees")
         assert texts(memory) == [SAID, "I keep bees"]
+
+
+@pytest.mark.parametrize("said", ["Please remember: I don't eat meat.", "Note that I don't keep a car"])
+def test_what_the_user_does_not_do_is_no_request_for_privacy(memory, said):
+    agent = Agent(memory)
+    agent.say("I live in Porto.")
+    agent.say(said)
+    assert [fact.text for fact in memory.facts("u").list()] == ["I live in Porto.", said]
