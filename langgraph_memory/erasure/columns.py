@@ -51,7 +51,7 @@ CONTENT = {
 
 PACKED = """
     messages.body messages.shown checkpoints.data writes.data blobs.data
-    embeddings.vector corpora.name labels.sentences labels.terms
+    embeddings.vector corpora.name labels.sentences labels.terms labels.dates
     store_items.namespace store_items.key store_items.fields store_items.value store_items.terms store_items.vectors
 """
 """Columns that SQL cannot read, or whose owner it cannot tell. The code that erases from them decodes them, except for
