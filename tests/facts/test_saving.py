@@ -73,22 +73,22 @@ def test_forgetting_revokes_every_turn_behind_a_fact_and_brings_back_nothing(mem
     save("Lives in Porto", "m2")
     save("Has a dog now", "m2", key="dog", replaces=[cat.id])
     save("Likes tea", "m3")
-    gone = journal.forget(ANA, [porto.id], key="forget")
-    assert (texts(gone.facts), texts(gone.others)) == (["Lives in Porto"], ["Has a dog now"])
+    gone = journal.forget(ANA, [porto.id], key="forget", hints=[])
+    assert (texts(gone.facts), texts(gone.others)) == (["Lives in Porto"], [])
     assert revoked(memory) == [("t1", "m1"), ("t1", "m2")]
-    assert journal.forget(ANA, [porto.id], key="forget") == gone
+    assert journal.forget(ANA, [porto.id], key="forget", hints=[]) == gone
     assert receipts_of(memory).withdrawn([porto.receipt]) == [True]
     assert code(save, "Lives in Porto", "m1", key="again") == "source_revoked"
     facts.add("Unrelated", source="notes")
     facts.revoke("notes")  # Each revocation looks for facts to bring back.
-    assert texts(facts.list()) == ["Likes tea"]
+    assert texts(facts.list()) == ["Has a dog now", "Likes tea"]
 
 
 def test_forgetting_takes_repeats_and_leaves_the_application_s_sources(memory, facts, journal):
     fact, _ = (facts.add(text, source=Source("crm", "v1")) for text in ("Earns 90,000", "Works in sales"))
     facts.add("Earns 90,000", valid_from=day(1))
-    gone = journal.forget(ANA, [fact.id], key="forget")
+    gone = journal.forget(ANA, [fact.id], key="forget", hints=[])
     assert (len(gone.facts), revoked(memory)) == (2, [])
     facts.add("Joined in May", source=Source("crm", "v1"))
     assert texts(facts.list()) == ["Works in sales", "Joined in May"]
-    assert code(journal.forget, ANA, [fact.id], key="another") == "not_found"
+    assert code(journal.forget, ANA, [fact.id], key="another", hints=[]) == "not_found"

@@ -1,6 +1,7 @@
 """The user's own Mem0 client, and what we rely on in Mem0."""
 
 import functools
+import re
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -47,6 +48,7 @@ def test_extraction_sends_what_the_client_would_and_leaves_nothing_in_it(client,
         assert client.db.connection.execute(f"SELECT * FROM {table}").fetchall() == []
     client.add("likes tea", user_id="ana")
     ours, theirs = ([message.text for message in prompt] for prompt in client.llm.langchain_model.prompts)
+    ours = [re.sub(r"(## Observation Date\n\S+) \(\w+day\)", r"\1", text) for text in ours]  # We add the weekday.
     assert ours == theirs and "Keep it short." in ours[1]
 
 

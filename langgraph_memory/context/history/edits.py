@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from langgraph_memory.context.history import store
 from langgraph_memory.context.history.branch import Branch
-from langgraph_memory.context.messages import Item
+from langgraph_memory.context.messages import Item, lasting_digest
 from langgraph_memory.db import Tx
 from langgraph_memory.providers import speech
 
@@ -39,7 +39,7 @@ def find(tx: Tx, branch: Branch, *, may_be_fork: bool) -> list[Edit]:
         new = standing.get(id_)
         if new and new.role == "user" and new.digest != digest and id_ not in branch.erased:
             (old,) = store.read(tx, branch.thread.id, left, at, at + 1, original=True)
-            if speech(old.message) != speech(new.message):
+            if speech(old.message) != speech(new.message) and lasting_digest(old) != lasting_digest(new):
                 edits.append(Edit(old, keeps_id=True, replies=_list_replies(id_, identities, standing)))
     first = next(iter(standing.values()))
     if may_be_fork and identities and first.role == "user" and standing.keys().isdisjoint(dict(identities)):
