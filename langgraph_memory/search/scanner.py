@@ -35,8 +35,8 @@ class QueryVector:
 
     def ask(self, tx: Tx, corpus: Corpus) -> Callable[[], Cosines]:
         size = len(self.packed)
-        if self.suggested is not None:
-            rows = vectors.ask_rows(tx, corpus, self.suggested.get(corpus, ()), self.wanted)
+        if self.suggested is not None and corpus in self.suggested:
+            rows = vectors.ask_rows(tx, corpus, self.suggested[corpus], self.wanted)
             return lambda: Block.of(rows(), size).compare(self.packed)
         if self.pgvector_schema:
             return pgvector.ask(tx, self.pgvector_schema, corpus, self.wanted, self.packed)

@@ -84,7 +84,8 @@ def with_suggestions(
         ids = services.vectors.find_nearest(spec, address.key, numbers, depth)
         prefix = spec.prefix(address.key)
         docs = [int(id_.removeprefix(prefix), 16) for id_ in ids if id_.startswith(prefix)]
-        suggested[index.facts_of(address.key)] = docs
+        if ids:  # If the store has lost the scope, all its vectors in the journal are compared.
+            suggested[index.facts_of(address.key)] = docs
         has_more |= len(ids) == depth
     return replace(vector, suggested=suggested, has_more=has_more)
 
