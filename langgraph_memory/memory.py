@@ -59,6 +59,7 @@ class AgentMemory(Closing):
         embedding_timeout: The seconds to wait for the embedder: for a query and for a batch, or one number for both.
             A reranker and a search of a Qdrant server or Mem0's store get the query's seconds; a write, the batch's.
         clock: A function that returns an aware `datetime`, in place of the real time. It is for tests and replays.
+            Budgets and leases keep the real time. Where no time zone is named, the clock's own applies.
 
     Example:
         `create_agent(model, middleware=[JournalMiddleware(memory)], checkpointer=memory.checkpointer)`
@@ -107,7 +108,10 @@ class AgentMemory(Closing):
         return self._parts.facts(self._parts.current_scope(ensure_config()))
 
     def users(self, *, limit: int = 100, after: str | None = None) -> Page[str]:
-        """The ids of the users who have facts, threads or store items. Pass a page's `next` as `after` for more."""
+        """The ids of the users who have facts, threads or store items. Pass a page's `next` as `after` for more.
+
+        A user who has only store items is listed if one of their runs wrote under a namespace that contains their id.
+        """
         return directory.users(self._parts.db, limit, after)
 
     def threads(self, user: str, *, limit: int = 100, after: str | None = None) -> Page[str]:
@@ -152,6 +156,10 @@ class AgentMemory(Closing):
     ) -> ErasureReport:
         """Remove the bytes, from facts, history, summaries, notes, checkpoints and the index. Give one selector.
 
+        A turn's erasure also takes a later reply that repeats an erased fact word for word, and a deepagents file or
+        to-do that the turn wrote, unless it has changed since. Where `text` is part of a name or an id, that is mostly
+        left and reported, since other rows are found by it. Under 8 characters, it is not sought in generated ids.
+
         Args:
             fact: Every version of it, and the turns that it came from.
             source: The same for all of its facts. The source is revoked too.
@@ -173,7 +181,10 @@ class AgentMemory(Closing):
     ) -> ErasureReport:
         """Erase idle threads, the facts that rest on them alone, and expired facts and store items. Pinned facts stay.
 
-        It works in short transactions beside live traffic. If it is interrupted, call it again.
+        It works in short transactions beside live traffic. If it is interrupted, call it again. A thread that gets a
+        turn meanwhile stays, as does one whose checkpoints this serde cannot read. Threads with no user go too, unless
+        `user` is given. The facts of a deleted thread go once the newest is `older_than` old, and an unpinned fact of a
+        purged thread once it has been unchanged for that long. A dry run can count an operation or a tool result twice.
 
         Args:
             older_than: How long a thread must have gone without a new message or checkpoint.
@@ -184,7 +195,11 @@ class AgentMemory(Closing):
         return retention.purge(self._parts.eraser, older_than, user, dry_run=dry_run, progress=progress)
 
     def export(self, user: str) -> Iterator[str]:
-        """All that is held on a user, as lines of JSON: `file.writelines(memory.export(user))`."""
+        """All that is held on a user, as lines of JSON: `file.writelines(memory.export(user))`.
+
+        Every version of a fact and every branch of a thread is included. A value that several checkpoints share is
+        given once, where it first appears.
+        """
         return export_user(self._parts.db, self._parts.ledger, self.checkpointer.serde, check_id(user, "user id"))
 
     def reconcile(self, *, repair: bool = True) -> IndexReport:

@@ -18,6 +18,10 @@ from langgraph_memory.ids import check_id
 class Ledger:
     """Budgets, and what was spent against them. It lies outside the checkpoints, so nothing refunds a call.
 
+    It stores numbers, hashes and the names of models, and no user or thread id. The default embedder's calls are
+    recorded only while a budget limits them. If none limits another embedder's, Postgres records them without waiting
+    for the disk, so a crash of the server can lose the last second of those counts.
+
     Attributes:
         meter: A callback handler that holds a graph's model calls to the budgets.
     """

@@ -389,7 +389,8 @@ class JournalSaver(BaseCheckpointSaver[str], Closing):
         """Copy another saver's threads, or only `thread_ids`, with every checkpoint and pending write.
 
         Checkpoints that are already here are skipped, so an interrupted import can be run again. A thread whose
-        metadata has a `user_id` becomes that user's.
+        metadata has a `user_id` becomes that user's. A thread from which anything was erased is skipped, so that the
+        text does not come back.
 
         Returns:
             The number of checkpoints copied.

@@ -80,7 +80,8 @@ def replay(
     """Measure the prompts of recorded conversations.
 
     They go through the real graph, with the recorded replies and tool results standing in. Fails if any prompt is
-    over the window or invalid.
+    over the window or invalid. Tokens are estimates, and count the schemas of memory's tools but not of your own.
+    "Cached" is the share of tokens that repeat the start of an earlier prompt.
     """
     from langgraph_memory.cli.commands import replay
 
@@ -126,7 +127,7 @@ def chat(
 ) -> int:
     """Talk to a live model that has memory.
 
-    Type /help in the chat for its commands.
+    Type /help in the chat for its commands. With piped input, each line is a turn, and the first failure ends the run.
     """
     from langgraph_memory.cli.commands import chat
 

@@ -44,9 +44,12 @@ class CompactionPolicy:
     Attributes:
         reserve: Tokens kept for the reply. By default a fifth of the window, at most 32,000.
         target: Compaction stops once this share of the room is used.
+        message_share: A larger message is shown as its beginning and end. An image or file stays whole if it fits in
+            twice this share, and is otherwise only named.
         keep_tools: Tools whose exchanges are not stubbed or hidden, and stay until their turn is summarised.
         thinking_tools: Tools whose arguments count as something that the assistant said.
-        evict: Remove summarised messages from state. History keeps them.
+        evict: Remove summarised messages from state. History keeps them. A thread with no message from the user is
+            one turn, so nothing is evicted from it.
         background: From 7/8 of the trigger, prepare the next summary in a thread.
         token_counter: Counts a list of messages, in place of the built-in estimate.
         retries: Further tries at a failed summary, before the extractive one.

@@ -196,7 +196,11 @@ class Facts:
 
     @_for_its_user
     def adopt(self, mem0_user_id: str) -> list[Fact]:
-        """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone."""
+        """Copy a user's memories from your Mem0 client into this scope, each once. The originals are left alone.
+
+        Their source is `Source("mem0", their id)`. Some stores cut a list short without saying so. If the list may be
+        incomplete, nothing is stored, and this raises `listing_incomplete`.
+        """
         return adding.adopt(self._services, self._address, check_id(mem0_user_id, "Mem0 user id"))
 
     @_noting_reads

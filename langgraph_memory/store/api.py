@@ -155,6 +155,8 @@ class JournalStore(BaseStore, Closing):
 
         An item that is here already stays, unless the other store's is newer. Items of LangGraph's Postgres and
         SQLite stores keep their expiry. A store does not tell which fields it indexed, so `index` says, as for `put`.
+        Nor does it tell who wrote an item, so copies belong to users by namespace alone. Each outermost namespace is
+        read into memory whole.
         """
         if not isinstance(other, BaseStore):
             raise InvalidInputError("invalid_option", f"Pass a LangGraph store; got {type(other).__name__}.")
