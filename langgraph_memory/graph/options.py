@@ -59,7 +59,7 @@ class OptionArguments(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """See the table of options in docs/api.md."""
+    """See the table of options in docs/reference.md."""
 
     window: int | None = None
     model: BaseChatModel | None = None
