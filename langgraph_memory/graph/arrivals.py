@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
-from langgraph_memory.context.history import edits
+from langgraph_memory.context.history import edits, store
 from langgraph_memory.context.history.opening import StepContext
 from langgraph_memory.context.messages import Item, lasting_digest
 from langgraph_memory.context.session import Session
@@ -72,8 +72,12 @@ def _choose_marks(
 ) -> Iterator[tuple[Mark, Item]]:
     branch = session.branch
     first = max(start - 1, branch.view.base)
+    left = branch.previous_head
+    seen: set[int] = set()  # Trimming a thread moves its messages, which does not make them new.
+    if start < left.depth:
+        seen.update(branch.db.read(lambda tx: store.digests(tx, branch.thread.id, left, start, left.depth)))
     for item, quotable in zip(branch.span(first, branch.chain.depth), session.quotable_from_state(first), strict=True):
-        if item.role == "user" and item.depth >= start:
+        if item.role == "user" and item.depth >= start and item.digest not in seen:
             if is_incognito:
                 yield Mark.PRIVATE, item
             elif (judged := judge_privacy(speech(item.message))) != Privacy.NONE:

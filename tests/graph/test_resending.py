@@ -11,16 +11,18 @@ NO_THREAD = {"configurable": {"user_id": "u"}}
 
 
 class Client:
-    """Keeps a conversation as plain text, and sends all of it with each turn."""
+    """Keeps a conversation as plain text, and sends its last `window` messages, or all, with each turn."""
 
-    def __init__(self, agent):
+    def __init__(self, agent, window=0, to=NO_THREAD):
         self.agent = agent
+        self.window = window
+        self.to = to
         self.transcript = []
 
     def say(self, text, reply="OK"):
         self.agent.replies = [reply]
         self.transcript.append({"role": "user", "content": text})
-        self.agent.graph.invoke({"messages": list(self.transcript)}, NO_THREAD)
+        self.agent.graph.invoke({"messages": self.transcript[-self.window :]}, self.to)
         self.transcript.append({"role": "assistant", "content": reply})
 
 
@@ -56,6 +58,76 @@ def test_a_transcript_brings_nothing_back(memory, location, how):
         assert text in client.agent.seen and (how == "delete" or "gout" not in client.agent.seen)
     assert not memory.facts("u").list(contains="gout") and memory.facts("u").list(contains="goats")
     assert how == "delete" or "gout" not in "".join(memory.export("u"))
+
+
+THREAD_OR_NONE = pytest.mark.parametrize("to", [NO_THREAD, config()], ids=["no thread", "thread"])
+
+
+@THREAD_OR_NONE
+@pytest.mark.parametrize("window", [2, 3, 6])
+def test_a_sliding_window_has_each_turn_captured_once(open_memory, kind, to, window):
+    extracted = []
+    memory = open_memory(extraction=ExtractionPolicy(extractor=lambda turns, *_: extracted.append(turns) or []))
+    client = Client(Agent(memory, kind, checkpointer=None), window, to)
+    pets = ["cat", "dog", "cat", "cat", "hen", "cat", "dog"]
+    for number, pet in enumerate(pets):
+        client.say(f"I got another {pet}", f"That makes {number + 1}")
+    memory.drain()
+    assert len(extracted) == len(pets) and len(memory.threads("u")) == 1
+
+
+@THREAD_OR_NONE
+@pytest.mark.parametrize(("how", "window"), [("delete", 5), ("fact", 4), ("text", 5), ("everything", 4), ("fact", 0)])
+def test_a_sliding_window_brings_nothing_back(memory, location, to, window, how):
+    client = Client(Agent(memory, checkpointer=None), window, to)
+    for text in ("I sail on Sundays", "I row on Mondays", "I swim on Fridays"):
+        client.say(text)
+    client.say("I have gout", "Gout can hurt. I am sorry about the gout.")
+    (fact,) = memory.facts("u").list(contains="gout")
+    if how == "delete":
+        memory.facts("u").delete(fact.id, version=fact.version)
+    else:
+        memory.erase("u", **{how: {"fact": fact, "text": "gout", "everything": True}[how]})
+    for text in ("I keep bees", "I keep goats", "I keep hens"):
+        client.say(text)
+        assert text in client.agent.seen and (how == "delete" or "gout" not in client.agent.seen)
+    assert not memory.facts("u").list(contains="gout") and len(memory.facts("u").list(contains="I keep")) == 3
+    assert how == "delete" or "gout" not in "".join(memory.export("u"))
+    client.say("I have gout")
+    assert memory.facts("u").list(contains="gout")
+
+
+@THREAD_OR_NONE
+def test_a_reply_that_was_erased_alone_stays_erased(memory, to):
+    client = Client(Agent(memory, checkpointer=None), 4, to)
+    client.say("I need a locker", "Take the one in the Quillon wing")
+    memory.erase("u", text="Quillon")
+    for text in ("I keep bees", "I keep goats"):
+        client.say(text)
+        assert "Quillon" not in client.agent.seen + "".join(memory.export("u"))
+
+
+@THREAD_OR_NONE
+def test_a_pause_covers_only_its_own_turns_of_a_window(memory, to):
+    client = Client(Agent(memory, checkpointer=None), 5, to)
+    for text in ("I sail on Sundays", "I row on Mondays", "I swim on Fridays"):
+        client.say(text)
+    memory.facts("u").set_paused(True)
+    client.say("I have gout")
+    memory.facts("u").set_paused(False)
+    client.say("I keep bees")
+    assert not memory.facts("u").list(contains="gout")
+    assert "I swim on Fridays" in Agent(memory).use("history_search", config("new"), query="swim", scope="threads").text
+
+
+def test_conversations_that_open_with_one_greeting_stay_apart(memory):
+    agent = Agent(memory, checkpointer=None)
+    for hobby in ("sail", "row"):
+        client = Client(agent)
+        client.transcript.append({"role": "assistant", "content": "How can I help?"})
+        client.say(f"I {hobby} on Sundays")
+        client.say("Thanks")
+    assert len(memory.threads("u")) == 2
 
 
 def test_what_was_erased_can_be_said_in_a_new_conversation(memory):

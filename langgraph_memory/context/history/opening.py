@@ -12,7 +12,7 @@ from langgraph_memory.context.history.additions import Additions, Ends
 from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.positions import AgentPosition, PositionData
 from langgraph_memory.context.items import Items
-from langgraph_memory.context.messages import Refs, digest_of, identified, last_request, merge_refs, role_of
+from langgraph_memory.context.messages import Refs, digest_of, identified, merge_refs, role_of
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
@@ -128,7 +128,7 @@ class Opening:
         branch.previous_head = position.head
         branch.state_head = view_head if self._view else None
 
-        self._build_items(tx, branch, view_head)
+        self._build_items(tx, branch, view_head, others)
         _add_refs(branch, _outer_request(tx, others, step.path))
         position.data = position.data | step.known
         if branch.is_closed:
@@ -143,7 +143,7 @@ class Opening:
             _advance_position(tx, branch, self._running)
         return branch
 
-    def _build_items(self, tx: Tx, branch: Branch, view_head: Chain) -> None:
+    def _build_items(self, tx: Tx, branch: Branch, view_head: Chain, others: Sequence[AgentPosition]) -> None:
         """Give each message its id and its depth, and turn the erased ones into markers."""
         given = self._messages
         count = len(given) - len(self._items)
@@ -153,10 +153,12 @@ class Opening:
         unnamed = [] if all(map(_ID, given)) else [at for at, message in enumerate(given) if not message.id]
         for at in unnamed:
             messages[at] = identified(given[at], base + at - count if at >= count else at)
-        if self._step.stateless and not self._step.scope.thread and resent.is_resent_thread(self._step.thread):
-            messages[count:] = _under_derived_ids(tx, branch, messages[count:])
-        elif self._step.stateless or branch.position.data.get("unnamed"):
-            messages[count:] = _under_stored_ids(tx, branch, messages[count:], self._step.stateless)
+        if branch.position.data.get("unnamed"):
+            messages[count:] = _under_stored_ids(tx, branch, messages[count:])
+        if self._step.stateless:
+            has_thread_id = bool(self._step.scope.thread) or not resent.is_resent_thread(self._step.thread)
+            recogniser = resent.Recogniser(tx, branch.thread, messages[count:], has_thread_id=has_thread_id)
+            messages[count:] = recogniser.rename([position.head for position in others], base)
         if unnamed:
             branch.position.data = branch.position.data | {"unnamed": True}
 
@@ -220,42 +222,15 @@ def _find_base(tx: Tx, branch: Branch, view_head: Chain, first: Sequence[BaseMes
         view.base = min((item.depth for item in found.values()), default=view.base)
 
 
-def _under_stored_ids(tx: Tx, branch: Branch, messages: list[BaseMessage], stateless: bool) -> list[BaseMessage]:
-    """A message that has only been given a new id keeps the old, or it would be captured and summarised again.
-
-    LangGraph gives a new id to a message that had none. With no checkpointer, that is each message sent again.
-    """
+def _under_stored_ids(tx: Tx, branch: Branch, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """LangGraph gives an id to a message that had none. It keeps ours, or it would be captured and summarised again."""
     base = branch.view.base
     stored = store.identities(tx, branch.thread.id, branch.position.head, base, base + len(messages))
-    resent = last_request(messages) if stateless else 0
-    for at, (id_, digest) in enumerate(stored):
-        if (message := messages[at]).id == id_:
-            continue
-        renamed = message.model_copy(update={"id": id_})
-        had_none = identified(message.model_copy(update={"id": None}), base + at).id == id_
-        if had_none or (at < resent and digest_of(renamed) == digest):
-            messages[at] = renamed
+    for at, (id_, _) in enumerate(stored):
+        message = messages[at]
+        if message.id != id_ and identified(message.model_copy(update={"id": None}), base + at).id == id_:
+            messages[at] = message.model_copy(update={"id": id_})
     return messages
-
-
-def _under_derived_ids(tx: Tx, branch: Branch, messages: list[BaseMessage]) -> list[BaseMessage]:
-    """Name the messages of a transcript that is sent again and again by their place and content.
-
-    A reply of ours that the client leaves out, or sends in other words, is gone or new. So whatever stands in an erased
-    turn and was not seen before is taken for part of it.
-    """
-    base = branch.view.base
-    erased = threads.erased_ids(tx, branch.thread)
-    ids = [resent.derive_id(message, depth) for depth, message in enumerate(messages, base)]
-    renamed = []
-    is_in_erased_turn = False
-    latest_request = last_request(messages)
-    for at, (message, id_) in enumerate(zip(messages, ids, strict=True)):
-        if role_of(message) == "user":
-            is_in_erased_turn = id_ in erased and at < latest_request
-        named = message.model_copy(update={"id": id_})
-        renamed.append(marker(named) if is_in_erased_turn else named)
-    return renamed
 
 
 def _outer_request(tx: Tx, others: Sequence[AgentPosition], path: str) -> Refs | None:

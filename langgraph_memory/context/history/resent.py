@@ -1,70 +1,181 @@
-"""Recognising a conversation that a client sends again in full, with no thread id and no checkpointer.
+"""Recognising the messages that a client sends again with each turn, to a graph that has no checkpointer.
 
-LangGraph gives each message a new id every time, so here a message is known by its place and its content. Such a
-thread's name begins with a digest of its first message. Conversations that open alike are told apart by their others.
+LangGraph gives each message a new id every time, and the client may trim its transcript, so a message is known by its
+content. With no thread id, the conversation is too: its messages get ids that are made from their text, and it goes on
+in the thread that has those ids.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count, islice
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
-from sqlalchemy import bindparam, func, select, union
+from sqlalchemy import BindParameter, bindparam, func, select, union
 
-from langgraph_memory.context.messages import digest_of, role_of
-from langgraph_memory.db import Database, Tx
-from langgraph_memory.db.schema.core import markers, threads
-from langgraph_memory.db.schema.history import messages as stored
+from langgraph_memory.context.chain import Chain
+from langgraph_memory.context.history import store
+from langgraph_memory.context.messages import digest_of, last_request, role_of, text_of
+from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db.schema import core, history
+from langgraph_memory.db.threads import Thread
+from langgraph_memory.erasure_filter import marker, versioned_id
 from langgraph_memory.ids import digest
 
 _PREFIX = "chat-"
 _NAME_CHARS = len(_PREFIX) + 32 + 1 + 16
+_MOST_CLUES = 8  # messages by which a conversation is sought
 _MOST_CANDIDATES = 100
-_MOST_COMPARED = 50
+_MOST_TRIED = 200  # stored messages that one message is compared with
 
-_T, _M = threads.c, stored.c
+_T, _M, _E = core.threads.c, history.messages.c, core.markers.c
+_THEIRS = select(_T.id).where(_T.name > bindparam("low"), _T.name < bindparam("high"))
+_IDS: BindParameter[str] = bindparam("ids", expanding=True)
+_HOLDERS = union(
+    # A message that is in no turn is a greeting, with which any conversation may open.
+    select(_M.thread, _M.id).where(_M.thread.in_(_THEIRS), _M.id.in_(_IDS), _M.turn.is_not(None)),
+    select(_E.thread, _E.id).where(_E.thread.in_(_THEIRS), _E.id.in_(_IDS)),
+)
 _TURNS = select(func.count()).where(_M.thread == _T.id, _M.role == "user").scalar_subquery()
-_CANDIDATES = (
-    select(_T.id, _T.name, _TURNS)
-    .where(_T.name > bindparam("low"), _T.name < bindparam("high"))
-    .order_by(_T.id.desc())
-    .limit(_MOST_CANDIDATES)
-)
-_HELD = union(
-    *(
-        select(table.c.thread, table.c.id).where(
-            table.c.thread.in_(bindparam("threads", expanding=True)), table.c.id.in_(bindparam("ids", expanding=True))
-        )
-        for table in (stored, markers)
-    )
-)
+_CANDIDATES = select(_T.id, _T.name, _TURNS).where(_T.id.in_(bindparam("threads", expanding=True)))
+_STORED = select(_M.id, _M.digest, _M.role, _M.turn).where(_M.thread == bindparam("thread")).order_by(_M.seq.desc())
+
+
+class _Stored(NamedTuple):
+    id: str
+    digest: int
+    role: str
+    turn: str | None
 
 
 def is_resent_thread(name: str) -> bool:
     return name.startswith(_PREFIX) and len(name) == _NAME_CHARS
 
 
-def derive_id(message: BaseMessage, depth: int) -> str:
-    """An id that a message has whenever it is sent at this depth."""
-    return "r" + digest(depth, digest_of(message.model_copy(update={"id": None})))[:16]
+def _derive_id(message: BaseMessage, repeat: int = 0) -> str:
+    """The id of a message in a thread that has had its text `repeat` times before."""
+    return "r" + digest(role_of(message), text_of(message), repeat)[:16]
 
 
 def name_thread(db: Database, user: str, project: str | None, given: Sequence[BaseMessage]) -> str:
     """The thread that these messages go on with, or a new name if they begin a conversation."""
-    start = next((at for at, message in enumerate(given) if role_of(message) != "system"), len(given))
-    ids = [derive_id(message, depth) for depth, message in enumerate(given[start:]) if role_of(message) == "user"]
-    stem = _PREFIX + digest(user, project, ids[:1])
-    new_name = f"{stem}-{digest([digest_of(message) for message in given[start : start + 1]])[:16]}"
-    if len(ids) < 2:
-        return new_name
+    stem = _PREFIX + digest(user, project)
+    spoken = [message for message in given if role_of(message) != "system"]
+    new_name = f"{stem}-{digest([digest_of(message) for message in spoken[:1]])[:16]}"
+    earlier = spoken[: last_request(spoken)]
+    telling = [message for message in earlier if role_of(message) == "user"] or earlier
+    clues = list(dict.fromkeys(map(_derive_id, [*telling[:1], *telling[-_MOST_CLUES:]])))
 
     def find(tx: Tx) -> str:
-        candidates = tx.rows(_CANDIDATES, {"low": f"{stem}-", "high": f"{stem}."})
-        if len(candidates) < 2:
-            return candidates[0][1] if candidates else new_name
-        asked = {"threads": [id_ for id_, _, _ in candidates], "ids": ids[-_MOST_COMPARED:]}
-        shared = Counter(thread for thread, _ in tx.rows(_HELD, asked))
+        shared: dict[int, set[str]] = defaultdict(set)
+        for thread, id_ in tx.rows(_HOLDERS, {"low": f"{stem}-", "high": f"{stem}.", "ids": clues}):
+            shared[thread].add(id_)
+        # A lone "thanks" in common does not make two conversations one.
+        likely = [thread for thread, ids in shared.items() if clues[0] in ids or len(ids) * 2 >= len(clues)]
+        if not likely:
+            return new_name
+        likely.sort(key=lambda thread: (len(shared[thread]), thread))
+        candidates = tx.rows(_CANDIDATES, {"threads": likely[-_MOST_CANDIDATES:]})
         # Of those that have most of these turns, the newest that has gone on the least in some other way.
-        best = max(candidates, key=lambda row: (shared[row[0]], -max(row[2] - shared[row[0]], 0), row[0]))
+        best = max(candidates, key=lambda row: (len(shared[row[0]]), -max(row[2] - len(telling), 0), row[0]))
         return str(best[1])
 
-    return db.read(find)
+    return db.read(find) if clues else new_name
+
+
+class Recogniser:
+    """Gives a transcript's messages the ids under which a thread has stored or erased them."""
+
+    def __init__(self, tx: Tx, thread: Thread, messages: Sequence[BaseMessage], *, has_thread_id: bool) -> None:
+        self._tx = tx
+        self._thread = thread
+        self._messages = list(messages)
+        self._has_thread_id = has_thread_id
+        self._request = last_request(messages)
+        self._erased = threads.erased_ids(tx, thread)
+        self._stored = [_Stored(*row) for row in tx.rows(_STORED, {"thread": thread.id})]  # newest first
+        self._known = self._erased.union(row.id for row in self._stored)
+        self._ids: dict[int, str] = {}  # by a message's place in the transcript
+
+    def rename(self, heads: Iterable[Chain], base: int) -> list[BaseMessage]:
+        """Return the messages under those ids. `heads` are the chains that the thread's agents were last on."""
+        if self._has_thread_id:
+            self._ids = {at: str(sent.id) for at, sent in enumerate(self._messages) if sent.id in self._known}
+        in_place = max((self._match_in_place(head, base) for head in heads), key=len, default={})
+        taken = set(self._ids.values())
+        self._ids |= {at: id_ for at, id_ in in_place.items() if id_ not in taken}
+        self._match_moved()
+        if self._erased:
+            self._blank_erased_replies()
+            self._match_moved()
+        if not self._has_thread_id:
+            self._name_new_messages()
+        return [_with_id(message, self._ids.get(at, message.id)) for at, message in enumerate(self._messages)]
+
+    def _is_same(self, message: BaseMessage, id_: str, stored_digest: int | None) -> bool:
+        if id_ in self._erased and (versioned_id(id_, message.content) in self._erased or id_ == _derive_id(message)):
+            return True
+        return stored_digest is not None and digest_of(_with_id(message, id_)) == stored_digest
+
+    def _match_in_place(self, head: Chain, base: int) -> dict[int, str]:
+        """Find the messages that stand where they stood before."""
+        identities = store.identities(self._tx, self._thread.id, head, base, base + len(self._messages))
+        found = {
+            at: id_
+            for at, (id_, stored_digest) in enumerate(identities)
+            if at not in self._ids and self._is_same(self._messages[at], id_, stored_digest)
+        }
+        is_resent_whole = self._request in found and all(
+            at in found or self._is_same(marker(self._messages[at]), *identities[at]) for at in range(self._request)
+        )
+        if is_resent_whole and not self._has_thread_id:
+            return found  # This is a later step of the same turn, or a retry.
+        return {at: id_ for at, id_ in found.items() if at < self._request}
+
+    def _match_moved(self) -> None:
+        """Find the other messages before the latest request among all that the thread has had, the newest first."""
+        taken = set(self._ids.values())
+        unused: dict[str, dict[str, int | None]] = defaultdict(dict)
+        for row in self._stored:
+            if row.id not in taken:
+                unused[row.role].setdefault(row.id, row.digest)
+        # An erased message of the user's is known by the 16 bits that end one of its markers.
+        versions = defaultdict(list)
+        for id_ in sorted(self._erased):
+            versions[id_.rpartition("~")[2]].append(id_.rpartition("~")[0])
+        for at in reversed(range(self._request)):
+            if at in self._ids:
+                continue
+            message = self._messages[at]
+            role = role_of(message)
+            erased_as = [_derive_id(message)]
+            if role == "user":
+                erased_as += versions[versioned_id("", message.content)[1:]]
+            candidates = [*islice(unused[role].items(), _MOST_TRIED), *((id_, None) for id_ in erased_as)]
+            for id_, stored_digest in candidates:
+                if id_ not in taken and self._is_same(message, id_, stored_digest):
+                    self._ids[at] = id_
+                    taken.add(id_)
+                    unused[role].pop(id_, None)
+                    break
+
+    def _blank_erased_replies(self) -> None:
+        """An erased reply may leave no trace of its text. So an unknown one is taken for it, in a turn that had one."""
+        turns = self._erased.union(row.turn for row in self._stored if row.id in self._erased and row.turn)
+        is_suspect = any(at < self._request for at in self._ids) or self._thread.closed  # in a turn that was cut off
+        for at, message in enumerate(self._messages[: self._request]):
+            if role_of(message) == "user":
+                is_suspect = self._ids.get(at) in turns
+            elif is_suspect and at not in self._ids and role_of(message) != "system":
+                self._messages[at] = marker(message)
+
+    def _name_new_messages(self) -> None:
+        taken = set(self._known)
+        for at, message in enumerate(self._messages):
+            if at not in self._ids:
+                self._ids[at] = next(id_ for repeat in count() if (id_ := _derive_id(message, repeat)) not in taken)
+                taken.add(self._ids[at])
+
+
+def _with_id(message: BaseMessage, id_: str | None) -> BaseMessage:
+    return message if message.id == id_ else message.model_copy(update={"id": id_})
