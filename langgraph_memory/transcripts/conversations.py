@@ -1,5 +1,7 @@
 """Finding the conversations in a file."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,6 +17,7 @@ from langgraph_memory.transcripts.nodes import Fault, Node, Recording, time_of
 
 _LISTS = ("messages", "conversations", "conversation", "history", "threads", "data", "items")
 _IDS = ("conversationid", "threadid", "sessionid")
+_NOW_READ_BETTER = re.compile("[\ue200-\ue2ff†]|oaicite|<command-args")
 _NO_HEAD = Node(None, ())
 
 
@@ -147,8 +150,9 @@ def _conversation(recording: Recording) -> Conversation:
     found = Conversation(None if recording.id is None else str(recording.id).strip(), [], [])
     records = _oldest_first(recording.records)
     ids = MessageIds(found.id)
-    for read in _read_messages(recording, chatgpt.convert_for_ids(records), Reader(is_for_ids=True)):
-        ids.add(read.trail, read.message, read.said_at)
+    if any(map(_needs_fixed_reading, records)):
+        for read in _read_messages(recording, chatgpt.convert_for_ids(records), Reader(is_for_ids=True)):
+            ids.add(read.trail, read.message, read.said_at)
     kept = [record for record in records if not record.get(claude_code.ABANDONED)]
     for read in _read_messages(recording, chatgpt.convert_messages(kept), Reader()):
         message = read.message
@@ -160,6 +164,13 @@ def _conversation(recording: Recording) -> Conversation:
             found.messages.append(message)
             found.times.append(read.time)
     return found
+
+
+def _needs_fixed_reading(record: Node) -> bool:
+    """Whether a record may be read otherwise than in the fixed reading, from which the ids come."""
+    if record.get(claude_code.ABANDONED) or chatgpt.is_tool_use(record):
+        return True
+    return _NOW_READ_BETTER.search(json.dumps(record.value, ensure_ascii=False)) is not None
 
 
 def _read_messages(recording: Recording, converted: Iterable[Node], reader: Reader) -> Iterator[_ReadMessage]:

@@ -10,6 +10,15 @@ _TAGS = (
 )
 # An unclosed tag matches to the end of the text. Otherwise each of many such tags would scan the rest of the text.
 _TAGGED = re.compile(rf"<({_TAGS})(?: [^<>]{{0,500}})?>(.*?)(</\1>|\Z)", re.DOTALL)
+# After these commands of Claude Code's own comes a setting, a path or a name. After others, such as /plan, a request.
+_SETTINGS = (
+    "add-dir|advisor|agents|allowed-tools|autocompact|bashes|branch|cd|chrome|clear|color|config|context|continue|copy"
+    "|cost|diff|doctor|effort|exit|export|extra-usage|fast|help|hooks|ide|install-github-app|keybindings|login|logout"
+    "|mcp|memory|model|new|output-style|permissions|plugins?|pr[-_]comments|privacy-settings|quit|release-notes"
+    "|reload-plugins|remote-control|rename|reset|resume|rewind|sandbox|settings|skills|stats|status|statusline|tasks"
+    "|teleport|terminal-setup|theme|todos|tui|upgrade|usage|vim|voice"
+)
+_SETTING_COMMAND = re.compile(rf"<command-name>\s*/?(?:{_SETTINGS})\s*</command-name>")
 _NOTICE = re.compile(r"\[Request interrupted by user[a-z ]*\]")
 
 
@@ -18,6 +27,7 @@ def own_words(text: str, keeps_arguments: bool = True) -> str:
 
     The arguments are what the user typed after a slash command.
     """
+    keeps_arguments = keeps_arguments and not _SETTING_COMMAND.search(text)
     rest = _NOTICE.sub("", _TAGGED.sub(partial(_keep_typed_text, keeps_arguments), text))
     return text if rest == text else rest.strip()
 

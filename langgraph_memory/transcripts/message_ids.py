@@ -29,7 +29,7 @@ class MessageIds:
     def take(self, trail: Trail, message: BaseMessage, said_at: str | None) -> str:
         if added := self._by_place[trail, message.type]:
             self._last_taken = added.popleft()
-        else:  # The fixed reading has no such message, as with ChatGPT's calls to its tools.
+        else:  # The fixed reading is the same, or has no such message, as with ChatGPT's calls to its tools.
             self._last_taken = _hash_message(self._last_taken, message, said_at)
         return self._last_taken
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from langgraph_memory.transcripts import read
+from langgraph_memory.transcripts import conversations, read
 from langgraph_memory.transcripts.formats import chatgpt as chatgpt_format
 from tests.cli.test_exports import ABANDONED, OPENING, chatgpt, logged, mark
 
@@ -81,3 +81,19 @@ def test_an_export_that_was_made_a_list_is_refused_with_the_cause(cli, memory, t
     memory.facts("ana").add("I row")
     (tmp_path / "ana.json").write_text(json.dumps([json.loads(line) for line in memory.export("ana")]))
     assert "inside a list" in " ".join(cli("import", "ana.json", status=1).err.split())
+
+
+@pytest.mark.parametrize(("command", "is_spoken"), [("/model", False), ("/add-dir", False), ("/models-review", True)])
+def test_the_setting_after_a_built_in_command_is_not_the_users_words(cli, memory, transcript, command, is_spoken):
+    typed = f"<command-name>{command}</command-name>\n<command-args>opusplan</command-args>"
+    cli("import", transcript(*OPENING, logged("3", "2", "user", typed)), "-u", "ana")
+    assert bool(memory.facts("ana").list(contains="opusplan")) == is_spoken
+
+
+def test_a_plain_conversation_is_converted_once_and_keeps_its_ids(transcript, monkeypatch):
+    path = transcript(chatgpt("c", ("user", "Find me oysters"), ("assistant", "Try"), ("assistant", "the quay")))
+    with monkeypatch.context() as twice:
+        twice.setattr(conversations, "_needs_fixed_reading", lambda record: True)
+        expected = read(path)
+    monkeypatch.delattr(chatgpt_format, "convert_for_ids")
+    assert read(path) == expected

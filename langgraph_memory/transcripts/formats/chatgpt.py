@@ -74,6 +74,10 @@ def convert_for_ids(records: list[Node]) -> Iterator[Node]:
             yield from _convert_speech(record, role, _remove_marks)
 
 
+def is_tool_use(node: Node) -> bool:
+    return word(node["author"].get("role")) == "tool" or _is_call(node)
+
+
 def _is_call(node: Node) -> bool:
     return word(node["author"].get("role")) == "assistant" and word(node.get("recipient")) not in ("", "all")
 
