@@ -149,6 +149,8 @@ def _publish(db: Database, folder: Path, rows: bulk_copy.Snapshot, state: _State
         set_setting(tx, _STATE, asdict(replace(state, staged={}, published=True)))
         carry_over.queue_unembedded(tx.connection)
         carry_over.name_store_writers(tx.connection)
+        if rows.is_before_format_3:
+            carry_over.hide_refused_turns(tx.connection)
 
     def abandon(tx: Tx) -> None:
         if _state(tx) == state:

@@ -49,7 +49,8 @@ class Snapshot:
         found = inspect(connection)
         self._columns = {name: {each["name"] for each in found.get_columns(name)} for name in found.get_table_names()}
         self._derived: dict[Column[Any], str] = {}
-        if "closed" not in self._columns[threads.name]:
+        self.is_before_format_3 = "closed" not in self._columns[threads.name]
+        if self.is_before_format_3:
             self._columns[threads.name].add("closed")
             self._derived[threads.c.closed] = format.WAS_CLOSED
         self.counts = dict.fromkeys(metadata.tables, 0)

@@ -43,6 +43,7 @@ def _upgrade_from_2(connection: Connection) -> None:
     # Format 2 kept an erasure's guard in the thread's row. The column stays for workers that are yet to be stopped.
     connection.execute(text(f"UPDATE lgm_threads SET closed = {WAS_CLOSED}, guard = NULL WHERE guard IS NOT NULL"))
     carry_over.name_store_writers(connection)
+    carry_over.hide_refused_turns(connection)
 
 
 STEPS: dict[int, Callable[[Connection], None]] = {1: _add_what_is_missing, 2: _upgrade_from_2}

@@ -84,8 +84,11 @@ class Revocations:
         return [{**self.params, "sources": some} for some in batches(sorted(names))]
 
     def add_mark(self, tx: Tx, mark: Mark, thread: str, turn: str) -> None:
-        row = {**self.params, "source": mark.name_source(thread), "whole": False, "revision": turn, "at": time.time()}
-        tx.run(_ADD, row)
+        tx.run(_ADD, self.describe_mark(mark, thread, turn))
+
+    def describe_mark(self, mark: Mark, thread: str, turn: str) -> dict[str, Any]:
+        """The row that stores a mark."""
+        return {**self.params, "source": mark.name_source(thread), "whole": False, "revision": turn, "at": time.time()}
 
     def add(self, tx: Tx, source: str, revision: str | None, at: float) -> bool:
         """Revoke one revision, or with None the whole source. False if that was already done."""

@@ -11,7 +11,9 @@ import pytest
 from sqlalchemy import inspect
 
 from langgraph_memory.db import Database, format
+from langgraph_memory.db.revocations import Mark, Revocations
 from langgraph_memory.db.schema import metadata
+from langgraph_memory.ids import digest
 from tests.formats.make import open_memory, read_back
 from tests.formats.test_formats import holds
 from tests.test_migration import die, files, killed, move
@@ -86,3 +88,23 @@ def test_a_folder_moves_to_postgres_without_being_upgraded_itself(old_folder, po
     assert move(old_folder, postgres_url).keys() == metadata.tables.keys()
     assert files(old_folder) == left and left[old_folder / "journal.db"] == before
     assert_whole(postgres_url, version)
+
+
+@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize(
+    "way", ["folder", *(pytest.param(way, marks=pytest.mark.postgres) for way in ("database", "move"))]
+)
+def test_a_turn_that_was_refused_before_the_upgrade_is_hidden(request, old_folder, way):
+    with closing(sqlite3.connect(old_folder / "journal.db")) as old, old:
+        said = "SELECT name, said.id, digest FROM lgm_messages said JOIN lgm_threads ON thread = lgm_threads.id"
+        rows = old.execute(f"{said} WHERE name = 'long' AND role = 'user' ORDER BY seq").fetchall()
+        # The earlier release stored nothing but the message of a turn that `capture=` refused.
+        assert old.execute("DELETE FROM lgm_operations WHERE key = ?", ["capture:" + digest(*rows[-1])]).rowcount
+    location = request.getfixturevalue(
+        {"folder": "old_folder", "database": "old_database", "move": "postgres_url"}[way]
+    )
+    if way == "move":
+        move(old_folder, location)
+    with closing(Database(location)) as db:
+        marks = db.read(lambda tx: Revocations("u", "default").among(tx, ["long"]))
+    assert marks.list_marked([Mark.HIDDEN], "long") == {rows[-1][1]}

@@ -1,8 +1,10 @@
-"""Filling in what format 3 adds to formats 1 and 2: the facts' vectors, and the names of the store's writers.
+"""Filling in what format 3 adds to formats 1 and 2: vectors, the names of the store's writers, and hidden turns.
 
 Those formats kept a wording's vector outside the journal's tables, and format 2 its sentences' vectors with its spans.
 The second kind is copied. A wording of one sentence is then complete, and any other is queued to be embedded.
 """
+
+from collections import defaultdict
 
 from sqlalchemy import (
     Connection,
@@ -20,10 +22,16 @@ from sqlalchemy import (
     update,
 )
 
-from langgraph_memory.db.schema.core import FACTS, embeddings, model_number, settings
-from langgraph_memory.db.schema.facts import queue, wordings
+from langgraph_memory.db.revocations import Mark, Revocations
+from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.core import FACTS, embeddings, model_number, revocations, settings, threads
+from langgraph_memory.db.schema.facts import operations, queue, scopes, wordings
+from langgraph_memory.db.schema.history import lanes, messages
 from langgraph_memory.db.schema.store import items, writers
+from langgraph_memory.db.sql import upsert
 from langgraph_memory.db.threads import owner_of
+from langgraph_memory.erasure_filter import ERASED
+from langgraph_memory.ids import digest
 
 _SPEC = settings.c.name == "facts_index"
 _OLD_SPANS = table("lgm_spans", column("scope"), column("doc"), column("start"), column("vector"))
@@ -82,3 +90,26 @@ def name_store_writers(connection: Connection) -> None:
     if named:
         theirs = update(writers).where(writers.c.item == bindparam("of_item"), writers.c.owner == bindparam("of_owner"))
         connection.execute(theirs.values(user_id=bindparam("label")), named)
+
+
+def hide_refused_turns(connection: Connection) -> None:
+    """Mark the turns that a `capture` function refused. Format 2 shows that only by having no capture of them."""
+    thread = threads.c
+    positions = select(thread.id, thread.name, thread.user_id, thread.project, lanes.c.data).where(
+        lanes.c.thread == thread.id, thread.user_id.is_not(None), ~thread.name.startswith("import-")
+    )
+    capturing = defaultdict(set)
+    for id_, name, user, project, data in connection.execute(positions):
+        if data.get("captures"):
+            capturing[user, project].add((id_, name))
+    for (user, project), its_threads in capturing.items():
+        theirs = select(scopes.c.id).where(scopes.c.owner == owner_of(user))
+        keys = set(connection.scalars(select(operations.c.key).where(operations.c.scope.in_(theirs))))
+        cited = set(connection.scalars(select(wordings.c.revision).where(wordings.c.scope.in_(theirs))))
+        for id_, name in its_threads:
+            said = select(messages).where(messages.c.thread == id_, messages.c.role == "user")
+            for row in connection.execute(said.where(messages.c.origin.is_(None))).all():
+                is_captured = "capture:" + digest(name, row.id, row.digest) in keys or row.id in cited
+                if not is_captured and decode(row.body).text.strip() not in ("", ERASED):
+                    mark = Revocations(user, project).describe_mark(Mark.HIDDEN, name, row.id)
+                    connection.execute(upsert(revocations), mark)
