@@ -1,17 +1,20 @@
 """The parts of one memory, as the package's own layers use them. `AgentMemory` is their public face."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
 from langgraph_memory.budgets import Accounts, SideModel
 from langgraph_memory.concurrency.background import Background
 from langgraph_memory.context.history import positions
+from langgraph_memory.context.messages import role_of
 from langgraph_memory.context.policy import RecallPolicy
 from langgraph_memory.context.view import CONTEXT_KEY
 from langgraph_memory.db import Database, Tx, threads
@@ -22,6 +25,8 @@ from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.fence import fence_of, start_fence
 from langgraph_memory.insight.preview import Preview, preview
 from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
+
+_SHORTEST_TASK = 20  # characters. A user may well say a shorter argument, such as a city, while its tool is running.
 
 calling_rule: ContextVar[ScopeRule | None] = ContextVar("langgraph_memory_rule", default=None)
 """During a tool call, the scope options of the agent that made it."""
@@ -35,12 +40,41 @@ def is_called_by_tool(config: RunnableConfig) -> bool:
     return any(task != own_task for task in calling_tasks.get()) or compat.is_under_tool_node(config)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class RunningCall:
+    """A tool call that is under way, and the conversation in which a model made it."""
+
+    user: str | None
+    arguments: object
+    conversation: Sequence[BaseMessage]
+
+    def has_written(self, user: str, text: str) -> bool:
+        """Whether `text` has an argument that the model wrote itself, and so cannot be a new message from the user.
+
+        This shows a sub-agent in a plain thread pool for what it is, though it inherits neither context nor config.
+        """
+        if user != self.user:
+            return False
+        found = [part for part in _list_texts(self.arguments) if len(part) >= _SHORTEST_TASK and part in text]
+        if not found:
+            return False
+        said = [message.text for message in convert_to_messages(self.conversation) if role_of(message) == "user"]
+        return any(all(part not in words for words in said) for part in found)
+
+
+def _list_texts(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for part in (value.values() if isinstance(value, dict) else value) for text in _list_texts(part)]
+    return [value.strip()] if isinstance(value, str) else []
+
+
 @dataclass(frozen=True, slots=True)
 class Parts:
     """Attributes:
     model: The side model, which extracts facts and writes summaries.
     rules: The scope options of each `MemoryNodes` and `JournalMiddleware` that was made on this memory.
     options: The `Options` of each of those, which the inspector and the MCP server follow too.
+    running_calls: The calls of their tools that are under way in this process.
     """
 
     db: Database
@@ -51,6 +85,7 @@ class Parts:
     eraser: Eraser
     rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
     options: WeakKeyDictionary[object, Any] = field(default_factory=WeakKeyDictionary)
+    running_calls: set[RunningCall] = field(default_factory=set)
 
     def facts(self, scope: RunScope) -> Facts:
         return self.journal.facts(*scope.facts, thread=scope.thread, fence=fence_of(self.db, compat.running_config()))

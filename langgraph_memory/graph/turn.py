@@ -193,6 +193,9 @@ class Turn:
         """Whether a message in the user's role may be remembered. A task that another agent wrote may not."""
         if is_called_by_tool(self.config) and item.id not in (item.refs or {}).get("within", ()):
             return False
+        user = self.payer.user
+        if user and any(call.has_written(user, item.message.text) for call in self.parts.running_calls.copy()):
+            return False
         return self.options.captures(item.message)
 
     def supply(self) -> None:

@@ -1,5 +1,7 @@
 """An agent that another agent's tool starts: its task is not the user's words, and its calls are the user's cost."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
@@ -51,3 +53,26 @@ async def test_a_deep_agents_sub_agent_stops_at_the_budget(open_memory):
     with pytest.raises(BudgetExceededError):
         await agent.ainvoke({"messages": ["Go"]}, config())
     assert len(model.prompts) == 3
+
+
+@pytest.mark.parametrize(
+    ("argument", "meanwhile", "is_kept"),
+    [
+        (TASK, f"Your task: {TASK}", False),
+        (TASK, "I row on Sundays", True),
+        ("Lisbon", "I live in Lisbon", True),
+        ("keep bees in my garden", "I said that I keep bees in my garden", True),
+    ],
+    ids=["its task", "another message", "a short argument", "the user's own words"],
+)
+def test_a_run_in_a_plain_thread_pool_is_known_by_its_task(memory, kind, argument, meanwhile, is_kept):
+    other = Agent(memory, kind)
+
+    @tool
+    def delegate(tasks: list[str]) -> str:
+        """Hand over tasks."""
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(other.say, meanwhile, to=config("own")).result()["messages"][-1].text
+
+    Agent(memory, kind, tools=[delegate]).say("I keep bees in my garden", calls(call("delegate", tasks=[argument])))
+    assert (meanwhile in [fact.text for fact in memory.facts("u").list()]) == is_kept

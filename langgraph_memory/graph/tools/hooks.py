@@ -16,9 +16,10 @@ from langgraph_memory.context.history import positions
 from langgraph_memory.db import Tx, threads
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.graph.binding import Binding
+from langgraph_memory.graph.state import values_of
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.masking import masking
-from langgraph_memory.parts import calling_rule, calling_tasks
+from langgraph_memory.parts import RunningCall, calling_rule, calling_tasks
 from langgraph_memory.run_scope import thread_id
 
 ToolResult = ToolMessage | Command[Any]
@@ -32,7 +33,7 @@ class ToolHooks:
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         """For `ToolNode(wrap_tool_call=…)`: after `request_stop`, tools that have not started do not run."""
-        with _scoped(self._binding, request.runtime.config):
+        with _scoped(self._binding, request):
             try:
                 return _refusal(self._binding, request) or handler(request)
             except ConflictError as error:
@@ -42,7 +43,7 @@ class ToolHooks:
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         """For `ToolNode(awrap_tool_call=…)`."""
-        with _scoped(self._binding, request.runtime.config):
+        with _scoped(self._binding, request):
             try:
                 return await off_loop(_refusal, self._binding, request) or await handler(request)
             except ConflictError as error:
@@ -50,13 +51,19 @@ class ToolHooks:
 
 
 @contextmanager
-def _scoped(binding: Binding, config: RunnableConfig) -> Iterator[None]:
+def _scoped(binding: Binding, request: ToolCallRequest) -> Iterator[None]:
+    config = request.runtime.config
+    state = request.state
+    conversation = state if isinstance(state, list) else values_of(state).get(binding.options.messages_key, ())
+    call = RunningCall(binding.rule.apply(config).user, request.tool_call["args"], conversation)
+    binding.parts.running_calls.add(call)
     token = calling_rule.set(binding.rule)
     tasks_token = calling_tasks.set((*calling_tasks.get(), compat.task_of(config)))
     try:
         with masking(binding.redact), metering(_make_sub_agent_meter(binding, config)):
             yield
     finally:
+        binding.parts.running_calls.discard(call)
         calling_tasks.reset(tasks_token)
         calling_rule.reset(token)
 
