@@ -20,6 +20,7 @@ from langgraph_memory.labelling import Frame, find_next_frame
 from langgraph_memory.masking import LEFT_OUT
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import prepare as prepare_reply
+from langgraph_memory.search.values import cut_values
 from langgraph_memory.secret_finder import SECRET
 
 _LONGEST_CATCH_UP = 10
@@ -53,14 +54,17 @@ def _try_to_capture(turn: Turn, facts: list[Fact]) -> bool:
     start = max(first - (_LOOK_BACK if journal.extracts else 1), 0)  # A question can show its answer to be a secret.
     spoken = _wanted(turn, [item for item in session.quotable(start, stop) if item.role in ("user", "assistant")])
     new = [index for index, item in enumerate(spoken) if item.role == "user" and item.depth >= first]
-    stored = _stored(turn, start, stop) if new and (journal.extracts or session.branch.is_heir) else {}
+    stored: dict[int, Item] = {}
+    withheld: set[int] = set()
+    if new and (journal.extracts or session.branch.is_heir or any(_is_answer(spoken, index) for index in new)):
+        stored, withheld = _read_context(session, start, stop)
     # The model calls for an imported thread would hold up this reply for minutes.
     is_background = options.capture == "background" or (journal.extracts and len(new) > _LONGEST_CATCH_UP)
     for batch in batches(new, _PER_WRITE):
         captures = []
         frame = Frame(session.view.frame)
         for index in batch:
-            before = spoken[max(index - turns.CONTEXT_MESSAGES, 0) : index]
+            before = _without_withheld(spoken[max(index - turns.CONTEXT_MESSAGES, 0) : index], withheld)
             try:
                 captures.append(_capture_of(spoken[index], before, stored, session.branch.thread.name, frame))
                 frame = find_next_frame(speech(spoken[index].message), frame)
@@ -122,11 +126,32 @@ def _is_speech(turn: Turn, item: Item) -> bool:
     return not is_gone and speech(item.message).strip() not in ("", ERASED, NOT_SENT, LEFT_OUT, SECRET)
 
 
-def _stored(turn: Turn, start: int, stop: int) -> dict[int, Item]:
-    """Read messages from history, which knows the thread and the turn in which each was first said."""
-    branch = turn.session.branch
-    items = branch.db.read(lambda tx: store.read(tx, branch.thread.id, branch.chain, start, stop))
-    return {item.depth: item for item in items}
+def _is_answer(spoken: Sequence[Item], index: int) -> bool:
+    """Whether a message is stored together with a question from the reply before it."""
+    return index > 0 and bool(turns.find_asked(speech(spoken[index].message), speech(spoken[index - 1].message)))
+
+
+def _read_context(session: Session, start: int, stop: int) -> tuple[dict[int, Item], set[int]]:
+    """Read the values of the thread's hidden turns, and its messages with the thread and turn where each was said."""
+    branch = session.branch
+
+    def read(tx: Tx) -> tuple[dict[int, Item], set[int]]:
+        read_withheld = session.validity.ask_withheld_values(tx)
+        items = store.read(tx, branch.thread.id, branch.chain, start, stop)
+        return {item.depth: item for item in items}, read_withheld()
+
+    return branch.db.read(read)
+
+
+def _without_withheld(context: Sequence[Item], withheld: set[int]) -> list[Item]:
+    """Cut from the replies each word that repeats a hidden turn. The rest may be the question that the user answers."""
+    said = " ".join(speech(item.message) for item in context if item.role == "user")
+    kept = list(context)
+    for at, item in enumerate(context):
+        if withheld and item.role == "assistant":
+            text = cut_values(withheld, speech(item.message), said)
+            kept[at] = replace(item, message=item.message.model_copy(update={"content": text}))
+    return kept
 
 
 def _date_from_turn_start(session: Session, made: Capture) -> Capture:

@@ -60,6 +60,11 @@ def query_terms(query: str) -> list[int]:
     return list(dict.fromkeys(_to_terms(_drop_stop_words(found, language) or found, language)))[:MAX_QUERY_TERMS]
 
 
+def content_terms(text: str) -> set[int]:
+    """The terms of a text without its English stop words, for comparing two texts word by word."""
+    return {term(word) for word in set(words(text)) - STOP_WORDS}
+
+
 def telling_terms(text: str) -> set[int]:
     """The terms of a text that are uncommon enough to make it relevant to a query that shares one."""
     return set(telling_terms_by_length(text))

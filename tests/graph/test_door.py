@@ -1,5 +1,7 @@
 """What was deleted, paused, refused or edited is in no recall and no tool's result."""
 
+import re
+
 import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -190,3 +192,42 @@ def test_what_the_user_does_not_do_is_no_request_for_privacy(memory, said):
     agent.say("I live in Porto.")
     agent.say(said)
     assert [fact.text for fact in memory.facts("u").list()] == ["I live in Porto.", said]
+
+
+class TestAValueFromAHiddenTurn:
+    SAID = "My salary at the shipyard went up to 91,500 after the spring review, so what can I afford?"
+
+    @staticmethod
+    def refusing(memory):
+        return Agent(memory, capture=lambda message: "salary" not in message.text)
+
+    @pytest.mark.parametrize("how", ["refused", "deleted", "revoked", "erased"])
+    def test_no_later_reply_shows_it_elsewhere(self, memory, location, how):
+        agent = self.refusing(memory) if how == "refused" else Agent(memory)
+        agent.say("Where can I swim?", "The shipyard lido has a locker for each swimmer.")
+        agent.say(HumanMessage(self.SAID.replace(", so", ". So"), id="said"))
+        agent.say("And a locker?", "On 91500 you can rent a locker in any wing.")
+        agent.say("Is the shipyard far?", "The shipyard is beside the locker hall.")
+        for fact in memory.facts("u").list(contains="salary"):
+            if how == "deleted":
+                memory.facts("u").delete(fact.id, version=fact.version)
+            elif how == "revoked":
+                memory.facts("u").revoke("t", "said")
+            else:
+                memory.erase("u", fact=fact)
+        if how != "erased":
+            agent.say("Really?", "Yes, 91 500 pays for a locker in the best wing.")
+        seen = looks_everywhere(Agent(memory))
+        assert not re.search(r"\b91 ?500\b", seen) and "lido" in seen and "locker hall" in seen
+
+    def test_it_is_not_stored_with_the_answer_to_a_question(self, memory):
+        agent = self.refusing(memory)
+        agent.say(self.SAID, "Do you have any allergies, on 91,500?")
+        agent.say("Yes, sesame")
+        assert "91,500" not in (seen := looks_everywhere(agent)) and "any allergies" in seen
+
+    def test_the_model_cannot_save_it_under_another_quote(self, memory):
+        agent = self.refusing(memory)
+        agent.say(self.SAID)
+        agent.say("I keep bees", calls(call("memory_save", text="Earns 91500", quote="I keep bees")))
+        assert [fact.text for fact in memory.facts("u").list(state=None)] == ["I keep bees"]

@@ -14,12 +14,13 @@ from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.facts import facts, scopes, wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import NAMED, Thread
+from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import list_secrets, mask
 from langgraph_memory.providers import speech
 from langgraph_memory.search import keywords
+from langgraph_memory.search.values import find_values, repeats_value
 
-_MOST_TURNS = 200  # of one thread, whose words are sought in its later replies
 _SHORTEST_LONE_WORD = 5  # A statement of one shorter word, such as "yes", is repeated by chance.
 _SENTENCE = re.compile(r"[^.!?\n。！？]+[?？]?")
 
@@ -37,7 +38,7 @@ _REMOVED = select(_W.source, _W.revision, _W.message_ids).where(
 )
 _EARLIER = messages.alias()
 _QUESTION = select(_EARLIER.c.body).where(_EARLIER.c.thread == _M.thread, _EARLIER.c.seq == _M.seq - 1)
-_SAID = select(_M.id, _M.role, _M.body, _QUESTION.scalar_subquery()).where(
+_SAID = select(_M.id, _M.role, _M.at, _M.body, _QUESTION.scalar_subquery()).where(
     _M.thread == NAMED, _M.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -70,40 +71,64 @@ class Hidden:
         return not self.removed.get(source, set()).isdisjoint(ids)
 
     def list_turns(self, source: str) -> set[str]:
-        return self.revoked.list_marked((Mark.HIDDEN, Mark.PRIVATE), source) | self.removed.get(source, set())
+        """The turns of a thread that no other thread is shown, with those that were revoked."""
+        marked = self.revoked.list_marked((Mark.HIDDEN, Mark.PRIVATE), source)
+        revoked = {turn for name, turn in self.revoked.pairs if turn and name == source}
+        return marked | revoked | self.removed.get(source, set())
 
     def list_turns_with_secrets(self, source: str) -> set[str]:
         return self.revoked.list_marked((Mark.SECRET,), source)
 
 
 @dataclass(frozen=True, slots=True)
-class Unsaid:
-    """What a thread's other messages must not repeat: the statements of its hidden turns, and its secrets."""
-
+class _HiddenTurn:
+    at: float
     statements: list[set[int]]
+    values: set[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Unsaid:
+    """What a thread's other messages must not repeat: what the user said in its hidden turns, and its secrets."""
+
+    turns: list[_HiddenTurn]
     secrets: list[str]
 
     @classmethod
     def read(cls, tx: Tx, thread: str, turns: set[str], turns_with_secrets: set[str]) -> "Unsaid":
-        ids = [*sorted(turns)[:_MOST_TURNS], *sorted(turns_with_secrets)[:_MOST_TURNS]]
-        statements: list[set[int]] = []
-        secrets: list[str] = []
-        for id_, role, body, before in tx.execute(_SAID, {"name": thread, "ids": ids}).all():
-            text = speech(decode(body))
-            if id_ in turns and role == "user":
-                statements += _list_statements(text)
-            secrets += list_secrets(text, speech(decode(before)) if before and role == "user" else "")
-        return cls(statements, secrets)
+        unsaid = cls([], [])
+        for batch in batches(turns | turns_with_secrets):
+            for id_, role, at, body, before in tx.execute(_SAID, {"name": thread, "ids": batch}).all():
+                text = speech(decode(body))
+                if id_ in turns and role == "user" and text != ERASED:
+                    unsaid.turns.append(_HiddenTurn(at, list(_list_statements(text)), find_values(text)))
+                unsaid.secrets.extend(list_secrets(text, speech(decode(before)) if before and role == "user" else ""))
+        return unsaid
 
-    def is_repeated_by(self, item: Item) -> bool:
-        """Whether a message has one of the secrets unmasked, or is not the user's and has half a statement's words."""
+    def is_repeated_by(self, item: Item, read_request: Callable[[], str]) -> bool:
+        """Whether a message has a secret unmasked, or is not the user's and has half a statement's words or a value.
+
+        `read_request` gives the user's message that it answers.
+        """
         text = text_of(item.message)
         if any(secret in text and secret in mask(text) for secret in self.secrets):
             return True
-        if item.role == "user" or not self.statements:
+        if item.role == "user":
             return False
-        terms = set(map(keywords.term, set(keywords.words(text))))
-        return any(len(statement & terms) * 2 >= len(statement) for statement in self.statements)
+        terms = keywords.content_terms(text)
+        if any(len(words & terms) * 2 >= len(words) for turn in self.turns for words in turn.statements):
+            return True
+        values = self.list_values(before=item.at)
+        return repeats_value(values, text, "") and repeats_value(values, text, read_request())
+
+    def list_values(self, before: float | None = None) -> set[int]:
+        return set().union(*(turn.values for turn in self.turns if before is None or turn.at <= before))
+
+
+def read_request(tx: Tx, thread: str, turn: str | None) -> str:
+    """The user's words that began a turn."""
+    rows = tx.execute(_SAID, {"name": thread, "ids": [turn]}).all() if turn else []
+    return "\n".join(speech(decode(row.body)) for row in rows)
 
 
 def _list_statements(text: str) -> Iterator[set[int]]:

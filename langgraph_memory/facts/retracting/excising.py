@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from langgraph_memory.labelling import What, label_message, split_sentences
-from langgraph_memory.search import keywords
+from langgraph_memory.search.keywords import content_terms
 
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
 _NEXT_CLAUSE = re.compile(r"(?:[,;]? (?:and|but|also|plus)|[,;]) (?=I\b|[Mm]y\b)|[;；]\s*|，(?=我)")
@@ -22,17 +22,13 @@ _ABOUT_HEALTH = re.compile(
 )
 
 
-def terms_of(text: str) -> set[int]:
-    return {keywords.term(word) for word in set(keywords.words(text)) - keywords.STOP_WORDS}
-
-
 def find_rest(text: str, hints: Sequence[str]) -> str | None:
     """`text` without the statements that the first useful hint is about. None if no hint is about any of them."""
     parts = list(_divide(text))
     for hint in hints:
         subject = _ASKING.sub("", hint)
-        wanted = terms_of(_EXCEPTION.sub("", subject)) or terms_of(subject)
-        shares = [len(wanted & terms_of(part)) for part in parts]
+        wanted = content_terms(_EXCEPTION.sub("", subject)) or content_terms(subject)
+        shares = [len(wanted & content_terms(part)) for part in parts]
         if best := max(shares, default=0):
             return _join_the_others(parts, [share * 2 > best for share in shares], wanted)
     return None
@@ -74,7 +70,7 @@ def _join_the_others(parts: Sequence[str], are_meant: Sequence[bool], wanted: se
             kept.append(part)
             continue
         pieces = _split_at_joints(part)
-        others = [piece for piece in pieces if wanted.isdisjoint(terms_of(piece))]
+        others = [piece for piece in pieces if wanted.isdisjoint(content_terms(piece))]
         if is_meant:
             is_health_meant = any(_tells_of_health(piece) for piece in pieces if piece not in others)
         if is_health_meant:  # What follows is likely to say more of the same, unless it is a statement of its own.
@@ -85,4 +81,4 @@ def _join_the_others(parts: Sequence[str], are_meant: Sequence[bool], wanted: se
 
 def _join(parts: Sequence[str]) -> str:
     rest = " ".join(f"{part}." if part[-1].isalnum() else part for part in parts)
-    return rest if terms_of(rest) else ""
+    return rest if content_terms(rest) else ""

@@ -17,6 +17,7 @@ from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Fact, Source
+from langgraph_memory.search.keywords import content_terms
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +91,13 @@ def _sort_neighbours(
     """The ids of the other facts from these turns that may stay, and the new facts that were cut from messages."""
     cited = scope.wordings(wordings.c.source.in_({turn.id for turn in turns}), ~wordings.c.revoked)
     neighbours = scope.get_many(wording.fact for wording in cited if wording.cited in turns)
-    forgotten_terms = excising.terms_of(" ".join(forgotten))
+    forgotten_terms = content_terms(" ".join(forgotten))
     spared = set(rest_ids)
     rests = []
     for record in neighbours.values():
         if record.state == "deleted" or record.id in rest_ids:
             continue
-        terms = excising.terms_of(record.wording.text)
+        terms = content_terms(record.wording.text)
         if record.wording.spoken:  # The message that a named fact was drawn from.
             rests += _keep_rest(scope, record, excising.find_rest(record.wording.text, [" ".join(forgotten)]))
             lifecycle.remove(scope, record, lifecycle.FORGOTTEN)

@@ -26,8 +26,10 @@ from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 from langgraph_memory.run_scope import missing_user
 from langgraph_memory.search import keywords
+from langgraph_memory.search.values import repeats_value
 
 _NOT_KEPT = "Nothing that was said there may be remembered. Tell the user that it was not saved."
+_NOT_THEIR_WORDS = "That has words from a message that may not be remembered. Save only what the quote says."
 _HELD = re.compile(r"Held for review as fact (\w+)")
 _HITS, _LISTED = 8, 30
 _MOST_IDS = 20
@@ -85,6 +87,9 @@ def memory_save(call: MemoryToolCall) -> Outcome:
     said, policy = quoting.quoted_message(call, quote), call.turn.options.review
     if said and session.validity.is_private(session.transcript.origin(said.depth), said):
         raise InvalidInputError("source_revoked", _NOT_KEPT)
+    withheld = session.branch.db.read(lambda tx: session.validity.ask_withheld_values(tx)())
+    if repeats_value(withheld, text, " ".join(speech(item.message) for item in (said, request) if item)):
+        raise InvalidInputError("source_revoked", _NOT_THEIR_WORDS)
     vouched = said is not None and quoting.is_supported(call, text, quote, said)
     source, active = _source(call, said if vouched else request), vouched and policy == "auto"
     replaces = _own_ids(call, given["replaces"] or [])

@@ -68,9 +68,11 @@ def is_supported(call: MemoryToolCall, text: str, quote: str, said: Item) -> boo
         clauses = _CLAUSE_END.split(words)
         if _denies(text) != any(_denies(clauses[at]) for at in _overlapping(clauses, quote)):
             return False
-    terms = _terms(text) - _FRAMING
-    unsaid = terms - _terms(source)
-    return len(unsaid) * 2 <= len(terms) and all(unsaid.isdisjoint(_terms(_all_of(each))) for each in outside)
+    terms = keywords.content_terms(text) - _FRAMING
+    unsaid = terms - keywords.content_terms(source)
+    return len(unsaid) * 2 <= len(terms) and all(
+        unsaid.isdisjoint(keywords.content_terms(_all_of(each))) for each in outside
+    )
 
 
 def may_forget(call: MemoryToolCall) -> bool:
@@ -131,7 +133,3 @@ def _overlapping(parts: Sequence[str], quote: str) -> Iterator[int]:
 
 def _denies(text: str) -> bool:
     return bool(wishes.DENIES.search(wishes.plain_words(text)))
-
-
-def _terms(text: str) -> set[int]:
-    return {keywords.term(word) for word in set(keywords.words(text)) - keywords.STOP_WORDS}
