@@ -88,7 +88,7 @@ def test_forgetting_a_saved_fact_cuts_it_from_the_message_too(memory):
 @pytest.mark.parametrize(
     ("request_", "left"),
     [
-        ("I want you to forget my diagnosis", []),
+        ("I want you to forget my diagnosis", ["I want a window seat."]),
         ("I want you to forget the asthma", ["I want a window seat."]),
         ("Keep the window seat but forget the asthma", ["I want a window seat."]),
         ("Forget the asthma, but do not forget the window seat", ["I want a window seat."]),

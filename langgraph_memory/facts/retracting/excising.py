@@ -16,9 +16,14 @@ _EXCEPTION = re.compile(
 )
 _JOINT = re.compile(r",? (?:and|but|und|aber|et|mais|y|pero) |[,，]\s*")
 _LACKS_SUBJECT = re.compile(r"(?:am|have|had|was|take|use|need|get|suffer|can|cannot|do|don't)\b")
+_EVERYTHING = re.compile(r"(?i)\b(?:all|everything|whole|entire)\b")
+_NO_SUBJECT = """forget delete remove erase drop please just now earlier last said say told tell mentioned message thing
+    fact memory remember know actually ok okay go everything whole entire"""
+_ALL_HEALTH = re.compile(r"(?i)health|m[eé]dical|gesund|santé|salud|健康")
+_ALLERGY = re.compile(r"(?i)al+[eé]rg|intoleran|anaphyla|epipen|c(?:o)?eliac|过敏|過敏|アレルギー")
 _ABOUT_HEALTH = re.compile(
-    r"(?i)health|m[eé]dic|diagn|al+[eé]rg|condition|illness|disease|sick|symptom|injur|disab|pregnan|treatment|therap"
-    r"|prescri|\b(?:meds|pills?|drugs?|doctor|diet)\b|gesund|krank|santé|malad|salud|enferm|病|健康"
+    r"(?i)m[eé]dic|diagn|condition|illness|disease|sick|symptom|injur|disab|pregnan|treatment|therap|prescri"
+    r"|\b(?:meds|pills?|drugs?|doctor|diet)\b|krank|malad|enferm|病"
 )
 
 
@@ -26,21 +31,53 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
     """`text` without the statements that the first useful hint is about. None if no hint is about any of them."""
     parts = list(_divide(text))
     for hint in hints:
+        if text.strip() == hint.strip():
+            return ""
         subject = _ASKING.sub("", hint)
-        wanted = content_terms(_EXCEPTION.sub("", subject)) or content_terms(subject)
+        meant = _EXCEPTION.sub("", subject)
+        wanted = content_terms(meant) or content_terms(subject)
         shares = [len(wanted & content_terms(part)) for part in parts]
         if best := max(shares, default=0):
-            return _join_the_others(parts, [share * 2 > best for share in shares], wanted)
+            are_meant = [
+                share * 2 > best or part.rstrip(".") in meant for part, share in zip(parts, shares, strict=True)
+            ]
+            return _join_the_others(parts, are_meant, wanted)
     return None
 
 
-def find_unmeant_health(text: str, hints: Sequence[str]) -> str | None:
-    """What a message says of health beside other things, for when the hints name no part and are not about health."""
-    pieces = [piece for part in _divide(text) for piece in _split_at_joints(part)]
-    kept = [piece for piece in pieces if _tells_of_health(piece)]
-    if len(kept) == len(pieces) or any(map(_ABOUT_HEALTH.search, hints)):
-        return None
-    return _join(kept)
+def guess_rest(text: str, hints: Sequence[str]) -> str | None:
+    """What stays of `text` when no hint has any of its words. None if the hints are about one of several statements.
+
+    A request that speaks of health means what is said of health, and any other means the rest. An allergy goes only if
+    nothing else can be meant.
+    """
+    asked = " ".join(hints)
+    has_subject = bool(content_terms(_ASKING.sub("", asked)) - content_terms(_NO_SUBJECT))
+    if not has_subject and _EVERYTHING.search(asked):
+        return ""
+    parts = [_split_at_joints(part) for part in _divide(text)]
+    pieces = [piece for part in parts for piece in part]
+    allergies = set(filter(_ALLERGY.search, pieces))
+    health = allergies.union(filter(_tells_of_health, pieces))
+    if _ALL_HEALTH.search(asked):
+        likely = [health]
+    elif _ALLERGY.search(asked):
+        likely = [allergies, health]
+    elif _ABOUT_HEALTH.search(asked):
+        likely = [health - allergies, set(pieces) - allergies]
+    else:
+        likely = [set(pieces) - health, health - allergies]
+    meant = next(filter(None, likely), set(pieces))
+    kept = []
+    cut_count = 0
+    is_cut = False
+    for whole, part in zip(_divide(text), parts, strict=True):
+        goes_with_last = is_cut and _POINTS_BACK.match(whole) is not None
+        is_cut = goes_with_last or not meant.isdisjoint(part)
+        cut_count += is_cut and not goes_with_last
+        kept += [piece for piece in part if piece in health - meant] if is_cut else [whole]
+    is_one_of_several = has_subject and cut_count > 1 and not _ALL_HEALTH.search(asked)
+    return None if is_one_of_several else _join(kept)
 
 
 def _tells_of_health(text: str) -> bool:

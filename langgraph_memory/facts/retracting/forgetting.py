@@ -9,6 +9,7 @@ from sqlalchemy import select
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
+from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.retracting import excising
 from langgraph_memory.facts.services import Services
@@ -70,11 +71,9 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
     forgotten = []
     for record in records:
         text = record.wording.text
-        rest = excising.find_rest(text, hints) if record.wording.spoken else None
-        if rest is None and record.wording.spoken:
-            rest = excising.find_unmeant_health(text, hints)
+        rest = _choose_rest(text, hints) if record.wording.spoken else ""
         rests += _keep_rest(own, record, rest)
-        forgotten.append(" ".join(word for word in text.split() if word not in (rest or "").split()))
+        forgotten.append(" ".join(word for word in text.split() if word not in rest.split()))
         lifecycle.remove(own, record, lifecycle.FORGOTTEN)
     for scope in scopes:
         spared, more_rests = _sort_neighbours(scope, turns, forgotten, {rest.id for rest in rests})
@@ -83,6 +82,19 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
             rests += more_rests
     touched = {record.id: record for record in own.touched}
     return [*(record for record in touched.values() if record.withdrawn), *rests]
+
+
+def _choose_rest(text: str, hints: Sequence[str]) -> str:
+    rest = excising.find_rest(text, hints)
+    if rest is None:
+        rest = excising.guess_rest(text, hints)
+    if rest is None:
+        raise InvalidInputError(
+            "invalid_argument",
+            "Nothing was forgotten yet, as a fact says several things. Call again, and in words quote exactly all "
+            "that is to go.",
+        )
+    return rest
 
 
 def _sort_neighbours(
