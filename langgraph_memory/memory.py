@@ -105,7 +105,8 @@ class AgentMemory(Closing):
 
     def current_facts(self) -> Facts:
         """Inside a node or a tool, the facts that the graph's memory nodes or middleware use for this run."""
-        return self._parts.facts(self._parts.current_scope(ensure_config()))
+        config = ensure_config()
+        return self._parts.facts(self._parts.current_scope(config), self._parts.current_zone(config))
 
     def users(self, *, limit: int = 100, after: str | None = None) -> Page[str]:
         """The ids of the users who have facts, threads or store items. Pass a page's `next` as `after` for more.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from datetime import tzinfo
+from typing import Any, cast
 from weakref import WeakKeyDictionary, WeakSet
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -17,14 +18,18 @@ from langgraph_memory.context.history import positions
 from langgraph_memory.context.messages import role_of
 from langgraph_memory.context.policy import RecallPolicy
 from langgraph_memory.context.view import CONTEXT_KEY
+from langgraph_memory.dates.clock import find_zone
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.eraser import Eraser
 from langgraph_memory.errors import AgentMemoryError
+from langgraph_memory.events import logger
 from langgraph_memory.facts import Facts, Journal
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.fence import fence_of, start_fence
+from langgraph_memory.insight.agents import StoredOptions, read_options, store_options
 from langgraph_memory.insight.preview import Preview, preview
-from langgraph_memory.run_scope import RunScope, ScopeRule, nesting
+from langgraph_memory.notes import DEFAULT_AGENT
+from langgraph_memory.run_scope import RunScope, ScopeRule, nesting, read_setting
 
 _SHORTEST_TASK = 20  # characters. A user may well say a shorter argument, such as a city, while its tool is running.
 
@@ -75,6 +80,7 @@ class Parts:
     rules: The scope options of each `MemoryNodes` and `JournalMiddleware` that was made on this memory.
     options: The `Options` of each of those, which the inspector and the MCP server follow too.
     running_calls: The calls of their tools that are under way in this process.
+    stored_options: What this process has stored of those, by the agent's name.
     """
 
     db: Database
@@ -86,9 +92,38 @@ class Parts:
     rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
     options: WeakKeyDictionary[object, Any] = field(default_factory=WeakKeyDictionary)
     running_calls: set[RunningCall] = field(default_factory=set)
+    options: WeakKeyDictionary[Any, Any] = field(default_factory=WeakKeyDictionary)
+    stored_options: dict[str, StoredOptions] = field(default_factory=dict)
 
-    def facts(self, scope: RunScope) -> Facts:
-        return self.journal.facts(*scope.facts, thread=scope.thread, fence=fence_of(self.db, compat.running_config()))
+    def facts(self, scope: RunScope, zone: tzinfo | None = None) -> Facts:
+        fence = fence_of(self.db, compat.running_config())
+        return self.journal.facts(*scope.facts, thread=scope.thread, fence=fence, zone=zone)
+
+    def current_zone(self, config: RunnableConfig) -> tzinfo | None:
+        """For the application's own node or tool, the zone that the agents take this run's user to be in."""
+        zones = set()
+        for binding, options in list(self.options.items()):
+            if calling_rule.get() in (None, binding.rule):
+                with suppress(LookupError, AttributeError):  # the options of another graph, which this config lacks
+                    zones.add(options.find_zone(config))
+        zones.discard(None)
+        if len(zones) == 1:
+            return cast(tzinfo, zones.pop())
+        name = read_setting(config, "timezone")
+        return find_zone(name) if name else None
+
+    def keep_options(self, agent: str, options: StoredOptions) -> None:
+        """Store an agent's options when it first runs in this process."""
+        known = self.stored_options.get(agent)
+        options = known.tighten(options) if known else options
+        if options == known:
+            return
+        try:
+            store_options(self.db, agent, options)
+        except AgentMemoryError as error:
+            logger.warning("The agent's options were not stored. Its next step tries again: %s", error)
+        else:
+            self.stored_options[agent] = options
 
     def preview(self, address: ScopeKey, request: str) -> Preview:
         """Recall for a request outside any run, with the options of an agent that uses this scope, if there is one."""
@@ -98,7 +133,8 @@ class Parts:
             if is_its_project and address.agent == (options.agent if options.agent_facts else None):
                 shared = () if callable(options.shared) else options.shared
                 return preview(own, [self.journal.receipts_of(facts) for facts in shared], options.recall, request)
-        return preview(own, [], RecallPolicy(), request)
+        stored = read_options(self.db).get(address.agent or DEFAULT_AGENT)
+        return preview(own, [], stored.recall if stored else RecallPolicy(), request)
 
     def current_scope(self, config: RunnableConfig) -> RunScope:
         """For the application's own node or tool, the scope that the memory nodes of its graph use."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from langgraph_memory.dates import times
 from langgraph_memory.dates.chart import Builder, Grammar
+from langgraph_memory.dates.periods import DAYS_IN, MONTHS_IN
 from langgraph_memory.dates.times import Cycle, Relation, Time
 
 
@@ -55,6 +56,40 @@ def _name_weekend(unit: str) -> Time | None:
     if unit != "weekend":
         return None
     return _mark(times.name_unit(unit), is_at_hand=False)
+
+
+def _shift_named(time: Time, shift: int) -> Time | None:
+    if abs(shift) == 2:
+        return times.count_occurrences(shift, time)
+    return times.shift_occurrence(shift, time)
+
+
+def _take_part_of_unit(unit: str, part: str) -> Time | None:
+    # 周末 is the weekend, not the later part of the week.
+    if (unit, part) == ("week", "late"):
+        return _confirm(_name_weekend("weekend"))
+    return times.take_part(part, times.shift_unit(0, unit))
+
+
+def _place_weekday(rough: Time, weekday: Time) -> Time | None:
+    """As in "two weeks ago on Friday"."""
+    if rough.margin != times.MARGIN_DAYS["week"] or rough.cycle is not Cycle.ONCE:
+        return None
+    return times.confirm_weekday(weekday, rough)
+
+
+def _reach_back(least: float, most: float, unit: str) -> tuple[int, int] | None:
+    """The first and last day, counted from today, of "two or three weeks ago"."""
+    if least >= most or unit not in times.MARGIN_DAYS:
+        return None
+    days = DAYS_IN.get(unit) or MONTHS_IN[unit] * 365 / 12
+    margin = times.MARGIN_DAYS[unit]
+    return -round(most * days) - margin, margin - round(least * days)
+
+
+def _reach_back_hours(count: int) -> tuple[int, int]:
+    """The days that the last hours may touch. A few hours are taken to be today's."""
+    return -((count + 18) // 24), 0
 
 
 def _roll_unit(shift: int, unit: str) -> Time | None:
@@ -181,8 +216,13 @@ RELATIVE_TIMES: list[tuple[str, str, Builder]] = [
     ("time", "NAMED", lambda named: times.shift_unit(*named)),
     ("time", "SHIFT UNIT", lambda shift, unit: _mark(_shift_unit(shift, unit), may_be_ordinal=shift != 0)),
     ("time", "UNIT SHIFT_AFTER", lambda unit, shift: _shift_unit(shift, unit)),
-    ("time", "SHIFT TIME", times.shift_occurrence),
-    ("time", "TIME SHIFT_AFTER", lambda time, shift: _mark(times.shift_occurrence(shift, time), may_be_ordinal=False)),
+    ("time", "SHIFT TIME", lambda shift, time: _shift_named(time, shift)),
+    ("time", "TIME SHIFT_AFTER", lambda time, shift: _mark(_shift_named(time, shift), may_be_ordinal=False)),
+    ("time", "COUNT WEEKDAYS ago", lambda count, day: times.count_occurrences(-count, times.name_weekday(day))),
+    ("time", "COUNT nights ago", lambda count: times.count_from(-1, count, "day")),
+    ("time", "ago_before COUNT nights", lambda count: times.count_from(-1, count, "day")),
+    ("time", "the UNIT before the? TIME", partial(times.take_adjacent, -1)),
+    ("time", "the UNIT after the? TIME", partial(times.take_adjacent, 1)),
     ("time", "COUNT UNIT ago", partial(times.count_from, -1)),
     ("time", "ago_before COUNT UNIT", partial(times.count_from, -1)),
     ("time", "COUNT UNIT ago NAMED", partial(_count_from_named, -1)),
@@ -209,6 +249,8 @@ COMPOUND_TIMES: list[tuple[str, str, Builder]] = [
     ("time", "DAY to|dash the? DAY in? WHOLE|OF_WHOLE", _place_days),
     ("time", "TIME from the? RANGE", _place_after),
     ("time", "TIME of|on|comma|dash? TIME", _place_after),
+    ("time", "TIME on the MARKED_DAY", _place_after),
+    ("time", "TIME on|comma? FULL_WEEKDAY", _place_weekday),
     ("time", "FULL_WEEKDAY comma|dash? the? TIME", times.confirm_weekday),
     ("time", "FULL_WEEKDAY the? DAY_AFTER_MONTH", times.confirm_weekday),
     ("whole", "the? TIME", _keep),
@@ -219,7 +261,7 @@ COMPOUND_TIMES: list[tuple[str, str, Builder]] = [
     ("of_whole", "SHIFT GENITIVE", _shift_unit),
     ("time", "PART dash? WHOLE|OF_WHOLE", times.take_part),
     ("time", "TIME of? PART_AFTER", lambda whole, part: times.take_part(part, whole)),
-    ("time", "UNIT PART_AFTER", lambda unit, part: times.take_part(part, times.shift_unit(0, unit))),
+    ("time", "UNIT PART_AFTER", _take_part_of_unit),
     ("time", "NTH|FINAL UNIT|WEEKDAY OF_WHOLE", times.take_nth),
     ("time", "NTH|FINAL UNIT|WEEKDAY in the? FULL_MONTH|YEAR", times.take_nth),
     ("time", "NTH|FINAL NUMBER|DIGITS UNIT OF_WHOLE", lambda nth, n, unit, whole: times.take_nth(nth, unit, whole, n)),
@@ -240,6 +282,7 @@ RANGES: list[tuple[str, str, Builder]] = [
     ("pair", "now and the? TIME", _begin_range_today),
     ("pair", "TIME and now", _end_range_today),
     ("pair", "TIME and the? TIME", times.join_range),
+    ("pair", "TIME and the? DAY", _end_range_with_day),
     ("pair", "DAY and the? TIME", _begin_range_with_day),
 ]
 
@@ -262,7 +305,19 @@ PHRASES: list[tuple[str, str, Builder]] = [
     ("phrase", "aim the? RANGE|TIME", _aim_at),
 ]
 
+# Good enough to search by, but not to show as a date. The value is the first and the last day, counted from today.
+VAGUE_TIMES: list[tuple[str, str, Builder]] = [
+    ("vague", "COUNT or|to|dash COUNT UNIT ago", _reach_back),
+    ("vague", "ago_before COUNT or|to|dash COUNT UNIT", _reach_back),
+    ("vague", "COUNT UNIT or COUNT ago", lambda least, unit, most: _reach_back(least, most, unit)),
+    ("vague", "COUNT UNIT and_a_half ago", lambda count, unit: _reach_back(count + 0.4, count + 0.6, unit)),
+    ("vague", "ago_before COUNT UNIT and_a_half", lambda count, unit: _reach_back(count + 0.4, count + 0.6, unit)),
+    ("vague", "COUNT hours ago", _reach_back_hours),
+    ("vague", "ago_before COUNT hours", _reach_back_hours),
+    ("vague", "SHIFT|ROLLING COUNT hours", lambda shift, count: _reach_back_hours(count) if shift < 0 else None),
+]
+
 
 @cache
 def load_grammar() -> Grammar:
-    return Grammar([*NAMES, *RELATIVE_TIMES, *COMPOUND_TIMES, *RANGES, *PHRASES])
+    return Grammar([*NAMES, *RELATIVE_TIMES, *COMPOUND_TIMES, *RANGES, *PHRASES, *VAGUE_TIMES])

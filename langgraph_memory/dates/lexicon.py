@@ -15,7 +15,9 @@ CHOICE = re.compile(r"\[([^]]*)\]")
 MARKS = {"dash": "-, ~", "slash": "/", "dot": "."}
 # Every time phrase has a word of one of these classes, a year or a date in digits.
 ANCHOR_CLASSES = {"named", "unit", "weekday", "month", "short_month", "season", "holiday", "easter", "half_year"}
-ANCHOR_CLASSES |= {"day_mark", "day_word", "month_mark", "genitive"}
+ANCHOR_CLASSES |= {"day_mark", "day_word", "month_mark", "genitive", "weekdays", "nights"}
+# A request that asks by time has such a word too, or else a whole phrase of one of these classes.
+REQUEST_CLASSES = {"vague", "hours", "last_time", "last_chat", "upcoming", "change", "change_verb", "over_time", "said"}
 
 
 @dataclass(slots=True)
@@ -32,6 +34,8 @@ class Lexicon:
         self.root = Entry()
         self.vocabulary: set[str] = set()
         self.anchors: set[str] = set()
+        self.request_phrases: set[tuple[str, ...]] = set()
+        self.calendar_names: list[str] = []
         self.past_form = re.compile(language.past_form)
         self.future_form = re.compile(language.future_form)
 
@@ -53,6 +57,10 @@ class Lexicon:
         self.vocabulary.update(word for word in words if word.isalpha())
         if word_class in ANCHOR_CLASSES:
             self.anchors.add(max(reversed(words), key=len))
+        if word_class in REQUEST_CLASSES:
+            self.request_phrases.add(words)
+        if word_class in ("weekday", "month") and len(words) == 1:
+            self.calendar_names.append(words[0])
 
 
 def _strip_accents(word: str) -> str:
@@ -73,7 +81,7 @@ def _expand_choices(phrase: str) -> Iterator[str]:
 def _list_entries(language: Language) -> Iterator[tuple[tuple[str, ...], str, Any]]:
     groups: list[tuple[str, Any, str]] = [(name, True, phrases) for name, phrases in (MARKS | language.words).items()]
     for name, row in language.rows.items():
-        first_value = 0 if name in ("weekday", "numeral") else 1
+        first_value = 0 if name in ("weekday", "weekdays", "numeral") else 1
         groups += [(name, value, phrases) for value, phrases in enumerate(row.split(";"), first_value)]
     for name, meanings in language.meanings.items():
         groups += [(name, value, phrases) for value, phrases in meanings.items()]

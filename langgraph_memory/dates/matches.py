@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from langgraph_memory.dates.periods import Period
+from langgraph_memory.dates.periods import Period, find_unit
 from langgraph_memory.dates.sentences import Sentence
 from langgraph_memory.dates.tense import Surroundings, Tense, choose_occurrences
 from langgraph_memory.dates.times import Cycle, Time
@@ -13,6 +13,7 @@ CODE_MARKS = set("=<>{}_\\^*+#@$€£¥%")
 # These join a phrase to the token beyond them: "v2.2020", "report-2020-03-09", "date.today".
 JOINING_MARKS = set("-./:")
 LONGEST_NUMBER = 4
+TUESDAY = 1
 QUOTES = set("\"'“”«»《》")
 
 
@@ -71,7 +72,7 @@ def _find_longest(sentence: Sentence, default_tense: Tense, is_cued: bool) -> It
         idiom_stop = max(cell.get("idiom", ()), default=start)
         next_start = max(idiom_stop, start + 1)
         for stop, time in sorted(cell.get("phrase", {}).items(), reverse=True):
-            lacks_cue = time.needs_cue and not (is_cued and time.cycle is Cycle.YEARLY and time.unit != "season")
+            lacks_cue = time.needs_cue and not (is_cued and time.cycle is not Cycle.ONCE and time.unit != "season")
             if stop <= idiom_stop or lacks_cue or not _stands_alone(sentence, start, stop, time):
                 continue
             if not _is_fragment(sentence, start, stop, time):
@@ -153,6 +154,8 @@ def _is_fragment(sentence: Sentence, start: int, stop: int, time: Time) -> bool:
         is_short_year = sentence.tokens[start].word.startswith("0") and sentence.begins(start + 1, "year_mark")
         if is_short_year or sentence.ends_before(start, "inexact"):
             return True
+        if sentence.ends_before(start, "or", "dash") and sentence.begins(start - 2, "count"):
+            return True
         return sentence.ends_before(start, "unit") or (
             sentence.ends_before(start, "and") and sentence.ends_before(start - 1, "unit")
         )
@@ -181,8 +184,27 @@ def _is_number(sentence: Sentence, index: int) -> bool:
     return (word[0].isdecimal() and not is_clock_time) or sentence.begins(index, "number", "ordinal", "large_number")
 
 
+def _is_coming_weekend(sentence: Sentence, start: int, stop: int, time: Time) -> bool:
+    """Whether the run is "this weekend", said on a working day."""
+    is_this = any(0 in sentence.chart[index].get("shift", {}).values() for index in range(start, stop))
+    weekend = find_unit(sentence.today, "weekend")
+    return is_this and weekend.first > sentence.today and time.find(sentence.today, sentence.today) == [weekend]
+
+
+def _resolve_this_weekend(sentence: Sentence, start: int, stop: int, time: Time, default_tense: Tense) -> DateMatch:
+    """With a past verb it is the one that has just been. Later in the week, the verb may be that of the planning."""
+    periods = [find_unit(sentence.today, "weekend", shift) for shift in (-1, 0)]
+    if Surroundings(sentence, start, stop).read_tense(time, default_tense) is not Tense.PAST:
+        return DateMatch(start, stop, time, periods[1:], is_certain=True)
+    if sentence.today.weekday() <= TUESDAY:
+        return DateMatch(start, stop, time, periods[:1], is_certain=True)
+    return DateMatch(start, stop, time, periods, is_certain=False)
+
+
 def _resolve_phrase(sentence: Sentence, start: int, stop: int, time: Time, default_tense: Tense) -> DateMatch:
     today = sentence.today
+    if time.unit == "weekend" and _is_coming_weekend(sentence, start, stop, time):
+        return _resolve_this_weekend(sentence, start, stop, time, default_tense)
     if time.cycle is Cycle.ONCE and not time.may_be_duration and time.range_end is None:
         return DateMatch(start, stop, time, time.find(today, today), is_certain=True)
 

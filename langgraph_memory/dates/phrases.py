@@ -66,7 +66,7 @@ def find_dates(text: str, now: datetime) -> list[DatePhrase]:
     require_aware(now)
     text = blank_code(text)
     text_words = collect_words(text)
-    if _collect_anchors().isdisjoint(text_words) and not DATE_DIGITS.search(text):
+    if not may_name_days(text, text_words):
         return []
 
     text_languages = count_known_words(text_words)
@@ -83,6 +83,11 @@ def find_dates(text: str, now: datetime) -> list[DatePhrase]:
         readings = {lexicon: _read_sentence(Sentence(tokens, lexicon, now)) for lexicon in lexicons}
         phrases += _merge_readings(text, readings)
     return phrases
+
+
+def may_name_days(text: str, words: set[str]) -> bool:
+    """A quick test that spares most texts from being parsed."""
+    return not _collect_anchors().isdisjoint(words) or DATE_DIGITS.search(text) is not None
 
 
 @cache

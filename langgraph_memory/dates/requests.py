@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from typing import Literal
 
-from langgraph_memory.dates.lexicon import choose_lexicons, count_known_words
-from langgraph_memory.dates.matches import find_matches
-from langgraph_memory.dates.periods import Period, add_days
-from langgraph_memory.dates.phrases import cover_days, require_aware
+from langgraph_memory.dates.lexicon import choose_lexicons, count_known_words, load_lexicons
+from langgraph_memory.dates.matches import DateMatch, find_matches
+from langgraph_memory.dates.periods import Period, add_days, find_unit
+from langgraph_memory.dates.phrases import cover_days, may_name_days, require_aware
+from langgraph_memory.dates.respelling import respell_token
 from langgraph_memory.dates.sentences import Sentence
-from langgraph_memory.dates.tense import Tense
+from langgraph_memory.dates.tense import Surroundings, Tense
+from langgraph_memory.dates.times import MARGIN_DAYS
 from langgraph_memory.dates.tokens import blank_code, collect_words, split_sentences, split_tokens
 
 Kind = Literal["said", "happened", "last_chat", "upcoming", "change"]
@@ -20,22 +23,9 @@ END_LENGTH = 300
 SEARCH_LENGTH = 80
 # Words of these classes frame a question and name no subject.
 FRAME_CLASSES = {
-    *(
-        "common",
-        "personal",
-        "possessive",
-        "article",
-        "said",
-        "frame",
-        "asking",
-        "opening",
-        "when",
-        "how",
-        "clause",
-        "daytime",
-    ),
+    *("common", "personal", "possessive", "article", "said", "frame", "asking", "opening", "when", "how"),
     *("last_time", "last_chat", "upcoming", "change", "change_verb", "over_time", "vague"),
-    *("on", "in", "of", "the", "aim", "and", "from", "to"),
+    *("on", "in", "of", "the", "aim", "and", "or", "from", "to", "clause", "daytime"),
 }
 
 
@@ -50,6 +40,8 @@ class TimeRequest:
     """The request's other words, without those that only frame a question. It may be empty."""
     is_personal: bool
     """It speaks of the user or the conversation, or has no subject. "Who won in 2018?" is not personal."""
+    looks_ahead: bool = False
+    """Its verb is in the present or the future, as in "How are you today?"."""
 
 
 def read_request(text: str, now: datetime, *, may_be_search: bool = True) -> TimeRequest | None:
@@ -60,7 +52,10 @@ def read_request(text: str, now: datetime, *, may_be_search: bool = True) -> Tim
     require_aware(now)
     sentences = _list_outer_sentences(blank_code(text).strip())
     sentence_words = [collect_words(sentence) for sentence in sentences]
-    text_languages = count_known_words(set().union(*sentence_words))
+    text_words: set[str] = set().union(*sentence_words)
+    if not may_name_days(" ".join(sentences), text_words) and not _has_request_phrase(text_words):
+        return None
+    text_languages = count_known_words(text_words)
     is_short = may_be_search and len(text) <= SEARCH_LENGTH and len(sentences) == 1
     is_search = is_short and not sentences[0].endswith((".", "!", "。", "！"))
 
@@ -71,11 +66,27 @@ def read_request(text: str, now: datetime, *, may_be_search: bool = True) -> Tim
         for lexicon in choose_lexicons(words, text_languages):
             sentence = Sentence(tokens, lexicon, now)
             request = _read_sentence(text_of_sentence, sentence, is_search or points_back)
+            request = request or _read_respelled(text_of_sentence, sentence, now)
             if request is not None and (not points_back or request.kind == "said" or _is_question(sentence)):
                 return request
             # A question with no subject asks about the sentence before it: "I wrote to you on Monday. What was it?"
             points_back |= _is_question(sentence) and not _collect_subject(text_of_sentence, sentence, set())
     return None
+
+
+def _has_request_phrase(words: set[str]) -> bool:
+    phrases = _index_request_phrases()
+    return any(words.issuperset(phrase) for word in words for phrase in phrases.get(word, ()))
+
+
+@cache
+def _index_request_phrases() -> dict[str, list[tuple[str, ...]]]:
+    """The phrases by their longest word."""
+    index: dict[str, list[tuple[str, ...]]] = {}
+    for lexicon in load_lexicons():
+        for phrase in lexicon.request_phrases:
+            index.setdefault(max(phrase, key=len), []).append(phrase)
+    return index
 
 
 def _list_outer_sentences(text: str) -> list[str]:
@@ -89,25 +100,50 @@ def _is_question(sentence: Sentence) -> bool:
     return any(token.word == "?" for token in sentence.tokens) or "asking" in _collect_classes(sentence)
 
 
-def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeRequest | None:
-    if not is_search and not _is_question(sentence):
+def _read_respelled(text: str, sentence: Sentence, now: datetime) -> TimeRequest | None:
+    """If all that a question about the conversation names is one word, that may be a loosely written time."""
+    if "said" not in _collect_classes(sentence):
         return None
+    indexes = [
+        index
+        for index in _find_subject_tokens(sentence, set())
+        if sentence.tokens[index].word not in sentence.lexicon.vocabulary or sentence.begins(index, "short_month")
+    ]
+    if len(indexes) != 1 or sentence.ends_before(indexes[0], "aim"):
+        return None
+    tokens = respell_token(sentence, indexes[0])
+    if tokens is None:
+        return None
+    return _read_sentence(text, Sentence(tokens, sentence.lexicon, now), is_search=False)
 
+
+def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeRequest | None:
     classes = _collect_classes(sentence)
+    if is_search or _is_question(sentence):
+        return _read_question(text, sentence, classes)
+    # People leave out the question mark, and the accent that makes a question word: "que te dije ayer".
+    request = _read_question(text, sentence, classes) if {"said", "personal"} <= classes else None
+    return request if request and request.kind == "said" and not request.subject else None
+
+
+def _read_question(text: str, sentence: Sentence, classes: set[str]) -> TimeRequest | None:
     default_tense = Tense.UNKNOWN
     if "said" in classes:
         default_tense = Tense.PAST
     elif "upcoming" in classes:
         default_tense = Tense.FUTURE
     matches = find_matches(sentence, default_tense)
-    if not matches and "said" in classes:
+    if "said" in classes and (not matches or "or" in classes):
         matches = find_matches(sentence, default_tense, is_cued=True)
-    periods = [cover_days(days, match.time.relation, match.time.margin) for match in matches for days in match.periods]
-    if not periods:
-        periods = _find_vague_periods(sentence)
+    periods = _find_vague_periods(sentence, matches)
+    is_vague = bool(periods)
+    if not is_vague:
+        periods = [days for match in matches for days in _list_searched_periods(match)]
 
     phrase_tokens = {index for match in matches for index in range(match.start, match.stop)}
     subject = _collect_subject(text, sentence, phrase_tokens)
+    if is_vague and subject and periods == [Period(sentence.today, sentence.today)]:
+        periods = []  # "As I said earlier, which one is cheaper?" does not ask for the day.
     is_personal = not subject or not classes.isdisjoint(("personal", "last_chat"))
     # "What did we talk about yesterday?" asks for that day. "What did I say about Friday?" may not.
     is_topic = any(match.time.is_aim and not match.is_certain for match in matches)
@@ -117,7 +153,8 @@ def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeReques
     if kind == "upcoming":
         ahead = [Period(max(days.first, sentence.today), days.last) for days in periods if days.last >= sentence.today]
         periods = ahead or [Period(sentence.today, date.max)]
-    return TimeRequest(kind, tuple(dict.fromkeys(periods)), subject, is_personal)
+    tenses = {Surroundings(sentence, match.start, match.stop).read_tense(match.time, Tense.PAST) for match in matches}
+    return TimeRequest(kind, tuple(dict.fromkeys(periods)), subject, is_personal, tenses == {Tense.FUTURE})
 
 
 def _collect_classes(sentence: Sentence) -> set[str]:
@@ -158,22 +195,41 @@ def _choose_kind(
     return None
 
 
-def _find_vague_periods(sentence: Sentence) -> list[Period]:
-    """The days of "recently" or "the other day", which are good enough to search by but not to show as a date."""
-    reaches = [reach for cell in sentence.chart for reach in cell.get("vague", {}).values()]
-    return [Period(add_days(sentence.today, first), add_days(sentence.today, last)) for first, last in reaches[:1]]
+def _list_searched_periods(match: DateMatch) -> list[Period]:
+    time = match.time
+    periods = [cover_days(days, time.relation, time.margin) for days in match.periods]
+    if time.relation == "on" and time.margin == MARGIN_DAYS["week"]:
+        # "Two weeks ago" may also be any day of that calendar week.
+        periods += [find_unit(days.first, "week") for days in match.periods]
+    return periods
 
 
-def _collect_subject(text: str, sentence: Sentence, phrase_tokens: set[int]) -> str:
-    pieces: list[str] = []
+def _find_vague_periods(sentence: Sentence, matches: list[DateMatch]) -> list[Period]:
+    """The days of "recently" or "two or three days ago", unless other words of the sentence name a time."""
+    for start, cell in enumerate(sentence.chart):
+        for stop, (first, last) in sorted(cell.get("vague", {}).items(), reverse=True):
+            if all(start < match.stop <= stop for match in matches):
+                return [Period(add_days(sentence.today, first), add_days(sentence.today, last))]
+    return []
+
+
+def _find_subject_tokens(sentence: Sentence, phrase_tokens: set[int]) -> list[int]:
+    indexes = []
     frame_stop = 0
-    previous_kept = -2
     for index, token in enumerate(sentence.tokens):
         for word_class, runs in sentence.chart[index].items():
             if word_class in FRAME_CLASSES:
                 frame_stop = max(frame_stop, *runs)
-        if index < frame_stop or index in phrase_tokens or not token.word[0].isalnum():
-            continue
+        if index >= frame_stop and index not in phrase_tokens and token.word[0].isalnum():
+            indexes.append(index)
+    return indexes
+
+
+def _collect_subject(text: str, sentence: Sentence, phrase_tokens: set[int]) -> str:
+    pieces: list[str] = []
+    previous_kept = -2
+    for index in _find_subject_tokens(sentence, phrase_tokens):
+        token = sentence.tokens[index]
         written = text[token.start : token.stop]
         if token.is_glued and previous_kept == index - 1:
             pieces[-1] += written

@@ -158,6 +158,46 @@ def shift_occurrence(shift: int, time: Time, is_nearest: bool = False) -> Time |
     return Time(find, time.unit, may_be_ordinal=True)
 
 
+def count_occurrences(count: int, time: Time) -> Time | None:
+    """As in "two Fridays ago" and "the summer before last", which are -2, and "the Friday after next"."""
+    direction = 1 if count > 0 else -1
+    nearest = shift_occurrence(direction, time)
+    if nearest is None or count == 0:
+        return None
+    unit = "week" if time.cycle is Cycle.WEEKLY else "year"
+
+    def move(days: Period) -> Period:
+        following = add_units(add_days(days.last, 1), count - direction, unit)
+        return Period(add_units(days.first, count - direction, unit), add_days(following, -1))
+
+    def find(today: date, anchor: date) -> list[Period]:
+        return [move(days) for days in nearest.find(today, today)]
+
+    return Time(find, time.unit)
+
+
+def take_adjacent(sign: int, unit: str, origin: Time) -> Time | None:
+    """As in "the day before Christmas" and "the weekend after March 9"."""
+
+    def find_beside(days: Period) -> Period:
+        edge = add_days(days.last, 1) if sign > 0 else add_days(days.first, -1)
+        if unit == "weekend":
+            weekend = find_unit(edge, unit)
+            return find_unit(edge, unit, -1) if sign < 0 and weekend.first > edge else weekend
+        if sign > 0:
+            return make_period(edge, 1, unit)
+        return Period(add_units(days.first, -1, unit), edge)
+
+    def find(today: date, anchor: date) -> list[Period]:
+        return [find_beside(days) for days in origin.find(today, anchor)]
+
+    if unit not in ("day", "week", "weekend") or origin.unit != "day" or origin.margin:
+        return None
+    if origin.needs_cue and origin.cycle is not Cycle.YEARLY:
+        return None
+    return Time(find, "day" if unit == "day" else "span", origin.cycle)
+
+
 def _name_current_occurrence(time: Time) -> Time:
     """The tense decides what "this Friday" is, as it does for "Friday". With no tense it is the one at hand."""
 
@@ -300,6 +340,8 @@ def take_nth(position: int, unit: str | int, whole: Time, count: int = 1) -> Tim
                 found.append(Period(chosen[0].first, chosen[-1].last))
         return found
 
+    if (unit, whole.unit) == ("half", "month"):
+        return take_part("early" if position == 1 else "late", whole)
     if whole.unit not in ("month", "quarter", "year") or unit in (whole.unit, "year") or position == 0:
         return None
     if count != 1:

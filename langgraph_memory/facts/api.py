@@ -6,7 +6,7 @@ import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, tzinfo
 from itertools import islice
 from types import EllipsisType
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
@@ -15,6 +15,7 @@ from langchain_core.documents import Document
 
 from langgraph_memory.concurrency.twins import twin
 from langgraph_memory.concurrency.waiting import off_loop
+from langgraph_memory.dates.clock import in_zone
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import working_for
 from langgraph_memory.facts import adding, checks, remembering, turns
@@ -58,11 +59,11 @@ T = TypeVar("T")
 
 
 def _for_its_user(method: Callable[Concatenate["Facts", P], T]) -> Callable[Concatenate["Facts", P], T]:
-    """The events of this method carry the scope's user and thread, outside a run too."""
+    """The events of this method carry the scope's user and thread, outside a run too. Its days are the user's."""
 
     @functools.wraps(method)
     def run(self: "Facts", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with working_for(self._address.user, self._address.thread):
+        with working_for(self._address.user, self._address.thread), in_zone(self._zone):
             return method(self, *args, **kwargs)
 
     return run
@@ -88,7 +89,8 @@ class Facts:
     other input it is a conflict. Times are datetimes, dates or ISO strings, in UTC unless they say otherwise.
     """
 
-    def __init__(self, services: Services, address: ScopeKey) -> None:
+    def __init__(self, services: Services, address: ScopeKey, zone: tzinfo | None = None) -> None:
+        self._zone = zone
         self._services = services
         self._address = address
 
@@ -249,6 +251,7 @@ class Facts:
         recover(self._services, scope)
         return hits
 
+    @_for_its_user
     @_noting_reads
     def profile(self) -> builtins.list[Fact]:
         """The facts that should be in view whatever is asked: the pinned ones, then the lasting ones."""

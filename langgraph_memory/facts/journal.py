@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from datetime import tzinfo
 from functools import partial
 from typing import Any
 
@@ -66,10 +67,11 @@ class Journal:
         *,
         thread: str | None = None,
         fence: Fence | None = None,
+        zone: tzinfo | None = None,
     ) -> Facts:
-        """One scope's facts. `thread` and `fence` are those of the run that uses them."""
+        """One scope's facts. `thread`, `fence` and `zone` are those of the run that uses them."""
         names = check_id(user, "user id"), check_id(project, "project"), checks.name(agent, "agent")
-        return Facts(self._services, ScopeKey(*names, checks.name(thread, "thread id"), fence))
+        return Facts(self._services, ScopeKey(*names, checks.name(thread, "thread id"), fence), zone)
 
     def receipts(self, user: str, project: str = "default", agent: str | None = None) -> Receipts:
         """The checks that prompts make on one scope's receipts."""

@@ -23,6 +23,7 @@ from langgraph_memory.fence import Fence, fence_of
 from langgraph_memory.graph import eviction
 from langgraph_memory.graph.options import Options
 from langgraph_memory.ids import digest
+from langgraph_memory.insight.agents import StoredOptions
 from langgraph_memory.masking import Masks, redactor
 from langgraph_memory.memory import AgentMemory, parts_of
 from langgraph_memory.notes import NOTES_KEY
@@ -54,6 +55,8 @@ class Binding:
         self.parts.rules.add(self.rule)
         self.parts.options[self] = options
         rules_on(self.parts.db).add(self.rule)
+        needs_review = options.review != "auto" or self.redact.redact is not None
+        self._to_store = StoredOptions(needs_review, self.redact.secrets, options.forget == "erase", options.recall)
 
     def options_for(self, config: RunnableConfig) -> Options:
         """The options of one run, in which `facts` and `shared` are plain values."""
@@ -91,6 +94,8 @@ class Binding:
     ) -> StepContext:
         """Where this run's messages are stored. A run with no thread id is a thread known by its first message."""
         scope = self.rule.apply(config)
+        if self.options.facts:
+            self.parts.keep_options(self.options.agent, self._to_store)
         name = scope.thread or (view and view.thread)
         stateless = compat.in_node(config) and not compat.has_checkpointer(config)
         if not name and stateless and scope.user:

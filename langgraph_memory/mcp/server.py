@@ -39,8 +39,9 @@ def create_server(memory: AgentMemory, *, user: str | UserFunction, read_only: b
     checks.flag(read_only, "read_only")
 
     def run_as(name: str, tool: Callable[[Tools], str]) -> str:
-        with working_for(name), parts.journal.embedder.redactors.applying():
-            return tool(Tools(parts, name))
+        tools = Tools(parts, name)
+        with working_for(name), tools.following_application():
+            return tool(tools)
 
     async def run(context: Context[Any, Any], tool: Callable[[Tools], str]) -> str:
         try:

@@ -97,7 +97,7 @@ class Gathering:
         contested = [self._ask_contested(source, reader) for source, reader in zip(sources, readers, strict=True)]
         terms = self.request.terms if self.session.settings.recall.k != 0 else []
         found = search.ask(tx, [search.facts_of(r.key) for r in readers], terms, self.vector, per_term=_PER_TERM)
-        timing = Timing.ask(self.session, self.request, readers[0]) if self.sources.own else None
+        timing = Timing.ask(self.session, self.request, self.need.request, readers[0]) if self.sources.own else None
         replies = excerpts.ask_replies(tx, self.session, self.sources, self.request)
 
         scopes = [ScopeTx(tx, source.address, row.first()) for source, row in zip(sources, rows, strict=True)]

@@ -1,20 +1,25 @@
 """Recall for a request that asks by time: a day, a range, the last conversation, what lies ahead, or what changed."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from langgraph_memory.arrays import np
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import FactRef
 from langgraph_memory.dates import TimeRequest, read_request
+from langgraph_memory.db import Tx
+from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.search.by_time import Timely, ask_timely, is_of_time
 from langgraph_memory.facts.storage.entries import Entry, Reader
 from langgraph_memory.facts.storage.transaction import WordingAddress
+from langgraph_memory.facts.values import to_micros
 from langgraph_memory.labelling import What
 from langgraph_memory.recall.changes import Changes, mark_outdated
 from langgraph_memory.recall.ranking import STRONG, Ranker, ScoredEntry, sort_matches
 from langgraph_memory.recall.request import RecallRequest
-from langgraph_memory.recall.showing import InView
+from langgraph_memory.recall.showing import InView, add_times
 
 _MOST_READ = 80
 _MOST_SHOWN = 30
@@ -26,23 +31,29 @@ class Timing:
     """Adds the user's facts of the time that is asked about. Its queries share the round trips of `Gathering`."""
 
     @classmethod
-    def ask(cls, session: Session, request: RecallRequest, reader: Reader) -> "Timing | None":
+    def ask(cls, session: Session, request: RecallRequest, message: str, reader: Reader) -> "Timing | None":
         """Submit the queries for a request that asks about the user by time. Any other costs none."""
-        if not request.text or session.settings.recall.k == 0:
+        if session.settings.recall.k == 0:
             return None
-        asked = read_request(request.text, session.now, may_be_search=request.looks_back)
+        # A short question can be mistaken for small talk, and then the request has no text.
+        asked = read_request(request.text or message, session.now, may_be_search=request.looks_back or not request.text)
+        if asked and not request.text and (asked.subject or not _is_over(asked, session.now)):  # "Talk tomorrow"
+            return None
         return cls(session, asked, request, reader) if asked and (asked.is_personal or request.looks_back) else None
 
     def __init__(self, session: Session, asked: TimeRequest, request: RecallRequest, reader: Reader) -> None:
         self._session = session
         self._asked = asked
         self._now = session.now
-        self._wants_all = not asked.subject or asked.kind != "happened" or request.looks_back or self._is_over()
+        # "How are you today?" does not ask for all that was said today.
+        may_look_back = request.looks_back if asked.subject else not asked.looks_ahead
+        with_said = asked.kind != "happened" or may_look_back or _is_over(asked, self._now)
+        self._wants_all = with_said or not asked.subject
         self._matches: list[ScoredEntry] = []
         self._days_ahead: dict[str, int] = {}  # by fact, if the request asks what is coming up
         self._changes = Changes(reader) if asked.kind == "change" else None
         thread = session.branch.thread.name
-        self._answer = ask_timely(reader, asked, self._now, thread, _MOST_READ, with_said=self._wants_all)
+        self._answer = ask_timely(reader, asked, self._now, thread, _MOST_READ, with_said=with_said)
 
     def choose(self, ranker: Ranker, ordinary: Sequence[ScoredEntry], in_view: InView) -> list[Entry]:
         """Choose among the entries of that time, and return those whose texts are needed."""
@@ -101,8 +112,28 @@ class Timing:
                 ref["why"] = "upcoming"
         return sorted(refs, key=lambda ref: self._days_ahead.get(ref["id"], float("inf")))
 
-    def _is_over(self) -> bool:
-        return all(period.last < self._now.date() for period in self._asked.periods)
+
+def date_receipts(session: Session, own: Receipts | None, refs: Sequence[FactRef]) -> list[FactRef]:
+    """Give a search's receipts the times that recall's references have."""
+    now = session.now
+    ids_by_scope = defaultdict(list)
+    for ref in refs:
+        ids_by_scope[ref.get("scope", own.address.key if own else "")].append(ref["id"])
+
+    def read(tx: Tx) -> dict[str, Entry]:
+        answers = [Reader(tx, key, to_micros(now)).ask_named(ids) for key, ids in ids_by_scope.items()]
+        return {entry.id: entry for answer in answers for entry in answer()}
+
+    entries = session.branch.db.read(read)
+    dated = [ref.copy() for ref in refs]
+    for ref in dated:
+        if (entry := entries.get(ref["id"])) and entry.version <= ref["version"]:
+            add_times(ref, entry, range(entry.size), now.toordinal())
+    return dated
+
+
+def _is_over(asked: TimeRequest, now: datetime) -> bool:
+    return all(period.last < now.date() for period in asked.periods)
 
 
 def _is_chatter(timely: Timely) -> bool:

@@ -21,6 +21,19 @@ What did I mention between March 2 and March 5? | said | 03-02..03-05 |
 What have I told you since Friday? | said | 03-06..max |
 What did I ask you two weeks ago? | said | 02-22..02-28 |
 What did I tell you the other day? | said | 03-04..03-10 |
+What did I say the Friday before last? | said | 02-27 |
+What did I say three Fridays ago? | said | 02-20 |
+What did I say two or three days ago? | said | 03-08..03-09 |
+What did I say in the last 24 hours? | said | 03-10..03-11 |
+What did I say between March 2 and 5? | said | 03-02..03-05 |
+What did I say the day before Valentine's Day? | said | 02-13 |
+What did I say in the first half of February? | said | 02-01..02-15 |
+What did I say this weekend? | said | 03-07..03-08 |
+What did I say last Sat? | said | 03-07 |
+What did I say yesteday? | said | 03-10 |
+What did I say on 3/5? | said | 03-05 |
+que te dije el finde pasado | said | 03-07..03-08 |
+周末我说了什么 | said | 03-07..03-08 |
 What did we discuss in January? | said | 01-01..01-31 |
 What did we talk about on the 3rd? | said | 03-03 |
 I was away last week. What did we discuss yesterday? | said | 03-10 |

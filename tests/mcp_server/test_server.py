@@ -2,6 +2,7 @@
 
 import re
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
@@ -99,6 +100,27 @@ async def test_forgetting_erases_if_the_agents_does(memory):
     async with Client(create_server(memory, user="ana")) as client:
         await use(client, "memory_forget", ids=[fact.id for fact in memory.facts("ana").list()])
     assert "bees" not in "".join(memory.export("ana"))
+
+
+async def test_a_server_in_another_process_follows_the_options_with_which_the_agent_last_ran(open_memory):
+    Agent(open_memory(), review="manual", secrets="keep").say("Hello", to=config("t", "ana"))
+    apart = open_memory()
+    async with Client(create_server(apart, user="ana")) as client:
+        answer = await use(client, "memory_save", text="My password is Tr0ub4dor&3x")
+        assert "Held for review" in answer and "Tr0ub4dor" in answer
+        Agent(open_memory()).say("Hello", to=config("t", "ana"))
+        assert "Saved with a part masked" in await use(
+            client, "memory_save", text="I keep bees. My password is h0ney&Comb7"
+        )
+
+
+async def test_days_are_those_of_the_zone_in_which_the_user_last_spoke(open_memory):
+    memory = open_memory(clock=lambda: datetime(2025, 3, 4, 3, tzinfo=UTC))
+    Agent(memory, timezone="America/Los_Angeles").say("My driving test is tomorrow.", to=config("t", "ana"))
+    async with Client(create_server(memory, user="ana")) as client:
+        for answer in (await use(client, "memory_search", query="driving"), await use(client, "memory_profile")):
+            assert "[2025-03-03 Mon] user: My driving test is tomorrow. [tomorrow: 2025-03-04 Tue]" in answer
+            assert "Today is Monday, 2025-03-03." in answer
 
 
 async def test_a_spent_budget_stops_embedding_calls(open_memory):

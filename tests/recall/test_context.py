@@ -123,7 +123,7 @@ def test_an_embedder_that_finds_everything_alike_adds_no_noise(open_memory):
 
 
 def test_explain_gives_labels_and_says_when_recall_added_nothing(memory, tell):
-    tell("I'm allergic to peanuts.", "The kiln firing is on Friday.")
+    tell("I'm allergic to peanuts.", "The kiln firing is in two months.")
     agent = Agent(memory)
     agent.say("Explain how glass is made in a kiln, a furnace or a float line", to=config("general"))
     found = memory.explain("general")

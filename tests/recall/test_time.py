@@ -142,6 +142,53 @@ def test_a_limit_leaves_the_profile_when_it_is_over_and_what_is_lasting_stays(ag
     assert "until Sunday: 2025-03-09 Sun, now past" in ask(agent, "When was I vegetarian?")
 
 
+@pytest.mark.parametrize("plan", ["My report is due on Friday.", "My report is due this week."])
+def test_a_plan_is_in_the_profile_until_its_day_is_over(agent, clock, plan):
+    for text in (plan, "My recital is on April 2.", "I ran 5k today.", "Will it rain tomorrow?"):
+        ask(agent, text)
+    shown = ask(agent, "Name a river.")
+    assert [word for word in ("report", "recital", "5k", "rain") if word in shown] == ["report"]
+    clock.advance(days=7)
+    assert "report" not in ask(agent, "Name a comet.")
+    clock.advance(days=20)
+    assert "recital" in ask(agent, "Name a tree.")
+
+
+def test_a_plan_that_was_called_off_is_not_in_the_profile(agent):
+    ask(agent, "I have a dentist appointment on Wednesday.", "t")
+    ask(agent, "I cancelled the dentist appointment.", "t")
+    assert "Wednesday" not in ask(agent, "Name a river.")
+
+
+def test_this_weekend_with_a_past_verb_is_the_one_that_has_been(agent):
+    ask(agent, "I went kayaking this weekend.")
+    assert "[this weekend: 2025-03-01 to 2025-03-02]" in ask(agent, "When did I go kayaking?")
+
+
+def test_a_greeting_does_not_ask_for_the_days_messages(agent):
+    ask(agent, "Explain tides.")
+    assert "tides" not in ask(agent, "How are you today?")
+
+
+def test_a_long_period_is_not_answered_from_its_last_days_alone(memory, agent, clock):
+    facts = memory.facts("u")
+    facts.remember("I repainted the shed.", said_at="2025-02-02")
+    for number in range(90):
+        facts.remember(f"I sold lot {number}.", said_at="2025-02-27")
+    assert "shed" in ask(agent, "What did I tell you last month?")
+
+
+def test_a_tool_of_the_applications_remembers_in_the_users_zone(memory):
+    def note() -> str:
+        """Note the test."""
+        memory.current_facts().remember("My driving test is tomorrow.")
+        return "Noted."
+
+    agent = Agent(memory, tools=[note], timezone=ZONE, capture=False)
+    agent.use("note")
+    assert "[tomorrow: 2025-03-04 Tue]" in ask(agent, "When is my driving test?")
+
+
 def test_what_is_coming_up_is_soonest_first(agent, clock):
     for text in ("My recital is on April 2.", "The plumber comes tomorrow.", "I fly to Oslo on March 20."):
         ask(agent, text)

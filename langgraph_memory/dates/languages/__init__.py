@@ -4,6 +4,7 @@ A language fills only the classes that it has words for. A class that ends in `_
 
 Names of times
     number, ordinal, numeral (a digit of a year), one ("a"), month, short_month, weekday
+    weekdays (in the plural), nights, hours: what is counted in "two Fridays ago"
     named (shift, unit): "tomorrow"; unit: "week"; season and half_year (first month); holiday (month, day)
     easter (days after Easter Sunday); plural: units that are surely plural; lasting: "for" three days
     ordinal_mark ("th"), ordinal_prefix, day_mark, month_mark, year_mark, day_word ("día 9"), year_word, quarter_letter
@@ -17,7 +18,7 @@ Relative times
 Links
     on (before a day), in (before a longer time), aim ("for"), of, partitive ("of" after a count or "last"), the
     of_after ("'s"), of_this ("deste"), genitive (unit): "Jahres"
-    from, to, between, between_after, and; since, until, before, after, and each with `_after`
+    from, to, between, between_after, and, or; since, until, before, after, and each with `_after`
     since_past: those of `since` that always look back; starting: "from" a day to come; from_after: from Monday "on"
 Against false dates
     idiom: phrases that are no time; doubtful: names that are also ordinary words; unbroken: words not to cut

@@ -19,28 +19,24 @@ ENGLISH = Language(
         "month": "january; february; march; april; may; june; july; august; september; october; november; december",
         "short_month": "jan; feb; mar; apr; ; jun; jul; aug; sep, sept; oct; nov; dec",
         "weekday": (
-            "monday, mon; tuesday, tue, tues; wednesday, wed; thursday, thu, thur, thurs; friday, fri; saturday; sunday"
+            "monday, mon; tuesday, tue, tues; wednesday, wed, weds; thursday, thu, thur, thurs; friday, fri; "
+            "saturday; sunday"
         ),
+        "weekdays": "mondays; tuesdays; wednesdays; thursdays; fridays; saturdays; sundays",
     },
     meanings={
         "one": {1: "a, an"},
         "named": {
             (-2, "day"): "[|the] day before yesterday, [|the] night before last",
-            (-1, "day"): "yesterday, last [night|evening]",
+            (-1, "day"): "yesterday, yday, last [night|evening]",
             (0, "day"): "today, tonight, this [morning|afternoon|evening]",
             (1, "day"): "tomorrow, tmrw, tommorow, tomorow",
             (2, "day"): "[|the] day after tomorrow",
-            (-2, "week"): "[|the] week before last",
-            (2, "week"): "[|the] week after next",
-            (-2, "weekend"): "[|the] weekend before last",
-            (2, "weekend"): "[|the] weekend after next",
-            (-2, "year"): "[|the] year before last",
-            (2, "year"): "[|the] year after next",
         },
         "unit": {
             "day": "day[|s]",
-            "week": "week[|s]",
-            "weekend": "weekend[|s]",
+            "week": "week[|s], wk[|s]",
+            "weekend": "weekend[|s], wknd, wkend",
             "fortnight": "fortnight[|s]",
             "month": "month[|s]",
             "quarter": "quarter[|s]",
@@ -60,6 +56,7 @@ ENGLISH = Language(
         "easter": {0: "easter [|sunday]", 1: "easter monday"},
         "nearest": {-1: "[|this] past", 1: "[|this] coming, upcoming"},
         "shift": {-1: "last, past, this past, previous", 0: "this, current", 1: "next, coming, this coming, upcoming"},
+        "shift_after": {-2: "before last", 2: "after next"},
         "week_shift": {1: "next"},
         "rolling": {-1: "the [past|last]"},
         "final": {-1: "last, final"},
@@ -73,18 +70,29 @@ ENGLISH = Language(
             "rest": "rest of, remainder of",
         },
         "vague": {
-            (-14, 0): "recently, lately, [|in] the [last|past] [few|several] days, these days",
+            (0, 0): "earlier, [a few|some|several] [hours|minutes] ago, the [last|past] [|few] hour[|s]",
+            (-1, 0): "the [last|past] day",
+            (-3, 0): "[last|past] couple [|of] days",
+            (-4, -1): "[|a] couple [|of] [days|nights] [ago|back]",
+            (-6, 0): "all week",
+            (-7, 0): "[last|past] few days",
+            (-14, 0): "recently, lately, [last|past] several days, these days",
+            (-18, 0): "[last|past] couple [|of] weeks",
+            (-21, -4): "the other week",
             (-7, -1): "the other [day|night], [a few|few|some|several] days [ago|back]",
             (-42, -10): "[a few|few|some|several] weeks [ago|back]",
             (-35, 0): "the [last|past] [few|several] weeks, recent weeks",
             (-180, -40): "[a few|few|some|several] months [ago|back]",
-            (-120, 0): "the [last|past] [few|several] months, recent months",
+            (-120, 0): "the [last|past] [few|several|couple|couple of] months, recent months",
             (0, 7): "the [next|coming] few days, the coming days",
             (0, 35): "the [next|coming] few weeks, the coming weeks",
         },
     },
     words={
         "plural": "weeks, months, quarters, years",
+        "nights": "nights",
+        "hours": "hour[|s], hr[|s]",
+        "or": "or",
         "lasting": "for",
         "ordinal_mark": "st, nd, rd, th",
         "year_word": "the year [|of]",
@@ -100,7 +108,7 @@ ENGLISH = Language(
         "within": "in",
         "about": "about, around, roughly, almost, nearly, exactly, just",
         "on": "on, over, at, due, dated",
-        "in": "in, during, throughout, back in, over, around",
+        "in": "in, during, within, throughout, back in, over, around",
         "aim": "for, about, to",
         "of": "of",
         "partitive": "of",
@@ -150,7 +158,8 @@ ENGLISH = Language(
         "future": (
             "will, 'll, won't, shall, going to, gonna, is, am, 'm, are, 're, [it|that|what|there|he|she|who]'s, let's, "
             "want[|s], need[|s], plan[|s], planning, hope, must, should, can, have to, has to, have got, 've got, due, "
-            "remind me to, schedule, please, see you, looking forward, deadline, would like, 'd like"
+            "remind me to, schedule, please, see you, looking forward, deadline, would like, 'd like, "
+            "help me [prepare|plan|pack|get ready]"
         ),
         "present": (
             "have, has, start[|s], begins, ends, leave[|s], arrive[|s], come[|s], fly, flies, move[|s], meet, opens, "
@@ -185,7 +194,8 @@ ENGLISH = Language(
             "say, said, saying, tell, told, telling, mention[|ed], talk[|ed|ing], discuss[|ed|ing|ion|ions], "
             "ask[|ed|ing], chat[|s|ted|ting], conversation[|s], speak, spoke, bring up, brought up, came up, "
             "share[|d], wrote, message[|s|d], cover[|ed], go over, went over, suggest[|ed], recommend[|ed], "
-            "recap, rundown, sent you, from me, question[|s], on about"
+            "recap, rundown, sent you, from me, question[|s], on about, topic[|s], "
+            "[you|u] [learn|learned|learnt|hear|heard|note|noted|remember|recall]"
         ),
         "personal": (
             "i, me, my, mine, we, us, our, "
@@ -211,8 +221,9 @@ ENGLISH = Language(
         "daytime": "morning, afternoon, evening, night, earlier, later, back, ago",
         "frame": (
             "happen[|ed|ing|s], going on, doing, done, up to, plan[|s|ned|ning], schedule[|d], thing[|s], stuff, "
-            "topic[|s], everything, something, again, go, went, get, got, know, exactly, quick, briefly, else, soon, "
-            "day, week, time, whatever, pls, kind, sort, main, mostly"
+            "everything, something, again, go, went, get, got, know, exactly, quick, briefly, else, soon, "
+            "day, week, time, whatever, pls, kind, sort, main, mostly, so far, toward[|s], note[|s], highlight[|s], "
+            "update[|s], log, history, overview, review, forgot, wonder, like, u, wat"
         ),
         "common": (
             "i, you, he, she, it, they, them, that, this, these, those, there, here, is, am, are, was, were, be, been, "

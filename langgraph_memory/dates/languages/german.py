@@ -36,6 +36,7 @@ GERMAN = Language(
     },
     meanings={
         "named": {
+            (-3, "day"): "vorvorgestern",
             (-2, "day"): "vorgestern [|morgen]",
             (-1, "day"): "gestern [|morgen], letzte nacht",
             (0, "day"): "heute [|morgen]",
@@ -75,6 +76,7 @@ GERMAN = Language(
         "offset": {1: "nach", -1: "vor"},
         "part": {"early": "anfang", "middle": "mitte", "late": "ende", "rest": "rest", "later": "später"},
         "vague": {
+            (0, 0): "vorhin, vor [ein paar|einigen] stunden",
             (-14, 0): "kürzlich, vor kurzem, in letzter zeit, den letzten tagen",
             (-7, -1): "neulich, letztens, vor [ein paar|einigen|wenigen] tagen",
             (-42, -10): "vor [ein paar|einigen] wochen",
@@ -104,6 +106,9 @@ GERMAN = Language(
         "year_word": "jahr[|e|es]",
         "quarter_letter": "q",
         "plural": "wochen, monate[|n], jahre[|n]",
+        "nights": "nächten",
+        "hours": "stunde[|n]",
+        "or": "oder",
         "lasting": "für",
         "story": "folgende[|m|n|r|s], selbe[|n], gleiche[|n], jene[|m|n|r|s]",
         "story_after": "darauf, danach, davor, zuvor",

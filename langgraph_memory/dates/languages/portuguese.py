@@ -31,7 +31,7 @@ PORTUGUESE = Language(
         "unit": {
             "day": "dia[|s]",
             "week": "semana[|s]",
-            "weekend": "[fim|final|fins|finais] de semana",
+            "weekend": "[fim|final|fins|finais] de semana, fds",
             "month": "mês, meses",
             "quarter": "trimestre[|s]",
             "half": "semestre[|s], metade",
@@ -51,6 +51,7 @@ PORTUGUESE = Language(
             "rest": "resto",
         },
         "vague": {
+            (0, 0): "mais cedo, [há|faz] algumas horas, agora há pouco",
             (-14, 0): "recentemente, ultimamente, [nos|nestes] últimos dias, esses dias",
             (-7, -1): "outro dia, [há|faz] [uns|alguns|poucos] dias, [uns|alguns] dias atrás",
             (-42, -10): "[há|faz] [umas|algumas] semanas",
@@ -68,6 +69,9 @@ PORTUGUESE = Language(
         "year_word": "ano [|de]",
         "quarter_letter": "t",
         "plural": "semanas, meses, anos",
+        "nights": "noites",
+        "hours": "hora[|s]",
+        "or": "ou",
         "lasting": "por, durante",
         "story": "[|n]aquel[e|a], mesm[o|a]",
         "story_after": "seguinte, anterior",
@@ -159,8 +163,8 @@ PORTUGUESE = Language(
         "change_verb": "mudou, mudaram, mudado, evoluiu",
         "daytime": "manhã, tarde, noite",
         "frame": (
-            "aconteceu, acontece[|r], houve, fazer, feito, plano[|s], planejado, marcado, coisa[|s], assunto[|s], "
-            "algo, alguma, tudo"
+            "aconteceu, rolou, acontece[|r], houve, fazer, feito, plano[|s], planejado, marcado, coisa[|s], "
+            "assunto[|s], algo, alguma, tudo"
         ),
         "common": (
             "que, se, lhe, você, vocês, tu, ele, ela, eles, as, às, dos, das, pel[o|a], é, são, era, foi, está, estou, "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from langgraph_memory.arrays import np
 from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.facts.indexing.backfill import label_some
+from langgraph_memory.facts.search.by_time import find_near_plans
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.entries import Entry, Reader, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN
@@ -104,11 +105,17 @@ def choose_profile(
             lines.add(entry, range(entry.size), "pinned", float("inf"))
     room = tokens - HEADING_TOKENS
     room_if_vital = max(room, lines.tokens + room // 2)  # Many pins must not keep out an allergy.
+    plans = Lines(entries)
+    for entry, index in find_near_plans(candidates, today):
+        if not find_corrections(entry, index, entries):
+            plans.add(entry, entry.with_context(index), "soon", room // 3)
     for entry, index, kind in _order_by_worth(candidates, entries):
-        limit = room_if_vital if kind <= What.HEALTH else room
+        limit = room_if_vital if kind <= What.HEALTH else room - plans.tokens
         has_faded = any(dated.sentence == index and dated.fades and dated.is_over(today) for dated in entry.dates)
         if lines.tokens + LABEL_TOKENS < limit and not lines.has(entry, index) and not has_faded:
             lines.add(entry, entry.with_context(index), "lasting", limit)
+    for line in plans.chosen.values():
+        lines.add(line.entry, line.indexes, line.why, room)
     return lines
 
 

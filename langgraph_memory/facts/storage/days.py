@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 from langgraph_memory.dates import DatePhrase, find_dates, read_request
@@ -11,6 +11,7 @@ from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.labelling import Flag, Sentence, What, Whose
 
 MONTH = 31  # days
+EPOCH = date(1970, 1, 1).toordinal()
 _PACKED = struct.Struct("<7i4?")
 _MOST_CHARS = 4_000  # of one wording, which are read while its scope is locked
 _MOST_DATES = 16

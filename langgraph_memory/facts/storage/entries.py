@@ -17,9 +17,11 @@ from langgraph_memory.facts.storage import briefs, days
 from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.labels import Stored, stored_type, unpack_sentences, unpack_terms
 from langgraph_memory.facts.storage.transaction import KEYED, WordingAddress
+from langgraph_memory.facts.values import DAY
 from langgraph_memory.labelling import Flag, What, Whose
 
 _PER_KIND = {What.INSTRUCTION: 16, What.HEALTH: 24, What.IDENTITY: 24, What.TASTE: 24}  # more than a profile holds
+_MOST_AHEAD = 48
 
 
 class Rival(NamedTuple):
@@ -198,7 +200,8 @@ def _of_facts(condition: ColumnElement[bool]) -> Select[Any]:
 
 
 _PINNED = _of_facts(_F.pinned == True)  # noqa: E712 - as the index has it
-_FOR_PROFILE = union_all(_PINNED, *map(_best_of_kind, _PER_KIND))
+_AHEAD = _USABLE.where(_L.last_day >= bindparam("yesterday")).order_by(_L.last_day).limit(_MOST_AHEAD)
+_FOR_PROFILE = union_all(_PINNED, *map(_best_of_kind, _PER_KIND), select(_AHEAD.subquery()))
 _CONTESTED = _of_facts(_F.id.in_(bindparam("ids", expanding=True))).where(_L.rivals != "")
 _NAMED = _of_facts(_F.id.in_(bindparam("ids", expanding=True)))
 _REPLACED = (
@@ -235,8 +238,8 @@ class Reader(NamedTuple):
     now: int
 
     def ask_for_profile(self) -> Asked:
-        """The pinned entries, and the likeliest of each lasting kind."""
-        return self.ask(_FOR_PROFILE)
+        """The pinned entries, the likeliest of each lasting kind, and those that name the coming days."""
+        return self.ask(_FOR_PROFILE, yesterday=days.EPOCH + self.now // DAY - 1)
 
     def ask_pinned(self) -> Asked:
         return self.ask(_PINNED)

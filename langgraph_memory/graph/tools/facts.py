@@ -24,6 +24,7 @@ from langgraph_memory.ids import digest
 from langgraph_memory.labelling import Privacy, split_sentences
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
+from langgraph_memory.recall.timing import date_receipts
 from langgraph_memory.run_scope import missing_user
 from langgraph_memory.search import keywords
 from langgraph_memory.search.values import repeats_value
@@ -46,7 +47,7 @@ def memory_search(call: MemoryToolCall) -> Outcome:
         refs = _found(call, Query(query, offset + size + (not query), periods=periods))
     else:
         refs = _listed(call.turn.facts, offset + size + 1)
-    refs = timing.date_receipts(call, refs[offset:])
+    refs = date_receipts(session, call.turn.sources.own, refs[offset:])
     shown = [(at, line) for at, line in enumerate(fact_lines(session, refs[:size])) if line]
     if not shown:
         return Outcome("No facts found.")
