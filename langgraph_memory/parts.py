@@ -80,7 +80,7 @@ class Parts:
     rules: The scope options of each `MemoryNodes` and `JournalMiddleware` that was made on this memory.
     options: The `Options` of each of those, which the inspector and the MCP server follow too.
     running_calls: The calls of their tools that are under way in this process.
-    stored_options: What this process has stored of those, by the agent's name.
+    stored_options: What this process has stored of their options, by the agent's name.
     """
 
     db: Database
@@ -90,7 +90,6 @@ class Parts:
     background: Background
     eraser: Eraser
     rules: WeakSet[ScopeRule] = field(default_factory=WeakSet)
-    options: WeakKeyDictionary[object, Any] = field(default_factory=WeakKeyDictionary)
     running_calls: set[RunningCall] = field(default_factory=set)
     options: WeakKeyDictionary[Any, Any] = field(default_factory=WeakKeyDictionary)
     stored_options: dict[str, StoredOptions] = field(default_factory=dict)

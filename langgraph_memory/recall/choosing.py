@@ -48,12 +48,13 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
         session.validity.note_usable(gathered.texts.values())
     selection = Selection(gathered, request, in_view, session.counter.text)
     room = need.tokens - session.counter.text(lines.PREAMBLE) - _TODAY_TOKENS - 5
-    profile = _choose_profile(session, need, selection, room)
-    room -= selection.count_block(profile, lines.PROFILE_WRAPPING)
-
     good = _rerank(sources, request, gathered, selection.matches, selection.find_good())
     timing = gathered.timing
     good = timing.put_first(good) if timing else good
+    selection.leave_plans_to_recall(good)
+    profile = _choose_profile(session, need, selection, room)
+    room -= selection.count_block(profile, lines.PROFILE_WRAPPING)
+
     quoted, tokens = excerpts.quote(session, sources, gathered.messages, request, room // 2 if good else room)
     in_view.note_excerpts(ref["id"] for ref in quoted if "thread" not in ref)
     for ref in quoted:

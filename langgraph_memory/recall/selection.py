@@ -39,6 +39,14 @@ class Selection:
         self._recalled = Lines(gathered.entries)
         self.matches = self._step_further()
 
+    def leave_plans_to_recall(self, good: Sequence[ScoredEntry]) -> None:
+        """Take out of the profile the plans that this request is about, so that they stand with the other matches."""
+        chosen = self._gathered.profile.chosen
+        for match in good:
+            line = chosen.get(match.entry.place)
+            if line and line.why == "soon" and match.best in line.indexes:
+                del chosen[match.entry.place]
+
     def choose_profile(self, room: int, room_if_vital: int) -> list[FactRef]:
         """Return the lines of the profile that the prompt lacks. Pins are added whatever the room."""
         whole = self._gathered.profile

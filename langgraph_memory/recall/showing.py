@@ -36,6 +36,9 @@ class InView:
         for ref in refs:
             self._refs[ref["id"], ref["version"]].append(ref)
 
+    def allow_repeat(self, entry: Entry) -> None:
+        self._refs.pop((entry.id, entry.version), None)
+
     def note_excerpts(self, message_ids: Iterable[str]) -> None:
         self._excerpted.update(message_ids)
 

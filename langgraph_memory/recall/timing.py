@@ -65,6 +65,8 @@ class Timing:
         matches = [_point_at_date(scored[timely.entry.place], timely) for timely in found]
         if self._asked.kind == "upcoming":
             self._days_ahead = {timely.entry.id: timely.dated.first for timely in found if timely.dated}
+            for timely in found:  # The list would mislead without the soonest, which the profile may have already.
+                in_view.allow_repeat(timely.entry)
         elif self._asked.subject:
             # A long range has more entries than were read, and the search may have found one of the others.
             unread = [match for match in ordinary if match.entry.place not in scored]

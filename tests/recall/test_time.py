@@ -198,6 +198,15 @@ def test_what_is_coming_up_is_soonest_first(agent, clock):
     assert "plumber" not in shown
 
 
+@pytest.mark.parametrize("earlier", [[], ["Name a river."]])
+def test_what_is_coming_up_includes_the_plans_of_the_profile(agent, earlier):
+    for text in ("My recital is on April 2.", "The plumber comes tomorrow."):
+        ask(agent, text)
+    for text in (*earlier, "What's coming up?"):
+        shown = ask(agent, text, "t")
+    assert shown.index("soonest first") < shown.index("plumber") < shown.index("recital")
+
+
 def test_a_day_finds_what_was_said_or_happened_then(agent, clock):
     for text in ("I repainted the shed.", "I lost my umbrella.", "I saw a heron on Monday."):
         ask(agent, text)
