@@ -20,7 +20,7 @@ from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx, 
 from langgraph_memory.facts.values import Source, from_micros
 from langgraph_memory.ids import check_id
 
-TYPES = ("revocation", "fact", "link", "operation")
+TYPES = ("pause", "revocation", "fact", "link", "operation")
 """The values of `type` in the dicts that `export` gives, in the order in which they are restored."""
 
 _TIMES = ("at", "recorded_at", "updated_at", "valid_from", "expires_at", "ended_at", "said_at")
@@ -48,6 +48,8 @@ def _export(scope: ScopeTx) -> Iterator[tuple[str, dict[str, Any]]]:
         statement = select(table).where(table.c.scope == HERE).order_by(*(table.c[name] for name in order))
         return [dict(row._mapping) for row in scope.run(statement)]
 
+    if scope.row and scope.row.paused:
+        yield "pause", {}
     own = (revocations.c.space == scope.address.space, revocations.c.agent == (scope.address.agent or ""))
     for row in scope.tx.execute(select(revocations).where(*own).order_by(revocations.c.source, revocations.c.revision)):
         yield "revocation", {"source": row.source, "revision": None if row.whole else row.revision}
@@ -131,7 +133,9 @@ def _restore(scope: ScopeTx, items: list[Mapping[str, Any]]) -> Counter[str]:
     applied: set[Source] = set()  # A fact that outlived one of these in the export was spared on purpose.
     for item in items:
         before = scope.epoch
-        if item["type"] == "revocation":
+        if item["type"] == "pause":
+            scope.change(paused=True)
+        elif item["type"] == "revocation":
             source = Source(check_id(item["source"], "source id"), item["revision"] or "")
             if item["revision"] is None or not scope.is_revoked(source):
                 lifecycle.revoke(scope, source.id, item["revision"])

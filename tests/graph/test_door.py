@@ -1,5 +1,6 @@
 """What was deleted, paused, refused or edited is in no recall and no tool's result."""
 
+import json
 import re
 
 import pytest
@@ -8,6 +9,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langgraph_memory import MemoryRetriever
+from langgraph_memory.erasure.export import restore_user
+from langgraph_memory.memory import parts_of
 from tests.agents import Agent, call, calls, config, fork_point
 
 SAID = "My locker is in the Quillon wing."
@@ -134,6 +137,11 @@ class TestPausing:
         await school.aset_paused(True)
         assert await school.apaused() and "Quillon" not in looks_everywhere(Agent(memory, shared=[school]))
 
+    def test_a_pause_is_restored_with_an_export(self, memory, location):
+        memory.facts("u").set_paused(True)
+        restore_user(parts_of(memory).db, list(map(json.loads, memory.export("u"))), "copy")
+        assert memory.facts("copy").paused
+
     def test_a_turn_without_facts_is_not_recalled(self, memory):
         tell(Agent(memory, facts=lambda config: False))
         assert "Quillon" not in looks_everywhere(Agent(memory))
@@ -231,3 +239,14 @@ class TestAValueFromAHiddenTurn:
         agent.say(self.SAID)
         agent.say("I keep bees", calls(call("memory_save", text="Earns 91500", quote="I keep bees")))
         assert [fact.text for fact in memory.facts("u").list(state=None)] == ["I keep bees"]
+
+    @pytest.mark.parametrize("how", ["copy", "handoff"])
+    def test_nor_does_a_reply_in_a_thread_that_inherited_the_turn(self, memory, location, how):
+        agent = Agent(memory, capture=lambda message: "locker" not in message.text)
+        agent.say(SAID)
+        if how == "copy":
+            memory.checkpointer.copy_thread("t", "heir")
+        agent.say(
+            "Where was it?", ECHO, to=config("heir") if how == "copy" else agent.controls.handoff(agent.graph, config())
+        )
+        assert "Quillon" not in looks_everywhere(agent)

@@ -9,8 +9,9 @@ from sqlalchemy import bindparam, or_, select
 
 from langgraph_memory.context.messages import Item, text_of
 from langgraph_memory.db import Tx, batches
-from langgraph_memory.db.revocations import Mark, Revoked
+from langgraph_memory.db.revocations import Mark, Revocations, Revoked
 from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, scopes, wordings
 from langgraph_memory.db.schema.history import messages
 from langgraph_memory.db.threads import NAMED, Thread
@@ -36,6 +37,11 @@ _REMOVED = select(_W.source, _W.revision, _W.message_ids).where(
     _W.source.concat("").in_(bindparam("names", expanding=True)),  # `concat` makes SQLite start from the few facts
     ~_W.revoked,
 )
+_ORIGINS = (
+    select(threads.c.name, _M.origin)
+    .where(threads.c.name.in_(bindparam("names", expanding=True)), _M.thread == threads.c.id, _M.origin > "")
+    .distinct()
+)
 _EARLIER = messages.alias()
 _QUESTION = select(_EARLIER.c.body).where(_EARLIER.c.thread == _M.thread, _EARLIER.c.seq == _M.seq - 1)
 _SAID = select(_M.id, _M.role, _M.at, _M.body, _QUESTION.scalar_subquery()).where(
@@ -43,8 +49,31 @@ _SAID = select(_M.id, _M.role, _M.at, _M.body, _QUESTION.scalar_subquery()).wher
 )
 
 
-def ask_removed(tx: Tx, reader: Thread, agent: str | None, names: Collection[str]) -> Callable[[], dict[str, set[str]]]:
-    """Ask for the ids of the messages, by source, that a deleted or switched-off fact came from."""
+def ask(
+    tx: Tx, reader: Thread, revocations: Revocations, sources: set[str], quoted: set[str]
+) -> Callable[[], "Hidden"]:
+    """Ask what was revoked of `sources`, and what is hidden of those among them that are `quoted` in another thread."""
+    read_revoked = revocations.ask(tx, sources)
+    read_removed = _ask_removed(tx, reader, revocations.agent, quoted)
+    inherited = [tx.ask(_ORIGINS, {"names": batch}) for batch in batches(quoted)]
+
+    def read() -> Hidden:
+        origins = defaultdict(set)
+        for name, origin in (row for reply in inherited for row in reply.rows):
+            origins[name].add(origin)
+        revoked, removed = read_revoked(), read_removed()
+        if more := set().union(*origins.values()) - quoted:
+            read_more = _ask_removed(tx, reader, revocations.agent, more)
+            revoked = Revoked(revoked.pairs | revocations.among(tx, more).pairs)
+            removed |= read_more()
+        return Hidden(revoked, removed, origins)
+
+    return read
+
+
+def _ask_removed(
+    tx: Tx, reader: Thread, agent: str | None, names: Collection[str]
+) -> Callable[[], dict[str, set[str]]]:
     keys = list({digest(reader.user_id, reader.project, name) for name in (None, agent)})
     replies = [tx.execute(_REMOVED, {"keys": keys, "names": batch}) for batch in batches(names)]
 
@@ -59,10 +88,16 @@ def ask_removed(tx: Tx, reader: Thread, agent: str | None, names: Collection[str
 
 @dataclass(frozen=True, slots=True)
 class Hidden:
-    """What is hidden of some threads. `removed` is the result of `ask_removed`."""
+    """What is hidden of some threads.
+
+    Attributes:
+        removed: By source, the ids of the messages that a deleted or switched-off fact came from.
+        origins: For a copy or a handoff, the threads whose messages it has inherited.
+    """
 
     revoked: Revoked = field(default_factory=Revoked)
     removed: Mapping[str, set[str]] = field(default_factory=dict)
+    origins: Mapping[str, set[str]] = field(default_factory=dict)
 
     def covers(self, source: str, *ids: str | None) -> bool:
         """Whether any of these messages or turns of a thread is hidden."""
@@ -72,12 +107,16 @@ class Hidden:
 
     def list_turns(self, source: str) -> set[str]:
         """The turns of a thread that no other thread is shown, with those that were revoked."""
-        marked = self.revoked.list_marked((Mark.HIDDEN, Mark.PRIVATE), source)
-        revoked = {turn for name, turn in self.revoked.pairs if turn and name == source}
-        return marked | revoked | self.removed.get(source, set())
+        turns = set()
+        for name in {source, *self.origins.get(source, ())}:
+            turns |= self.revoked.list_marked((Mark.HIDDEN, Mark.PRIVATE), name)
+            turns |= {turn for revoked, turn in self.revoked.pairs if turn and revoked == name}
+            turns |= self.removed.get(name, set())
+        return turns
 
     def list_turns_with_secrets(self, source: str) -> set[str]:
-        return self.revoked.list_marked((Mark.SECRET,), source)
+        names = {source, *self.origins.get(source, ())}
+        return {turn for name in names for turn in self.revoked.list_marked((Mark.SECRET,), name)}
 
 
 @dataclass(frozen=True, slots=True)

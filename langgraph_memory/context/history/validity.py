@@ -134,9 +134,8 @@ class Validity:
     def ask_withheld_values(self, tx: Tx) -> Callable[[], set[int]]:
         """Ask for the values in this thread's hidden turns. Its model still sees them, but no fact may have them."""
         name = self.thread.name
-        revoked = self._revocations.ask(tx, [name])
-        removed = hidden.ask_removed(tx, self.thread, self._revocations.agent, [name])
-        return lambda: Unsaid.read(tx, name, Hidden(revoked(), removed()).list_turns(name), set()).list_values()
+        read_hidden = hidden.ask(tx, self.thread, self._revocations, {name}, {name})
+        return lambda: Unsaid.read(tx, name, read_hidden().list_turns(name), set()).list_values()
 
     def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
         """For each, whether anything that it rests on is gone. `or_outdated` adds facts that were merely replaced."""
@@ -175,14 +174,13 @@ class Validity:
             return Hidden(), set()
 
         def ask(tx: Tx) -> Callable[[], tuple[Hidden, set[tuple[str, str]]]]:
-            revoked = self._revocations.ask(tx, sources)
-            removed = hidden.ask_removed(tx, self.thread, self._revocations.agent, recalled)
+            read_hidden = hidden.ask(tx, self.thread, self._revocations, sources, recalled)
             erased = [
                 tx.ask(_ERASED, {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]})
                 for batch in batches(pairs)
             ]
             self._current |= self._unchecked(receipts)
-            return lambda: (Hidden(revoked(), removed()), {(name, id_) for reply in erased for name, id_ in reply.rows})
+            return lambda: (read_hidden(), {(name, id_) for reply in erased for name, id_ in reply.rows})
 
         return self.db.read(ask)()
 
