@@ -5,12 +5,13 @@ Revoking or erasing either then reaches these messages just as it reaches the fa
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_memory.context.history import additions, positions, store
-from langgraph_memory.context.messages import Item, Refs, digest_of, role_of
+from langgraph_memory.context.messages import Item, Refs, digest_of, mask_conversation, role_of
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.erasure.origins import IMPORTED
 from langgraph_memory.facts import Fact, Source
@@ -20,6 +21,7 @@ from langgraph_memory.ids import digest
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.replies import prepare
 from langgraph_memory.search import replies
+from langgraph_memory.search.values import find_values, repeats_value
 from langgraph_memory.transcripts import Conversation
 
 Scope = tuple[str, str, str | None]
@@ -40,7 +42,8 @@ def keep(
         is_new: This import stored new facts. Only then does a conversation whose thread was erased get a new thread.
     """
     user, project, agent = scope
-    items = list(_items(conversation, source, turns))
+    masked = mask_conversation(list(_items(conversation, source, turns)))
+    items = [replace(item, digest=digest_of(item.message)) for item in masked]
     if not any(item.role == "assistant" for item in items):
         return 0
     opening = conversation.id or next(each.id for each in conversation.messages if role_of(each) == "user")
@@ -86,6 +89,8 @@ def _items(conversation: Conversation, source: Source, turns: Mapping[str, Seque
     """What the user and the assistant said, with attached text. Tool calls, results and reasoning are left out."""
     typed = {each.id: None for each in conversation.messages if role_of(each) == "user" and user_turns([each])}
     facts: Sequence[Fact] | None = None
+    withheld: set[int] = set()  # the values of the turns that are left out
+    request = ""
     # A message that is only an attachment has no facts of its own. It is kept or left out with the typed message
     # before it, or with the first typed message if none comes before it.
     is_kept = next(iter(typed), None) in turns
@@ -96,7 +101,9 @@ def _items(conversation: Conversation, source: Source, turns: Mapping[str, Seque
         if role == "user":
             is_kept = id_ in turns if id_ in typed else is_kept
             facts = turns.get(id_, ()) if is_kept else None
-        if facts is None:
+            request = text
+            withheld |= set() if is_kept else find_values(text)
+        if facts is None or repeats_value(withheld, text, request):
             continue
         message = (HumanMessage if role == "user" else AIMessage)(text, id=id_, name=recorded.name)
         # A reply may repeat what the user said, so it is withdrawn with those facts.

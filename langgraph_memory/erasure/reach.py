@@ -29,6 +29,7 @@ from langgraph_memory.erasure_filter import (
     may_hold,
 )
 from langgraph_memory.facts.erase import Erased
+from langgraph_memory.search.values import find_values, repeats_value
 
 # An id that contains a UUID names the same message in every thread. An application's own id, such as "1", may not.
 _UNIQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -257,9 +258,26 @@ def _turns(selector: Selector, erased: Erased, holdings: Sequence[Holding]) -> s
         turns.add((selector.source.id, selector.source.revision or None))
     for origin in erased.origins if selector.text is None else ():
         ids = [*origin.message_ids, *filter(None, [origin.source and origin.source.revision])]
+        # An imported fact's revision is its whole conversation, which is more than has to go.
+        ids = [id_ for holding in holdings for id_ in _list_imported_turn(holding, origin.message_ids)] or ids
         turns |= {(None, id_) for id_ in origin.message_ids if _UNIQUE.search(id_)}
         turns |= {(origin.source.id, str(id_)) for id_ in ids if origin.source}
     return turns
+
+
+def _list_imported_turn(holding: Holding, said: Sequence[str]) -> Iterable[str]:
+    """In an imported thread, the ids of these messages, of their replies, and of later replies that repeat them."""
+    values: set[int] = set()
+    is_in_turn = False
+    request = ""
+    for row in holding.rows if imported_turns(holding.thread, holding.rows) else ():
+        text = row.message.text
+        if row.role == "user":
+            is_in_turn = row.id in said
+            request = text
+            values |= find_values(text) if is_in_turn else set()
+        if is_in_turn or (values and repeats_value(values, text, request)):
+            yield row.id
 
 
 def _strings(args: Any) -> Iterable[str]:

@@ -28,8 +28,9 @@ from langgraph_memory.facts import Fact, Facts, Source, adding
 from langgraph_memory.facts.api import remember_turn
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import split, user_turns
+from langgraph_memory.graph.arrivals import judge_privacy
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
-from langgraph_memory.labelling import Frame, find_next_frame
+from langgraph_memory.labelling import Frame, Privacy, find_next_frame
 from langgraph_memory.memory import AgentMemory, parts_of
 
 _MOST_NAMES_SHOWN = 5
@@ -106,6 +107,7 @@ class _Tally:
             (read["replies"], "Replies kept for recall"),
             (outcomes["already_imported"], "Left out, as they were imported before"),
             (outcomes["revoked"], "Left out, as their source was revoked"),
+            (outcomes["off_the_record"], "Left out, as the user asked not to have them remembered"),
             (read["of_other_users"], "Left out, as they are other users'"),
             (read["of_the_assistant"], "Left out, as they are the assistant's"),
             (pending, "Pending, for the review command"),
@@ -186,7 +188,11 @@ def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, a
     stored_before = tally.outcomes["stored"]
     standing: dict[str, list[Fact]] = {}
     frame = Frame.NONE
+    private = _list_private(chat.turns)
     for turn in chat.turns:
+        if turn.message.id in private:
+            tally.outcomes["off_the_record"] += 1
+            continue
         # The key omits the source, so that renaming a file neither imports it twice nor evades a revocation.
         key = "import:" + digest(turn.message.id)
         remember = partial(remember_turn, facts, [*turn.before, turn.message], frame, said_at=turn.said_at)
@@ -196,7 +202,21 @@ def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, a
             standing[str(turn.message.id)] = made
         advance(tally.outcomes.total())
     is_new = tally.outcomes["stored"] > stored_before
-    return imported_threads.keep(parts_of(memory).db, scope, chat.conversation, chat.source, standing, is_new)
+    parts = parts_of(memory)
+    with parts.journal.embedder.redactors.applying():
+        return imported_threads.keep(parts.db, scope, chat.conversation, chat.source, standing, is_new)
+
+
+def _list_private(turns: list[_Turn]) -> set[str | None]:
+    """The ids of the messages that the user asked not to have remembered."""
+    private = set()
+    for at, turn in enumerate(turns):
+        judged = judge_privacy(turn.message.text)
+        if judged != Privacy.NONE:
+            private.add(turn.message.id)
+        if judged == Privacy.PREVIOUS_TOO and at:
+            private.add(turns[at - 1].message.id)
+    return private
 
 
 def _check_memories(
