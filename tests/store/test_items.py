@@ -185,3 +185,13 @@ async def test_import_from_keeps_the_expiry_of_an_async_store(folder, wait):
         with JournalStore(folder, embeddings=HashEmbeddings()) as store:
             assert await store.aimport_from(other) == 3
             check_expiry_is_kept(store, wait)
+
+
+def test_import_from_gives_the_default_ttl_of_a_store_that_tells_no_expiry(store, wait):
+    other = InMemoryStore()
+    other.put(NS, "brief", {"text": "brief"})
+    expiring = type("Expiring", (InMemoryStore,), {"supports_ttl": True, "ttl_config": {"default_ttl": 10}})()
+    expiring.batch = other.batch
+    assert store.import_from(expiring) == 1 and store.get(NS, "brief", refresh_ttl=False)
+    wait(11)
+    assert not store.get(NS, "brief")
