@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
 from langgraph_memory.context.history import edits, store
+from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.history.opening import StepContext
 from langgraph_memory.context.messages import Item, lasting_digest
 from langgraph_memory.context.session import Session
@@ -50,9 +51,10 @@ def mark_new_turns(
     """
     branch = session.branch
     start = max(branch.chain.common(branch.previous_head), branch.view.base)
+    moved = _find_moved(branch, start)
     marks = [(Mark.SECRET, item) for item in session.note_secrets(start)]
     if any(item.role == "user" for item in branch.items[start - branch.view.base :]):
-        marks += _choose_marks(session, start, is_incognito, is_capturable)
+        marks += _choose_marks(session, start, moved, is_incognito, is_capturable)
 
     def write(tx: Tx) -> None:
         for mark, turn in marks:
@@ -60,24 +62,28 @@ def mark_new_turns(
 
     if marks:
         branch.db.write(write)
-    earlier = [turn for _, turn in marks if turn.depth < start]
+    earlier = [turn for mark, turn in marks if mark == Mark.PRIVATE and (turn.depth < start or turn.digest in moved)]
     for turn in earlier:
         source = Source(branch.thread.name, turn.id)
         journal.withdraw_version(address, source, key=capture_key(source.id, turn), keeps_id=False)
     return bool(earlier)
 
 
+def _find_moved(branch: Branch, start: int) -> set[int]:
+    """The digests of the messages that stood from `start` on before. A trim moves them, but they are not new."""
+    left = branch.previous_head
+    if start >= left.depth:
+        return set()
+    return set(branch.db.read(lambda tx: store.digests(tx, branch.thread.id, left, start, left.depth)))
+
+
 def _choose_marks(
-    session: Session, start: int, is_incognito: bool, is_capturable: Callable[[Item], bool]
+    session: Session, start: int, moved: set[int], is_incognito: bool, is_capturable: Callable[[Item], bool]
 ) -> Iterator[tuple[Mark, Item]]:
     branch = session.branch
     first = max(start - 1, branch.view.base)
-    left = branch.previous_head
-    seen: set[int] = set()  # Trimming a thread moves its messages, which does not make them new.
-    if start < left.depth:
-        seen.update(branch.db.read(lambda tx: store.digests(tx, branch.thread.id, left, start, left.depth)))
     for item, quotable in zip(branch.span(first, branch.chain.depth), session.quotable_from_state(first), strict=True):
-        if item.role == "user" and item.depth >= start and item.digest not in seen:
+        if item.role == "user" and item.depth >= start and item.digest not in moved:
             if is_incognito:
                 yield Mark.PRIVATE, item
             elif (judged := judge_privacy(speech(item.message))) != Privacy.NONE:

@@ -120,6 +120,14 @@ def test_a_pause_covers_only_its_own_turns_of_a_window(memory, to):
     assert "I swim on Fridays" in Agent(memory).use("history_search", config("new"), query="swim", scope="threads").text
 
 
+@THREAD_OR_NONE
+def test_dont_save_that_withdraws_the_turn_before_in_a_window(memory, to):
+    client = Client(Agent(memory, checkpointer=None), 3, to)
+    for text in ("I sail on Sundays", "I have gout", "Please don't save that.", "I keep bees"):
+        client.say(text)
+    assert [fact.text for fact in memory.facts("u").list()] == ["I sail on Sundays", "I keep bees"]
+
+
 def test_conversations_that_open_with_one_greeting_stay_apart(memory):
     agent = Agent(memory, checkpointer=None)
     for hobby in ("sail", "row"):
