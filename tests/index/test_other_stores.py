@@ -155,6 +155,17 @@ def test_a_scope_that_a_store_has_lost_is_written_again(client, open_at, folder,
     assert texts(facts.search("anything")) == ["Keeps bees"] and "index_lost" in caplog.text
 
 
+@pytest.mark.parametrize("found", [0, 1])
+def test_rows_that_an_approximate_index_misses_are_found_by_meaning(client, open_at, folder, found):
+    facts = open_at(folder, mem0=client).facts("ana")
+    facts.add_many(numbered(3))
+    facts.search("anything")
+    client.vector_store.search = lambda **named: client.real.search(**named)[:found]
+    for _ in range(2):
+        hits = facts.search("anything")
+        assert len(hits) == 3 and not hits.degraded
+
+
 FAULTS = {
     "by the id": ("insert", lambda real: lambda **named: None),
     "does not find": ("search", lambda real: lambda **named: []),

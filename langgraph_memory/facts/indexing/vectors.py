@@ -94,7 +94,7 @@ class Vectors:
             self._refilled.pop(key, None)
         elif lost := self.db.read(lambda tx: tx.rows(_WRITTEN_IN_SCOPE, {"key": key})):
             if time.monotonic() < self._refilled.get(key, -math.inf) + _REFILL_SECONDS:
-                raise StorageError("index_unavailable", "The vector store finds none of the rows written to it.")
+                return []  # Writing them again did not help, so the search compares the journal's vectors.
             self._refilled[key] = time.monotonic()
             emit_fallback("index", "index_lost", "the vector store has lost these facts, which are written again")
             self.db.write(lambda tx: enqueue(tx, [(scope, doc) for scope, doc in lost]))

@@ -84,9 +84,11 @@ def with_suggestions(
         ids = services.vectors.find_nearest(spec, address.key, numbers, depth)
         prefix = spec.prefix(address.key)
         docs = [int(id_.removeprefix(prefix), 16) for id_ in ids if id_.startswith(prefix)]
-        if ids:  # If the store has lost the scope, all its vectors in the journal are compared.
+        # With fewer, the scope is small, or the store has lost or missed rows, as an HNSW index with a filter does.
+        # All the scope's vectors in the journal are then compared.
+        if len(ids) == depth:
             suggested[index.facts_of(address.key)] = docs
-        has_more |= len(ids) == depth
+            has_more = True
     return replace(vector, suggested=suggested, has_more=has_more)
 
 
