@@ -175,7 +175,11 @@ def _answers(scope: ScopeTx, session: Session, best: ScoredEntry | None) -> Sequ
 def _on_branch(tx: Tx, thread: int, seq: int) -> Iterator[Item]:
     """Give the message, unless its thread has left it behind, as by regenerating it."""
     if position := positions.main(tx, thread):
-        yield from store.load(tx, thread, store.depths(tx, thread, position.head, [seq]))
+        chains = [position.head, *position.trimmed]
+        for place in store.places_of(tx, thread, seq):
+            if any(chain.holds(place.branch, place.depth) for chain in chains):
+                yield from store.load(tx, thread, {seq: place.depth})
+                return
 
 
 def _is_telling(item: Item, request: RecallRequest) -> bool:

@@ -128,6 +128,18 @@ def test_dont_save_that_withdraws_the_turn_before_in_a_window(memory, to):
     assert [fact.text for fact in memory.facts("u").list()] == ["I sail on Sundays", "I keep bees"]
 
 
+@THREAD_OR_NONE
+def test_a_reply_that_has_left_the_window_is_still_recalled_and_read(memory, to):
+    client = Client(Agent(memory, checkpointer=None), 3, to)
+    client.say("Which wine goes with grilled sardines?", "A Quinta Soalheiro suits sardines.")
+    for text in ("I keep bees", "I keep goats", "I keep hens"):
+        client.say(text)
+    agent = Agent(memory)
+    agent.say("Which wine did you recommend for sardines?", to=config("new"))
+    (hit,) = memory.history("new").search("Soalheiro", scope="threads")
+    assert "Soalheiro" in agent.seen and "Soalheiro" in memory.history("new").read(hit.id).text
+
+
 def test_conversations_that_open_with_one_greeting_stay_apart(memory):
     agent = Agent(memory, checkpointer=None)
     for hobby in ("sail", "row"):

@@ -22,6 +22,7 @@ from langgraph_memory.ids import digest64
 from langgraph_memory.run_scope import RunScope
 
 _ID = attrgetter("id")
+_MOST_TRIMS = 500  # Each step reads the position, so it must not grow without end.
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,8 @@ class Opening:
         branch.stopped = positions.is_stopped(others, step.path, branch.view.turn)
         branch.is_heir = asked.ends.has_foreign
         if self._running is not None and not branch.is_closed:
+            if step.stateless:
+                _note_trim(tx, branch)
             _advance_position(tx, branch, self._running)
         return branch
 
@@ -293,6 +296,17 @@ def _fit_view(branch: Branch, view_head: Chain) -> None:
     if turn != view.turn:
         branch.is_new_turn = True
         view.begin_turn(turn, request.depth if request else view.base)
+
+
+def _note_trim(tx: Tx, branch: Branch) -> None:
+    """If the transcript now goes on from a later message of the last one, record the chain that led up to that."""
+    position = branch.position
+    depth = branch.chain.common(position.head)
+    if branch.view.base <= depth < min(position.head.depth, branch.chain.depth):
+        left = store.digests(tx, branch.thread.id, position.head, depth, position.head.depth)
+        if (first := branch.items[depth - branch.view.base].digest) in left:
+            chains = [*position.data.get("trimmed", ()), position.head.prefix(depth + left.index(first)).plain()]
+            position.data = position.data | {"trimmed": chains[-_MOST_TRIMS:]}
 
 
 def _advance_position(tx: Tx, branch: Branch, running: bool) -> None:

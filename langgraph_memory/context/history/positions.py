@@ -31,6 +31,7 @@ class PositionData(TypedDict, total=False):
 
     Attributes:
         head: The branch that the agent is on, as `Chain.plain`.
+        trimmed: The chains of messages that a client has since trimmed from the front of its transcript.
         checksum: A hash of the state's messages on that branch.
         view: A copy of its view, for a graph whose state does not keep that.
         own_facts: The agent has facts of its own, apart from the project's.
@@ -53,6 +54,7 @@ class PositionData(TypedDict, total=False):
     """
 
     head: list[list[int]]
+    trimmed: list[list[list[int]]]
     checksum: int
     view: dict[str, Any]
     own_facts: bool
@@ -98,6 +100,11 @@ class AgentPosition:
     @property
     def head(self) -> Chain:
         return Chain.of(self.data.get("head", ()))
+
+    @property
+    def trimmed(self) -> list[Chain]:
+        """Their messages were not taken back, so other threads may still be shown them."""
+        return list(map(Chain.of, self.data.get("trimmed", ())))
 
     @property
     def shown(self) -> Refs:

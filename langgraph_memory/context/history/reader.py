@@ -178,7 +178,8 @@ class Reader:
     def _everywhere(self, tx: Tx, id_: str) -> Iterator[tuple[str, Stretch]]:
         yield "branch", Stretch(self.validity.thread, self.validity.chain, 0, self.validity.chain.depth)
         for stretch in search.other_threads(tx, self.validity.thread, holding=id_):
-            yield "threads", stretch
+            for chain in (stretch.chain, *reversed(stretch.trimmed)):
+                yield "threads", replace(stretch, chain=chain)
 
     def _stretches(self, tx: Tx, scope: str, depth: int) -> list[Stretch]:
         thread, chain = self.validity.thread, self.validity.chain

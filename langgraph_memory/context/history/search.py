@@ -55,15 +55,17 @@ _PAGE = 64
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """[start, stop) of one thread's chain."""
+    """[start, stop) of one thread's chain, and what was trimmed from before it."""
 
     thread: Thread
     chain: Chain
     start: int
     stop: int
+    trimmed: Sequence[Chain] = ()
 
     def holds(self, branch: int, depth: int) -> bool:
-        return self.start <= depth < self.stop and self.chain.holds(branch, depth)
+        is_on_chain = self.start <= depth < self.stop and self.chain.holds(branch, depth)
+        return is_on_chain or any(chain.holds(branch, depth) for chain in self.trimmed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ def other_threads(tx: Tx, thread: Thread, *, holding: str | None = None) -> list
     found = tx.execute(select(threads_table).where(*same).order_by(_T.id.desc()))
     mains = positions.mains(tx, lanes.c.thread.in_(select(_T.id).where(*same)))
     return [
-        Stretch(Thread(**row._mapping), position.head, 0, position.head.depth)
+        Stretch(Thread(**row._mapping), position.head, 0, position.head.depth, position.trimmed)
         for row in found.all()
         if (position := mains.get(row.id))
     ]
