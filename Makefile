@@ -18,7 +18,7 @@ lint: .venv/.dev
 # BENCH_DATA names the folder of public data; see docs/benchmarks.md. With TEST_POSTGRES_URL, Postgres is measured too.
 bench: .venv/.dev
 	@test -d "$(BENCH_DATA)" || { echo "Set BENCH_DATA: see docs/benchmarks.md"; exit 1; }
-	for name in startup dates evidence recall facts checkpoints budgets compaction history erasure encryption prompt_cache inspector; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in startup dates evidence extraction recall facts checkpoints budgets compaction history erasure encryption prompt_cache inspector; do $(BIN)/python -m benchmarks.$$name || exit; done
 ifdef TEST_POSTGRES_URL
 	for name in recall facts checkpoints serving store neighbours inspector; do $(BIN)/python -m benchmarks.$$name --postgres "$$TEST_POSTGRES_URL" || exit; done
 	$(BIN)/python -m benchmarks.workers

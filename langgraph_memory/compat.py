@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, cast
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import set_config_context, var_child_runnable_config
+from langchain_core.runnables.configurable import DynamicRunnable
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -45,6 +46,16 @@ def traced_names(model: BaseChatModel, settings: Mapping[str, Any]) -> tuple[str
     """The provider and the model's name that callbacks would be told of a call with these settings."""
     traced = model._get_ls_params(**settings)
     return traced.get("ls_provider"), traced.get("ls_model_name")
+
+
+def configured(model: Any) -> Any:
+    """The model that a configurable one would call under the running config. Any other is returned as it is."""
+    if isinstance(model, DynamicRunnable):
+        return model.prepare()[0]
+    if type(model).__name__ == "_ConfigurableModel":  # from `init_chat_model(configurable_fields=...)`
+        with suppress(TypeError):  # Nothing names a model yet.
+            return model._model()
+    return model
 
 
 def running_config() -> RunnableConfig | None:

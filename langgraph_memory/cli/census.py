@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
-from langgraph_memory.db.schema.facts import facts, scopes
+from langgraph_memory.db.schema.facts import NOT_WORDS, facts, scopes
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.memory import AgentMemory, parts_of
 
@@ -27,6 +27,7 @@ def scope_counts(memory: AgentMemory, user: str | None = None) -> list[dict[str,
         select(*place, facts.c.state, func.count().label("number"))
         .join_from(scopes, facts, facts.c.scope == scopes.c.id)
         .where(scopes.c.user_id == user if user else scopes.c.user_id.is_not(None), facts.c.state.in_(STATES))
+        .where(NOT_WORDS)
         .group_by(*place, facts.c.state)
     )
     owned = select(threads.c.user_id, threads.c.project).where(

@@ -32,8 +32,8 @@ NAMES = {
     "the names of graph nodes": "lanes.path checkpoints.ns writes.ns",
     "checkpoint and task ids": "checkpoints.id checkpoints.parent writes.checkpoint writes.task",
     "ids and names in an agent's position": "lanes.data lanes.failure lanes.handoff prompts.data supplied.data",
-    "the ids of imported facts": "facts.id facts.successors wordings.fact wordings.origin changes.fact reviews.fact "
-    "reviews.data links.id links.from_id links.to_id operations.result",
+    "the ids of imported facts": "facts.id facts.successors facts.words wordings.fact wordings.origin changes.fact "
+    "reviews.fact reviews.data links.id links.from_id links.to_id operations.result",
     "the names of budgets": "budgets.name",
     "the names of models": "prices.model spending.purpose",
 }

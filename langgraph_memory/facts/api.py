@@ -18,9 +18,10 @@ from langgraph_memory.concurrency.waiting import off_loop
 from langgraph_memory.dates.clock import in_zone
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.events import working_for
-from langgraph_memory.facts import adding, checks, remembering, turns
+from langgraph_memory.facts import adding, checks, fields, remembering, turns
 from langgraph_memory.facts.capture import resolve
 from langgraph_memory.facts.capture.review import review
+from langgraph_memory.facts.policy import check_schema
 from langgraph_memory.facts.receipts import Receipts
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search.profile import profile
@@ -257,6 +258,13 @@ class Facts:
         """The facts that should be in view whatever is asked: the pinned ones, then the lasting ones."""
         return profile(self._services, self._address)
 
+    def as_model(self, model: type[fields.Model]) -> fields.Model:
+        """The typed profile that `ExtractionPolicy(schema=model)` fills in. Unknown fields have their defaults."""
+        check_schema(model)
+        records = self._services.read(self._address, fields.load)
+        self._services.note_read(self._address, (record.to_fact() for record in records))
+        return fields.to_model(model, records)
+
     @_for_its_user
     def update(
         self,
@@ -431,6 +439,7 @@ class Facts:
     alist = twin(list)
     asearch = twin(search)
     aprofile = twin(profile)
+    aas_model = twin(as_model)
     aupdate = twin(update)
     aset_state = twin(set_state)
     apin = twin(pin)

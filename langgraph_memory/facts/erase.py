@@ -113,6 +113,14 @@ def _labels(record: FactRow) -> list[object]:
     return [record.topic, record.reason, *_flat(record.metadata)]
 
 
+def _with_words(whole: set[str], records: dict[str, FactRow]) -> set[str]:
+    """Add the kept words that these facts came from: a piece of a message, and then the message."""
+    whole = whole & records.keys()
+    while words := {records[id_].words or id_ for id_ in whole} & records.keys() - whole:
+        whole |= words
+    return whole
+
+
 def _with_unsupported(whole: set[str], held: list[Wording], docs: set[int]) -> tuple[set[str], list[Wording]]:
     """Add the facts that rest on the wordings numbered `docs` alone. Also give all the wordings to remove."""
     supported = {each.fact for each in held if each.doc not in docs and not each.revoked}
@@ -173,15 +181,16 @@ class _Erasure:
         new = {each.fact for each in scope.wordings(columns.source.in_(sources))}
         new |= {each.fact for some in batches(self.said) for each in scope.wordings(columns.doc.in_(some))}
         new |= self.stale.expired if self.stale else {*filter(None, [self.fact])}
-        ids, held = set[str](), list[Wording]()
+        ids, held, records = set[str](), list[Wording](), dict[str, FactRow]()
         while new:
             ids |= new
+            records |= scope.get_many(new)
             found = [each for some in batches(new) for each in scope.wordings(columns.fact.in_(some))]
             supported = [each.fact for some in batches(new) for each in scope.wordings(columns.origin.in_(some))]
             held += found
-            new = {*supported, *(each.origin for each in found if each.origin)} - ids
-        records = sorted(scope.get_many(ids).values(), key=lambda record: record.seq)
-        return {record.id: record for record in records}, sorted(held, key=lambda each: each.doc)
+            words = (record.words for record in records.values() if record.words)
+            new = {*supported, *words, *(each.origin for each in found if each.origin)} - ids
+        return dict(sorted(records.items(), key=lambda pair: pair[1].seq)), sorted(held, key=lambda each: each.doc)
 
     def _select(self, records: dict[str, FactRow], held: list[Wording]) -> tuple[set[str], list[Wording]]:
         """Choose the ids of the facts to remove entirely, and all the wordings to remove."""
@@ -206,7 +215,7 @@ class _Erasure:
             - whole
         ):
             whole |= joined
-        return _with_unsupported(whole & records.keys(), held, self._from_threads(held))
+        return _with_unsupported(_with_words(whole, records), held, self._from_threads(held))
 
     def _select_stale(
         self, records: dict[str, FactRow], held: list[Wording], stale: Stale
@@ -223,7 +232,7 @@ class _Erasure:
         duplicates = {each.origin for each in held if each.fact in whole and each.origin}
         whole |= {id_ for id_ in duplicates & records.keys() if not records[id_].usable(now)} - pinned.keys()
         docs = self._from_threads(held) - {*pinned.values()}
-        return _with_unsupported(set(whole), held, docs)
+        return _with_unsupported(_with_words(set(whole), records) - pinned.keys(), held, docs)
 
     def _delete_facts(self, records: dict[str, FactRow], whole: set[str], dropped: list[Wording]) -> None:
         scope, erased, docs = self.scope, self.erased, {wording.doc for wording in dropped}
@@ -234,9 +243,10 @@ class _Erasure:
             place = scope.address.project, scope.address.agent
             erased.origins.append(Origin(*place, wording.cited, tuple(wording.message_ids)))
             erased.adopted |= records[wording.fact].adopted
-        erased.fact_ids += [id_ for id_ in records if id_ in whole]
+        listed = [id_ for id_, record in records.items() if id_ in whole and not record.is_words]
+        erased.fact_ids += listed
         indexed = [wording.doc for wording in dropped if wording.indexed]
-        erased.counts.update(facts=len(whole), wordings=len(docs), vectors=len(indexed))
+        erased.counts.update(facts=len(listed), wordings=len(docs), vectors=len(indexed))
         if self.everything:
             scope.unindex_all(indexed)
         else:

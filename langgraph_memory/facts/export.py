@@ -26,7 +26,7 @@ TYPES = ("pause", "revocation", "fact", "link", "operation")
 _TIMES = ("at", "recorded_at", "updated_at", "valid_from", "expires_at", "ended_at", "said_at")
 _LOCAL = ("scope", "doc", "seq", "fact", "digest", "activated", "holder", "until", "operation")
 _SINCE_FORMAT_2: dict[Table, dict[str, Any]] = {
-    tables.facts: {"pinned": False, "lasting": None},
+    tables.facts: {"pinned": False, "lasting": None, "words": None},
     tables.changes: {"pinned": False},
     tables.wordings: {"asked": None, "frame": None, "utc_offset": None},
     tables.captures: {"metadata": None, "expires_at": None, "utc_offset": None},

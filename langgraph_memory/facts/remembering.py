@@ -175,8 +175,12 @@ def discard(scope: ScopeTx, id_: str) -> None:
     if row.state == "done":
         raise ConflictError("operation_done", "That operation has finished. Delete or revoke its facts instead.")
     if row.state == "queued":
+        capture = job.find(scope, id_)
         operations.end(scope, id_, "discarded")
         scope.operation = id_
+        for words in scope.get_many(job.list_words(capture.turns if capture else ())).values():
+            if words.state == "active":
+                lifecycle.set_aside(scope, words)
         for record in scope.get_many(dict(row.result)).values():
             if record.state == "pending":
                 lifecycle.disable(scope, record, "discarded")

@@ -7,7 +7,8 @@ from itertools import count
 from typing import Any, TypeVar
 
 from langgraph_memory import compat
-from langgraph_memory.budgets import Accounts
+from langgraph_memory.arrays import np
+from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.concurrency.background import Background, report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError, ConflictError, StorageError
@@ -26,6 +27,7 @@ T = TypeVar("T")
 Chooser = Callable[[Review], str | None]
 
 _REMOVALS = ("delete", "forget", "revoke")  # kinds of request that store no text
+_ALIKE = 0.45  # of the way from the cosine of unrelated texts to 1
 _QUEUED = "The facts are stored and found by keyword, and will be indexed later."
 
 
@@ -70,6 +72,20 @@ class Services:
     def extracts(self) -> bool:
         """Whether a model or a function extracts facts. Otherwise the user's words are stored as they are."""
         return self.backends.extraction_model is not None or callable(self.extraction.extractor)
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the application says what is to be remembered, with instructions or a function of its own."""
+        own_instructions = getattr(self.backends.extractor.client, "custom_instructions", None)
+        return bool(self.extraction.instructions or own_instructions) or callable(self.extraction.extractor)
+
+    def are_alike(self, payer: Payer, first: str, second: str) -> bool:
+        """Say whether the embedder finds two texts close in meaning. They are not, if it is out of reach."""
+        try:
+            spec, (one, other) = self.vectors.embed(self.vectors.known_spec(), [first, second], payer)
+        except AgentMemoryError:
+            return False
+        return spec.closeness(float(np.dot(one, other) / (np.linalg.norm(one) * np.linalg.norm(other) or 1))) > _ALIKE
 
     def redacting(self) -> AbstractContextManager[None]:
         """Within this, `masking.mask` applies the `redact=` option, in or outside a run."""

@@ -37,6 +37,7 @@ class CapturedMessage(TypedDict):
     string or None, because an erasure looks through them all.
 
     `place_in_context` adds the question that a turn answers, and the name of the `Frame` in which it was said.
+    `words` is the id of the row that keeps a turn's words until facts are drawn from them.
     """
 
     text: str
@@ -47,6 +48,7 @@ class CapturedMessage(TypedDict):
     turn: NotRequired[str | None]
     asked: NotRequired[str | None]
     frame: NotRequired[str]
+    words: NotRequired[str | None]
 
 
 def user_turns(messages: object) -> list[CapturedMessage]:
@@ -91,14 +93,18 @@ def without_secrets(turns: list[CapturedMessage]) -> list[CapturedMessage]:
 
 
 def place_in_context(turns: Sequence[CapturedMessage], frame: Frame) -> list[CapturedMessage]:
-    """Return the user's own turns, each with what labelling it needs of the ones before. `frame` is the first's."""
+    """Give each of the user's own turns what labelling it needs of the ones before. `frame` is the first's."""
     placed: list[CapturedMessage] = []
     reply = ""
+    previous = None
     for turn in turns:
-        if "role" not in turn:
-            if placed:
-                frame = find_next_frame(placed[-1]["text"], frame)
+        if "role" in turn:
+            placed.append(turn)
+        else:
+            if previous is not None:
+                frame = find_next_frame(previous, frame)
             placed.append({**turn, "asked": find_asked(turn["text"], reply), "frame": frame.name})
+            previous = turn["text"]
         reply = turn["text"] if turn.get("role") == "assistant" else ""
     return placed
 

@@ -14,6 +14,7 @@ from langgraph_memory.db.schema.recall import labels
 from langgraph_memory.facts import Fact
 from langgraph_memory.facts.storage.entries import Reader
 from langgraph_memory.facts.storage.labels import CERTAIN, stored_type, unpack_sentences
+from langgraph_memory.facts.storage.records import EXTRACTED
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx
 from langgraph_memory.labelling import What, Whose
 
@@ -30,7 +31,7 @@ _ROWS = (
     select(*_F["scope", "id", "state", "pinned", "expires_at"], _W.spoken, *_L["kind", "sentences"])
     .join_from(facts, wordings, and_(_W.scope == _F.scope, _W.doc == _F.doc))
     .outerjoin(labels, and_(_L.scope == _F.scope, _L.doc == _F.doc))
-    .where(_F.state != "deleted")
+    .where(_F.state != "deleted", _F.reason.is_distinct_from(EXTRACTED))
 )
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, ScalarSelect, Select, Table, bindparam, fu
 
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.core import threads
-from langgraph_memory.db.schema.facts import facts, scopes
+from langgraph_memory.db.schema.facts import NOT_WORDS, facts, scopes
 from langgraph_memory.db.schema.store import writers
 from langgraph_memory.db.threads import owner_of
 from langgraph_memory.facts import Fact, Page, checks
@@ -76,7 +76,7 @@ def count_holdings(db: Database, names: Sequence[str]) -> dict[str, Holdings]:
     by_state = (
         select(scopes.c.owner, facts.c.state, func.count(), func.max(facts.c.updated_at))
         .join_from(scopes, facts, facts.c.scope == scopes.c.id)
-        .where(scopes.c.owner.in_(list(owners)))
+        .where(scopes.c.owner.in_(list(owners)), NOT_WORDS)
         .group_by(scopes.c.owner, facts.c.state)
     )
     owned = select(threads.c.owner, func.count()).where(threads.c.owner.in_(list(owners)), ~threads.c.closed)

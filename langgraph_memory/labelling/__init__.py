@@ -4,6 +4,7 @@ Small linear models do this, with no embedder and no I/O beyond reading their we
 has their examples and the script that fits them.
 """
 
+from langgraph_memory.labelling.languages import is_readable
 from langgraph_memory.labelling.messages import (
     divide_fact,
     divide_message,
@@ -40,6 +41,7 @@ __all__ = [
     "find_question",
     "is_chatter",
     "is_name",
+    "is_readable",
     "judge_request",
     "label_fact",
     "label_message",

@@ -40,7 +40,15 @@ _ACCENTED, _PLAIN = "àáâãäåçèéêëìíîïñòóôõöùúûüй", "aaa
 _WITHOUT_ACCENTS = str.maketrans(_ACCENTED, _PLAIN)
 _CYRILLIC = re.compile("[\u0400-\u04ff]")
 _OTHER_SCRIPT = re.compile("[\u0370-\u03ff\u0530-\u1dff\u3040-\ud7af]")
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_FITTED = (ENGLISH, "spanish", "german", "french", "portuguese")
 _LETTERS_IN_A_WORD = 4  # One Chinese character says about as much as this many Latin letters.
+
+
+def is_readable(text: str) -> bool:
+    """Say whether a text seems to be in a language that the labeller was fitted on."""
+    language = guess_language(text)
+    return language in _FITTED or (language == UNKNOWN and _HAN_OR_KANA.search(text) is not None)
 
 
 def guess_language(text: str) -> str:

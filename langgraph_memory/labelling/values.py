@@ -95,6 +95,11 @@ class Sentence(NamedTuple):
     changing: float = 0
 
     @property
+    def may_be_own(self) -> bool:
+        """False only if it is unlikely to be a lasting statement of the user's, and is probably not theirs at all."""
+        return self.whose == Whose.OWN or self.lasting > 0.2
+
+    @property
     def may_tell(self) -> bool:
         """False only if it is very likely to be a bare request, or chatter, of the user's."""
         return self.whose != Whose.OWN or self.telling > 0.25

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 
 from langgraph_memory import compat
 
@@ -22,8 +23,8 @@ class CallSettings:
     @classmethod
     def to(cls, model: Any, settings: Mapping[str, Any] | None = None) -> "CallSettings":
         given = dict(settings or {})
-        while isinstance(model, RunnableBinding | RunnableWithFallbacks):
-            if isinstance(model, RunnableBinding):
+        while isinstance(model := compat.configured(model), RunnableBindingBase | RunnableWithFallbacks):
+            if isinstance(model, RunnableBindingBase):  # from `bind`, `with_config` or `with_retry`
                 model, given = model.bound, {**model.kwargs, **given}
             else:
                 model = model.runnable
@@ -50,7 +51,8 @@ def replace_fields(model: Any, fields: Mapping[str, Any]) -> Any:
     """A copy of a chat model with some fields changed, under the same bindings. It shares the model's clients."""
     if not fields:
         return model
-    if isinstance(model, RunnableBinding):
+    model = compat.configured(model)
+    if isinstance(model, RunnableBindingBase):
         return model.model_copy(update={"bound": replace_fields(model.bound, fields)})
     if isinstance(model, RunnableWithFallbacks):
         return model.model_copy(update={"runnable": replace_fields(model.runnable, fields)})

@@ -48,6 +48,10 @@ def term(word: str, language: str = ENGLISH) -> int:
     return _terms.get(key) or _terms.keep(key, digest64(_stemmer(language).stem_word(word).encode()))
 
 
+def stem(word: str, language: str) -> str:
+    return str(_stemmer(language or ENGLISH).stem_word(word))
+
+
 def count_terms(text: str) -> Counter[int]:
     """The terms that a document is found by, with how often it has each."""
     return Counter(_to_terms(words(text), languages.guess_language(text)))

@@ -79,7 +79,8 @@ def test_siblings_are_judged_against_each_other(judged, model):
 def test_auto_leaves_conflicts_and_doubts_pending(judged):
     judged.add("born in Rome")
     assert [fact.state for fact in judged.remember("born in Oslo; maybe so")] == ["pending", "pending"]
-    assert texts(judged.search("born")) == ["born in Rome"]
+    assert texts(judged.list()) == ["born in Rome"]
+    assert set(texts(judged.search("born", k=2))) == {"born in Rome", "born in Oslo"}
 
 
 def test_older_history_does_not_replace_what_came_after_it(judged):
@@ -162,7 +163,7 @@ def test_two_homes_at_once_do_not_both_activate(location, open_at):
 
 
 @pytest.mark.parametrize(
-    "reply", ["Sorry!", " ", '{"facts": []}', '{"memory": [{"id": 1}]}', '{"memory": [{"text": "a']
+    "reply", ["Sorry!", " ", '{"answer": []}', '{"memory": [{"id": 1}]}', '{"memory": [{"text": "a']
 )
 def test_an_unusable_reply_is_an_error_and_the_key_can_be_tried_again(folder, open_at, reply):
     replies = [reply, '<think>{"memory": []}</think>Here:\n```json\n{"memory": [{"text": "likes tea"}]}\n```']

@@ -57,7 +57,7 @@ def test_writers_at_once_cannot_share_the_last_room(facts):
 def test_a_fact_that_replaces_a_pinned_one_takes_the_pin_if_it_fits(judged):
     judged.add("lives in Rome", topic="home", pinned=True)
     assert judged.add("lives in Bern", topic="home").pinned
-    assert judged.remember("lives in Oslo")[0].pinned
+    assert judged.resolve(judged.remember("lives in Oslo")[0].id).pinned
     assert not judged.add(BIG * 2, topic="home", source="form").pinned
     judged.revoke("form")
     assert pinned(judged) == ["lives in Oslo"]

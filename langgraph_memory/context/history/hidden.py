@@ -27,11 +27,12 @@ _SENTENCE = re.compile(r"[^.!?\n。！？]+[?？]?")
 
 _F, _W, _M = facts.c, wordings.c, messages.c
 # These reasons say that a fact is out of date or not worth keeping, or that its revocation is recorded elsewhere.
-_NOT_A_REMOVAL = ("superseded", "duplicate", "conflict", "rejected", "discarded", "revoked", "forgotten")
+_NOT_A_REMOVAL = ("superseded", "duplicate", "conflict", "discarded", "revoked", "forgotten")
+_NOT_HELD = ("extracted", "unconfirmed", "unsupported")  # A pending fact with no reason is held for a person.
 _REMOVED = select(_W.source, _W.revision, _W.message_ids).where(
     _F.scope.in_(select(scopes.c.id).where(scopes.c.key.in_(bindparam("keys", expanding=True)))),
-    _F.state.in_(["deleted", "disabled"]),
-    or_(_F.reason.is_(None), _F.reason.not_in(_NOT_A_REMOVAL)),
+    _F.state.in_(["deleted", "disabled", "pending"]),
+    or_(_F.reason.is_(None), _F.reason.not_in([*_NOT_A_REMOVAL, *_NOT_HELD])),
     _W.scope == _F.scope,
     _W.fact == _F.id,
     _W.source.concat("").in_(bindparam("names", expanding=True)),  # `concat` makes SQLite start from the few facts
@@ -91,7 +92,7 @@ class Hidden:
     """What is hidden of some threads.
 
     Attributes:
-        removed: By source, the ids of the messages that a deleted or switched-off fact came from.
+        removed: By source, the ids of the messages of facts that are deleted, switched off, or held for a person.
         origins: For a copy or a handoff, the threads whose messages it has inherited.
     """
 

@@ -52,10 +52,12 @@ facts = Table(
     Column("adopted", Boolean, nullable=False),
     Column("pinned", Boolean, nullable=False, server_default=false()),  # always in the profile
     Column("lasting", Boolean),  # whether the extractor took it for a lasting fact; null if nobody has said
+    Column("words", Str),  # the id of the row with the user's words that it came from; see `FactRow.words`
     Index("lgm_facts_seq", "scope", "state", "seq"),
     Index("lgm_facts_topic", "scope", "topic", "valid_from"),
 )
 Index("lgm_facts_pinned", facts.c.scope, sqlite_where=facts.c.pinned == true(), postgresql_where=facts.c.pinned)
+NOT_WORDS = facts.c.words.is_(None) | facts.c.batch.is_not(None)  # See `FactRow.is_words`.
 IS_PENDING = facts.c.state == literal_column("'pending'")  # a parameter would not match the partial index
 Index("lgm_facts_pending", facts.c.scope, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
 

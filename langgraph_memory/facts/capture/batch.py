@@ -4,6 +4,7 @@
 so that they share one round trip, and the function that it returns submits the writes.
 """
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -15,8 +16,7 @@ from langgraph_memory.db import Tx
 from langgraph_memory.db.revocations import Mark
 from langgraph_memory.db.schema.facts import captures
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.facts.capture import job, verbatim
-from langgraph_memory.facts.capture.small_talk import without_small_talk
+from langgraph_memory.facts.capture import job, sending, verbatim
 from langgraph_memory.facts.capture.verbatim import Origin, Repeats
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import context, labels, operations
@@ -109,28 +109,47 @@ class CaptureBatch:
         self._policy = policy
         self._me = me
         self._is_verbatim = policy == "auto" + job.VERBATIM
+        # Words that a person must approve, or that an application has no use for, are not kept beside the facts.
+        self._keeps_words = policy == "auto" and not services.is_narrowed
         self._turns = {id_: self._turns_of(capture) for id_, (_, capture) in self._asked.items()}
+        self._sent = self._turns  # the turns that need a job
         self._prepared = Prepared()
         self._digests: set[int] = set()
         self.ids = list(self._asked)
         self.written: Written | None = None
 
     def _turns_of(self, capture: Capture) -> list[CapturedMessage]:
-        if self._services.extracts:
-            return without_small_talk([mended(turn) for turn in capture.turns])
-        return place_in_context([mended(turn) for turn in capture.turns], capture.frame)
+        turns = place_in_context([mended(turn) for turn in capture.turns], capture.frame)
+        if not self._services.extracts:
+            return [turn for turn in turns if "role" not in turn]
+        if self._keeps_words:
+            return [turn if "role" in turn else {**turn, "words": uuid.uuid4().hex} for turn in turns]
+        return turns
 
     def _wordings(self, ids: Sequence[str]) -> list[Wording]:
         return [record.wording for id_ in ids for record in self._asked[id_][1].origin(0).spoken(self._turns[id_])]
 
     def prepare(self, *, hurry: bool) -> None:
-        """Divide, tokenise and embed the turns that will be kept word for word. Call it outside any transaction.
+        """Label and embed the turns that are kept word for word, and choose those to extract. Call it before a write.
 
         With `hurry`, a turn is waiting, so the embedder gets little time, and the keys are taken to be new.
         """
-        if not self._is_verbatim:
-            return
-        self._digests = verbatim.digests_of(self._wordings(self.ids))
+        if self._is_verbatim:
+            self._digests = verbatim.digests_of(self._wordings(self.ids))
+        if self._is_verbatim or self._keeps_words:
+            self._prepare_texts(hurry=hurry)
+        if self._services.extracts:
+            self._sent = {id_: sending.choose_turns(turns, self._is_wanted) for id_, turns in self._turns.items()}
+
+    def _is_wanted(self, turn: CapturedMessage) -> bool:
+        if self._services.is_narrowed or self._services.extraction.schema:
+            return True  # The labeller does not know what the application wants.
+        (record,) = Capture(None, []).origin(0).spoken([turn])
+        prepared = self._prepared if self._keeps_words else Prepared()
+        described = prepared.describe(prepared.analysis_of(record.wording))
+        return sending.may_hold_fact(turn["text"], [item.sentence for item in described])
+
+    def _prepare_texts(self, *, hurry: bool) -> None:
         indexer = self._services.indexer
         if self._me is None:
             self._prepared = indexer.analyse(self._wordings(self.ids))
@@ -211,11 +230,13 @@ class CaptureBatch:
             if capture.source:
                 scope.revoked[capture.source] = False
             origin = capture.origin(scope.now + order, offset)  # A microsecond keeps their order.
-            turns = [turn for turn in self._turns[request.id] if not is_withdrawn(turn)]
+            turns = [turn for turn in self._sent[request.id] if not is_withdrawn(turn)]
+            scope.operation = request.id
+            if self._keeps_words:
+                verbatim.keep_words(scope, origin, self._turns[request.id])
             if turns and not self._is_verbatim:
                 self._queue_job(scope, request, origin, turns)
                 continue
-            scope.operation = request.id
             kept = [verbatim.keep(scope, record, repeats) for record in origin.spoken(turns)]
             operations.record(scope, request, [(record.id, record.version) for record in kept])
             written.ended[request.id] = list({record.id: record.to_fact() for record in kept}.values())

@@ -1,29 +1,37 @@
 """Finding the facts in a user's turns, with Mem0's prompt, the compact prompt or the application's function."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.concurrency import waiting
 from langgraph_memory.errors import ProviderError, describe
+from langgraph_memory.facts import fields
 from langgraph_memory.facts.capture import judging, prompts
 from langgraph_memory.facts.capture.prompts import Transcript
 from langgraph_memory.facts.checks import MAX_TEXT
+from langgraph_memory.facts.fields import FieldChange
 from langgraph_memory.facts.policy import ExtractorFunction
+from langgraph_memory.facts.search.query import MAX_QUERY, nearest
+from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context, clipped, split
 from langgraph_memory.masking import mask_value
 from langgraph_memory.search.keywords import telling_terms
 from langgraph_memory.tokens import count_text
 
-MEM0_TOKENS = 10_600
+MEM0_TOKENS = 10_700
 """Mem0's prompt and the headings of its request, by our estimate, which errs on the high side."""
 TURNS_PER_CALL = 25
 _LEAST_BESIDE_MEM0 = 1_500  # With less room than this for the conversation, the compact prompt serves better.
+_MOST_KNOWN = 4
+_KNOWN_TOKENS = 60  # A longer fact is a document, and explains no name.
 _LINE_TOKENS = 20  # a line's role and number
 
 Part = tuple[str | None, list[CapturedMessage]]
@@ -34,7 +42,12 @@ Part = tuple[str | None, list[CapturedMessage]]
 class Found:
     """A fact, with the turns that it cites and the index of their capture.
 
-    `from_context` says that the earlier turns, which the extractor was shown only as context, have more of its words.
+    Attributes:
+        turns: The likeliest comes first, if it is in doubt which one the fact came from.
+        from_context: What the extractor was shown only as context has more of its words than those turns have.
+        heard: All that the extractor was shown.
+        until: Its last day, if the extractor gave one.
+        topic: That of the schema's field which it fills. With `is_choice`, its value is one of a fixed set.
     """
 
     text: str
@@ -42,15 +55,35 @@ class Found:
     capture: int = 0
     lasting: bool | None = None
     from_context: bool = False
+    heard: str = ""
+    until: date | None = None
+    topic: str | None = None
+    is_choice: bool = False
 
 
 class Extraction:
     """The extractor that a journal's policy and side model call for, and how much one call to it can take."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, address: ScopeKey) -> None:
+        self._services = services
+        self._address = address
         self._redacting = services.redacting
-        self._backends, self._policy = services.backends, services.extraction
+        self._policy = services.extraction
+        self._schema = fields.Schema(self._policy.schema) if self._policy.schema else None
         self._model = None if callable(self._policy.extractor) else services.backends.extraction_model
+
+    @cached_property
+    def _field_values(self) -> dict[str, Any]:
+        return self._schema.read_values(self._services.read(self._address, fields.load)) if self._schema else {}
+
+    @cached_property
+    def _own_rules(self) -> list[str]:
+        """What the application's instructions and schema add to either prompt."""
+        rules = [self._policy.instructions] if self._policy.instructions else []
+        if self._schema:
+            with self._redacting():
+                rules.append(prompts.write_fields_rule(self._schema.describe(), mask_value(self._field_values)))
+        return rules
 
     @cached_property
     def _is_compact(self) -> bool:
@@ -64,7 +97,7 @@ class Extraction:
 
     def _room_beside(self, fixed: int) -> float:
         window = self._model.window if self._model else None
-        return judging.room(window, fixed + count_text(f"{prompts.CITE} {self._policy.instructions or ''}"))
+        return judging.room(window, fixed + count_text(" ".join([prompts.CITE, *self._own_rules])))
 
     def take(self, turns: Sequence[CapturedMessage]) -> tuple[list[CapturedMessage], list[CapturedMessage]]:
         """Give as many of a capture's turns as one call reads, and the rest with their context."""
@@ -110,36 +143,69 @@ class Extraction:
             parts = [(source, [each | {"text": mask_value(each["text"])} for each in some]) for source, some in parts]
         if callable(self._policy.extractor):
             return self._call_function(self._policy.extractor, parts[0][1])
-        transcript, found = Transcript.of(parts), []
-        context = telling_terms("\n".join(text for _, text in transcript.earlier))
-        for item in self._ask(transcript, said_on, payer):
-            said = transcript.source_of(item.text, item.number)
+        transcript = Transcript.of(parts)
+        known = self._find_known(transcript) if self._is_compact else []
+        reply = self._ask(transcript, known, said_on, payer)
+        context = "\n".join([*known, *(text for _, text in transcript.earlier)])
+        heard = "\n".join([context, *(text for _, text in transcript.new)])
+
+        def cite(text: str, number: int | None = None) -> Found:
+            said = transcript.source_of(text, number)
             if said is None and len(parts) > 1:
                 raise judging.unusable("extraction")
-            turns = [each.turn for each in ([said] if said else transcript.said)]
-            terms, own = telling_terms(item.text), telling_terms("\n".join(turn["text"] for turn in turns))
-            found.append(
-                Found(item.text, turns, said.capture if said else 0, item.lasting, terms & own < terms & context)
-            )
+            cited = [said] if said else transcript.order_by_shared_words(text)
+            terms = telling_terms(text)
+            own = telling_terms("\n".join(each.turn["text"] for each in cited))
+            from_context = terms & own < terms & telling_terms(context)
+            return Found(text, [each.turn for each in cited], cited[0].capture, from_context=from_context, heard=heard)
+
+        found = [replace(cite(fact.text, fact.number), lasting=fact.lasting, until=fact.until) for fact in reply.facts]
+        for change in self._find_field_changes(reply.fields, transcript):
+            cited = replace(cite(change.text), topic=change.topic, is_choice=change.is_choice)
+            found.append(replace(cited, lasting=not change.is_loss))
         return found
 
-    def _ask(self, transcript: Transcript, said_on: date, payer: Payer) -> list[judging.Extracted]:
-        items: list[judging.Extracted] = []
+    def _find_known(self, transcript: Transcript) -> list[str]:
+        """Return the few stored facts that share the rarest words with the conversation, such as a name."""
+        text = "\n".join(text for _, text in (*transcript.new[::-1], *transcript.earlier[::-1]))
+        query = Query(text[:MAX_QUERY], _MOST_KNOWN, facts_only=True)
+        found = nearest(self._services, [self._services.look(self._address)], query, None, None).found
+        terms = telling_terms(text)
+        with self._redacting():
+            texts = [mask_value(best.record.wording.embedded) for _, best in found]
+        related = [text for text in texts if count_text(text) <= _KNOWN_TOKENS and terms & telling_terms(text)]
+        spare = self._room - count_text(transcript.compact_request(date.min))
+        return related[: int(min(max(spare, 0) / (_KNOWN_TOKENS + _LINE_TOKENS), _MOST_KNOWN))]
+
+    def _find_field_changes(self, given: Mapping[str, Any], transcript: Transcript) -> list[FieldChange]:
+        """A model often gives only a list's new items. So an item is lost only if it is named, or none is gained."""
+        changes = list(self._schema.find_changes(self._field_values, given)) if self._schema else []
+        growing = {change.name for change in changes if not change.is_loss}
+        said = telling_terms("\n".join(said.turn["text"] for said in transcript.said))
+        return [
+            change
+            for change in changes
+            if not change.is_loss or change.name not in growing or said & telling_terms(str(change.value))
+        ]
+
+    def _ask(self, transcript: Transcript, known: Sequence[str], said_on: date, payer: Payer) -> judging.Reply:
+        replies: list[judging.Reply] = []
 
         def ask(system: str, request: str) -> list[str]:
             assert self._model
-            reply = self._model.ask("extraction", system, request, payer, self._policy.timeout)
-            items[:] = judging.read_facts(reply)
-            return [item.text for item in items]
+            text = self._model.ask("extraction", system, request, payer, self._policy.timeout)
+            replies.append(judging.read_facts(text))
+            return [fact.text for fact in replies[-1].facts if fact.text != prompts.PLACEHOLDER]
 
-        rules = [rule for rule in (self._policy.instructions, len(transcript.said) > 1 and prompts.CITE) if rule]
+        rules = [*self._own_rules, *([prompts.CITE] if len(transcript.said) > 1 else [])]
         if self._is_compact:
-            ask(prompts.compact_prompt(rules), transcript.compact_request(said_on))
-            return items
-        if transcript.earlier or any(role == "assistant" for role, _ in transcript.new):
-            rules.insert(0, prompts.ONLY_THE_USER)
-        kept = self._backends.extractor(transcript.new, said_on, ask, transcript.earlier, rules)
-        return [item for item in items if item.text in kept]
+            kept = ask(prompts.compact_prompt(rules), transcript.compact_request(said_on, known))
+        else:
+            rules.insert(0, prompts.write_mem0_rule(transcript.language))
+            if transcript.earlier or any(role == "assistant" for role, _ in transcript.new):
+                rules.insert(0, prompts.ONLY_THE_USER)
+            kept = self._services.backends.extractor(transcript.new, said_on, ask, transcript.earlier, rules)
+        return judging.Reply([fact for fact in replies[-1].facts if fact.text in kept], replies[-1].fields)
 
     def _call_function(self, function: ExtractorFunction, turns: Sequence[CapturedMessage]) -> list[Found]:
         def facts_of(index: int) -> list[Found]:

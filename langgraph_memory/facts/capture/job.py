@@ -8,10 +8,10 @@ under its own capture, which is then left with only the review to do.
 
 import random
 import time
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Row, bindparam, select
@@ -27,18 +27,21 @@ from langgraph_memory.errors import (
     describe,
 )
 from langgraph_memory.facts import checks, leases
-from langgraph_memory.facts.capture import review, verbatim
+from langgraph_memory.facts.capture import review
+from langgraph_memory.facts.capture.doubting import find_doubt, report_doubt, show_together
+from langgraph_memory.facts.capture.drafting import Draft, Drafter
 from langgraph_memory.facts.capture.extracting import TURNS_PER_CALL, Extraction, Found, Part
 from langgraph_memory.facts.capture.resolve import resolve, stale
+from langgraph_memory.facts.capture.storing import DraftWriter
 from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle, operations
 from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import FactVersions
-from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.records import UNSUPPORTED, FactRow
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, ScopeKey, ScopeTx
-from langgraph_memory.facts.turns import CapturedMessage, split
+from langgraph_memory.facts.turns import CapturedMessage
 from langgraph_memory.facts.values import DAY, Decision, Fact, Review
 
 T = TypeVar("T")
@@ -91,6 +94,11 @@ def needs_model(row: Row[Any]) -> bool:
     return not row.policy.endswith(VERBATIM)
 
 
+def list_words(turns: Iterable[CapturedMessage]) -> set[str]:
+    """Return the ids of the rows that keep these turns' words."""
+    return {id_ for turn in turns if "role" not in turn and (id_ := turn.get("words"))}
+
+
 def lease_end(services: Services, scope: ScopeTx) -> float:
     """When a lease that is taken now runs out. It outlasts one model call."""
     return scope.tx.now() + services.extraction.timeout + 60
@@ -137,6 +145,7 @@ class _Job:
         self._services, self._me, self._loaded = services, me, loaded
         self._row, self._id = loaded.row, loaded.row.id
         self._address = ScopeKey(address.user, address.project, address.agent, self._row.thread)
+        self._payer = self._address.payer(self._id)
         self._policy, self._chooser = self._row.policy.removesuffix(VERBATIM), services.choosers.get(self._id)
         self._turns: list[CapturedMessage] = self._row.turns
         self._result = loaded.result
@@ -200,7 +209,9 @@ class _Job:
         return facts_of(scope, result)
 
     def _work(self) -> list[Fact]:
-        self._settle([id_ for id_, _ in self._result])
+        if self._result:
+            stored = self._services.read(self._address, lambda scope: scope.get_many(dict(self._result)))
+            self._settle([id_ for id_ in dict(self._result) if id_ in stored and _awaits_review(stored[id_])])
         is_just_checked = not self._result
         while self._turns:
             if not is_just_checked:  # What was revoked in the meantime must not reach the model.
@@ -213,57 +224,56 @@ class _Job:
 
     def _extract(self) -> list[str]:
         """Store and index the facts of as many turns as one call reads, and give the ids that await review."""
-        rows, found, rest = self._find_facts() if needs_model(self._row) else ([self._row], None, [])
-        is_unreviewed = self._policy == "auto" and (found is None or self._services.backends.review_model is None)
-        batch = uuid.uuid4().hex
-
-        def records(index: int) -> list[FactRow]:
-            origin = Origin.of(rows[index])
-            if found is None:
-                return origin.spoken(self._turns)
-            made = []
-            for each in found:
-                for text in split(each.text) if each.capture == index else ():
-                    made.append(origin.fact(text, each.turns, inferred=True))
-                    made[-1].lasting = each.lasting
-            return made
-
-        def store_one(scope: ScopeTx, index: int, earlier: FactVersions, same: verbatim.Repeats) -> FactVersions:
-            scope.operation, result = rows[index].id, list(earlier)
-            repeats = {each.text for each in found or () if each.from_context and each.capture == index}
-            for record in records(index):
-                if record.wording.text in repeats and lifecycle.identical(scope, record.wording, or_pending=True):
-                    continue  # This turn did not say it, so it must not become one of that fact's sources.
-                record.batch = batch
-                kept = verbatim.keep(scope, record, same) if is_unreviewed else lifecycle.create(scope, record)
-                result.append((kept.id, kept.version))
-            return result
+        rows, drafts, rest = self._make_drafts()
+        has_reviewer = needs_model(self._row) and self._services.backends.review_model is not None
+        is_unreviewed = self._policy == "auto" and not has_reviewer
+        # What is left of a long message is divided further by the next call.
+        rests = {draft.words.id: draft.rest_id for draft in drafts if draft.words and draft.is_divided}
+        rest = [{**turn, "words": rests.get(turn.get("words") or "", turn.get("words"))} for turn in rest]
 
         def store(scope: ScopeTx) -> tuple[FactVersions, list[Fact] | None, ScopeTx]:
-            same = verbatim.ask_repeats(scope.tx, scope.address.key, digests)()
-            result = store_one(scope, 0, self._result, same)
+            writer = DraftWriter(scope, drafts, is_unreviewed=is_unreviewed)
+            if writer.is_stale:
+                raise _Changed
+            result = [*self._result, *writer.write(0)]
             others = operations.find(scope, [row.id for row in rows[1:]])
             for index, read in enumerate(rows[1:], 1):
                 row = find(scope, read.id)
                 if row is None or row.turns != read.turns or self._is_anothers(row, scope.tx.now()):
                     raise _Changed
-                self._advance(scope, row.id, store_one(scope, index, others[row.id].result, same), [])
+                scope.operation = row.id
+                self._advance(scope, row.id, [*others[row.id].result, *writer.write(index)], [])
             if not rest and (is_unreviewed or self._policy == "manual" or result == self._result):
                 return result, self._end(scope, result), scope
             self._advance(scope, self._id, result, rest)
             return result, None, scope
 
-        known = len(self._result)
-        made = [record.wording for index in range(len(rows)) for record in records(index)]
-        digests = verbatim.digests_of(made if is_unreviewed else ())
-        self._prepared = self._services.indexer.prepare(self._loaded.spec, made, self._address.payer(self._id))
+        made = [wording for draft in drafts for wording in draft.wordings]
+        self._prepared = self._services.indexer.prepare(self._loaded.spec, made, self._payer)
         # The facts are stored even if they could not be embedded, so that the extraction is not paid for again.
         self._result, self._facts, scope = self._step(store, reads_turns=True)
         self._turns = rest
         if made:
             raise_if_fatal(self._prepared)
             self._services.index(scope, self._id)
-        return [] if is_unreviewed else [id_ for id_, _ in self._result[known:]]
+        stored = {record.id: record for record in scope.touched}
+        for record in stored.values():
+            if record.reason == UNSUPPORTED:
+                report_doubt("unsupported_fact")
+        return [id_ for id_ in dict(self._result) if id_ in stored and _awaits_review(stored[id_])]
+
+    def _make_drafts(self) -> tuple[list[Row[Any]], list[Draft], list[CapturedMessage]]:
+        """Give the captures that one extraction read, the rows to store, and the turns that this capture has left."""
+        if not needs_model(self._row):
+            return [self._row], [Draft(0, None, Origin.of(self._row).spoken(self._turns))], []
+        rows, found, rest = self._find_facts()
+        ids = list_words(turn for item in found for turn in item.turns)
+        kept = self._services.read(self._address, lambda scope: scope.get_many(ids)) if ids else {}
+        gone = {id_ for id_ in ids if id_ not in kept or kept[id_].state != "active"}  # deleted while they waited
+        found = [item for item in found if gone.isdisjoint(list_words(item.turns))]
+        are_alike = partial(self._services.are_alike, self._payer)
+        drafter = Drafter(self._services, [Origin.of(row) for row in rows], kept, self._policy == "auto", are_alike)
+        return rows, drafter.make_drafts(found), rest
 
     def _advance(self, scope: ScopeTx, id_: str, result: FactVersions, turns: list[CapturedMessage]) -> None:
         if result or turns:
@@ -274,7 +284,7 @@ class _Job:
 
     def _find_facts(self) -> tuple[list[Row[Any]], list[Found], list[CapturedMessage]]:
         """Make one extraction. Give the captures that it read, its facts, and the turns that this capture has left."""
-        extraction, alone = Extraction(self._services), self._services.alone
+        extraction, alone = Extraction(self._services, self._address), self._services.alone
         now, rest = extraction.take(self._turns)
         rows: list[Row[Any]] = [self._row]
         parts: list[Part] = [(self._row.source, now)]
@@ -287,12 +297,11 @@ class _Job:
             rows.append(row)
             parts.append((row.source, added))
         said_on = to_local(self._row.said_at / 1e6, self._row.utc_offset or 0).date()
-        payer = self._address.payer(self._id)
         if len(parts) > 1:
             with suppress(ProviderError, BudgetExceededError):
-                return rows, extraction.run(parts, said_on, payer), rest
+                return rows, extraction.run(parts, said_on, self._payer), rest
             self._renew()
-        found = extraction.run(parts[:1], said_on, payer)
+        found = extraction.run(parts[:1], said_on, self._payer)
         # The model could answer for this capture but not for them all, so the others are not tried together again.
         alone.update(row.id for row in rows[1:])
         return rows[:1], found, rest
@@ -320,8 +329,7 @@ class _Job:
             draft.store(scope)
             left, result = list(ids), self._result
             while left and (found := review.current(scope, left[0])):
-                if found.proposal not in (None, "conflict"):
-                    result = _resolved(scope, found, None, result)
+                result = _apply_auto(scope, found, result)
                 del left[0]
             if not left and not self._turns:
                 return left, result, self._end(scope, result)
@@ -338,10 +346,11 @@ class _Job:
                 draft = review.draft(self._services, self._address, id_, self._prepared, self._id, self._renew)
                 if draft.made:
                     self._step(draft.store)
-                if self._policy == "auto" and draft.review.proposal not in (None, "conflict"):
-                    self._resolve(draft.review, None)
+                if self._policy == "auto":
+                    self._resolve(partial(_apply_auto, found=draft.review))
                 elif self._chooser and (decision := self._chooser(draft.review)) is not None:
-                    self._resolve(draft.review, checks.choice(decision, get_args(Decision), "decision"))
+                    decision = checks.choice(decision, get_args(Decision), "decision")
+                    self._resolve(partial(_resolved, found=draft.review, decision=decision))
                 return
             except (ConflictError, InvalidInputError) as error:
                 if error.code in ("not_pending", "not_found"):  # someone else has dealt with it
@@ -351,13 +360,33 @@ class _Job:
             time.sleep(random.uniform(0, min(0.005 * 2**attempt, 1)))  # or busy writers could overtake it every time
         raise stale()
 
-    def _resolve(self, found: Review, decision: Decision | None) -> None:
+    def _resolve(self, decide: Callable[..., FactVersions]) -> None:
         def apply(scope: ScopeTx) -> FactVersions:
-            result = _resolved(scope, found, decision, self._result)
+            result = decide(scope, result=self._result)
             operations.change(scope, self._id, result=result)
             return result
 
         self._result = self._step(apply)
+
+
+def _awaits_review(record: FactRow) -> bool:
+    """A fact that its message does not support is not worth a call, and waits for a person."""
+    return record.state == "pending" and record.reason != UNSUPPORTED
+
+
+def _apply_auto(scope: ScopeTx, found: Review, result: FactVersions) -> FactVersions:
+    """Apply a review's proposal, unless there is reason to doubt it."""
+    stored = review.StoredReview.load(scope, found.fact.id)
+    if stored is None or stored.id != found.id:
+        raise stale()
+    doubt = find_doubt(found, stored.implausible)
+    if found.fact.topic and lifecycle.is_topic_pinned(scope, scope.need(found.fact.id)):
+        doubt = "doubtful_replacement"
+    if doubt is None:
+        return _resolved(scope, found, None, result)
+    show_together(scope, found, stored.implausible)
+    scope.tx.after_commit.append(partial(report_doubt, doubt))
+    return result
 
 
 def _resolved(scope: ScopeTx, found: Review, decision: Decision | None, result: FactVersions) -> FactVersions:

@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from datetime import date
+from typing import Any, NamedTuple, get_args
 
 from langgraph_memory.errors import InvalidInputError, ProviderError
 from langgraph_memory.facts.storage.records import FactRow
@@ -18,6 +19,10 @@ _SHOWN_CHARS = 2_000
 _FRAME_TOKENS = 40  # the roles of the two messages, and what stands around the request's lines
 _PAIR_TOKENS = 12  # a pair in the request, and its label in the reply
 _LEAST_ROOM = 150
+_MOST_TRIES = 20  # brackets in a reply at which JSON is sought
+_OPENING = re.compile(r"[{\[]")
+_LIST_KEYS = ("memory", "memories", "facts", "results", "items")
+_TEXT_KEYS = ("text", "fact", "memory", "content")
 
 REVIEW_PROMPT = """\
 You review new facts for a person's long-term memory. The request is JSON: "facts" gives each fact's text and date by \
@@ -32,17 +37,25 @@ independent. So is a passing exception ("had tea today"): it does not replace a 
 - conflict: they cannot both be true, and nothing shows that one replaces the other.
 - uncertain: you cannot tell.
 
-Reply with JSON alone, with a label for every pair:
-{"labels": {"f1": {"f2": "independent", "f3": "supersede"}}}"""
+Most pairs are independent. Reply with JSON alone, with a label for every pair, in this form:
+{"labels": {"f1": {"f2": "independent", "f3": "independent"}}}"""
 
 
 @dataclass(frozen=True, slots=True)
 class Extracted:
-    """A fact in an extractor's reply. `number` is that of the message which it cites."""
+    """A fact in an extractor's reply. `number` is that of the message which it cites, and `until` its last day."""
 
     text: str
     number: int | None
     lasting: bool | None
+    until: date | None = None
+
+
+class Reply(NamedTuple):
+    """An extractor's facts, and the values that it gives to the fields of a schema."""
+
+    facts: list[Extracted]
+    fields: dict[str, Any]
 
 
 def room(window: int | None, fixed: int) -> float:
@@ -105,23 +118,44 @@ def _shown(record: FactRow, most: float) -> dict[str, str]:
 
 def read_labels(reply: str, names: Mapping[str, str]) -> dict[tuple[str, str], Label]:
     """Labels by pair of fact ids. The caller takes a pair that was left out as uncertain."""
-    given = _field(reply, "labels", dict, "review")
     ids = {name: id_ for id_, name in names.items()}
-    labels: dict[tuple[str, str], Any] = {
-        (ids[new], ids[other]): label.strip().lower()
-        for new, others in given.items()
-        if new in ids and isinstance(others, dict)
-        for other, label in others.items()
-        if other in ids and isinstance(label, str) and label.strip().lower() in get_args(Label)
-    }
-    if not labels:
-        raise unusable("review")
-    return labels
+    for value in _find_json(reply):
+        given = value.get("labels", value) if isinstance(value, dict) else value
+        labels: dict[tuple[str, str], Any] = {
+            (ids[new], ids[other]): label.strip().lower()
+            for new, other, label in _list_labelled(given)
+            if new in ids and other in ids and label.strip().lower() in get_args(Label)
+        }
+        if labels:
+            return labels
+    raise unusable("review")
 
 
-def read_facts(reply: str) -> list[Extracted]:
-    """The facts in a reply to either extraction prompt."""
-    return as_extracted(_field(reply, "memory", list, "extraction"))
+def _list_labelled(given: object) -> Iterator[tuple[str, ...]]:
+    """Read `{new: {other: label}}`, or a list whose items each name two facts and then a label."""
+    if isinstance(given, dict):
+        nested = [(new, others) for new, others in given.items() if isinstance(others, dict)]
+        given = [(new, other, label) for new, others in nested for other, label in others.items()]
+    for item in given if isinstance(given, list) else ():
+        values = list(item.values()) if isinstance(item, dict) else item
+        if isinstance(values, list | tuple) and len(values) >= 3 and all(isinstance(part, str) for part in values[:3]):
+            yield tuple(values[:3])
+
+
+def read_facts(reply: str) -> Reply:
+    """Read a reply to either extraction prompt: the shape that was asked for, or one that models give in its place."""
+    for value in _find_json(reply):
+        if isinstance(value, list):
+            if all(isinstance(item, str | dict) for item in value):
+                return Reply(as_extracted(value), {})
+            continue
+        fields = value["fields"] if isinstance(value.get("fields"), dict) else None
+        items = next((value[key] for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
+        if items is not None or fields is not None:
+            return Reply(as_extracted(items or ()), fields or {})
+        if _find_text(value) is not None:
+            return Reply(as_extracted([value]), {})
+    raise unusable("extraction")
 
 
 def as_extracted(items: Iterable[Any]) -> list[Extracted]:
@@ -129,25 +163,48 @@ def as_extracted(items: Iterable[Any]) -> list[Extracted]:
     found = []
     for item in items:
         fields = item if isinstance(item, Mapping) else {"text": item}
-        text, number, lasting = fields.get("text"), str(fields.get("message")), fields.get("lasting")
-        if not isinstance(text, str):
+        text = _find_text(fields)
+        if text is None:
             raise unusable("extraction")
-        if text.strip() and fields.get("attributed_to") != "assistant":
-            cited = int(number) if re.fullmatch(r"[0-9]{1,4}", number) else None
-            found.append(Extracted(valid_unicode(text.strip()), cited, lasting if isinstance(lasting, bool) else None))
+        if not text.strip() or fields.get("attributed_to") == "assistant":
+            continue
+        text = valid_unicode(text.strip())
+        if (day := _read_day(fields.get("date"))) and day.isoformat() not in text:
+            text = f"{text} ({day.isoformat()})"
+        number = str(fields.get("message"))
+        cited = int(number) if re.fullmatch(r"[0-9]{1,4}", number) else None
+        lasting = fields["lasting"] if isinstance(fields.get("lasting"), bool) else None
+        found.append(Extracted(text, cited, lasting, _read_day(fields.get("until"))))
     return list(dict.fromkeys(found))
 
 
-def _field(reply: str, name: str, kind: type, purpose: str) -> Any:
-    """One field of the JSON object in a reply, whatever prose or fences stand around it."""
-    for _, brace in zip(range(20), re.finditer(r"\{", reply), strict=False):
+def _find_text(fields: Mapping[str, Any]) -> str | None:
+    return next((fields[key] for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
+
+
+def _read_day(value: object) -> date | None:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        return None
+
+
+def _find_json(reply: str) -> Iterator[dict[str, Any] | list[Any]]:
+    """Yield the outermost JSON objects and lists of a reply, whatever prose or fences stand around them."""
+    position = 0
+    for _ in range(_MOST_TRIES):
+        if not (opening := _OPENING.search(reply, position)):
+            return
         try:
-            value = json.JSONDecoder(strict=False).raw_decode(reply, brace.start())[0].get(name)
+            value, position = json.JSONDecoder(strict=False).raw_decode(reply, opening.start())
+        except json.JSONDecodeError as error:
+            if error.pos >= len(reply.rstrip()) or error.msg.startswith("Unterminated"):
+                return  # The reply was cut off, and a part of it must not pass for the whole.
+            position = max(error.pos, opening.end())
         except (ValueError, RecursionError):
-            continue
-        if isinstance(value, kind):
-            return value
-    raise unusable(purpose)
+            return
+        else:
+            yield value
 
 
 def unusable(purpose: str) -> ProviderError:

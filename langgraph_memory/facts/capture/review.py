@@ -5,33 +5,41 @@ A fact's *neighbours* are the usable facts most like it. Its *siblings* are the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from itertools import islice
 
 from sqlalchemy import bindparam, select
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.db import upsert
-from langgraph_memory.db.schema.facts import facts, queue, reviews
+from langgraph_memory.db.schema.facts import NOT_WORDS, facts, queue, reviews
+from langgraph_memory.db.schema.recall import IS_LASTING
+from langgraph_memory.db.schema.recall import labels as labelled
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.capture import judging
+from langgraph_memory.facts.capture.doubting import Statement, is_plausible
 from langgraph_memory.facts.search.query import nearest
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services, raise_if_fatal
 from langgraph_memory.facts.storage import lifecycle
 from langgraph_memory.facts.storage.analysis import Prepared
-from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.records import UNSUPPORTED, FactRow
 from langgraph_memory.facts.storage.transaction import CURRENT, HERE, ScopeKey, ScopeTx
 from langgraph_memory.facts.values import Label, Neighbour, Review
 from langgraph_memory.ids import digest
+from langgraph_memory.labelling import Subject, What
+from langgraph_memory.labelling.languages import guess_language
 from langgraph_memory.search.keywords import telling_terms
 from langgraph_memory.tokens import count_text
 
 ATTEMPTS = 12
 _PER_CALL = 50
+_MOST_RECENT = 200
+_MOST_INSTRUCTIONS = 40
 
 _GET = select(reviews.c.data).where(reviews.c.scope == HERE, reviews.c.fact == bindparam("id"))
 _PUT = upsert(reviews, replace=["data"])
-_ACTIVE = CURRENT.where(facts.c.state == "active")
+_ACTIVE = CURRENT.where(facts.c.state == "active", NOT_WORDS)
 _SIBLINGS = CURRENT.where(facts.c.state == "pending", facts.c.batch == bindparam("batch")).order_by(facts.c.seq)
 _NEWCOMERS = _ACTIVE.where(facts.c.activated > bindparam("epoch"))
 _RECENT = (
@@ -39,6 +47,8 @@ _RECENT = (
     .order_by(facts.c.seq.desc())
     .limit(bindparam("count"))
 )
+_OF_KIND = select(labelled.c.doc).where(labelled.c.scope == HERE, IS_LASTING, labelled.c.kind == int(What.INSTRUCTION))
+_INSTRUCTIONS = _RECENT.where(facts.c.doc.in_(_OF_KIND))
 _UNINDEXED = _RECENT.where(facts.c.doc.in_(select(queue.c.doc).where(queue.c.scope == HERE)))
 
 
@@ -49,11 +59,13 @@ class StoredReview:
     Attributes:
         epoch: The scope's count of changes when the neighbours were found. Facts that became active later are unread.
         read: The version and label of each neighbour, by id.
+        implausible: The neighbours whose labels our own signals do not bear out.
     """
 
     id: str
     epoch: int
     read: dict[str, tuple[int, Label]] = field(default_factory=dict)
+    implausible: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, scope: ScopeTx, id_: str) -> "StoredReview | None":
@@ -99,12 +111,11 @@ def newcomers(scope: ScopeTx, record: FactRow, stored: StoredReview) -> set[str]
 
 
 def to_review(record: FactRow, stored: StoredReview, read: dict[str, FactRow]) -> Review:
-    labelled = tuple(Neighbour(read[id_].to_fact(), label) for id_, (_, label) in stored.read.items())
+    neighbours = tuple(Neighbour(read[id_].to_fact(), label) for id_, (_, label) in stored.read.items())
     # A fact cannot repeat or replace a sibling that is still pending, so that label counts as uncertain for now.
-    labels = [
-        "uncertain" if each.fact.state == "pending" and each.label != "independent" else each.label for each in labelled
-    ]
-    return Review(stored.id, record.to_fact(), labelled, judging.propose(labels))
+    telling = [neighbour for neighbour in neighbours if neighbour.label != "independent"]
+    labels = ["uncertain" if neighbour.fact.state == "pending" else neighbour.label for neighbour in telling]
+    return Review(stored.id, record.to_fact(), neighbours, judging.propose(labels))
 
 
 def _stands(scope: ScopeTx, record: FactRow) -> tuple[Review, StoredReview, set[str]] | None:
@@ -162,7 +173,8 @@ class _Gathered:
 
     Attributes:
         due: The fact, and then those of its `family` of siblings that need a review too.
-        recent: The newest usable facts. There is one more than a review's neighbours, unless these are all.
+        recent: The newest usable facts. Those in another language are sought among them.
+        instructions: The user's standing instructions.
         unindexed: The newest usable facts that the vector index does not have yet.
         exact: For each fact that is due, a usable fact with the same text, if there is one.
         looked: The scope as it was read.
@@ -174,6 +186,7 @@ class _Gathered:
     stands: tuple[Review, StoredReview, set[str]] | None
     family: list[FactRow] = field(default_factory=list)
     recent: list[FactRow] = field(default_factory=list)
+    instructions: list[FactRow] = field(default_factory=list)
     unindexed: list[FactRow] = field(default_factory=list)
     exact: dict[str, list[FactRow]] = field(default_factory=dict)
 
@@ -183,11 +196,12 @@ def _gather(scope: ScopeTx, id_: str, count: int) -> _Gathered:
     found = _Gathered(scope, scope.epoch, [record], _stands(scope, record))
     if found.stands and not found.stands[2]:
         return found
-    found.family = siblings(scope, record)
+    found.family = [other for other in siblings(scope, record) if other.reason != UNSUPPORTED]
     others = ((other, _stands(scope, other)) for other in found.family if other.id != id_)
     found.due += islice((other for other, stands in others if not stands or stands[2]), _PER_CALL - 1)
-    found.recent = scope.records(_RECENT, now=scope.now, count=count + 1)
+    found.recent = scope.records(_RECENT, now=scope.now, count=_MOST_RECENT)
     if len(found.recent) > count:
+        found.instructions = scope.records(_INSTRUCTIONS, now=scope.now, count=_MOST_INSTRUCTIONS)
         # The queue is read before the search, so a fact that is indexed in between is found by one of the two.
         found.unindexed = scope.records(_UNINDEXED, now=scope.now, count=count)
         found.exact = {each.id: lifecycle.identical(scope, each.wording)[:1] for each in found.due}
@@ -243,8 +257,20 @@ def draft(
     made = []
     for record, others in pairs:
         read = {other.id: (other.version, labels.get((record.id, other.id), "uncertain")) for other in others}
-        made.append((record, StoredReview(digest(record.id, record.version, read), gathered.epoch, read)))
+        disputed = _find_implausible(record, others, read, partial(services.are_alike, address.payer(operation)))
+        made.append((record, StoredReview(digest(record.id, record.version, read), gathered.epoch, read, disputed)))
     return Draft(to_review(*made[0], {other.id: other for other in pairs[0][1]}), made)
+
+
+def _find_implausible(
+    record: FactRow,
+    others: Sequence[FactRow],
+    read: dict[str, tuple[int, Label]],
+    are_alike: Callable[[str, str], bool],
+) -> list[str]:
+    new = Statement.of(record)
+    judged = ((other, read[other.id][1]) for other in others if read[other.id][1] != "independent")
+    return [other.id for other, label in judged if not is_plausible(label, new, Statement.of(other), are_alike)]
 
 
 def _label(
@@ -295,11 +321,24 @@ def _neighbours(
         vector = None
         if prepared.spec and text in prepared.vectors:
             vector = services.vectors.scanner.query(prepared.spec.model, prepared.vectors[text])
-        near = [
-            best for _, best in nearest(services, [gathered.looked], Query(text, count), prepared.spec, vector).found
-        ]
+        query = Query(text, count, facts_only=True)
+        near = [best for _, best in nearest(services, [gathered.looked], query, prepared.spec, vector).found]
         others = [*gathered.exact[record.id], *(best.record for best in near), *gathered.unindexed]
+        others += _find_kindred(record, gathered, count)
         if all(best.cosine is None for best in near):
             others += recent[:count]
         found.append(list({other.id: other for other in others}.values()))
     return found
+
+
+def _find_kindred(record: FactRow, gathered: _Gathered, count: int) -> list[FactRow]:
+    """Return what a search may miss: the facts in other languages that are most like it, and standing instructions."""
+    new = Statement.of(record)
+    foreign = [other for other in gathered.recent if guess_language(other.wording.text) != new.language]
+
+    def rate(other: FactRow) -> tuple[bool, bool]:
+        old = Statement.of(other)
+        return bool(new.subject) and old.subject == new.subject, old.what == new.what
+
+    is_instruction = new.what == What.INSTRUCTION or new.subject in (Subject.LANGUAGE, Subject.STYLE)
+    return [*sorted(foreign, key=rate, reverse=True)[:count], *(gathered.instructions if is_instruction else ())]

@@ -1,13 +1,10 @@
-"""Telling the messages that cannot hold a fact, and so are not worth a model call.
+"""Telling the messages that no extractor could want, whatever an application asks it to look for.
 
-A missed fact costs more than a wasted call. So a message is small talk only if all of it is made of the set phrases
+So a message is small talk only if all of it is made of the set phrases
 below, and it cannot be the answer to what the assistant last said.
 """
 
 import re
-from collections.abc import Sequence
-
-from langgraph_memory.facts.turns import CapturedMessage
 
 _LONGEST = 80
 _COURTESIES = """hi, hello, hey, hi there, hello there, hey there, good morning, good afternoon, good evening,
@@ -39,16 +36,3 @@ def is_small_talk(text: str, before: str = "") -> bool:
         return False
     plain = "".join(f"{word} " for word in _PAUSES.split(text.casefold().replace("’", "'")) if word)
     return bool((_COURTEOUS if _QUESTION.search(before) else _IDLE).fullmatch(plain))
-
-
-def without_small_talk(turns: Sequence[CapturedMessage]) -> list[CapturedMessage]:
-    """Leave out the user's small talk, and the context that no turn follows."""
-    kept: list[CapturedMessage] = []
-    before = ""
-    for turn in turns:
-        if "role" in turn or not is_small_talk(turn["text"], before):
-            kept.append(turn)
-        before = turn["text"] if turn.get("role") == "assistant" else ""
-    while kept and "role" in kept[-1]:
-        kept.pop()
-    return kept

@@ -1,4 +1,4 @@
-"""Storing a user's words as they are, which is what a capture does when there is nothing to extract facts with."""
+"""Storing a user's words as they are, as facts if there is no extractor, and otherwise beside its facts."""
 
 import uuid
 from collections import defaultdict
@@ -49,7 +49,7 @@ class Origin:
 
     def spoken(self, turns: Sequence[CapturedMessage]) -> list[FactRow]:
         records = []
-        for turn in turns:
+        for turn in (turn for turn in turns if "role" not in turn):
             context = {"asked": turn.get("asked"), "frame": int(Frame[turn.get("frame", "NONE")])}
             records.append(self.fact(turn["text"], [turn], speaker=speaker(turn), spoken=True, **context))
         return records
@@ -66,6 +66,15 @@ class Repeats:
 
     by_digest: defaultdict[int, list[FactRow]]
     cited: set[tuple[object, ...]]
+
+
+def keep_words(scope: ScopeTx, origin: Origin, turns: Sequence[CapturedMessage]) -> None:
+    """Store the user's turns under their `words` ids, so that they are recalled whatever the extractor does."""
+    for turn in (turn for turn in turns if "role" not in turn):
+        (record,) = origin.spoken([turn])
+        record.id = record.words = str(turn["words"])
+        record.state = "active"
+        lifecycle.create(scope, record)
 
 
 def digests_of(kept: Iterable[Wording]) -> set[int]:
@@ -98,6 +107,7 @@ def keep(scope: ScopeTx, record: FactRow, repeats: Repeats) -> FactRow:
     for same in reversed(identical):
         is_alike = record.metadata.items() <= same.metadata.items() and same.expires_at == record.expires_at
         is_alike &= (same.wording.asked, same.wording.frame or 0) == (wording.asked, wording.frame or 0)
+        is_alike &= not same.is_words
         if same.usable(scope.now) and is_alike and (wording.inferred or same.wording.said_on == wording.said_on):
             # Words with no source to tell them by are said again if something else was said in between.
             is_said_again = not any(citation) and same.wording.doc < scope.docs and wording.at > same.valid_from

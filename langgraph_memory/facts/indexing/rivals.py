@@ -65,6 +65,12 @@ def link_rivals(db: Database, scanner: Scanner, key: str, spec: IndexSpec | None
         db.write(lambda tx: links.store(tx, key))
 
 
+def link(tx: Tx, scope: int, doc: int, others: Sequence[int]) -> None:
+    """Record rivals that a review has found. The caller holds the scope's lock."""
+    pairs = [*((doc, other) for other in others), *((other, doc) for other in others)]
+    tx.run(_ADD, *({"of_scope": scope, "of_doc": one, "more": Rival(0, two, 0).encode()} for one, two in pairs))
+
+
 def _search(tx: Tx, key: str, batch: Sequence[Statement], vectors: Sequence[Any]) -> tuple[list[Matches], list[Any]]:
     reader = Reader(tx, key, int(time.time() * 1_000_000))
     asked = [
@@ -176,5 +182,5 @@ def _is_just_before(other: Entry, entry: Entry) -> bool:
 
 def _is_same_voice(other: Entry, entry: Entry) -> bool:
     """Facts that were saved or extracted together are meant to hold together."""
-    is_same_batch = other.said == entry.said and not entry.spoken
+    is_same_batch = other.said == entry.said and not (entry.spoken and other.spoken)
     return other.doc != entry.doc and other.speaker == entry.speaker and not is_same_batch

@@ -69,6 +69,11 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
     turns = _turns(own, [record.id for record in records])
     rests = []
     forgotten = []
+    # The words that are shown in place of a named fact would go with it, although they may say more.
+    pieces = own.get_many(record.words for record in records if record.words and not record.is_words)
+    for piece in (piece for piece in pieces.values() if piece.state == "active" and piece not in records):
+        meant = " ".join(record.wording.text for record in records if record.words == piece.id)
+        rests += _keep_rest(own, piece, excising.find_rest(piece.wording.text, [meant]))
     for record in records:
         text = record.wording.text
         rest = _choose_rest(text, hints) if record.wording.spoken else ""
@@ -80,7 +85,7 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
         lifecycle.forget_turns(scope, turns, spared)
         if scope is own:
             rests += more_rests
-    touched = {record.id: record for record in own.touched}
+    touched = {record.id: record for record in own.touched if not record.is_words or record.id in named}
     return [*(record for record in touched.values() if record.withdrawn), *rests]
 
 
@@ -110,7 +115,9 @@ def _sort_neighbours(
         if record.state == "deleted" or record.id in rest_ids:
             continue
         terms = content_terms(record.wording.text)
-        if record.wording.spoken:  # The message that a named fact was drawn from.
+        if record.is_words and terms.isdisjoint(forgotten_terms):
+            spared.add(record.id)
+        elif record.wording.spoken:  # The message that a named fact was drawn from.
             rests += _keep_rest(scope, record, excising.find_rest(record.wording.text, [" ".join(forgotten)]))
             lifecycle.remove(scope, record, lifecycle.FORGOTTEN)
         elif len(terms & forgotten_terms) * 2 < min(len(terms), len(forgotten_terms)):
@@ -127,6 +134,7 @@ def _keep_rest(scope: ScopeTx, record: FactRow, rest: str | None) -> list[FactRo
     wording.frame = old.frame  # What is left of a line of role-play is still role-play.
     wording.utc_offset = old.utc_offset
     new = FactRow(wording, uuid.uuid4().hex, record.state, record.valid_from, pinned=record.pinned)
+    new.words = record.words
     new.metadata = dict(record.metadata)
     new.expires_at = record.expires_at
     scope.add_wording(new, wording)  # Not `lifecycle.create`, since an earlier request may have revoked the turn.
@@ -141,7 +149,9 @@ def _wordings(scope: ScopeTx, ids: Sequence[str]) -> list[Wording]:
 
 def _with_repeats(scope: ScopeTx, records: list[FactRow]) -> list[FactRow]:
     """Add the facts that have the same text, and the duplicates that were merged into any of them."""
-    same = [other for record in records for other in lifecycle.identical(scope, record.wording, or_pending=True)]
+    same = []
+    for record in records:
+        same += lifecycle.identical(scope, record.wording, or_pending=True, or_words=True)
     found = {record.id: record for record in (*records, *same)}
     merged = scope.get_many(each.origin for each in _wordings(scope, list(found)) if each.origin)
     return [record for record in (found | merged).values() if record.state != "deleted"]

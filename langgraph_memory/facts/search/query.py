@@ -1,6 +1,6 @@
 """Search. The index suggests wordings; the journal decides which of them may be shown, and supplies the text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -131,14 +131,23 @@ def _search(services: Services, scopes: Sequence[ScopeTx], query: Query) -> tupl
         )
 
     hits: list[tuple[ScopeKey, Hit]] = []
-    for scope, found in (
-        timed.search_by_time(services, stocked, wider, time, find, is_relevant) if time else find(wider)
-    ):
+    ranked = timed.search_by_time(services, stocked, wider, time, find, is_relevant) if time else find(wider)
+    for scope, found in _without_repeats(ranked):
         fact = found.record.to_fact()
         hits.append((scope.address, Hit(fact, found.score, fact.receipt, is_relevant((scope, found)))))
     if services.reranker is not None and (time is None or time.subject):
         hits = _reranked(services, payer, query.text, hits)
     return hits[: query.k], is_complete
+
+
+def _without_repeats(ranked: Sequence[timed.Scored]) -> Iterator[timed.Scored]:
+    """Of a fact and the user's words that it came from, keep the one that matches better."""
+    words_won: dict[str, bool] = {}
+    for scope, found in ranked:
+        record = found.record
+        words = record.id if record.is_words else record.words
+        if words is None or words_won.setdefault(words, record.is_words) == record.is_words:
+            yield scope, found
 
 
 def _reranked(

@@ -9,7 +9,7 @@ from sqlalchemy import Row, bindparam, func, select
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.dates import Period
 from langgraph_memory.db import Database, batches
-from langgraph_memory.db.schema.facts import changes, facts, wordings
+from langgraph_memory.db.schema.facts import NOT_WORDS, changes, facts, wordings
 from langgraph_memory.facts import checks
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.storage.briefs import IS_USABLE, JOINED, NOT_EXPIRED
@@ -35,6 +35,7 @@ _WRITTEN = select(*changes.c["fact", "version", "at"]).where(
     changes.c.scope == HERE, changes.c.fact.in_(bindparam("ids", expanding=True))
 )
 _FILTERED = _USABLE.add_columns(facts.c.metadata)
+_ACTIVE_FACTS = _USABLE.where(NOT_WORDS, facts.c.state.concat("") == "active")
 _HELD = _LIGHT.add_columns(facts.c.metadata, facts.c.gaps, facts.c.id, facts.c.version).where(
     wordings.c.indexed,
     facts.c.valid_from <= bindparam("at"),
@@ -50,6 +51,7 @@ class Query:
     filters: Mapping[str, list[Scalar]] = field(default_factory=dict)
     as_of: int | None = None
     periods: tuple[Period, ...] = ()  # If there are any, only what was said or happens in them is found.
+    facts_only: bool = False  # Kept words, and facts that wait for a decision, are not found.
     among: Collection[tuple[int, int]] | None = None  # the scope's id and the number of each wording that may match
 
     @property
@@ -105,7 +107,7 @@ def ask_to_sift(scope: ScopeTx, query: Query, matches: Matches, scores: Array) -
     if query.among is not None:
         is_here &= np.isin(matches.doc, [doc for id_, doc in query.among if id_ == scope.id])
     scored = _Scored(matches.only(is_here), scores[is_here])
-    if query.filters or query.as_of is not None or query.pool > _POOL:
+    if query.filters or query.facts_only or query.as_of is not None or query.pool > _POOL:
         found = _check_all(scope, query, scored)
         return lambda db: found
     pool = scored.best_first[: query.pool].tolist()
@@ -155,6 +157,8 @@ def _check_all(scope: ScopeTx, query: Query, scored: _Scored) -> list[Found]:
 def _showable(scope: ScopeTx, query: Query, docs: Collection[int]) -> dict[int, ranking.Candidate]:
     """Give those of these wordings that may be shown."""
     statement = _HELD if query.as_of is not None else _FILTERED if query.filters else _USABLE
+    if query.facts_only:
+        statement = _ACTIVE_FACTS
     at = scope.now if query.as_of is None else query.as_of
     asked = [scope.tx.execute(statement, {"here": scope.id, "docs": batch, "at": at}) for batch in batches(docs)]
     rows = [row for result in asked for row in result.all()]

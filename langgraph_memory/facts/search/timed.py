@@ -84,6 +84,6 @@ def _read_facts(tx: Tx, scopes: Sequence[ScopeTx], entries: Sequence[Entry], que
         ids = [entry.id for entry in wanted if entry.scope == scope.id]
         records = scope.get_many(ids)
         for record in filter(None, map(records.get, ids)):
-            if record.usable(scope.now) and checks.passes(record.metadata, query.filters):
+            if record.may_be_shown(scope.now) and checks.passes(record.metadata, query.filters):
                 found.append((looked, Found(record, 0, None, 0)))
     return found

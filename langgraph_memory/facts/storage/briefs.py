@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, or_, select
 
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import facts, wordings
+from langgraph_memory.facts.storage.records import UNCONFIRMED
 from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeTx
 
 
@@ -59,7 +60,8 @@ IS_REPLACED = (
     NOT_EXPIRED,
 )
 """A wording is the text of a fact that a later one has replaced by that time, and that is not withdrawn."""
-IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE, NOT_EXPIRED, _NOT_ENDED, _HAS_BEGUN)
+_UNCONFIRMED = (facts.c.state.concat("") == "pending") & (facts.c.reason == UNCONFIRMED)
+IS_USABLE = (facts.c.doc == wordings.c.doc, _ACTIVE | _UNCONFIRMED, NOT_EXPIRED, _NOT_ENDED, _HAS_BEGUN)
 """A wording is the text of a fact that is usable `at` that time."""
 JOINED = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wordings.c.fact)
 

@@ -7,7 +7,7 @@ by its key, so it need not wait for the scope's row.
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Select, bindparam, case, exists, func, literal, or_, select, union_all
 
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.db import Tx
@@ -183,7 +183,11 @@ _COLUMNS = (
     *_L["rivals", "sentences", "dates"],
     _OFFSET.label("utc_offset"),
 )
-_USABLE = select(*_COLUMNS).where(*_JOINED, *briefs.IS_USABLE)
+_WORDS = facts.alias("words").c
+_HAS_WORDS = exists().where(_WORDS.scope == _F.scope, _WORDS.id == _F.words, _WORDS.state.concat("") == "active")
+# Where the user's words say more than the fact that was drawn from them, a prompt has the words in its place.
+_STANDS_FOR_ITSELF = or_(_F.words.is_(None), _F.batch.is_(None), _F.pinned, _F.topic.is_not(None), ~_HAS_WORDS)
+_USABLE = select(*_COLUMNS).where(*_JOINED, *briefs.IS_USABLE, _STANDS_FOR_ITSELF)
 _WITH_TERMS = _USABLE.add_columns(_L.terms)
 _BRIEF = [column.label(f"brief_{column.name}") for column in briefs.COLUMNS]
 _WITH_TEXT = _WITH_TERMS.add_columns(*_BRIEF)

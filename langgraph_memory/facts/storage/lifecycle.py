@@ -9,7 +9,7 @@ from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.facts.storage import context, echoes, operations, pins
-from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
+from langgraph_memory.facts.storage.records import EXTRACTED, FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source
 
@@ -37,11 +37,34 @@ def create(scope: ScopeTx, record: FactRow) -> FactRow:
     return record
 
 
-def identical(scope: ScopeTx, wording: Wording, *, or_pending: bool = False) -> list[FactRow]:
+def identical(scope: ScopeTx, wording: Wording, *, or_pending: bool = False, or_words: bool = False) -> list[FactRow]:
     """Usable facts with the same text and speaker, newest first."""
     found = scope.records(_SAME, digest=text_digest(wording.text, wording.speaker))
     found = [record for record in found if record.usable(scope.now) or (or_pending and record.state == "pending")]
-    return sorted(found, key=lambda record: -record.seq)
+    return sorted((record for record in found if or_words or not record.is_words), key=lambda record: -record.seq)
+
+
+def set_aside(scope: ScopeTx, words: FactRow) -> None:
+    """Stop showing kept words, for good."""
+    scope.unindex([words.wording.doc])
+    words.state = "disabled"
+    words.reason = EXTRACTED
+    scope.save(words, "set_state")
+
+
+def _set_words_aside(scope: ScopeTx, record: FactRow) -> None:
+    """What is decided of a fact also holds for the words that it came from, and for those of its duplicates."""
+    if record.is_words:
+        return
+    merged = scope.wordings(wordings.c.fact == record.id, wordings.c.origin.is_not(None)) if record.version > 1 else []
+    drawn = [record, *scope.get_many(str(wording.origin) for wording in merged).values()]
+    for words in scope.get_many(fact.words for fact in drawn if fact.words).values():
+        if words.state == "active":
+            set_aside(scope, words)
+
+
+def is_topic_pinned(scope: ScopeTx, record: FactRow) -> bool:
+    return any(holder.pinned for holder in scope.records(_HOLDER, topic=record.topic, id=record.id))
 
 
 def cites(scope: ScopeTx, record: FactRow, wording: Wording) -> bool:
@@ -114,6 +137,7 @@ def _release_predecessors(scope: ScopeTx, record: FactRow) -> None:
 
 def displace(scope: ScopeTx, record: FactRow, successors: Sequence[FactRow]) -> None:
     """End a fact when the first of its successors begins. If they are all scheduled, it is active until then."""
+    _set_words_aside(scope, record)
     if all(successor.is_scheduled(scope.now) for successor in successors):
         record.activated = record.activated or scope.epoch + 1
         record.state = "active"
@@ -127,6 +151,8 @@ def displace(scope: ScopeTx, record: FactRow, successors: Sequence[FactRow]) -> 
 
 def disable(scope: ScopeTx, record: FactRow, reason: str | None, by: Sequence[FactRow] = ()) -> None:
     _release_predecessors(scope, record)
+    if reason != "duplicate":
+        _set_words_aside(scope, record)
     if record.state == "active":
         record.ended_at = scope.now
     record.state, record.reason, record.successors = "disabled", reason, [other.id for other in by] or None
@@ -156,6 +182,7 @@ def refuse_withdrawn(record: FactRow) -> None:
 def update(scope: ScopeTx, record: FactRow, wording: Wording | None, expires_at: int | None) -> None:
     """Give a fact this expiry, and perhaps a new text."""
     refuse_withdrawn(record)
+    _set_words_aside(scope, record)
     if wording or not record.usable(scope.now):
         record.activated = scope.epoch + 1
     if wording:
@@ -185,6 +212,7 @@ def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | Non
 
 def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
     _release_predecessors(scope, record)
+    _set_words_aside(scope, record)
     scope.unindex([each.doc for each in scope.wordings(wordings.c.fact == record.id, wordings.c.indexed)])
     record.state, record.reason, record.ended_at = "deleted", reason, None
     scope.save(record, "delete")

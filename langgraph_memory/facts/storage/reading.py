@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from sqlalchemy import bindparam, select
 
 from langgraph_memory.db import Tx, batches
-from langgraph_memory.db.schema.facts import changes, facts, operations, wordings
+from langgraph_memory.db.schema.facts import NOT_WORDS, changes, facts, operations, wordings
 from langgraph_memory.facts.storage import briefs
 from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.records import FactRow
@@ -28,7 +28,7 @@ _OWN_VERSIONS = select(wordings.c.fact, wordings.c.version, wordings.c.doc, word
     wordings.c.scope == HERE, wordings.c.fact.in_(bindparam("ids", expanding=True))
 )
 _PAGE = (
-    CURRENT.where(facts.c.state.in_(bindparam("states", expanding=True)), facts.c.seq > bindparam("after"))
+    CURRENT.where(facts.c.state.in_(bindparam("states", expanding=True)), facts.c.seq > bindparam("after"), NOT_WORDS)
     .order_by(facts.c.seq)
     .limit(bindparam("size"))
 )
@@ -113,6 +113,6 @@ def check(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list[tuple[F
     answers: list[tuple[FactRow | None, bool]] = []
     for id_, version in receipts:
         record, (doc, revoked) = now.get(id_), texts.get((id_, version), (0, True))
-        holds = record and record.usable(at) and record.wording.doc == doc
+        holds = record and record.may_be_shown(at) and record.wording.doc == doc
         answers.append((record if holds else None, revoked or record is None or record.state == "deleted"))
     return answers

@@ -9,6 +9,13 @@ from langgraph_memory.facts.turns import attributed
 from langgraph_memory.facts.values import Fact, Scalar, Source, State, from_micros
 from langgraph_memory.ids import digest64
 
+UNCONFIRMED = "unconfirmed"
+"""The reason of a pending fact that its message supports. It is shown while it waits for a review or a decision."""
+UNSUPPORTED = "unsupported"
+"""The reason of a pending fact that its message does not support."""
+EXTRACTED = "extracted"
+"""The reason of kept words that are no longer shown, because facts were drawn from them."""
+
 _MONTHS = "January February March April May June July August September October November December"
 
 
@@ -80,7 +87,13 @@ class Wording:
 
 @dataclass
 class FactRow:
-    """A row of the facts table, with the wording that is its text."""
+    """A row of the facts table, with the wording that is its text.
+
+    Beside a side model's facts, each of the user's messages is kept word for word, in a row that is recalled but not
+    listed. `words` ties those rows together. The message's own row names itself. When facts are drawn from it, it is
+    set aside, and the pieces that remain of it name it. A fact names the piece that is shown in its place, if there is
+    one, and otherwise the message.
+    """
 
     wording: Wording
     id: str
@@ -102,9 +115,19 @@ class FactRow:
     activated: int = 0
     pinned: bool = False
     lasting: bool | None = None
+    words: str | None = None
+
+    @property
+    def is_words(self) -> bool:
+        """Whether this is a message, or a piece of one, that is kept beside extracted facts."""
+        return self.words is not None and self.batch is None
+
+    def may_be_shown(self, now: int) -> bool:
+        """`briefs.IS_USABLE` says the same in SQL."""
+        is_unconfirmed = self.state == "pending" and self.reason == UNCONFIRMED
+        return self.usable(now) or (is_unconfirmed and (self.expires_at is None or self.expires_at > now))
 
     def usable(self, now: int) -> bool:
-        """`briefs.IS_USABLE` says the same in SQL."""
         has_ended = any(end is not None and end <= now for end in (self.expires_at, self.ended_at))
         return self.state == "active" and not has_ended and not self.is_scheduled(now)
 

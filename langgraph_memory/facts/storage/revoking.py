@@ -19,7 +19,7 @@ def revoke(
     def withdraw(scope: ScopeTx) -> list[Fact]:
         def work() -> list[FactRow]:
             lifecycle.revoke(scope, source, revision)
-            return list({record.id: record for record in scope.touched}.values())
+            return list({record.id: record for record in scope.touched if not record.is_words}.values())
 
         key = f"revoke:{request.id}"
         part = replace(request, id=operations.operation_id(scope.address, key), key=key)

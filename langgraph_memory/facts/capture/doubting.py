@@ -1,0 +1,91 @@
+"""Which of a review's proposals `review="auto"` leaves to a person, and showing both statements meanwhile."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from langgraph_memory.events import emit_fallback
+from langgraph_memory.facts.capture.comparing import Word, is_negated, read_words, roots_of, says_all
+from langgraph_memory.facts.indexing import rivals
+from langgraph_memory.facts.storage.records import FactRow
+from langgraph_memory.facts.storage.transaction import ScopeTx
+from langgraph_memory.facts.values import Label, Review
+from langgraph_memory.labelling import Subject, What, divide_fact, label_fact
+from langgraph_memory.labelling.languages import guess_language
+
+_MOST_LINKED = 3
+_WAITS = "The new fact waits in the review queue, and is shown beside the stored ones."
+_CONSEQUENCES = {
+    "review_conflict": _WAITS,
+    "review_undecided": _WAITS,
+    "doubtful_replacement": f"It would replace a pinned fact, several facts, or one that seems unrelated. {_WAITS}",
+    "unsupported_fact": "The user's message does not say it. The fact waits in the review queue, and is not shown.",
+}
+
+
+class Statement(NamedTuple):
+    """What our own signals make of a fact."""
+
+    text: str
+    words: list[Word]
+    language: str
+    what: What
+    subject: Subject
+
+    @classmethod
+    def of(cls, record: FactRow) -> "Statement":
+        text = record.wording.text
+        sentence = label_fact(text, divide_fact(text), inferred=record.wording.inferred)[0]
+        return cls(text, read_words(text), guess_language(text), sentence.what, sentence.subject)
+
+    def has_object_of(self, other: "Statement") -> bool:
+        """Say whether this has the other's last word, which tells "allergic to nuts" from "allergic to cats"."""
+        return any(word.root in roots_of(self.words) for word in other.words[-1:])
+
+
+def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callable[[str, str], bool]) -> bool:
+    """Say whether our own signals allow what a review says of two facts."""
+    if label == "duplicate":
+        is_same = new.language != old.language or says_all(old.words, new.words) or old.has_object_of(new)
+        return is_same and is_negated(new.words) == is_negated(old.words)
+    if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
+        return True
+    if new.subject and new.subject == old.subject and new.subject not in (Subject.MEDICINE, Subject.PET):
+        return True
+    if old.what == What.HEALTH and not is_negated(old.words):  # People have many of these, and a loss does harm.
+        return False
+    is_translated = new.language != old.language and new.what == old.what
+    return is_translated or not roots_of(new.words).isdisjoint(roots_of(old.words)) or are_alike(new.text, old.text)
+
+
+def find_doubt(review: Review, implausible: Sequence[str]) -> str | None:
+    """Return the code of the reason for which a person should decide, or None if the proposal can be applied."""
+    if review.proposal is None:
+        return "review_undecided"
+    if review.proposal == "conflict":
+        return "review_conflict"
+    targets = [neighbour.fact for neighbour in review.neighbours if neighbour.label == review.proposal]
+    is_drastic = review.proposal == "supersede" and (len(targets) > 1 or targets[0].pinned)
+    return "doubtful_replacement" if is_drastic or any(fact.id in implausible for fact in targets) else None
+
+
+def show_together(scope: ScopeTx, review: Review, implausible: Sequence[str]) -> None:
+    """Make a waiting fact the rival of those that it may end, so that no prompt has one of them without it."""
+    contested = [
+        neighbour.fact.id
+        for neighbour in review.neighbours
+        if neighbour.label == "conflict" or (neighbour.label != "independent" and neighbour.fact.id not in implausible)
+    ]
+    ids = [review.fact.id, *contested[:_MOST_LINKED]]
+    records = scope.get_many(ids)
+    words = scope.get_many(record.words for record in records.values() if record.words)
+    new, *others = (_find_shown(records[id_], words).wording.doc for id_ in ids)
+    rivals.link(scope.tx, scope.id, new, others)
+
+
+def report_doubt(code: str) -> None:
+    emit_fallback("review", code, _CONSEQUENCES[code])
+
+
+def _find_shown(record: FactRow, words: dict[str, FactRow]) -> FactRow:
+    own_words = words.get(record.words or "")
+    return own_words if own_words and own_words.state == "active" and not (record.pinned or record.topic) else record

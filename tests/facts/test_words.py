@@ -1,0 +1,211 @@
+"""Beside a side model's facts, the user's own words stay recallable, and obey what is decided of those facts."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from langgraph_memory.erasure.export import restore_user
+from langgraph_memory.memory import parts_of
+from tests.agents import call, calls, config
+from tests.facts.kit import texts
+from tests.facts.scripted import Chat
+
+SAID = "I'm allergic to sesame. My landlord Piet only takes calls before noon."
+ALLERGY = "User is allergic to sesame"
+BOTH = "Am I allergic to sesame, and when does my landlord take calls?"
+
+
+@pytest.fixture
+def chat(location, open_at):
+    return Chat(open_at, location)
+
+
+@pytest.fixture
+def local(folder, open_at):
+    return Chat(open_at, folder)
+
+
+@pytest.mark.parametrize("reply", ['{"memory": []}', "Sorry!", ConnectionError()])
+def test_the_words_are_recalled_but_not_listed_whatever_the_model_does(chat, reply):
+    chat.tell(SAID, reply=reply)
+    prompt = chat.ask(BOTH)
+    assert "I'm allergic to sesame" in prompt and "before noon" in prompt
+    assert (texts(chat.facts.search("landlord")), chat.facts.list(state=None)) == ([SAID], [])
+
+
+def test_a_fact_takes_the_place_of_its_sentence_and_the_rest_stays(chat):
+    chat.tell(SAID, ALLERGY)
+    prompt = chat.ask(BOTH)
+    assert ALLERGY in prompt and prompt.count("sesame") == 1 and "before noon" in prompt
+    assert texts(chat.facts.list(state=None)) == [ALLERGY]
+
+
+@pytest.mark.parametrize(
+    ("said", "fact"),
+    [
+        ("I am allergic to sesame and peanuts.", "User is allergic to sesame"),
+        ("I am allergic to sesame.", "User is allergic to cats"),
+        ("I don't eat meat.", "User eats meat"),
+        ("My sister is vegan.", "User follows a vegan diet"),
+        ("I was a nurse.", "User is a nurse"),
+        ("I work at Acme as a welder.", "User works at Acme"),
+    ],
+)
+def test_words_that_say_more_than_their_fact_are_shown_in_its_place(local, said, fact):
+    local.tell(said, fact)
+    prompt = local.ask(f"Did I tell you that {said}")
+    assert said in prompt and fact not in prompt
+    assert len(local.facts.search(said)) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "fact"),
+    [
+        ("I moved to Porto", "Lives in Porto"),
+        ("Hi! I have a beagle called Max.", "User has a beagle named Max"),
+        ("Ich wohne in Kiel.", "Der Nutzer lebt in Kiel"),
+        ("我住在苏州", "用户住在苏州"),
+    ],
+)
+def test_a_fact_may_reword_its_sentence(local, said, fact):
+    local.tell(said, {"text": fact, "lasting": True})
+    assert texts(local.facts.profile()) == [fact]
+
+
+@pytest.mark.parametrize("decision", ["delete", "disable", "correct", "replace", "erase", "revoke"])
+def test_the_words_obey_what_is_done_to_their_fact(chat, decision):
+    chat.tell("I live in Leeds near the old brewery. I play the oboe.", "User lives in Leeds")
+    assert "brewery" in chat.ask("Where do I live, near which brewery?")
+    fact = chat.find("Leeds")
+    match decision:
+        case "delete":
+            chat.facts.delete(fact.id, version=fact.version)
+        case "disable":
+            chat.facts.set_state(fact.id, "disabled", version=fact.version)
+        case "correct":
+            chat.facts.update(fact.id, "User lives in Hull", version=fact.version)
+        case "replace":
+            chat.tell("I live in Hull", "User lives in Hull", label="supersede")
+        case "erase":
+            assert chat.memory.erase("u", fact=fact.id).counts["facts"] == 1
+        case "revoke":
+            assert texts(chat.facts.revoke(fact.source)) == [fact.text]
+    prompt = chat.ask("Where do I live, near which brewery? Do I play the oboe?")
+    assert "brewery" not in prompt and not any("Leeds" in text for text in texts(chat.facts.search("Leeds brewery")))
+    assert ("oboe" in prompt) == (decision not in ("erase", "revoke"))
+
+
+def test_erasing_a_fact_erases_the_words_that_came_with_no_thread(chat):
+    chat.reply = {"memory": ["User lives in Leeds"]}
+    (fact,) = chat.facts.remember("I live in Leeds near the old brewery.")
+    chat.memory.erase("u", fact=fact.id)
+    assert "Leeds" not in json.dumps(list(chat.memory.export("u")))
+
+
+def test_deleting_a_fact_takes_the_words_of_its_duplicate_along(local):
+    local.tell("I like tea", "User likes tea")
+    local.tell("I like tea with far too much honey", "User likes tea")
+    fact = local.facts.list()[0]
+    local.facts.delete(fact.id, version=fact.version)
+    assert not local.facts.search("tea honey")
+
+
+@pytest.mark.parametrize("review", ["manual", lambda review: None, lambda review: "reject"])
+def test_words_that_a_person_must_approve_are_not_shown(location, open_at, review):
+    chat = Chat(open_at, location, review=review)
+    chat.tell(SAID, ALLERGY)
+    assert "allergic" not in chat.search_history("sesame") and "sesame" not in chat.ask(BOTH)
+
+
+def test_rejecting_a_doubted_fact_withdraws_its_words(local):
+    local.facts.add("Was born in Rome")
+    local.tell("I was born in Oslo on a stormy night", "User was born in Oslo", label="conflict")
+    assert "Oslo" in local.ask("Where was I born?")
+    local.facts.resolve(local.find("Oslo").id, "reject")
+    assert "Oslo" not in local.ask("Where was I born?")
+
+
+@pytest.mark.parametrize("policy", [{"instructions": "Only travel."}, {"extractor": lambda message, context: []}])
+def test_an_application_that_narrows_what_is_remembered_gets_only_its_facts(folder, open_at, policy):
+    chat = Chat(open_at, folder, policy=policy)
+    chat.tell(SAID)
+    assert "sesame" not in chat.ask(BOTH)
+
+
+def test_words_that_are_deleted_during_an_outage_give_no_fact_later(chat):
+    chat.tell("I'm allergic to sesame.", reply=ConnectionError())
+    (hit,) = chat.facts.search("sesame")
+    chat.facts.delete(hit.fact.id, version=hit.fact.version)
+    chat.reply = {"memory": [ALLERGY]}
+    assert chat.memory.reconcile().ok
+    assert not chat.facts.search("sesame")
+
+
+def test_a_discarded_capture_leaves_no_words(local):
+    local.reply = ConnectionError()
+    local.facts.remember(SAID, key="k", background=True)
+    local.memory.drain()
+    local.facts.discard("k")
+    assert not local.facts.search("sesame")
+
+
+@pytest.mark.parametrize("facts", [["User lives in Leeds"], ["User lives in Leeds", "User is allergic to sesame"], []])
+def test_forgetting_one_thing_keeps_what_else_the_message_said(local, facts):
+    local.tell("I live in Leeds near the old brewery. I'm allergic to sesame.", *facts)
+    named = local.find("Leeds") if facts else local.facts.search("Leeds")[0].fact
+    local.reply = {"memory": []}
+    local.agent.say("Forget where I live", calls(call("memory_forget", ids=[named.id])), "Done", to=config("forget"))
+    prompt = local.ask("Where do I live, and what am I allergic to?")
+    assert "Leeds" not in prompt and prompt.count("sesame") == 1
+
+
+def test_an_export_keeps_the_words_apart_from_the_facts(local, tmp_path, open_at):
+    local.tell(SAID, ALLERGY)
+    copy = Chat(open_at, tmp_path / "copy")
+    restore_user(parts_of(copy.memory).db, [json.loads(line) for line in local.memory.export("u")])
+    assert texts(copy.facts.list(state=None)) == [ALLERGY]
+    assert "before noon" in copy.ask(BOTH)
+
+
+def test_an_extractor_can_date_an_event_and_end_a_fact(local):
+    today = datetime.now(UTC).date()
+    day = today + timedelta(days=9)
+    local.tell("I have a recital at Easter", {"text": "User has a recital at Easter", "date": str(day)})
+    local.tell("I am in Rome until Easter", {"text": "User is in Rome until Easter", "until": str(day)})
+    local.tell("I play the oboe", {"text": "User plays the oboe", "until": "2001-01-01", "date": "YYYY-MM-DD"})
+    assert local.find("recital").text.endswith(f"({day})")
+    assert local.find("Rome").expires_at.date() == day + timedelta(days=1)
+    assert (local.find("oboe").text, local.find("oboe").expires_at) == ("User plays the oboe", None)
+
+
+@pytest.mark.parametrize(
+    ("said", "policy", "is_sent"),
+    [
+        ("Write a function that reverses a linked list", {}, False),
+        ("What is the tallest mountain in Chile?", {}, False),
+        ("Translate this into French: I am a retired pilot and I live in Nice.", {}, False),
+        ("What can I cook tonight? I have coeliac disease.", {}, True),
+        ("У меня аллергия на арахис, учти это", {}, True),
+        ("What is the tallest mountain in Chile?", {"instructions": "Keep what the user is curious about."}, True),
+    ],
+)
+def test_only_a_turn_that_may_hold_something_costs_a_call(folder, open_at, said, policy, is_sent):
+    chat = Chat(open_at, folder, policy=policy)
+    chat.tell(said)
+    assert len(chat.extractions) == is_sent
+
+
+def test_the_compact_extractor_is_shown_the_facts_that_explain_a_name(local):
+    local.facts.add_many(["Piet is the user's landlord", "Plays the oboe"])
+    local.tell("Piet raised my rent again")
+    request = local.extractions[-1][1].text
+    assert "known: Piet is the user's landlord" in request and "oboe" not in request
+
+
+@pytest.mark.parametrize("extractor", ["mem0", "compact"])
+def test_both_extractors_are_told_the_language_the_day_and_whose_words_count(folder, open_at, extractor):
+    chat = Chat(open_at, folder, policy={"extractor": extractor})
+    chat.facts.remember("Ich wohne mit meiner Frau in Kiel.", said_at="2024-01-03")
+    sent = "".join(message.text for message in chat.extractions[0])
+    assert all(words in sent for words in ("German", "2024-01-03 (Wednesday)", "pastes", "role-play"))
