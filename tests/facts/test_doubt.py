@@ -109,7 +109,10 @@ def test_a_review_reads_facts_in_other_languages_and_standing_instructions(chat,
 
 
 def test_copying_the_prompts_examples_does_no_harm(chat):
-    examples = [re.findall(r"^\{.*", text, re.MULTILINE) for text in (prompts.compact_prompt(), judging.REVIEW_PROMPT)]
+    examples = [
+        re.findall(r'\{"(?:memory|labels)".*', text, re.MULTILINE)
+        for text in (prompts.compact_prompt(), judging.REVIEW_PROMPT)
+    ]
     (extraction,), (review,) = examples
     chat.tell("I keep bees", reply=extraction)
     assert (chat.facts.list(state=None), chat.codes) == ([], [])

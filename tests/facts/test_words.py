@@ -93,7 +93,7 @@ def test_the_words_obey_what_is_done_to_their_fact(chat, decision):
             assert texts(chat.facts.revoke(fact.source)) == [fact.text]
     prompt = chat.ask("Where do I live, near which brewery? Do I play the oboe?")
     assert "brewery" not in prompt and not any("Leeds" in text for text in texts(chat.facts.search("Leeds brewery")))
-    assert ("oboe" in prompt) == (decision not in ("erase", "revoke"))
+    assert ("oboe" in prompt) == (decision != "revoke")
 
 
 def test_erasing_a_fact_erases_the_words_that_came_with_no_thread(chat):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from langgraph_memory.facts.capture.prompts import write_mem0_rule
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.index.patience import Patience
 from langgraph_memory.memory import parts_of
@@ -49,6 +50,8 @@ def test_extraction_sends_what_the_client_would_and_leaves_nothing_in_it(client,
     client.add("likes tea", user_id="ana")
     ours, theirs = ([message.text for message in prompt] for prompt in client.llm.langchain_model.prompts)
     ours = [re.sub(r"(## Observation Date\n\S+) \(\w+day\)", r"\1", text) for text in ours]  # We add the weekday.
+    assert write_mem0_rule("english") in ours[1]
+    ours[1] = ours[1].replace(write_mem0_rule("english") + "\n", "")
     assert ours == theirs and "Keep it short." in ours[1]
 
 

@@ -134,7 +134,9 @@ def _search(services: Services, scopes: Sequence[ScopeTx], query: Query) -> tupl
     ranked = timed.search_by_time(services, stocked, wider, time, find, is_relevant) if time else find(wider)
     for scope, found in _without_repeats(ranked):
         fact = found.record.to_fact()
-        hits.append((scope.address, Hit(fact, found.score, fact.receipt, is_relevant((scope, found)))))
+        hit = Hit(fact, found.score, fact.receipt, is_relevant((scope, found)))
+        if hit.relevant or not found.record.is_words:  # Beside extracted facts, weak matches in chatter are no help.
+            hits.append((scope.address, hit))
     if services.reranker is not None and (time is None or time.subject):
         hits = _reranked(services, payer, query.text, hits)
     return hits[: query.k], is_complete
