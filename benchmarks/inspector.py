@@ -1,6 +1,7 @@
 """The inspector and the end user's page: the time of each page, with 100,000 facts among 1,000 users."""
 
 import argparse
+import gc
 import re
 import statistics
 import time
@@ -69,6 +70,7 @@ def main():
     ):
         fill(memory)
         analyse(location)
+        gc.freeze()  # as the `inspect` command does
         form_token = re.search(r'"form_token" value="(\w+)"', operator.get(f"/data?user={USER}&token=token").text)[1]
         print("| Page | First, ms | Median, ms | Slowest, ms | Median CPU, ms |\n|---|---|---|---|---|")
         for name, client, path, form in list_pages(memory, operator, personal):

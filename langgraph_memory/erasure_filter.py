@@ -9,6 +9,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
+from operator import is_
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, TypedDict
@@ -32,6 +33,8 @@ MARKS = ("lc_source", "hide_from_ui")
 ERASED = "[erased]"
 REFS_KEY = "langgraph_memory"  # in the artifact of one of our tools' results, says what the result was made from
 SCALARS = frozenset((str, int, float, bool, type(None)))  # most of any state; isinstance is slow on pydantic's classes
+_ATOMS = (str, bytes, bytearray, int, float, Enum, type)
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
 _BY_CHANCE = 8  # characters; a shorter literal, such as a PIN, is sooner or later found in random digits
 _GENERATED_ID = re.compile(r"([a-z_]+[-:]+|[mns])?([0-9a-f]{8}(-?[0-9a-f]{4}){3}-?)?[0-9a-f]{12,16}([-.:]\d+)*")
 _VERSIONED_ID = re.compile(r"(?s)(.+)~[0-9a-f]{4}")
@@ -344,15 +347,16 @@ def call_marker(call: dict[str, Any]) -> dict[str, Any]:
 
 def descend(value: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of `value` with `change` applied to each thing that it holds; the same object if none changes."""
-    if value is None or isinstance(value, str | bytes | bytearray | int | float | Enum | type):
+    if value is None or isinstance(value, _ATOMS):
         return value
     if isinstance(value, Mapping):
-        pairs = [(change(key), change(item)) for key, item in value.items()]
-        same = all(new[0] is key and new[1] is item for new, (key, item) in zip(pairs, value.items(), strict=True))
-        return value if same else dict(pairs)
-    if isinstance(value, list | tuple | set | frozenset | deque):
-        items = [change(item) for item in value]
-        if all(new is old for new, old in zip(items, value, strict=True)):
+        keys = list(map(change, value))
+        items = list(map(change, value.values()))
+        same = all(map(is_, keys, value)) and all(map(is_, items, value.values()))
+        return value if same else dict(zip(keys, items, strict=True))
+    if isinstance(value, _COLLECTIONS):
+        items = list(map(change, value))
+        if all(map(is_, items, value)):
             return value
         return getattr(type(value), "_make", type(value))(items)
     if isinstance(value, Send):

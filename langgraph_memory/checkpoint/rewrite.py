@@ -296,6 +296,8 @@ class _Copies:
             return value
         if isinstance(value, str):
             return ERASED if len(value) >= _DISTINCTIVE and value in self._texts else value
+        if type(value) in SCALARS:
+            return value
         if isinstance(value, BaseMessage):
             return marker(value) if not value.id and self._erased(value.type, value.content) else value
         if is_message_dict(value):

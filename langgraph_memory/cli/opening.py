@@ -37,12 +37,15 @@ class Target:
         return bool(_IN_FILE.fullmatch(self.location))
 
     @contextmanager
-    def open(self, *, create: bool = False) -> Iterator[AgentMemory]:
-        """Open the memory. A command that stores text passes `create`, which first checks that the embedder works."""
+    def open(self, *, create: bool = False, needs_embedder: bool = True) -> Iterator[AgentMemory]:
+        """Open the memory. A command that stores text passes `create`, which first checks that the embedder works.
+
+        Without `needs_embedder`, an embedder that cannot be loaded only makes searches go by keyword.
+        """
         with self._build() as memory:
             if not create:
                 _require_existing(memory)
-            elif not self.embeddings and not self.is_in_file:
+            elif needs_embedder and not self.embeddings and not self.is_in_file:
                 load_default_embedder()
             yield memory
 

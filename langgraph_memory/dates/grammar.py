@@ -303,6 +303,7 @@ PHRASES: list[tuple[str, str, Builder]] = [
     ("phrase", "on the? RANGE|TIME", _lead_day),
     ("phrase", "in the? RANGE|TIME", _lead_longer_time),
     ("phrase", "aim the? RANGE|TIME", _aim_at),
+    ("length", "lasting further? COUNT further? UNIT", lambda count, unit: count * DAYS_IN.get(unit, 0) or None),
 ]
 
 # Good enough to search by, but not to show as a date. The value is the first and the last day, counted from today.

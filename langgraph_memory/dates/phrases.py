@@ -85,6 +85,24 @@ def find_dates(text: str, now: datetime) -> list[DatePhrase]:
     return phrases
 
 
+def find_length(text: str, now: datetime) -> int | None:
+    """The days for which a state holds, in a sentence such as "I'm on antibiotics for ten days".
+
+    Its first day is not known, so this is no date to show.
+    """
+    words = collect_words(text)
+    if not may_name_days(text, words):
+        return None
+    tokens = split_tokens(text, 0, len(text.rstrip(".! ")))
+    for lexicon in choose_lexicons(words, count_known_words(words)):
+        sentence = Sentence(tokens, lexicon, now)
+        has_clauses = any("clause" in cell or "comma" in cell for cell in sentence.chart)
+        if sentence.begins(0, "ongoing") and not has_clauses:
+            lengths = [cell["length"].get(len(tokens)) for cell in sentence.chart if "length" in cell]
+            return next(filter(None, lengths), None)
+    return None
+
+
 def may_name_days(text: str, words: set[str]) -> bool:
     """A quick test that spares most texts from being parsed."""
     return not _collect_anchors().isdisjoint(words) or DATE_DIGITS.search(text) is not None

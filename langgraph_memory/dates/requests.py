@@ -1,6 +1,6 @@
 """The time that a request asks about, and what is left of the request without it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cache
 from typing import Literal
@@ -114,7 +114,11 @@ def _read_respelled(text: str, sentence: Sentence, now: datetime) -> TimeRequest
     tokens = respell_token(sentence, indexes[0])
     if tokens is None:
         return None
-    return _read_sentence(text, Sentence(tokens, sentence.lexicon, now), is_search=False)
+    request = _read_sentence(text, Sentence(tokens, sentence.lexicon, now), is_search=False)
+    written = sentence.tokens[indexes[0]]
+    if request and written.is_capitalised:  # It may be a name after all: "Did I mention Augusta?"
+        return replace(request, subject=text[written.start : written.stop])
+    return request
 
 
 def _read_sentence(text: str, sentence: Sentence, is_search: bool) -> TimeRequest | None:

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import and_, select
+from sqlalchemy import and_, func, select
 
+from langgraph_memory.dates.clock import to_local
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import labels
@@ -23,10 +25,12 @@ KINDS = (*_TOLD, "other", "quoted", "chatter")
 """A fact has the first kind that any of its sentences has. Chatter includes requests that tell nothing."""
 STATES = ("active", "pinned", "pending", "disabled", "expired")
 _MAY_TELL = CERTAIN // 4
+_SECOND = 1_000_000
 
 _F = facts.c
 _W = wordings.c
 _L = labels.c
+_LOCAL_TIME = _F.valid_from + func.coalesce(_W.utc_offset, 0) * _SECOND
 _ROWS = (
     select(*_F["scope", "id", "state", "pinned", "expires_at"], _W.spoken, *_L["kind", "sentences"])
     .join_from(facts, wordings, and_(_W.scope == _F.scope, _W.doc == _F.doc))
@@ -52,18 +56,22 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Remembered:
-    """A fact with its scope, its kind, one of `STATES`, and the assistant's question if the fact is an answer."""
+    """A fact with its scope, its kind, one of `STATES`, and the assistant's question if the fact is an answer.
+
+    `said_at` is as the user's own clock showed it.
+    """
 
     fact: Fact
     scope: ScopeKey
     kind: str
     state: str
     asked: str | None
+    said_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """Which facts to list. `since` and `until` are microseconds since 1970, and `text` is sought in any case."""
+    """Which facts to list. `since` and `until` are microseconds since 1970 by the user's clock. `text` ignores case."""
 
     states: Collection[str] = STATES
     kinds: Collection[str] = KINDS
@@ -142,9 +150,9 @@ def _read_rows(tx: Tx, scopes: Collection[int], filters: Filters) -> list[_Row]:
     if filters.source:
         query = query.where(_W.source == filters.source)
     if filters.since is not None:
-        query = query.where(_F.valid_from >= filters.since)
+        query = query.where(filters.since <= _LOCAL_TIME)
     if filters.until is not None:
-        query = query.where(_F.valid_from < filters.until)
+        query = query.where(filters.until > _LOCAL_TIME)
     if not filters.text:
         return [_Row(*row) for row in tx.rows(query, {})]
     words = filters.text.casefold().split()  # SQLite ignores the case of ASCII letters only.
@@ -171,7 +179,8 @@ def _complete(scopes: dict[int, ScopeTx], chosen: Sequence[tuple[_Row, str]]) ->
         scope = scopes[row.scope]
         record = records[row.scope][row.id]
         state = _find_state(row, scope.now)
-        items.append(Remembered(record.to_fact(), scope.address, kind, state, record.wording.asked))
+        said_at = to_local(record.valid_from / _SECOND, record.wording.utc_offset)
+        items.append(Remembered(record.to_fact(), scope.address, kind, state, record.wording.asked, said_at))
     return items
 
 

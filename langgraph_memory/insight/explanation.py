@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import and_, select
@@ -19,6 +19,7 @@ from langgraph_memory.context.prompt import lines, note_lines
 from langgraph_memory.context.session import Frame, Session, Settings
 from langgraph_memory.context.supply import ExcerptRef, FactRef, Supply
 from langgraph_memory.context.view import View
+from langgraph_memory.dates.clock import to_local
 from langgraph_memory.db import Database, Tx, threads
 from langgraph_memory.db.schema.history import entries, messages, prompts
 from langgraph_memory.display.words import count
@@ -218,7 +219,13 @@ class Rebuilding:
             shown = lines.line(ref, wording) or ""
             label = lines.label(ref, wording)
         by = "shared" if "scope" in ref else wording.speaker or ref.get("by", "saved")
-        line = _standing(replace(line, text=shown.removeprefix(label), by=by), shown, wording.source, ref.get("at"))
+        line = _standing(
+            replace(line, text=shown.removeprefix(label), by=by),
+            shown,
+            wording.source,
+            ref.get("at"),
+            ref.get("offset"),
+        )
         return replace(line, holds=self.receipts.current([ref])[0] is not None)
 
     def note(self, version: Any) -> Line:
@@ -248,7 +255,7 @@ class Rebuilding:
         return _standing(replace(line, text=text, by=item.role), shown, source, item.at)
 
 
-def _standing(line: Line, shown: str, source: str | None, at: float | None) -> Line:
+def _standing(line: Line, shown: str, source: str | None, at: float | None, offset: int | None = None) -> Line:
     """Complete a line whose text is still there. `shown` is the whole of it as the prompt had it."""
-    when = None if at is None else datetime.fromtimestamp(at, UTC)
+    when = None if at is None else to_local(at, offset)
     return replace(line, source=source, at=when, tokens=count_text(shown), holds=True)

@@ -97,7 +97,7 @@ def add_times(ref: FactRef, entry: Entry, indexes: Collection[int], today: int) 
     ref["at"] = entry.said // 1_000_000
     ref["offset"] = offset_of(to_local(ref["at"], entry.utc_offset))
     for dated in entry.dates:
-        if dated.sentence in indexes:
+        if dated.sentence in indexes and dated.start < dated.stop:
             numbers = [dated.start, dated.stop, dated.first, dated.last, int(dated.is_rough), int(dated.is_over(today))]
             ref.setdefault("dates", []).append(numbers)
 

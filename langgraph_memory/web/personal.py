@@ -83,7 +83,7 @@ def _write_memories(visit: Visit) -> Iterator[str]:
             yield _make_heading(title)
         for item in items:
             question = f'Asked "{item.asked}", you said: ' if item.asked else ""
-            yield _indent(f"- {question}{item.fact.text} ({format_day(item.fact.valid_from)})")
+            yield _indent(f"- {question}{item.fact.text} ({format_day(item.said_at)})")
 
 
 def _write_threads(visit: Visit) -> Iterator[str]:

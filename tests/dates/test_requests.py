@@ -29,7 +29,8 @@ What did I say between March 2 and 5? | said | 03-02..03-05 |
 What did I say the day before Valentine's Day? | said | 02-13 |
 What did I say in the first half of February? | said | 02-01..02-15 |
 What did I say this weekend? | said | 03-07..03-08 |
-What did I say last Sat? | said | 03-07 |
+What did I say last sat? | said | 03-07 |
+What did I say in Jan? | said | 01-01..01-31 | Jan
 What did I say yesteday? | said | 03-10 |
 What did I say on 3/5? | said | 03-05 |
 que te dije el finde pasado | said | 03-07..03-08 |

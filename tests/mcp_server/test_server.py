@@ -149,6 +149,14 @@ async def test_over_http_the_user_comes_from_the_connection(memory):
         assert "Nobody is signed in" in await use_as("", "memory_profile", fails=True)
 
 
+async def test_the_command_goes_by_keyword_if_the_embedding_model_cannot_be_had(tmp_path):
+    arguments = ["-m", "langgraph_memory.cli", "mcp", "--user", "ana", "--memory", str(tmp_path / "memory")]
+    offline = {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    async with Client(StdioServerParameters(command=sys.executable, args=arguments, cwd=ROOT, env=offline)) as client:
+        assert "Saved" in await use(client, "memory_save", text="I keep bees.")
+        assert "I keep bees." in await use(client, "memory_search", query="bees")
+
+
 async def test_the_command_follows_the_options_in_the_applications_file(memory, folder, tmp_path):
     (tmp_path / "app.py").write_text(
         "from langgraph_memory import AgentMemory, JournalMiddleware\n"

@@ -189,6 +189,16 @@ def test_a_tool_of_the_applications_remembers_in_the_users_zone(memory):
     assert "[tomorrow: 2025-03-04 Tue]" in ask(agent, "When is my driving test?")
 
 
+def test_a_state_with_a_length_leaves_the_profile_and_shows_no_date(agent, clock):
+    ask(agent, "I'm on antibiotics for ten days.")
+    ask(agent, "I'm allergic to gluten and get ill for two days.")
+    assert "antibiotics for ten days.\n" in ask(agent, "Name a river.")
+    clock.advance(days=11)
+    shown = ask(agent, "Name a comet.")
+    assert "gluten" in shown
+    assert "antibiotics" not in shown
+
+
 def test_what_is_coming_up_is_soonest_first(agent, clock):
     for text in ("My recital is on April 2.", "The plumber comes tomorrow.", "I fly to Oslo on March 20."):
         ask(agent, text)

@@ -73,6 +73,13 @@ def test_a_memory_shows_its_turn_versions_links_and_what_it_replaced(memory, ana
     assert "was deleted" in operator.read("/memory", user="ana", id=new.id)
 
 
+def test_days_are_the_users_own(ana, operator, personal):
+    ana.remember("I keep bees.", said_at="2025-03-03T19:30:00-08:00")
+    assert "3 Mar 2025" in operator.read("/users/ana", since="2025-03-03", until="2025-03-03")
+    assert "3 Mar 2025" in personal.read("/")
+    assert "bees. (3 Mar 2025)" in personal.read("/download")
+
+
 def test_a_bulk_change_applies_to_the_rest_if_one_is_stale(ana, operator):
     first, second = ana.add_many(["Has a cat", "Has a dog"])
     ana.update(first.id, "Has two cats", version=first.version)

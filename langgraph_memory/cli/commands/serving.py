@@ -1,5 +1,6 @@
 """`inspect` and `mcp`: the commands that serve a memory until they are stopped."""
 
+import gc
 import json
 import secrets
 import socket
@@ -35,6 +36,7 @@ def inspect(target: Target, port: int, *, opens_browser: bool, as_json: bool) ->
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         config = uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False, ws="none")
+        gc.freeze()  # Otherwise a large page now and then waits while the collector walks all that was imported.
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
@@ -53,5 +55,5 @@ def serve_mcp(target: Target, user: str, *, read_only: bool) -> None:
 
     with ExitStack() as stack:
         with redirect_stdout(sys.stderr):  # Standard output is the protocol's, and an application's file may print.
-            memory = stack.enter_context(target.open(create=not read_only))
+            memory = stack.enter_context(target.open(create=not read_only, needs_embedder=False))
         create_server(memory, user=user, read_only=read_only).run()

@@ -7,6 +7,7 @@ Names of times
     weekdays (in the plural), nights, hours: what is counted in "two Fridays ago"
     named (shift, unit): "tomorrow"; unit: "week"; season and half_year (first month); holiday (month, day)
     easter (days after Easter Sunday); plural: units that are surely plural; lasting: "for" three days
+    ongoing: "I'm", which begins a state that has a length; further: for "another" week
     ordinal_mark ("th"), ordinal_prefix, day_mark, month_mark, year_mark, day_word ("día 9"), year_word, quarter_letter
 Relative times
     shift, shift_after: "last" is -1, "this" 0, "next" 1; plural_shift ("3 derniers jours"); final ("last" of several)

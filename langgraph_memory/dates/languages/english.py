@@ -93,6 +93,8 @@ ENGLISH = Language(
         "nights": "nights",
         "hours": "hour[|s], hr[|s]",
         "or": "or",
+        "ongoing": "i'm, im, i am, we're, we are",
+        "further": "another, more",
         "lasting": "for",
         "ordinal_mark": "st, nd, rd, th",
         "year_word": "the year [|of]",

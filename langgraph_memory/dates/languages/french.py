@@ -63,6 +63,8 @@ FRENCH = Language(
         "nights": "nuits",
         "hours": "heure[|s]",
         "or": "ou",
+        "ongoing": "je [suis|prends], nous sommes",
+        "further": "encore",
         "lasting": "pour, pendant",
         "story": "même",
         "story_after": "suivant[|e], précédent[|e], là, -là, d'après, d'avant",

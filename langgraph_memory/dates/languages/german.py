@@ -109,6 +109,8 @@ GERMAN = Language(
         "nights": "nächten",
         "hours": "stunde[|n]",
         "or": "oder",
+        "ongoing": "ich [bin|nehme], wir sind",
+        "further": "weitere, noch",
         "lasting": "für",
         "story": "folgende[|m|n|r|s], selbe[|n], gleiche[|n], jene[|m|n|r|s]",
         "story_after": "darauf, danach, davor, zuvor",

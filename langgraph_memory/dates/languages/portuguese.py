@@ -72,6 +72,8 @@ PORTUGUESE = Language(
         "nights": "noites",
         "hours": "hora[|s]",
         "or": "ou",
+        "ongoing": "[|eu] [estou|tô|tomo], estamos",
+        "further": "mais",
         "lasting": "por, durante",
         "story": "[|n]aquel[e|a], mesm[o|a]",
         "story_after": "seguinte, anterior",

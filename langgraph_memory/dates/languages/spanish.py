@@ -93,6 +93,8 @@ SPANISH = Language(
         "nights": "noches",
         "hours": "hora[|s]",
         "or": "o",
+        "ongoing": "estoy, estamos, tomo",
+        "further": "otr[os|as]",
         "lasting": "por, durante",
         "story": "es[e|a], aquel[|la], mism[o|a], siguiente",
         "story_after": "siguiente, anterior",

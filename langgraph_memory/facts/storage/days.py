@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from langgraph_memory.dates import DatePhrase, find_dates, read_request
 from langgraph_memory.dates.clock import to_local
+from langgraph_memory.dates.phrases import find_length
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.labelling import Flag, Sentence, What, Whose
 
@@ -74,8 +75,18 @@ def _date_sentence(text: str, index: int, sentence: Sentence, said: datetime) ->
     # "Help me pack for Friday" tells of Friday. "What did I say on Friday?" and "Who won on Friday?" do not.
     if asked and (asked.kind != "happened" or not asked.subject or not asked.is_personal):
         return
+    if not phrases and sentence.what < What.REQUEST and (length := find_length(text, said)):
+        yield _place_length(length, index, sentence, said.toordinal())
     for phrase in phrases:
         yield _place_phrase(phrase, index, sentence, said.toordinal())
+
+
+def _place_length(length: int, index: int, sentence: Sentence, said_on: int) -> Dated:
+    """It has no characters, so no date is shown for it."""
+    days = said_on, said_on + length
+    return Dated(
+        index, sentence.start, sentence.start, *days, *days, is_rough=True, is_plan=False, ends=True, fades=True
+    )
 
 
 def _place_phrase(phrase: DatePhrase, index: int, sentence: Sentence, said_on: int) -> Dated:
