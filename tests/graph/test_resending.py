@@ -140,6 +140,23 @@ def test_a_reply_that_has_left_the_window_is_still_recalled_and_read(memory, to)
     assert "Soalheiro" in agent.seen and "Soalheiro" in memory.history("new").read(hit.id).text
 
 
+@THREAD_OR_NONE
+@pytest.mark.parametrize("how", ["delete", "erase"])
+def test_a_message_that_is_cut_in_the_middle_is_not_new(memory, to, how):
+    client = Client(Agent(memory, checkpointer=None), to=to)
+    client.say("I sail on Sundays. I have gout.", "Sorry to hear it")
+    client.say("I keep bees")
+    (fact,) = memory.facts("u").list(contains="gout")
+    if how == "delete":
+        memory.facts("u").delete(fact.id, version=fact.version)
+    else:
+        memory.erase("u", fact=fact)
+    client.transcript[0]["content"] = "I have gout."
+    client.say("I keep goats")
+    assert [fact.text for fact in memory.facts("u").list()] == ["I keep bees", "I keep goats"]
+    assert how == "delete" or "gout" not in "".join(memory.export("u"))
+
+
 def test_conversations_that_open_with_one_greeting_stay_apart(memory):
     agent = Agent(memory, checkpointer=None)
     for hobby in ("sail", "row"):

@@ -7,7 +7,7 @@ in the thread that has those ids.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count, islice
+from itertools import count, dropwhile, islice
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -101,14 +101,16 @@ class Recogniser:
         """Return the messages under those ids. `heads` are the chains that the thread's agents were last on."""
         if self._has_thread_id:
             self._ids = {at: str(sent.id) for at, sent in enumerate(self._messages) if sent.id in self._known}
-        in_place = max((self._match_in_place(head, base) for head in heads), key=len, default={})
-        taken = set(self._ids.values())
-        self._ids |= {at: id_ for at, id_ in in_place.items() if id_ not in taken}
-        self._match_moved()
+        stop = base + len(self._messages)
+        chains = [store.identities(self._tx, self._thread.id, head, base, stop) for head in heads]
+        identities = max(chains, key=lambda chain: len(self._match_in_place(chain)), default=[])
+        self._match_earlier(identities)
+        self._complete_cut_message()
         if self._erased:
             self._blank_erased_replies()
-            self._match_moved()
+            self._match_earlier(identities)
         if not self._has_thread_id:
+            self._match_latest_turn(identities)
             self._name_new_messages()
         return [_with_id(message, self._ids.get(at, message.id)) for at, message in enumerate(self._messages)]
 
@@ -117,24 +119,28 @@ class Recogniser:
             return True
         return stored_digest is not None and digest_of(_with_id(message, id_)) == stored_digest
 
-    def _match_in_place(self, head: Chain, base: int) -> dict[int, str]:
-        """Find the messages that stand where they stood before."""
-        identities = store.identities(self._tx, self._thread.id, head, base, base + len(self._messages))
-        found = {
+    def _match_in_place(self, identities: list[tuple[str, int]]) -> dict[int, str]:
+        """Find the unmatched messages that stand where they stood on a chain."""
+        return {
             at: id_
             for at, (id_, stored_digest) in enumerate(identities)
             if at not in self._ids and self._is_same(self._messages[at], id_, stored_digest)
         }
-        is_resent_whole = self._request in found and all(
-            at in found or self._is_same(marker(self._messages[at]), *identities[at]) for at in range(self._request)
-        )
-        if is_resent_whole and not self._has_thread_id:
-            return found  # This is a later step of the same turn, or a retry.
-        return {at: id_ for at, id_ in found.items() if at < self._request}
 
-    def _match_moved(self) -> None:
-        """Find the other messages before the latest request among all that the thread has had, the newest first."""
+    def _match_latest_turn(self, identities: list[tuple[str, int]]) -> None:
+        """The request is not new if a chain has it after the very same messages, as in a later step or a retry."""
+        in_place = self._match_in_place(identities)
+        before = enumerate(identities[: self._request])
+        if self._request in in_place and all(self._ids.get(at, in_place.get(at)) == id_ for at, (id_, _) in before):
+            self._ids |= in_place
+
+    def _match_earlier(self, identities: list[tuple[str, int]]) -> None:
+        """Find the messages before the request: where they stood, or else among all the thread's, the newest first."""
         taken = set(self._ids.values())
+        self._ids |= {
+            at: id_ for at, id_ in self._match_in_place(identities[: self._request]).items() if id_ not in taken
+        }
+        taken.update(self._ids.values())
         unused: dict[str, dict[str, int | None]] = defaultdict(dict)
         for row in self._stored:
             if row.id not in taken:
@@ -158,6 +164,24 @@ class Recogniser:
                     taken.add(id_)
                     unused[role].pop(id_, None)
                     break
+
+    def _complete_cut_message(self) -> None:
+        """A client that trims by length may cut its first message. The stored one takes its place, erased or not."""
+        first_known = min(self._ids, default=0)
+        if not 0 < first_known < self._request:
+            return
+        following = self._ids[first_known]
+        older = dropwhile(lambda row: row.id != following, self._stored)
+        role = role_of(self._messages[0])
+        row = next((row for row in older if row.role == role and row.id not in self._ids.values()), None)
+        if row is None:
+            return
+        seq = store.known(self._tx, self._thread.id, [row.id])[row.digest]
+        (whole,) = store.load(self._tx, self._thread.id, {seq: 0})
+        rest = text_of(self._messages[0]).strip()
+        if row.id in self._erased or (rest and rest in text_of(whole.message)):
+            self._messages[0] = whole.message
+            self._ids[0] = row.id
 
     def _blank_erased_replies(self) -> None:
         """An erased reply may leave no trace of its text. So an unknown one is taken for it, in a turn that had one."""
