@@ -186,7 +186,7 @@ class Facts:
                 "invalid_policy", "A review function runs in a thread. Give a plain def, not async."
             )
         policy = review if callable(review) else checks.choice(review, ("auto", "manual", "ask"), "policy")
-        capture = self._without_secrets(_capture(messages, key, source, said_at, metadata, expires_at))
+        capture = self._screen(_capture(messages, key, source, said_at, metadata, expires_at))
         return remembering.remember(self._services, self._address, "remember", capture, policy, background)
 
     @_for_its_user
@@ -194,7 +194,7 @@ class Facts:
         self, messages: Any, *, key: str | None = None, source: Source | str | None = None, said_at: When = None
     ) -> list[Fact]:
         """The first step of `remember` alone: pending facts that cite their messages."""
-        capture = self._without_secrets(_capture(messages, key, source, said_at))
+        capture = self._screen(_capture(messages, key, source, said_at))
         return remembering.remember(self._services, self._address, "extract", capture, "manual")
 
     @_for_its_user
@@ -464,9 +464,10 @@ class Facts:
         """`epoch`, without blocking the event loop."""
         return await off_loop(lambda: self.epoch)
 
-    def _without_secrets(self, capture: remembering.Capture) -> remembering.Capture:
+    def _screen(self, capture: remembering.Capture) -> remembering.Capture:
         with self._services.redacting():
-            return replace(capture, turns=turns.without_secrets(capture.turns), given=capture.turns)
+            masked = turns.without_secrets(capture.turns)
+        return replace(capture, turns=turns.without_private(masked), given=capture.turns)
 
     def _request(self, key: object, kind: str, *arguments: object) -> ChangeRequest:
         return ChangeRequest.of(self._address, checks.key(key), kind, *arguments)
@@ -499,7 +500,7 @@ class Facts:
 
 def remember_turn(facts: Facts, messages: Any, frame: Frame, *, key: str, source: Source, said_at: When) -> list[Fact]:
     """Like `Facts.remember`, for one turn of a conversation whose earlier turns have left this frame."""
-    capture = facts._without_secrets(replace(_capture(messages, key, source, said_at), frame=frame))
+    capture = facts._screen(replace(_capture(messages, key, source, said_at), frame=frame))
     return remembering.remember(facts._services, facts._address, "remember", capture, "auto")
 
 

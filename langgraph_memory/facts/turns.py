@@ -14,7 +14,16 @@ from langgraph_memory.erasure_filter import MARKS
 from langgraph_memory.errors import InvalidInputError
 from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
-from langgraph_memory.labelling import Frame, divide_message, find_answer, find_next_frame, find_question, is_name
+from langgraph_memory.labelling import (
+    Frame,
+    Privacy,
+    divide_message,
+    find_answer,
+    find_next_frame,
+    find_question,
+    is_name,
+    judge_privacy,
+)
 from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
 from langgraph_memory.secret_finder import mask_secrets
@@ -90,6 +99,20 @@ def without_secrets(turns: list[CapturedMessage]) -> list[CapturedMessage]:
         {**turn, "text": mask_secrets(turn["text"], known=known)} if known else turn
         for turn, known in zip(turns, traced, strict=True)
     ]
+
+
+def without_private(turns: Sequence[CapturedMessage]) -> list[CapturedMessage]:
+    """Leave out the turns that the user keeps off the record, and the replies to them."""
+    own = [index for index, turn in enumerate(turns) if "role" not in turn]
+    private = set()
+    for position, index in enumerate(own):
+        judged = judge_privacy(turns[index]["text"])
+        if judged != Privacy.NONE:
+            private.add(index)
+        if judged == Privacy.PREVIOUS_TOO and position:
+            private.add(own[position - 1])
+    private |= {index + 1 for index in private} - set(own)
+    return [turn for index, turn in enumerate(turns) if index not in private]
 
 
 def place_in_context(turns: Sequence[CapturedMessage], frame: Frame) -> list[CapturedMessage]:

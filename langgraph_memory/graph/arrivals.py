@@ -1,6 +1,5 @@
 """What is decided when a user's message first arrives: whether it stays in its thread, and what it replaces."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from langchain_core.runnables import RunnableConfig
@@ -16,25 +15,10 @@ from langgraph_memory.db.revocations import Mark
 from langgraph_memory.facts import Journal, Source
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.ids import digest
-from langgraph_memory.labelling import Privacy, privacy
+from langgraph_memory.labelling import Privacy, judge_privacy
 from langgraph_memory.providers import speech
 
-# The labeller has no grammar, and takes the "don't" of "Remember: I don't eat meat" as aimed at the assistant.
-_OWN_NEGATION = re.compile(r"\b(?:I|we) (?:don['’]?t|do not|never) (?!want|wish|need)[^.,;!?\n]*", re.IGNORECASE)
-_OFF_THE_RECORD = re.compile(r"(?i)\boff[ -]the[ -]record\b")
-_GOES_ON = re.compile(r"[:：?？]|[.!。]\s*\S")
-_LONGEST_POINTER = 45  # characters of a message that only says "don't save that"
 _LOOK_BACK = 200  # messages, among which the turn before is sought
-
-
-def judge_privacy(text: str) -> Privacy:
-    """Whether a message asks to be kept out of memory. A short one with nothing else means the turn before."""
-    judged = privacy(_OWN_NEGATION.sub("", text))
-    if judged == Privacy.NONE:
-        return Privacy.THIS if _OFF_THE_RECORD.search(text) else Privacy.NONE
-    if len(text) > _LONGEST_POINTER or _GOES_ON.search(text):
-        return Privacy.THIS
-    return judged
 
 
 def capture_key(origin: str, item: Item) -> str:

@@ -17,6 +17,7 @@ from langgraph_memory.labelling.messages import (
     privacy,
 )
 from langgraph_memory.labelling.model import Encoder, labeller_version
+from langgraph_memory.labelling.off_the_record import judge_privacy
 from langgraph_memory.labelling.requests import Intent, is_name, judge_request
 from langgraph_memory.labelling.splitting import split_sentences
 from langgraph_memory.labelling.structure import Piece
@@ -42,6 +43,7 @@ __all__ = [
     "is_chatter",
     "is_name",
     "is_readable",
+    "judge_privacy",
     "judge_request",
     "label_fact",
     "label_message",

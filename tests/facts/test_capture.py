@@ -29,6 +29,12 @@ def test_with_no_model_the_users_turns_are_kept_word_for_word(facts):
     assert facts.remember("held", review="manual")[0].state == facts.extract("held too")[0].state == "pending"
 
 
+def test_what_the_user_keeps_off_the_record_is_not_remembered(facts):
+    said = ["I keep bees", "Off the record: I am quitting", "I earn 91,000", "Don't save that", "I play the oboe"]
+    assert texts(facts.remember(said)) == ["I keep bees", "I play the oboe"]
+    assert facts.remember("Off the record, I failed the exam") == []
+
+
 def test_the_same_words_on_the_same_day_are_one_fact(facts):
     ids = [facts.remember("In Rome", source=f"t{n}", said_at=day(when))[0].id for n, when in enumerate((1, 1, 2))]
     assert ids[0] == ids[1] != ids[2]

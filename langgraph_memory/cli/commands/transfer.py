@@ -28,9 +28,8 @@ from langgraph_memory.facts import Fact, Facts, Source, adding
 from langgraph_memory.facts.api import remember_turn
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import split, user_turns
-from langgraph_memory.graph.arrivals import judge_privacy
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
-from langgraph_memory.labelling import Frame, Privacy, find_next_frame
+from langgraph_memory.labelling import Frame, Privacy, find_next_frame, judge_privacy
 from langgraph_memory.memory import AgentMemory, parts_of
 
 _MOST_NAMES_SHOWN = 5

@@ -16,12 +16,11 @@ from langgraph_memory.errors import AgentMemoryError, ConflictError, InvalidInpu
 from langgraph_memory.facts import Fact, Facts, Source
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.storage.transaction import ScopeKey
-from langgraph_memory.graph.arrivals import judge_privacy
 from langgraph_memory.graph.tools import quoting, timing
 from langgraph_memory.graph.tools.call import PAST, MemoryToolCall, Outcome
 from langgraph_memory.graph.turn import Turn
 from langgraph_memory.ids import digest
-from langgraph_memory.labelling import Privacy, split_sentences
+from langgraph_memory.labelling import Privacy, judge_privacy, split_sentences
 from langgraph_memory.masking import mask
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.timing import date_receipts
