@@ -63,6 +63,9 @@ def test_a_fact_that_its_turn_does_not_support_waits_unseen(chat, said, fact):
         (["Plays the oboe"], "I bought a kayak", "supersede"),
         (["Is allergic to sesame"], "I am allergic to penicillin", "supersede"),
         (["Is allergic to sesame"], "I am allergic to penicillin", "duplicate"),
+        (["Has a peanut allergy"], "I have a shellfish allergy", "supersede"),
+        (["Has a peanut allergy"], "I have a shellfish allergy", "duplicate"),
+        (["Takes warfarin daily"], "I take metformin daily", "supersede"),
         (["Eats meat"], "I never eat meat", "duplicate"),
     ],
 )
@@ -79,6 +82,7 @@ def test_a_drastic_or_implausible_proposal_waits_and_all_is_shown(chat, stored, 
     [
         ("Works at Acme", "I started a job at Siemens"),
         ("Takes warfarin", "I stopped taking warfarin"),
+        ("Takes 10mg lisinopril daily", "I take 20mg lisinopril"),
         ("Has no allergies", "I am allergic to penicillin"),
         ("Favourite colour is green", "My favourite colour is blue"),
     ],

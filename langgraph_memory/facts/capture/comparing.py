@@ -14,13 +14,20 @@ _NEGATIONS |= {"nao", "nunca", "sin", "sem", "不", "没", "ない"}
 _SUBJECT = frozenset(keywords.words("user users nutzer benutzer usuario usuaria utilisateur utente 用户 ユーザー"))
 _FILLERS = frozenset(keywords.words("actually btw fyi hello hey hi oh ok okay please really thanks well yeah yep yes"))
 _TENSES = frozenset(keywords.words("was were would could should before after"))  # stop words that change what is true
+# A fact that has another word for one of these may say the opposite: "likes olives" for "hate olives".
+_TURNING = frozenset(
+    keywords.words(
+        "hate hates hated dislike dislikes avoid avoids quit stopped left leaving sold lost gave used former ex might "
+        "may maybe perhaps want wants wish hope plan planning considering thinking almost rarely hardly"
+    )
+)
 _POSSESSIVES = frozenset(keywords.words("my our mein meine mi mon ma meu minha"))
 _CAPITALISED = re.compile(r"(?<=[^\s.!?:] )[A-ZÀ-Þ]\w+")
 _UNSPACED = "\u0e00"  # Words from here on are in scripts that `keywords.words` gives as characters and as pairs.
 
 
 class Word(NamedTuple):
-    """A word that carries meaning. One that `is_fixed` has no synonym: a name, a number, a negation, or "my X"."""
+    """A word that carries meaning. One that `is_fixed` has no synonym: a name, a number, "not", "quit", or "my X"."""
 
     root: str
     is_fixed: bool
@@ -30,6 +37,7 @@ def read_words(text: str, language: str | None = None) -> list[Word]:
     """Return the words of a text that carry meaning, in order. "User", as a fact's subject, is not one of them."""
     language = language or guess_language(text)
     skipped = (STOP_WORDS.get(language, keywords.STOP_WORDS) - _TENSES) | _SUBJECT | _FILLERS
+    skipped -= _TURNING
     names = set(keywords.words(" ".join(_CAPITALISED.findall(text))))
     found = []
     previous = ""
@@ -37,7 +45,7 @@ def read_words(text: str, language: str | None = None) -> list[Word]:
         if word in _NEGATIONS:
             found.append(Word(_NOT, True))
         elif word not in skipped and (len(word) > 1 or word < _UNSPACED):
-            is_fixed = word in names or not word.isalpha() or previous in _POSSESSIVES
+            is_fixed = word in names or word in _TURNING or not word.isalpha() or previous in _POSSESSIVES
             found.append(Word(_find_root(word, language), is_fixed))
         previous = word
     return found

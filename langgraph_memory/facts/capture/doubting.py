@@ -13,6 +13,11 @@ from langgraph_memory.labelling import Subject, What, divide_fact, label_fact
 from langgraph_memory.labelling.languages import guess_language
 
 _MOST_LINKED = 3
+_ANY_AILMENT = roots_of(
+    read_words(
+        "allergic takes uses suffers diagnosed severe mild mg dose daily day every morning night twice", "english"
+    )
+)
 _WAITS = "The new fact waits in the review queue, and is shown beside the stored ones."
 _CONSEQUENCES = {
     "review_conflict": _WAITS,
@@ -37,21 +42,30 @@ class Statement(NamedTuple):
         sentence = label_fact(text, divide_fact(text), inferred=record.wording.inferred)[0]
         return cls(text, read_words(text), guess_language(text), sentence.what, sentence.subject)
 
+    @property
+    def is_ailment(self) -> bool:
+        """People have many of these at once, and losing one does harm."""
+        return self.what == What.HEALTH and not is_negated(self.words)
+
     def has_object_of(self, other: "Statement") -> bool:
-        """Say whether this has the other's last word, which tells "allergic to nuts" from "allergic to cats"."""
+        """Say whether this has the other's last word or, of an ailment, all that tells it from a second one."""
+        if other.is_ailment:
+            named = {root for root in roots_of(other.words) - _ANY_AILMENT if not root[0].isdigit()}
+            return named <= roots_of(self.words)
         return any(word.root in roots_of(self.words) for word in other.words[-1:])
 
 
 def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callable[[str, str], bool]) -> bool:
     """Say whether our own signals allow what a review says of two facts."""
     if label == "duplicate":
-        is_same = new.language != old.language or says_all(old.words, new.words) or old.has_object_of(new)
+        is_restated = says_all(old.words, new.words, may_reword=not new.is_ailment)
+        is_same = new.language != old.language or is_restated or old.has_object_of(new)
         return is_same and is_negated(new.words) == is_negated(old.words)
     if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
         return True
     if new.subject and new.subject == old.subject and new.subject not in (Subject.MEDICINE, Subject.PET):
         return True
-    if old.what == What.HEALTH and not is_negated(old.words):  # People have many of these, and a loss does harm.
+    if old.is_ailment:
         return False
     is_translated = new.language != old.language and new.what == old.what
     return is_translated or not roots_of(new.words).isdisjoint(roots_of(old.words)) or are_alike(new.text, old.text)
