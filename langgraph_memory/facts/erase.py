@@ -162,6 +162,14 @@ class _Erasure:
     def _literals(self) -> tuple[str, ...]:
         return spellings(self.text)
 
+    @cached_property
+    def _named(self) -> set[str]:
+        """The fact that the selector names. If that is a piece of a message, also the facts that it stands in for."""
+        if self.fact is None:
+            return set()
+        drawn = self.scope.where(tables.facts.c.words == self.fact)
+        return {self.fact, *(record.id for record in drawn)}
+
     def _has_text(self, *values: object) -> bool:
         texts = (str(value) for value in values if value is not None)
         return any(each in text and may_hold(text, len(each)) for text in texts for each in self._literals)
@@ -180,7 +188,7 @@ class _Erasure:
         sources = [self.source.id] if self.source else [*self.threads]
         new = {each.fact for each in scope.wordings(columns.source.in_(sources))}
         new |= {each.fact for some in batches(self.said) for each in scope.wordings(columns.doc.in_(some))}
-        new |= self.stale.expired if self.stale else {*filter(None, [self.fact])}
+        new |= self.stale.expired if self.stale else self._named
         ids, held, records = set[str](), list[Wording](), dict[str, FactRow]()
         while new:
             ids |= new
@@ -194,7 +202,7 @@ class _Erasure:
 
     def _select(self, records: dict[str, FactRow], held: list[Wording]) -> tuple[set[str], list[Wording]]:
         """Choose the ids of the facts to remove entirely, and all the wordings to remove."""
-        whole = set(records) if self.everything else {self.fact or ""} & records.keys()
+        whole = set(records) if self.everything else self._named & records.keys()
         for each in held:
             names = each.text, each.asked, each.source, each.revision, each.speaker, *each.message_ids
             if self._from_source(each.source, each.revision) or self._has_text(*names):
@@ -282,6 +290,7 @@ class _Erasure:
             if self.everything
             or self._from_source(job.source, job.revision)
             or self.threads & {job.source, job.thread}
+            or any(turn.get("words") in ids for turn in job.turns)
             or self._has_text(job.source, job.revision, job.thread, job.error, *_flat(job.metadata or {}))
             or self._has_text(*(value for turn in job.turns for value in turn.values()))
         }

@@ -66,6 +66,8 @@ class Schema:
             text = record.wording.text
             if name not in self._model.model_fields or text.startswith(_label(name) + _LOST):
                 continue
+            if record.wording.inferred and not text.startswith(f"{_label(name)}: "):
+                continue  # A review has replaced the field with a plain fact, which took over its topic.
             readings = _read(text.removeprefix(f"{_label(name)}: "))
             if item:
                 valid = [value for value in readings if not self._find_errors(name, [value], items_only=True)]
@@ -85,7 +87,7 @@ class Schema:
                 yield from self._change_list(name, current.get(name, []), value if isinstance(value, list) else [value])
             elif self._is_valid(name, value):
                 is_first = name not in current and value != self._schema["properties"][name].get("default")
-                yield FieldChange(name, value, _PREFIX + name, is_first and self._is_choice(name))
+                yield FieldChange(name, value, _PREFIX + name, is_first and self.is_choice(name))
 
     def _change_list(self, name: str, old: Sequence[Any], new: Sequence[Any]) -> Iterator[FieldChange]:
         known = {_item_topic(name, item): item for item in old}
@@ -95,7 +97,7 @@ class Schema:
             return
         for topic, item in wanted.items():
             if topic not in known:
-                yield FieldChange(name, item, topic, self._is_choice(name))
+                yield FieldChange(name, item, topic, self.is_choice(name))
         for topic, item in known.items():
             if topic not in wanted and len(valid) == len(new):
                 yield FieldChange(name, item, topic, is_choice=False, is_loss=True)
@@ -118,7 +120,7 @@ class Schema:
     def _has_type(self, name: str, kind: str) -> bool:
         return any(option.get("type") == kind for option in self._list_options(self._schema["properties"][name]))
 
-    def _is_choice(self, name: str) -> bool:
+    def is_choice(self, name: str) -> bool:
         options = list(self._list_options(self._schema["properties"][name]))
         options += [item for option in options for item in self._list_options(option.get("items") or {})]
         return any("enum" in option or option.get("type") == "boolean" for option in options)

@@ -130,3 +130,24 @@ async def test_a_wrong_schema_and_a_missing_required_field_are_named(local):
     assert code(ExtractionPolicy, schema=Profile, extractor=lambda message, context: []) == "invalid_option"
     assert code(local.facts.as_model, Pet) == "invalid_profile"
     assert await local.facts.aas_model(Profile) == Profile()
+
+
+@pytest.mark.parametrize("said", ["I live in NYC", "i live in ny"])
+def test_a_value_may_spell_out_initials(local, said):
+    local.tell(said, home_city="New York")
+    assert (local.facts.as_model(Profile).home_city, local.codes) == ("New York", [])
+
+
+def test_a_choice_changes_when_the_user_speaks_again_of_what_they_chose(local):
+    local.tell("I want distances in kilometres", units="metric")
+    local.tell("I keep bees", units="imperial")
+    assert local.facts.as_model(Profile).units == "metric"
+    local.tell("I would rather have distances in miles", units="imperial")
+    assert local.facts.as_model(Profile).units == "imperial"
+    assert "kilometres" not in local.ask("How do I want distances?")
+
+
+def test_a_plain_fact_that_replaces_a_field_is_not_its_value(local):
+    local.tell("I live in Leeds", home_city="Leeds")
+    local.tell("I moved away from Leeds", "User moved away from Leeds", label="supersede")
+    assert local.facts.as_model(Profile).home_city is None

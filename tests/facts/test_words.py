@@ -48,6 +48,8 @@ def test_a_fact_takes_the_place_of_its_sentence_and_the_rest_stays(chat):
         ("I am allergic to sesame.", "User is allergic to cats"),
         ("I don't eat meat.", "User eats meat"),
         ("My sister is vegan.", "User follows a vegan diet"),
+        ("I hate cilantro.", "User likes cilantro"),
+        ("I quit smoking.", "User enjoys smoking"),
         ("I was a nurse.", "User is a nurse"),
         ("I work at Acme as a welder.", "User works at Acme"),
     ],
@@ -209,3 +211,97 @@ def test_both_extractors_are_told_the_language_the_day_and_whose_words_count(fol
     chat.facts.remember("Ich wohne mit meiner Frau in Kiel.", said_at="2024-01-03")
     sent = "".join(message.text for message in chat.extractions[0])
     assert all(words in sent for words in ("German", "2024-01-03 (Wednesday)", "pastes", "role-play"))
+
+
+@pytest.mark.parametrize(
+    ("said", "other"),
+    [
+        ("I live in Leeds and I'm allergic to penicillin.", "allergic to penicillin"),
+        ("I live in Leeds and work as a welder", "work as a welder"),
+    ],
+)
+@pytest.mark.parametrize("decision", ["delete", "replace"])
+def test_what_else_a_sentence_says_outlives_its_fact(chat, said, other, decision):
+    chat.tell(said, "User lives in Leeds")
+    fact = chat.find("Leeds")
+    if decision == "delete":
+        chat.facts.delete(fact.id, version=fact.version)
+    else:
+        chat.tell("I live in Hull", "User lives in Hull", label="supersede")
+    prompt = chat.ask(f"Where do I live? Did I say {other}?")
+    assert other in prompt and "Leeds" not in prompt
+    assert "Leeds" not in str(texts(chat.facts.search("Leeds")))
+
+
+def test_what_is_left_of_a_sentence_obeys_its_other_fact(local):
+    local.tell("I live in Leeds and I work as a welder at night", "User lives in Leeds", "User works as a welder")
+    for word, shown in (("Leeds", 1), ("welder", 0)):
+        fact = local.find(word)
+        local.facts.delete(fact.id, version=fact.version)
+        assert local.ask("Do I work as a welder?").count("welder") == shown
+
+
+def test_a_fact_is_shown_again_if_what_is_left_of_its_sentence_lacks_it(local):
+    said = "I live in Leeds with my dog Rex, and I play the oboe in Leeds Minster on Sundays, and I keep bees"
+    local.tell(said, "User lives in Leeds", "User has a dog named Rex")
+    fact = local.find("Leeds")
+    local.facts.delete(fact.id, version=fact.version)
+    prompt = local.ask("Do I keep bees, and is Rex my dog?")
+    assert "User has a dog named Rex" in prompt and "I keep bees" in prompt
+
+
+@pytest.mark.parametrize("decision", ["delete", "correct", "erase"])
+def test_a_fact_obeys_what_is_done_to_the_words_that_are_shown_in_its_place(chat, decision):
+    chat.tell("I live in Leeds near the old brewery.", "User lives in Leeds")
+    (words,) = chat.facts.profile()
+    match decision:
+        case "delete":
+            chat.facts.delete(words.id, version=words.version)
+        case "correct":
+            chat.facts.update(words.id, "I live in Hull", version=words.version)
+        case "erase":
+            chat.memory.erase("u", fact=words.id)
+    assert "Leeds" not in chat.ask("Where do I live?") and chat.facts.list() == []
+
+
+def test_an_update_that_changes_nothing_keeps_the_words(local):
+    local.tell("I am allergic to sesame and peanuts.", ALLERGY)
+    fact = local.find("sesame")
+    local.facts.update(fact.id, version=fact.version, expires_at=None)
+    assert "peanuts" in local.ask("What am I allergic to?")
+
+
+def test_words_that_are_corrected_during_an_outage_give_no_fact_later(local):
+    local.tell("I live in Leeds.", reply=ConnectionError())
+    (hit,) = local.facts.search("Leeds")
+    local.facts.update(hit.fact.id, "I live in Hull", version=hit.fact.version)
+    local.reply = {"memory": ["User lives in Leeds"]}
+    assert local.memory.reconcile().ok and local.facts.list(state=None) == []
+
+
+def test_erasing_words_during_an_outage_erases_the_capture_that_waits(chat):
+    chat.tell("I live in Leeds.", reply=ConnectionError())
+    chat.memory.erase("u", fact=chat.facts.search("Leeds")[0].fact.id)
+    assert "Leeds" not in json.dumps(list(chat.memory.export("u")))
+
+
+def test_a_sentence_that_needs_the_one_before_it_goes_with_that_fact(local):
+    local.tell("I have lupus. It flares up in winter.", "User has lupus")
+    fact = local.find("lupus")
+    local.facts.delete(fact.id, version=fact.version)
+    assert not local.facts.search("flares up in winter")
+
+
+def test_pasted_text_is_never_parted_from_the_sentence_that_introduces_it(local):
+    local.tell("I'm a nurse and a patient sent me this message:\n\nI am diabetic. I take insulin.", "User is a nurse")
+    assert "diabetic" not in local.ask("Explain photosynthesis")
+    fact = local.find("nurse")
+    local.facts.delete(fact.id, version=fact.version)
+    assert "diabetic" not in local.ask("Explain photosynthesis")
+
+
+def test_words_take_their_facts_place_in_the_profile_though_the_extractor_marks_nothing_as_lasting(local):
+    local.tell("Suggest a snack for the train, nothing with nuts as they'd put me in hospital", "Is allergic to nuts")
+    local.tell("I am a vegan. It is raining in Oslo.", {"text": "User is a vegan", "lasting": True})
+    prompt = local.ask("Explain photosynthesis")
+    assert "nuts" in prompt and "vegan" in prompt and "raining" not in prompt

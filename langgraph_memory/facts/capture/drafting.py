@@ -8,12 +8,13 @@ from datetime import date, datetime, time, timedelta
 
 from langgraph_memory.dates.clock import to_local
 from langgraph_memory.facts.capture.extracting import Found
-from langgraph_memory.facts.capture.grounding import Message, Part
+from langgraph_memory.facts.capture.grounding import LASTING, Message, Part
 from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage.records import UNCONFIRMED, UNSUPPORTED, FactRow, Wording
 from langgraph_memory.facts.turns import CapturedMessage, split
 from langgraph_memory.facts.values import to_micros
+from langgraph_memory.labelling import divide_fact, label_fact
 
 
 @dataclass(slots=True)
@@ -94,9 +95,13 @@ class Drafter:
 
     def _check(self, message: Message, item: Found, record: FactRow) -> set[int]:
         """Mark a fact that its message does not support. Return the sentences that a decision on it applies to."""
-        text = record.wording.text
+        text = message.abbreviate(record.wording.text)
         is_narrowed = self.services.is_narrowed  # An application may want what is pasted, or what seems passing.
         sources = message.find_sources(text, self.are_alike)
+        if item.is_choice and not sources and len(message.texts) == 1:
+            sources = {0}
+        elif item.chosen_by and not sources:  # "Use km" and "Give me miles" are alike, though neither names a unit.
+            sources = message.find_sources(item.chosen_by, self.are_alike)
         is_supported = bool(sources) and (is_narrowed or message.is_own(sources))
         if not item.is_choice and (not is_supported or message.invents_name(text, item.heard)):
             record.reason = UNSUPPORTED if self.is_auto else None
@@ -110,21 +115,30 @@ class Drafter:
 def _divide(draft: Draft, words: FactRow, message: Message, sources: dict[int, set[int]]) -> None:
     for position in sources:
         draft.facts[position].words = words.id
-    if not sources or words.pinned or not words.wording.spoken:  # A person has pinned or corrected the words.
+    if not sources or words.pinned:
         return
     draft.pieces = []
-    for part in message.divide(sources):
+    parts = message.divide(sources)
+    for part in parts:
         its_facts = [draft.facts[position] for position in sorted(part.facts)]
         if _is_left_to(its_facts, words, message, part):
             continue
         piece = _make_piece(words, message, part.sentences)
-        piece.lasting = any(record.lasting and record.reason != UNSUPPORTED for record in its_facts) or None
+        if not message.is_lasting(part.sentences) and any(_is_lasting(fact) for fact in its_facts if not fact.topic):
+            piece.lasting = True  # The words take their fact's place in the profile too.
         draft.pieces.append(piece)
         for record in its_facts:
             record.words = piece.id
-    if rest := frozenset(range(len(message.texts))).difference(*sources.values()):
+    if rest := frozenset(range(len(message.texts))).difference(*(part.sentences for part in parts)):
         draft.pieces.append(_make_piece(words, message, rest))
         draft.rest_id = draft.pieces[-1].id
+
+
+def _is_lasting(record: FactRow) -> bool:
+    """Mem0's prompt does not say which facts last, so the labeller is asked."""
+    text = record.wording.text
+    is_likely = any(sentence.lasting > LASTING for sentence in label_fact(text, divide_fact(text), inferred=True))
+    return record.reason != UNSUPPORTED and (is_likely if record.lasting is None else record.lasting)
 
 
 def _is_left_to(records: Sequence[FactRow], words: FactRow, message: Message, part: Part) -> bool:

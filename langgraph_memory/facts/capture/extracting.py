@@ -20,6 +20,7 @@ from langgraph_memory.facts.policy import ExtractorFunction
 from langgraph_memory.facts.search.query import MAX_QUERY, nearest
 from langgraph_memory.facts.search.sifting import Query
 from langgraph_memory.facts.services import Services
+from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context, clipped, split
 from langgraph_memory.masking import mask_value
@@ -48,6 +49,7 @@ class Found:
         heard: All that the extractor was shown.
         until: Its last day, if the extractor gave one.
         topic: That of the schema's field which it fills. With `is_choice`, its value is one of a fixed set.
+        chosen_by: The words that gave such a field the value which this one replaces.
     """
 
     text: str
@@ -59,6 +61,7 @@ class Found:
     until: date | None = None
     topic: str | None = None
     is_choice: bool = False
+    chosen_by: str = ""
 
 
 class Extraction:
@@ -73,8 +76,12 @@ class Extraction:
         self._model = None if callable(self._policy.extractor) else services.backends.extraction_model
 
     @cached_property
+    def _field_facts(self) -> list[FactRow]:
+        return self._services.read(self._address, fields.load)
+
+    @cached_property
     def _field_values(self) -> dict[str, Any]:
-        return self._schema.read_values(self._services.read(self._address, fields.load)) if self._schema else {}
+        return self._schema.read_values(self._field_facts) if self._schema else {}
 
     @cached_property
     def _own_rules(self) -> list[str]:
@@ -162,8 +169,15 @@ class Extraction:
         found = [replace(cite(fact.text, fact.number), lasting=fact.lasting, until=fact.until) for fact in reply.facts]
         for change in self._find_field_changes(reply.fields, transcript):
             cited = replace(cite(change.text), topic=change.topic, is_choice=change.is_choice)
-            found.append(replace(cited, lasting=not change.is_loss))
+            found.append(replace(cited, lasting=not change.is_loss, chosen_by=self._find_choosing_words(change)))
         return found
+
+    def _find_choosing_words(self, change: FieldChange) -> str:
+        ids = [record.words for record in self._field_facts if record.topic == change.topic and record.words]
+        if not (ids and self._schema and self._schema.is_choice(change.name)):
+            return ""
+        kept = self._services.read(self._address, lambda scope: scope.get_many(ids))
+        return " ".join(words.wording.text for words in kept.values() if words.state == "active")
 
     def _find_known(self, transcript: Transcript) -> list[str]:
         """Return the few stored facts that share the rarest words with the conversation, such as a name."""

@@ -4,15 +4,21 @@ A sentence that its facts restate in full is left to them. One that says more th
 shown in their place. One that gave no fact stays as it is. So a side model can lose nothing that the user said.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import count, takewhile
 
 from langgraph_memory.dates import DatePhrase, find_dates
 from langgraph_memory.facts.capture.comparing import Word, find_names, read_words, roots_of, says_all
-from langgraph_memory.labelling import Flag, Sentence, What
+from langgraph_memory.facts.excising import POINTS_BACK
+from langgraph_memory.labelling import Flag, Sentence, What, Whose
 from langgraph_memory.labelling.languages import guess_language
 
+_LONG_NAME = re.compile(r"(?<= )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
+LASTING = 0.7  # A sentence that is more likely than this to be lasting enters the profile by itself.
 _PASSING = 0.05  # A sentence that is less likely than this to be lasting is not, whatever the extractor says.
 _OF_BEST = 0.5  # A fact came from the sentences that share more than this part of the words that the best one shares.
 
@@ -37,6 +43,16 @@ class Message:
         self.texts = [text[sentence.start : sentence.stop] for sentence in sentences]
         self._roots = [roots_of(self._read(self._with_question(index))) for index in range(len(sentences))]
 
+    def abbreviate(self, fact: str) -> str:
+        """Write a fact's names as the message does, if it has their initials: "UK" for "United Kingdom"."""
+
+        def shorten(name: re.Match[str]) -> str:
+            initials = "".join(word[0] for word in name[0].split())
+            found = re.search(rf"\b(?:{initials}[A-Z]?|{initials.lower()})\b", self._text)
+            return found[0] if found and self._read(found[0]) else name[0]
+
+        return _LONG_NAME.sub(shorten, fact)
+
     def find_sources(self, fact: str, are_alike: Callable[[str, str], bool]) -> set[int]:
         """Return the sentences that a fact came from: by their words or, if none has any, by what they mean."""
         roots = roots_of(self._read(fact))
@@ -55,6 +71,9 @@ class Message:
         """Say whether some of these sentences are the user's own, and not pasted or invented."""
         return any(self._sentences[index].may_be_own for index in sources)
 
+    def is_lasting(self, sentences: frozenset[int]) -> bool:
+        return any(self._sentences[index].lasting > LASTING for index in sentences)
+
     def is_passing(self, sources: set[int]) -> bool:
         return all(self._sentences[index].lasting < _PASSING for index in sources)
 
@@ -69,7 +88,9 @@ class Message:
     def divide(self, sources: Mapping[int, set[int]]) -> list[Part]:
         """Group the facts that share a sentence, given the sentences that each came from."""
         parts: list[Part] = []
-        for position, sentences in sources.items():
+        taken = set().union(*sources.values())
+        for position, own in sources.items():
+            sentences = own.union(*(takewhile(partial(self._is_dependent, taken), count(index + 1)) for index in own))
             joined = [part for part in parts if part.sentences & sentences]
             parts = [part for part in parts if part not in joined]
             its_sentences = frozenset(sentences).union(*(part.sentences for part in joined))
@@ -94,6 +115,13 @@ class Message:
 
     def has_answer(self, sentences: frozenset[int]) -> bool:
         return any(Flag.ANSWERS in self._sentences[index].flags for index in sentences)
+
+    def _is_dependent(self, taken: set[int], index: int) -> bool:
+        """Say whether a sentence that gave no fact needs the one before it, as "He is deaf" or a pasted text does."""
+        if index in taken or index == len(self._sentences):
+            return False
+        sentence = self._sentences[index]
+        return Flag.LEANS in sentence.flags or sentence.whose != Whose.OWN or bool(POINTS_BACK.match(self.texts[index]))
 
     def _with_question(self, index: int) -> str:
         is_answer = Flag.ANSWERS in self._sentences[index].flags

@@ -269,7 +269,8 @@ class _Job:
         rows, found, rest = self._find_facts()
         ids = list_words(turn for item in found for turn in item.turns)
         kept = self._services.read(self._address, lambda scope: scope.get_many(ids)) if ids else {}
-        gone = {id_ for id_ in ids if id_ not in kept or kept[id_].state != "active"}  # deleted while they waited
+        # A person may have deleted or corrected the words while they waited.
+        gone = ids - {id_ for id_, words in kept.items() if words.state == "active" and words.wording.spoken}
         found = [item for item in found if gone.isdisjoint(list_words(item.turns))]
         are_alike = partial(self._services.are_alike, self._payer)
         drafter = Drafter(self._services, [Origin.of(row) for row in rows], kept, self._policy == "auto", are_alike)

@@ -10,8 +10,7 @@ from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks
-from langgraph_memory.facts.retracting import excising
+from langgraph_memory.facts import checks, excising
 from langgraph_memory.facts.services import Services
 from langgraph_memory.facts.storage import lifecycle, operations, revoking
 from langgraph_memory.facts.storage.operations import ChangeRequest
@@ -69,12 +68,7 @@ def _forget(scopes: Sequence[ScopeTx], named: Sequence[str], hints: Sequence[str
     turns = _turns(own, [record.id for record in records])
     rests = []
     forgotten = []
-    # The words that are shown in place of a named fact would go with it, although they may say more.
-    pieces = own.get_many(record.words for record in records if record.words and not record.is_words)
-    for piece in (piece for piece in pieces.values() if piece.state == "active" and piece not in records):
-        meant = " ".join(record.wording.text for record in records if record.words == piece.id)
-        rests += _keep_rest(own, piece, excising.find_rest(piece.wording.text, [meant]))
-    for record in records:
+    for record in sorted(records, key=lambda record: not record.is_words):  # Removing a fact changes its words.
         text = record.wording.text
         rest = _choose_rest(text, hints) if record.wording.spoken else ""
         rests += _keep_rest(own, record, rest)

@@ -8,10 +8,12 @@ from sqlalchemy import bindparam, or_
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
+from langgraph_memory.facts import excising
 from langgraph_memory.facts.storage import context, echoes, operations, pins
 from langgraph_memory.facts.storage.records import EXTRACTED, FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source
+from langgraph_memory.search.keywords import content_terms
 
 FORGOTTEN = "forgotten"
 """The reason of a fact that the user asked to forget. It keeps out the facts that it replaced, even once revoked."""
@@ -52,15 +54,44 @@ def set_aside(scope: ScopeTx, words: FactRow) -> None:
     scope.save(words, "set_state")
 
 
-def _set_words_aside(scope: ScopeTx, record: FactRow) -> None:
-    """What is decided of a fact also holds for the words that it came from, and for those of its duplicates."""
+def _extend_decision(scope: ScopeTx, record: FactRow) -> None:
+    """What is decided of a fact also holds for the words that it came from, and for those of its duplicates.
+
+    The reverse is true too, since a person who sees the words in the profile does not see the facts behind them.
+    """
     if record.is_words:
+        for fact in _find_drawn(scope, record) if record.state == "active" else ():
+            if not (fact.pinned or fact.topic):  # These are shown themselves.
+                _retire(scope, fact, "manual")
+                scope.save(fact, "set_state")
         return
     merged = scope.wordings(wordings.c.fact == record.id, wordings.c.origin.is_not(None)) if record.version > 1 else []
     drawn = [record, *scope.get_many(str(wording.origin) for wording in merged).values()]
     for words in scope.get_many(fact.words for fact in drawn if fact.words).values():
         if words.state == "active":
-            set_aside(scope, words)
+            _cut_out(scope, words, next(fact for fact in drawn if fact.words == words.id))
+
+
+def _cut_out(scope: ScopeTx, words: FactRow, record: FactRow) -> None:
+    """Keep only the other statements of a sentence: "I live in Leeds and I'm allergic to nuts" makes two."""
+    rest = excising.find_rest_beside(record.wording.text, words.wording.text)
+    if not rest:
+        set_aside(scope, words)
+        return
+    lost = content_terms(words.wording.text) - content_terms(rest)
+    for other in _find_drawn(scope, words):
+        if other.id != record.id and lost & content_terms(other.wording.text):  # The rest cannot stand in for it.
+            other.words = words.words if words.words != words.id else None
+            scope.store(other)
+    scope.unindex([words.wording.doc])
+    scope.add_wording(words, replace(words.wording, text=rest))
+    scope.save(words, "update")
+
+
+def _find_drawn(scope: ScopeTx, words: FactRow) -> list[FactRow]:
+    """Return the facts that came from these words, and that still stand."""
+    drawn = scope.where(facts.c.words == words.id, facts.c.state.in_(["active", "pending"]))
+    return [record for record in drawn if not record.is_words]
 
 
 def is_topic_pinned(scope: ScopeTx, record: FactRow) -> bool:
@@ -137,7 +168,7 @@ def _release_predecessors(scope: ScopeTx, record: FactRow) -> None:
 
 def displace(scope: ScopeTx, record: FactRow, successors: Sequence[FactRow]) -> None:
     """End a fact when the first of its successors begins. If they are all scheduled, it is active until then."""
-    _set_words_aside(scope, record)
+    _extend_decision(scope, record)
     if all(successor.is_scheduled(scope.now) for successor in successors):
         record.activated = record.activated or scope.epoch + 1
         record.state = "active"
@@ -150,9 +181,13 @@ def displace(scope: ScopeTx, record: FactRow, successors: Sequence[FactRow]) -> 
 
 
 def disable(scope: ScopeTx, record: FactRow, reason: str | None, by: Sequence[FactRow] = ()) -> None:
-    _release_predecessors(scope, record)
     if reason != "duplicate":
-        _set_words_aside(scope, record)
+        _extend_decision(scope, record)
+    _retire(scope, record, reason, by)
+
+
+def _retire(scope: ScopeTx, record: FactRow, reason: str | None, by: Sequence[FactRow] = ()) -> None:
+    _release_predecessors(scope, record)
     if record.state == "active":
         record.ended_at = scope.now
     record.state, record.reason, record.successors = "disabled", reason, [other.id for other in by] or None
@@ -182,7 +217,8 @@ def refuse_withdrawn(record: FactRow) -> None:
 def update(scope: ScopeTx, record: FactRow, wording: Wording | None, expires_at: int | None) -> None:
     """Give a fact this expiry, and perhaps a new text."""
     refuse_withdrawn(record)
-    _set_words_aside(scope, record)
+    if wording or expires_at != record.expires_at:
+        _extend_decision(scope, record)
     if wording or not record.usable(scope.now):
         record.activated = scope.epoch + 1
     if wording:
@@ -212,7 +248,8 @@ def support(scope: ScopeTx, record: FactRow, wording: Wording, origin: str | Non
 
 def remove(scope: ScopeTx, record: FactRow, reason: str | None = None) -> None:
     _release_predecessors(scope, record)
-    _set_words_aside(scope, record)
+    if not (record.is_words and reason == FORGOTTEN):  # The user may mean only some of them, and `forget` sorts that.
+        _extend_decision(scope, record)
     scope.unindex([each.doc for each in scope.wordings(wordings.c.fact == record.id, wordings.c.indexed)])
     record.state, record.reason, record.ended_at = "deleted", reason, None
     scope.save(record, "delete")

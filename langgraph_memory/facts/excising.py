@@ -1,14 +1,14 @@
-"""Cutting what the user asked to forget out of a message that also says other things. Nothing here does I/O."""
+"""Cutting what is forgotten or withdrawn out of a message that also says other things. Nothing here does I/O."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from langgraph_memory.labelling import What, label_message, split_sentences
+from langgraph_memory.labelling import What, Whose, label_message, split_sentences
 from langgraph_memory.search.keywords import content_terms
 
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
 _NEXT_CLAUSE = re.compile(r"(?:[,;]? (?:and|but|also|plus)|[,;]) (?=I\b|[Mm]y\b)|[;；]\s*|，(?=我)")
-_POINTS_BACK = re.compile(r"(?:It|That|This|He|She|They)\b")
+POINTS_BACK = re.compile(r"(?:It|That|This|He|She|They)\b")
 # These words of a request say nothing of what is to go. An exception lasts until the user asks to forget again.
 _ASKING = re.compile(r"(?i)\b(?:want|need|like) you to\b")
 _EXCEPTION = re.compile(
@@ -16,6 +16,7 @@ _EXCEPTION = re.compile(
 )
 _JOINT = re.compile(r",? (?:and|but|und|aber|et|mais|y|pero) |[,，]\s*")
 _LACKS_SUBJECT = re.compile(r"(?:am|have|had|was|take|use|need|get|suffer|can|cannot|do|don't)\b")
+_NEXT_VERB = re.compile(r"(?:,? and|,) (?=(?:am|have|live|work|study|like|love|hate|prefer|play|speak|drive|own) )")
 _EVERYTHING = re.compile(r"(?i)\b(?:all|everything|whole|entire)\b")
 _NO_SUBJECT = """forget delete remove erase drop please just now earlier last said say told tell mentioned message thing
     fact memory remember know actually ok okay go everything whole entire"""
@@ -45,6 +46,13 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
     return None
 
 
+def find_rest_beside(fact: str, text: str) -> str:
+    """What else the words that a fact came from say. Nothing, if pasted text could be left without its introduction."""
+    is_all_own = all(sentence.whose == Whose.OWN for sentence in label_message(text).sentences)
+    spelled_out = _NEXT_VERB.sub(" and I ", text) if re.match(r"(?i)I\b", text) else text
+    return (is_all_own and find_rest(spelled_out, [fact])) or ""
+
+
 def guess_rest(text: str, hints: Sequence[str]) -> str | None:
     """What stays of `text` when no hint has any of its words. None if the hints are about one of several statements.
 
@@ -72,7 +80,7 @@ def guess_rest(text: str, hints: Sequence[str]) -> str | None:
     cut_count = 0
     is_cut = False
     for whole, part in zip(_divide(text), parts, strict=True):
-        goes_with_last = is_cut and _POINTS_BACK.match(whole) is not None
+        goes_with_last = is_cut and POINTS_BACK.match(whole) is not None
         is_cut = goes_with_last or not meant.isdisjoint(part)
         cut_count += is_cut and not goes_with_last
         kept += [piece for piece in part if piece in health - meant] if is_cut else [whole]
@@ -102,7 +110,7 @@ def _join_the_others(parts: Sequence[str], are_meant: Sequence[bool], wanted: se
     is_cut = False
     is_health_meant = False
     for part, is_meant in zip(parts, are_meant, strict=True):
-        is_cut = is_meant or (is_cut and _POINTS_BACK.match(part) is not None)
+        is_cut = is_meant or (is_cut and POINTS_BACK.match(part) is not None)
         if not is_cut:
             kept.append(part)
             continue
