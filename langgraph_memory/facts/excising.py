@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from langgraph_memory.labelling import What, Whose, label_message, split_sentences
+from langgraph_memory.labelling import What, label_message, split_sentences
 from langgraph_memory.search.keywords import content_terms
 
 # Within a sentence, a clause that has the speaker as its subject is a statement of its own.
@@ -47,10 +47,9 @@ def find_rest(text: str, hints: Sequence[str]) -> str | None:
 
 
 def find_rest_beside(fact: str, text: str) -> str:
-    """What else the words that a fact came from say. Nothing, if pasted text could be left without its introduction."""
-    is_all_own = all(sentence.whose == Whose.OWN for sentence in label_message(text).sentences)
+    """What else the words that a fact came from say."""
     spelled_out = _NEXT_VERB.sub(" and I ", text) if re.match(r"(?i)I\b", text) else text
-    return (is_all_own and find_rest(spelled_out, [fact])) or ""
+    return find_rest(spelled_out, [fact]) or ""
 
 
 def guess_rest(text: str, hints: Sequence[str]) -> str | None:

@@ -26,6 +26,8 @@ class Chat:
         if is_review(messages):
             pairs = json.loads(messages[1].text)["compare"]
             return json.dumps({"labels": {new: dict.fromkeys(others, self.label) for new, others in pairs.items()}})
+        if callable(self.reply):
+            return self.reply(messages)
         return self.reply if isinstance(self.reply, str | Exception) else json.dumps(self.reply)
 
     def tell(self, text, *facts, label="independent", reply=None, **fields):

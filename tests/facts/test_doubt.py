@@ -66,6 +66,7 @@ def test_a_fact_that_its_turn_does_not_support_waits_unseen(chat, said, fact):
         (["Has a peanut allergy"], "I have a shellfish allergy", "supersede"),
         (["Has a peanut allergy"], "I have a shellfish allergy", "duplicate"),
         (["Takes warfarin daily"], "I take metformin daily", "supersede"),
+        (["Plays tennis with former colleagues from the bank each Sunday"], "I sing hymns on Sunday", "duplicate"),
         (["Eats meat"], "I never eat meat", "duplicate"),
     ],
 )
@@ -145,3 +146,12 @@ def test_other_shapes_of_an_extraction_are_read(folder, open_at, reply, extracto
 )
 def test_other_shapes_of_a_review_are_read(reply):
     assert judging.read_labels(reply, {"new": "f1", "old": "f2"}) == {("new", "old"): "supersede"}
+
+
+def test_a_proposal_waits_if_it_would_withdraw_pinned_words(chat):
+    chat.tell("I live in Leeds near the old brewery", "User lives in Leeds")
+    (words,) = chat.facts.profile()
+    chat.facts.pin(words.id, version=words.version)
+    chat.tell("I live in Hull", "User lives in Hull", label="supersede")
+    prompt = chat.ask("Where do I live?")
+    assert chat.codes == ["doubtful_replacement"] and "brewery" in prompt and "Hull" in prompt

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from langgraph_memory.erasure.export import restore_user
+from langgraph_memory.facts.capture.extracting import Extraction
 from langgraph_memory.memory import parts_of
 from tests.agents import call, calls, config
 from tests.facts.kit import texts
@@ -297,7 +298,7 @@ def test_pasted_text_is_never_parted_from_the_sentence_that_introduces_it(local)
     assert "diabetic" not in local.ask("Explain photosynthesis")
     fact = local.find("nurse")
     local.facts.delete(fact.id, version=fact.version)
-    assert "diabetic" not in local.ask("Explain photosynthesis")
+    assert "diabetic" not in local.ask("Explain photosynthesis") and local.facts.search("insulin")
 
 
 def test_words_take_their_facts_place_in_the_profile_though_the_extractor_marks_nothing_as_lasting(local):
@@ -305,3 +306,25 @@ def test_words_take_their_facts_place_in_the_profile_though_the_extractor_marks_
     local.tell("I am a vegan. It is raining in Oslo.", {"text": "User is a vegan", "lasting": True})
     prompt = local.ask("Explain photosynthesis")
     assert "nuts" in prompt and "vegan" in prompt and "raining" not in prompt
+
+
+def test_replacing_one_fact_of_a_long_introduction_keeps_the_rest_though_it_looks_pasted(local):
+    middle = "I work nights as a nurse. My partner Sam does the school run. I keep skipping the gym. " * 4
+    said = f"hey, I live in Leeds near the brewery. {middle}I'm allergic to nuts. Can you help me plan my week?"
+    local.tell(said, "User lives in Leeds")
+    local.tell("I live in Hull", "User lives in Hull", label="supersede")
+    assert "allergic to nuts" in local.ask("Did I say that I'm allergic to nuts?")
+
+
+def test_erasing_a_fact_of_a_message_that_took_several_calls_leaves_no_copy_of_its_words(local, monkeypatch):
+    def answer(messages):
+        new = messages[1].text.rpartition("\nuser:")[2]
+        return json.dumps([fact for word, fact in found.items() if word in new])
+
+    found = {"Leeds": "User lives in Leeds", "oboe": "User plays the oboe", "sesame": ALLERGY}
+    monkeypatch.setattr(Extraction, "_room", 45)
+    local.reply = answer
+    local.facts.remember("I live in Leeds near the brewery. I play the oboe in a brass band. I'm allergic to sesame.")
+    assert len(local.extractions) >= 3
+    local.memory.erase("u", fact=local.find("sesame").id)
+    assert "sesame" not in json.dumps(list(local.memory.export("u")))

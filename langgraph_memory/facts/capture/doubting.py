@@ -6,6 +6,7 @@ from typing import NamedTuple
 from langgraph_memory.events import emit_fallback
 from langgraph_memory.facts.capture.comparing import Word, is_negated, read_words, roots_of, says_all
 from langgraph_memory.facts.indexing import rivals
+from langgraph_memory.facts.storage import lifecycle
 from langgraph_memory.facts.storage.records import FactRow
 from langgraph_memory.facts.storage.transaction import ScopeTx
 from langgraph_memory.facts.values import Label, Review
@@ -59,7 +60,8 @@ def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callab
     """Say whether our own signals allow what a review says of two facts."""
     if label == "duplicate":
         is_restated = says_all(old.words, new.words, may_reword=not new.is_ailment)
-        is_same = new.language != old.language or is_restated or old.has_object_of(new)
+        is_close = old.has_object_of(new) and are_alike(new.text, old.text)
+        is_same = new.language != old.language or is_restated or is_close
         return is_same and is_negated(new.words) == is_negated(old.words)
     if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
         return True
@@ -80,6 +82,15 @@ def find_doubt(review: Review, implausible: Sequence[str]) -> str | None:
     targets = [neighbour.fact for neighbour in review.neighbours if neighbour.label == review.proposal]
     is_drastic = review.proposal == "supersede" and (len(targets) > 1 or targets[0].pinned)
     return "doubtful_replacement" if is_drastic or any(fact.id in implausible for fact in targets) else None
+
+
+def replaces_pin(scope: ScopeTx, review: Review) -> bool:
+    """Say whether a fact would end a pin that its review does not show: on its topic, or on a neighbour's words."""
+    replaced = scope.get_many(neighbour.fact.id for neighbour in review.neighbours if neighbour.label == "supersede")
+    words = scope.get_many(record.words for record in replaced.values() if record.words)
+    if any(record.pinned and record.state == "active" for record in words.values()):
+        return True
+    return bool(review.fact.topic) and lifecycle.is_topic_pinned(scope, scope.need(review.fact.id))
 
 
 def show_together(scope: ScopeTx, review: Review, implausible: Sequence[str]) -> None:

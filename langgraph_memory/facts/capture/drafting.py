@@ -150,7 +150,7 @@ def _is_left_to(records: Sequence[FactRow], words: FactRow, message: Message, pa
 def _make_piece(words: FactRow, message: Message, sentences: frozenset[int]) -> FactRow:
     asked = words.wording.asked if message.has_answer(sentences) else None
     wording = replace(words.wording, text=message.join(sentences), asked=asked)
-    piece = FactRow(wording, uuid.uuid4().hex, "active", words.valid_from, words=words.words)
+    piece = FactRow(wording, uuid.uuid4().hex, "active", words.valid_from, words=words.id)
     piece.metadata = dict(words.metadata)
     piece.expires_at = words.expires_at
     return piece

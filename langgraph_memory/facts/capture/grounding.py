@@ -121,7 +121,9 @@ class Message:
         if index in taken or index == len(self._sentences):
             return False
         sentence = self._sentences[index]
-        return Flag.LEANS in sentence.flags or sentence.whose != Whose.OWN or bool(POINTS_BACK.match(self.texts[index]))
+        if sentence.whose != Whose.OWN:
+            return any(Flag.FRAME in self._sentences[source].flags for source in taken)
+        return Flag.LEANS in sentence.flags or bool(POINTS_BACK.match(self.texts[index]))
 
     def _with_question(self, index: int) -> str:
         is_answer = Flag.ANSWERS in self._sentences[index].flags

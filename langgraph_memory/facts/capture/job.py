@@ -28,14 +28,14 @@ from langgraph_memory.errors import (
 )
 from langgraph_memory.facts import checks, leases
 from langgraph_memory.facts.capture import review
-from langgraph_memory.facts.capture.doubting import find_doubt, report_doubt, show_together
+from langgraph_memory.facts.capture.doubting import find_doubt, replaces_pin, report_doubt, show_together
 from langgraph_memory.facts.capture.drafting import Draft, Drafter
 from langgraph_memory.facts.capture.extracting import TURNS_PER_CALL, Extraction, Found, Part
 from langgraph_memory.facts.capture.resolve import resolve, stale
 from langgraph_memory.facts.capture.storing import DraftWriter
 from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.services import Services, raise_if_fatal
-from langgraph_memory.facts.storage import lifecycle, operations
+from langgraph_memory.facts.storage import operations
 from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import FactVersions
 from langgraph_memory.facts.storage.records import UNSUPPORTED, FactRow
@@ -381,7 +381,7 @@ def _apply_auto(scope: ScopeTx, found: Review, result: FactVersions) -> FactVers
     if stored is None or stored.id != found.id:
         raise stale()
     doubt = find_doubt(found, stored.implausible)
-    if found.fact.topic and lifecycle.is_topic_pinned(scope, scope.need(found.fact.id)):
+    if replaces_pin(scope, found):
         doubt = "doubtful_replacement"
     if doubt is None:
         return _resolved(scope, found, None, result)

@@ -128,7 +128,7 @@ def _keep_rest(scope: ScopeTx, record: FactRow, rest: str | None) -> list[FactRo
     wording.frame = old.frame  # What is left of a line of role-play is still role-play.
     wording.utc_offset = old.utc_offset
     new = FactRow(wording, uuid.uuid4().hex, record.state, record.valid_from, pinned=record.pinned)
-    new.words = record.words
+    new.words = record.id if record.is_words else record.words
     new.metadata = dict(record.metadata)
     new.expires_at = record.expires_at
     scope.add_wording(new, wording)  # Not `lifecycle.create`, since an earlier request may have revoked the turn.

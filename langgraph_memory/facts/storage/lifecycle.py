@@ -13,6 +13,7 @@ from langgraph_memory.facts.storage import context, echoes, operations, pins
 from langgraph_memory.facts.storage.records import EXTRACTED, FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source
+from langgraph_memory.labelling import Flag, Frame, label_message
 from langgraph_memory.search.keywords import content_terms
 
 FORGOTTEN = "forgotten"
@@ -84,7 +85,10 @@ def _cut_out(scope: ScopeTx, words: FactRow, record: FactRow) -> None:
             other.words = words.words if words.words != words.id else None
             scope.store(other)
     scope.unindex([words.wording.doc])
-    scope.add_wording(words, replace(words.wording, text=rest))
+    wording = replace(words.wording, text=rest)
+    if any(Flag.FRAME in sentence.flags for sentence in label_message(words.wording.text).sentences):
+        wording.frame = wording.frame or int(Frame.MATERIAL)  # What introduced a pasted text may have been cut.
+    scope.add_wording(words, wording)
     scope.save(words, "update")
 
 

@@ -91,8 +91,8 @@ class FactRow:
 
     Beside a side model's facts, each of the user's messages is kept word for word, in a row that is recalled but not
     listed. `words` ties those rows together. The message's own row names itself. When facts are drawn from it, it is
-    set aside, and the pieces that remain of it name it. A fact names the piece that is shown in its place, if there is
-    one, and otherwise the message.
+    set aside, and each piece names the row that it was cut from. A fact names the piece that is shown in its
+    place, if there is one, and otherwise the message.
     """
 
     wording: Wording
