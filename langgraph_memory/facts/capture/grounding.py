@@ -13,7 +13,7 @@ from itertools import count, takewhile
 
 from langgraph_memory.dates import DatePhrase, find_dates
 from langgraph_memory.facts.capture.comparing import Word, find_names, read_words, roots_of, says_all
-from langgraph_memory.facts.excising import POINTS_BACK
+from langgraph_memory.facts.storage.excising import POINTS_BACK
 from langgraph_memory.labelling import Flag, Sentence, What, Whose
 from langgraph_memory.labelling.languages import guess_language
 

@@ -10,9 +10,9 @@ from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.errors import InvalidInputError
-from langgraph_memory.facts import checks, excising
+from langgraph_memory.facts import checks
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage import lifecycle, operations, revoking
+from langgraph_memory.facts.storage import excising, lifecycle, operations, revoking
 from langgraph_memory.facts.storage.operations import ChangeRequest
 from langgraph_memory.facts.storage.records import FactRow, Wording
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx

@@ -8,8 +8,7 @@ from sqlalchemy import bindparam, or_
 from langgraph_memory.db import batches
 from langgraph_memory.db.schema.facts import captures, facts, wordings
 from langgraph_memory.errors import ConflictError
-from langgraph_memory.facts import excising
-from langgraph_memory.facts.storage import context, echoes, operations, pins
+from langgraph_memory.facts.storage import context, echoes, excising, operations, pins
 from langgraph_memory.facts.storage.records import EXTRACTED, FactRow, Wording, text_digest
 from langgraph_memory.facts.storage.transaction import CURRENT, RECORDS, ScopeTx
 from langgraph_memory.facts.values import Source
