@@ -67,6 +67,7 @@ def test_a_fact_that_its_turn_does_not_support_waits_unseen(chat, said, fact):
         (["Has a peanut allergy"], "I have a shellfish allergy", "duplicate"),
         (["Takes warfarin daily"], "I take metformin daily", "supersede"),
         (["Plays tennis with former colleagues from the bank each Sunday"], "I sing hymns on Sunday", "duplicate"),
+        (["User's sister lives in Leeds"], "I live in Leeds", "duplicate"),
         (["Eats meat"], "I never eat meat", "duplicate"),
     ],
 )
@@ -129,6 +130,7 @@ def test_copying_the_prompts_examples_does_no_harm(chat):
     [
         '{"facts": ["Keeps bees"]}',
         '["Keeps bees"]',
+        '["user: Keeps bees"]',
         'Sure [1]: ```json\n[{"fact": "Keeps bees"}]\n```',
         '{"memories": [{"memory": "Keeps bees"}]}',
         '{"text": "Keeps bees", "lasting": true}',

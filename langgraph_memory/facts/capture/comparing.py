@@ -21,7 +21,7 @@ _TURNING = frozenset(
         "may maybe perhaps want wants wish hope plan planning considering thinking almost rarely hardly"
     )
 )
-_POSSESSIVES = frozenset(keywords.words("my our mein meine mi mon ma meu minha"))
+_POSSESSIVES = frozenset(keywords.words("s my our mein meine mi mon ma meu minha"))
 _CAPITALISED = re.compile(r"(?<=[^\s.!?:] )[A-ZÀ-Þ]\w+")
 _UNSPACED = "\u0e00"  # Words from here on are in scripts that `keywords.words` gives as characters and as pairs.
 

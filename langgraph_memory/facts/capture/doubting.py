@@ -62,7 +62,11 @@ def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callab
         is_restated = says_all(old.words, new.words, may_reword=not new.is_ailment)
         is_close = old.has_object_of(new) and are_alike(new.text, old.text)
         is_same = new.language != old.language or is_restated or is_close
-        return is_same and is_negated(new.words) == is_negated(old.words)
+        # "The user's son lives in Leeds" has every word of "Lives in Leeds".
+        is_anothers = any(
+            word.is_fixed and word.root not in {kept.root for kept in new.words} for word in old.words[:1]
+        )
+        return is_same and not is_anothers and is_negated(new.words) == is_negated(old.words)
     if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
         return True
     if new.subject and new.subject == old.subject and new.subject not in (Subject.MEDICINE, Subject.PET):

@@ -171,7 +171,7 @@ def as_extracted(items: Iterable[Any]) -> list[Extracted]:
             raise unusable("extraction")
         if not text.strip() or fields.get("attributed_to") == "assistant":
             continue
-        text = valid_unicode(text.strip())
+        text = valid_unicode(text.strip().removeprefix("user: "))  # A small model may copy the whole line.
         if (day := _read_day(fields.get("date"))) and day.isoformat() not in text:
             text = f"{text} ({day.isoformat()})"
         number = str(fields.get("message"))
