@@ -39,6 +39,7 @@ def test_a_conflict_is_shown_although_the_two_statements_share_no_word(chat):
     ("said", "fact"),
     [
         ("I keep bees", "User teaches chemistry"),
+        ("I keep bees", "Bees are flying insects that gather nectar and pollen from flowers to produce honey"),
         ("I am flying to Peru in May. What is its capital?", "The capital of Peru is Lima"),
         ("I am a baker. Translate this: I am a retired pilot.", "User is a retired pilot"),
     ],

@@ -103,7 +103,7 @@ class Drafter:
         elif item.chosen_by and not sources:  # "Use km" and "Give me miles" are alike, though neither names a unit.
             sources = message.find_sources(item.chosen_by, self.are_alike)
         is_supported = bool(sources) and (is_narrowed or message.is_own(sources))
-        if not item.is_choice and (not is_supported or message.invents_name(text, item.heard)):
+        if not item.is_choice and (not is_supported or message.is_invented(text, item.heard)):
             record.reason = UNSUPPORTED if self.is_auto else None
             is_unreadable = not sources and message.is_other_language(text)
             return set(range(len(message.texts))) if is_unreadable else set()

@@ -20,6 +20,7 @@ from langgraph_memory.labelling.languages import guess_language
 _LONG_NAME = re.compile(r"(?<= )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
 LASTING = 0.7  # A sentence that is more likely than this to be lasting enters the profile by itself.
 _PASSING = 0.05  # A sentence that is less likely than this to be lasting is not, whatever the extractor says.
+_MOST_NEW = 6  # words that rewording may bring. A fact with more is the model answering the user.
 _OF_BEST = 0.5  # A fact came from the sentences that share more than this part of the words that the best one shares.
 
 
@@ -77,10 +78,12 @@ class Message:
     def is_passing(self, sources: set[int]) -> bool:
         return all(self._sentences[index].lasting < _PASSING for index in sources)
 
-    def invents_name(self, fact: str, heard: str) -> bool:
-        """Say whether a fact has a name that is neither in the message nor in what else the extractor was shown."""
-        names = find_names(_without(fact, self._find_dates(fact)))
-        return bool(names and names - roots_of(read_words(f"{self._text}\n{heard}", guess_language(fact))))
+    def is_invented(self, fact: str, heard: str) -> bool:
+        """Say whether a fact has a name, or mostly words, that are neither in the message nor in what was `heard`."""
+        undated = _without(fact, self._find_dates(fact))
+        roots = roots_of(read_words(undated, guess_language(fact)))
+        new = roots - roots_of(read_words(f"{self._text}\n{heard}", guess_language(fact)))
+        return not new.isdisjoint(find_names(undated)) or len(new) > max(_MOST_NEW, len(roots - new))
 
     def is_other_language(self, fact: str) -> bool:
         return guess_language(fact) != self._language
