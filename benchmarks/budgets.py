@@ -40,7 +40,7 @@ def fill(db):
         copy = text(
             f"INSERT INTO lgm_spending SELECT subject + {shift}{rest} FROM lgm_spending WHERE abs(subject) > 99"
         )
-        db.write(lambda tx, copy=copy: tx.execute(copy).close())
+        db.write(lambda tx, copy=copy: tx.execute(copy))
         shift *= 2
     return rows
 
