@@ -37,7 +37,7 @@ def find_rows(chats: list[Chat]) -> Iterator[Row]:
                     asked = f"{question} {sentence.text}"
                     yield Row(asked, _find_meaning_targets(sentence, asked), chat.weight, chat.fold)
                 else:
-                    targets |= _find_meaning_targets(sentence, sentence.text)
+                    targets |= _find_meaning_targets(sentence, sentence.text, message.intent.get("personal", False))
                 if question and sentence.flags is None and index == 0 and len(sentence.text) < _SHORT:
                     # It may be taken for an answer, and must then get the same label.
                     asked = f"{question} {sentence.text}"
@@ -71,17 +71,21 @@ def _find_form_targets(sentence: Example) -> dict[str, bool]:
     return targets
 
 
-def _find_meaning_targets(sentence: Example, text: str) -> dict[str, bool]:
+def _find_meaning_targets(sentence: Example, text: str, is_personal: bool = False) -> dict[str, bool]:
     if len(sentence.what) != 1:
         return {}
     targets = {head: what in sentence.what for what, head in enumerate(WHAT_HEADS)}
     named = {flag for flag in sentence.flags or () if flag in SUBJECT_HEADS}
-    named = named or {head for head, words in _SUBJECT_WORDS.items() if words.search(text)}
+    hinted = {head for head, words in _SUBJECT_WORDS.items() if words.search(text)}
     if What.INSTRUCTION not in sentence.what:
-        named -= {"about:language", "about:style"}
-    if sentence.what & {What.REQUEST, What.CHATTER} and named:
-        return targets
-    return targets | {head: head in named for head in SUBJECT_HEADS}
+        hinted -= {"about:language", "about:style"}
+    is_idle = bool(sentence.what & {What.REQUEST, What.CHATTER})
+    if not named and not is_idle:
+        named = hinted
+    # Nobody has looked for the subjects of these, so one that no word shows may still be there.
+    is_unread = is_personal if is_idle else sentence.flags is None and max(sentence.what) <= What.TASTE
+    absent = set() if is_unread and not named else set(SUBJECT_HEADS) - hinted
+    return targets | dict.fromkeys(absent, False) | dict.fromkeys(named, True)
 
 
 def _find_frame_targets(chat: Chat, place: int, index: int) -> dict[str, bool]:

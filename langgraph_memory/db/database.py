@@ -177,6 +177,8 @@ class Database:
                 may_be_encrypted = tx.keyring or self._encryption.is_opaque
                 tx.require(_HAS_FORMAT if may_be_encrypted else _HAS_FORMAT_IN_CLEAR, {"format": format.FORMAT})
             result = work(tx)
+            for callback in tx.before_commit:
+                callback()
             connection.commit()
         except BaseException:
             try:

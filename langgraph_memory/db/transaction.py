@@ -33,6 +33,7 @@ class Tx:
     ) -> None:
         self.keyring = keyring
         self.writes = writes
+        self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
         self.statements = 0
         self.dialect = connection.dialect

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.labelling.model import WHAT_HEADS, WHOSE_HEADS, Scores
-from langgraph_memory.labelling.structure import Piece
+from langgraph_memory.labelling.structure import Piece, quotes_a_speaker
 from langgraph_memory.labelling.values import Frame, What, Whose
 
 TRANSITIONS = 2 * len(Whose)
@@ -38,7 +38,9 @@ def describe_context(text: str, pieces: Sequence[Piece], scores: Scores, frame: 
 
     columns = [np.ones(count), is_first, is_last, is_first & is_last, new_line, after_colon, ended, asks, states]
     columns += [*np.log(whose + 0.01).T, material, invention, above, asks * is_last]
-    columns += [_is_within_quotes(text, pieces), np.full(count, np.log(count)), np.full(count, whose[:, 1].mean())]
+    columns += [_is_within_quotes(text, pieces), [quotes_a_speaker(text[start:stop]) for start, stop, _ in pieces]]
+    columns += [np.full(count, np.log(count)), np.full(count, whose[:, Whose.OTHER].mean())]
+    columns.append(np.full(count, whose[:, Whose.INVENTED].max()))
     for announced in (material, invention):
         earlier = _shift(np.maximum.accumulate(announced)) * (1 - ended)
         just_before = _shift(announced)
@@ -99,11 +101,13 @@ def find_next_frame(frame: Frame, scores: Scores, whose: Sequence[Whose]) -> Fra
             opened = Frame.NONE  # The material came in the same message.
     if opened or is_ended:
         return opened
-    if frame in (Frame.NONE, Frame.DOUBTFUL_INVENTION):
-        if frame and Whose.OWN not in whose and Whose.INVENTED in whose:
+    if frame in (Frame.NONE, Frame.DOUBTFUL_INVENTION, Frame.DOUBTFUL_MATERIAL):
+        if frame == Frame.DOUBTFUL_INVENTION and set(whose) == {Whose.INVENTED}:
             return Frame.INVENTION
-        is_doubtful = opens_invention.max() > _SUSPECTED or set(whose) == {Whose.INVENTED}
-        return Frame.DOUBTFUL_INVENTION if is_doubtful else Frame.NONE
+        if opens_invention.max() > _SUSPECTED or whose[-1] == Whose.INVENTED:
+            return Frame.DOUBTFUL_INVENTION
+        is_awaited = opens_material.max() > _SUSPECTED and Whose.OTHER not in whose
+        return Frame.DOUBTFUL_MATERIAL if is_awaited else Frame.NONE
     if frame in (Frame.MATERIAL, Frame.MORE_MATERIAL):
         return Frame.NONE if Whose.OWN in whose else Frame.MORE_MATERIAL
     if Whose.INVENTED in whose:

@@ -8,14 +8,14 @@ from langgraph_memory.labelling import context
 from langgraph_memory.labelling.model import SUBJECT_HEADS, WHAT_HEADS, Encoder, Model, Scores, load_model
 from langgraph_memory.labelling.splitting import split_sentences
 from langgraph_memory.labelling.structure import Piece, find_pieces, has_first_person
-from langgraph_memory.labelling.values import Flag, Frame, Labelled, Privacy, Sentence, Subject, What, Whose
+from langgraph_memory.labelling.values import Flag, Frame, Labelled, Privacy, Sentence, What, Whose
 
 # The probability from which each flag is set. Setting one of the first three wrongly costs only a few tokens.
-_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.25, 0.25, 0.3, 0.6
-_NO_SIGN, _UNANNOUNCED = 0.03, 0.15  # People nearly always say so before they make something up.
+_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.25, 0.35, 0.3, 0.6
+_NO_SIGN, _UNANNOUNCED = 0.03, 0.25  # People mostly say so before they make something up.
+_FOR_DOUBT = 2  # an exponent. A line that is not the user's own does more harm than one that does not last.
 _FOR_OWN = 1.5  # odds. The examples have far more of other people's words than a chat has.
 _AFTER_TASK = _IMPERSONAL_QUESTION = 2.0  # log odds
-_SUBJECT = 0.35
 _SURE_CLAUSE = _SURE_CHATTER = 0.7
 _LONGEST_ANSWER = 120  # characters
 _LONGEST_QUESTION = 200
@@ -102,6 +102,8 @@ def label_fact(text: str, pieces: list[Piece], *, inferred: bool, encode: Encode
     what = What(shares[: What.REQUEST if lasting < 0.5 else What.EVENT].argmax())
     if what < What.IDENTITY and shares[what] < _ANSWERS:
         what = What.IDENTITY
+    # A shared subject lets one fact replace another, so a guess will not do.
+    sentence = sentence._replace(subjects=scores.find_subjects(only_sure=True)[0])
     return [sentence._replace(what=what, flags=sentence.flags & Flag.CHANGES, lasting=lasting, telling=1)]
 
 
@@ -162,7 +164,8 @@ def _cut_clauses(text: str, piece: Piece, model: Model) -> list[Piece]:
         shares = model.score([text[first.start : first.stop], text[second.start : second.stop]]).shares(WHAT_HEADS)
         lasting = shares[:, : What.EVENT].sum(axis=1)
         asks = shares[:, What.REQUEST]
-        tells_then_asks = lasting[0] > _SURE_CLAUSE > lasting[1] and _QUESTION_END.search(text, *second[:2])
+        ends_asking = asks[1] > _SURE_CLAUSE or _QUESTION_END.search(text, second.start, second.stop)
+        tells_then_asks = lasting[0] > _SURE_CLAUSE > lasting[1] and ends_asking
         asks_then_tells = min(asks[0], shares[1, What.HEALTH]) > _SURE_CLAUSE
         asks_then_tells &= has_first_person(text[second.start : second.stop])
         if tells_then_asks or asks_then_tells:
@@ -178,7 +181,7 @@ def _find_joints(text: str, piece: Piece) -> Iterator[tuple[Piece, Piece]]:
 
 def _to_sentences(pieces: list[Piece], scores: Scores, whose: Array) -> list[Sentence]:
     shares = scores.shares(WHAT_HEADS)
-    subjects = scores.probabilities(SUBJECT_HEADS)
+    subjects = scores.find_subjects()
     lasting = shares[:, : What.EVENT].sum(axis=1)
     telling = shares[:, : What.REQUEST].sum(axis=1)
     changes = scores.probability("changes")
@@ -191,8 +194,7 @@ def _to_sentences(pieces: list[Piece], scores: Scores, whose: Array) -> list[Sen
     for row, piece in enumerate(pieces):
         # Doubt among the lasting kinds must not make a sentence passing.
         what = What(int(shares[row, : What.EVENT if lasting[row] > 0.5 else None].argmax()))
-        subject = Subject(subjects[row].argmax() + 1) if subjects[row].max() > _SUBJECT else Subject.NONE
-        labels = Whose(whose[row].argmax()), what, Flag(int(flags[row])), subject
-        chances = lasting[row] * whose[row, Whose.OWN], telling[row], changes[row]
+        labels = Whose(whose[row].argmax()), what, Flag(int(flags[row])), subjects[row]
+        chances = lasting[row] * whose[row, Whose.OWN] ** _FOR_DOUBT, telling[row], changes[row]
         sentences.append(Sentence(piece.start, piece.stop, *labels, *map(float, chances)))
     return sentences

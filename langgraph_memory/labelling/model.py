@@ -21,11 +21,13 @@ Encoder = Callable[[str], "Array | None"]
 
 WEIGHTS_FILE = "weights.npz"
 _FROM_NGRAMS, _FROM_VECTOR = 0.6, 0.55  # The two err differently, so together they may be surer than either.
-_CODE_VERSION = 2  # Raise this when the code labels differently with the same weights.
+# Probabilities. A wrong subject costs a line, and a missed one leaves something stale.
+_FIRST_SUBJECT, _SURE_SUBJECT = 0.1, 0.3
+_CODE_VERSION = 3  # Raise this when the code labels differently with the same weights.
 
 WHOSE_HEADS = [f"whose:{whose.name.lower()}" for whose in Whose]
 WHAT_HEADS = [f"what:{what.name.lower()}" for what in What]
-SUBJECT_HEADS = [f"about:{subject.name.lower()}" for subject in Subject if subject]
+SUBJECT_HEADS = [f"about:{str(subject.name).lower()}" for subject in Subject]
 FRAME_HEADS = ["material", "invention", "above", "next_material", "next_invention", "unframe"]
 """A sentence announces material or invention in its message, points to material above it, announces one of the two
 for the next message, or ends a frame."""
@@ -52,6 +54,13 @@ class Scores:
         found = self.probabilities(heads)
         shares: Array = found / found.sum(axis=1, keepdims=True)
         return shares
+
+    def find_subjects(self, *, only_sure: bool = False) -> list[Subject]:
+        """Return, for each text, its sure subjects or, failing that, the likeliest one that it may have."""
+        chances = self.probabilities(SUBJECT_HEADS)
+        needed = chances.max(axis=1, keepdims=True).clip(_SURE_SUBJECT if only_sure else _FIRST_SUBJECT, _SURE_SUBJECT)
+        masks = (chances >= needed) @ (1 << np.arange(len(SUBJECT_HEADS)))
+        return [Subject(mask) for mask in masks.tolist()]
 
     def lower(self, head: str, amounts: Array) -> None:
         self.logits[:, _COLUMNS[head]] -= amounts

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from langgraph_memory.labelling.model import REQUEST_HEADS, Encoder, Model, load_model
+from langgraph_memory.labelling.values import Subject
 
 _UNFAMILIAR = 0.05  # A word that the model knows as a heading scores lower than one that it has never seen.
 _PARTICLES = frozenset(
@@ -17,17 +18,19 @@ class Intent(NamedTuple):
         personal: A good answer depends on this user: it is about their past, or is advice that should fit them.
         past: It asks about something that the user said, did or has.
         reply: It asks about something that the assistant said.
+        subjects: The parts of the user's life that bear on it, as their home does on "What's on near me?".
     """
 
     personal: float
     past: float
     reply: float
+    subjects: Subject = Subject.NONE
 
 
 def judge_request(text: str, *, encode: Encoder | None = None, model: Model | None = None) -> Intent:
     scores = (model or load_model()).score([text], encode)
     personal, past, reply = scores.probabilities(REQUEST_HEADS)[0].tolist()
-    return Intent(max(personal, past, reply), past, reply)
+    return Intent(max(personal, past, reply), past, reply, scores.find_subjects()[0])
 
 
 def is_name(label: str) -> bool:

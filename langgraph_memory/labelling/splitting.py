@@ -11,7 +11,8 @@ _ABBREVIATION = re.compile(
     r"(?:\b(?i:mrs?|ms|dra?|prof|st|mt|jr|sra?|nr|vs|approx|ca|bzw|e\.g|i\.e|z\.b|mme)"
     r"|(?:^|[A-Z]\w* |\.)[A-Z]|^\W*\d+)\.$"
 )
-_ORDINAL = re.compile(r"\b(?i:am|vom|zum|den|der|im|bis|ab|seit|dem) \d{1,2}\.$")  # German, as in "am 3. März"
+# German, as in "am 3. März", but not "I am 71."
+_ORDINAL = re.compile(r"(?<!\b[Ii] )\b(?i:am|vom|zum|den|der|im|bis|ab|seit|dem) \d{1,2}\.$")
 
 
 def split_sentences(text: str) -> list[Bounds]:

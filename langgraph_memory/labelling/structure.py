@@ -18,6 +18,14 @@ _MAIL_HEADERS = re.compile(
     r"|差出人|宛先|件名) ?[:：][^\n]*\n){2,}|^-{2,} ?(?:forwarded|original) message[^\n]*\n|^On [^\n]{8,120} wrote:\n",
     re.IGNORECASE | re.MULTILINE,
 )
+_SALUTATION = re.compile(
+    r"^(?:hi|hello|hey|dear|hallo|liebe[rs]?|sehr geehrter?|hola|estimad[oa]|bonjour|ch[eè]re?|olá|prezad[oa])"
+    r" [^\n,]{1,30}[,!:]\n",
+    re.IGNORECASE | re.MULTILINE,
+)
+_POSTSCRIPT = re.compile(r"\s*p\.? ?s\b", re.IGNORECASE)
+_LONGEST_SIGNATURE = 4  # words
+_QUOTATION = re.compile(r'["“«„「][^"“”«»「」]{8,400}["”“»」]')
 _FIRST_PERSON = re.compile(
     r"\b(?:i|im|ive|me|my|mine|we|our|us|ich|mein\w*|mir|mich|wir|unser\w*|je|j|mon|ma|mes|moi|nous|yo|mis?|soy|tengo"
     r"|estoy|eu|meus?|minhas?|sou|tenho|estou)\b|[我私僕俺]",
@@ -49,6 +57,11 @@ def find_pieces(text: str) -> list[Piece]:
 
 def has_first_person(sentence: str) -> bool:
     return bool(_FIRST_PERSON.search(sentence))
+
+
+def quotes_a_speaker(sentence: str) -> bool:
+    """Say whether it has a quotation with an "I" of its own."""
+    return any(has_first_person(quotation) for quotation in _QUOTATION.findall(sentence))
 
 
 def _split_block(text: str, block: Piece) -> list[Piece]:
@@ -105,3 +118,14 @@ def _find_mail(text: str) -> Iterator[Piece]:
         body = len(text) - len(text[headers.end() :].lstrip())
         last_paragraph = text.rstrip().rfind("\n\n", body)
         yield Piece(headers.start(), last_paragraph if last_paragraph > 0 else len(text), Whose.OTHER)
+    elif salutation := _SALUTATION.search(text):
+        # A user may write to the assistant as in a letter. So this one must be signed, and then remarked on.
+        last_paragraph = text.rstrip().rfind("\n\n", salutation.end())
+        last_line = text[salutation.end() : max(last_paragraph, 0)].rpartition("\n")[2]
+        if _is_signature(last_line) and not _POSTSCRIPT.match(text, last_paragraph):
+            yield Piece(salutation.start(), last_paragraph, Whose.OTHER)
+
+
+def _is_signature(line: str) -> bool:
+    words = line.split()
+    return 0 < len(words) <= _LONGEST_SIGNATURE and words[-1].istitle() and words[-1].isalpha()

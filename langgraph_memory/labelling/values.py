@@ -1,6 +1,6 @@
 """The labels. Their numbers are stored, so a change to them needs a new labeller version."""
 
-from enum import IntEnum, IntFlag
+from enum import IntEnum, IntFlag, auto
 from typing import NamedTuple
 
 
@@ -9,7 +9,7 @@ class Whose(IntEnum):
 
     OWN = 0
     OTHER = 1  # pasted, quoted, or a text to work on
-    INVENTED = 2  # role-play, a story or a supposition
+    INVENTED = 2  # role-play, a story, a joke or a supposition
     PROGRAM = 3  # code, logs, and what software put round the message
 
 
@@ -26,25 +26,26 @@ class What(IntEnum):
     CHATTER = 7
 
 
-class Subject(IntEnum):
-    """A part of life whose change is often told in quite other words: "I work at Acme", and then "I was laid off"."""
+class Subject(IntFlag):
+    """Parts of life whose change is often told in quite other words: "I work at Acme", and then "I was laid off"."""
 
     NONE = 0
-    HOME = 1
-    WORK = 2
-    PARTNER = 3
-    DIET = 4
-    PET = 5
-    VEHICLE = 6
-    NAME = 7
-    STUDY = 8
-    MEDICINE = 9
-    PREGNANCY = 10
-    DEVICE = 11
-    LANGUAGE = 12  # of the assistant's replies
-    STYLE = 13  # their length and form
-    DRINK = 14
-    EXERCISE = 15
+    HOME = auto()
+    WORK = auto()
+    PARTNER = auto()
+    DIET = auto()
+    PET = auto()
+    VEHICLE = auto()
+    NAME = auto()
+    STUDY = auto()
+    MEDICINE = auto()
+    PREGNANCY = auto()
+    DEVICE = auto()
+    LANGUAGE = auto()  # of the assistant's replies
+    STYLE = auto()  # their length and form
+    DRINK = auto()
+    EXERCISE = auto()
+    TRIP = auto()
 
 
 class Flag(IntFlag):
@@ -65,6 +66,7 @@ class Frame(IntEnum):
     PAUSED_INVENTION = 3  # the last message was out of character, but did not end the invention
     MORE_MATERIAL = 4  # the last message was announced material, and more may follow
     DOUBTFUL_INVENTION = 5  # the last message may have begun one
+    DOUBTFUL_MATERIAL = 6  # the last message may have announced material
 
 
 class Privacy(IntEnum):
@@ -79,7 +81,7 @@ class Sentence(NamedTuple):
     """Characters [start, stop) of a text, with their labels.
 
     Attributes:
-        lasting: The probability that it is the user's own, and lasting.
+        lasting: How sure it is, from 0 to 1, to be the user's own and lasting.
         telling: The probability that it tells something, and is neither a bare request nor chatter.
         changing: The probability that it ends or corrects something.
     """
@@ -89,7 +91,7 @@ class Sentence(NamedTuple):
     whose: Whose
     what: What
     flags: Flag = Flag.NONE
-    subject: Subject = Subject.NONE
+    subjects: Subject = Subject.NONE
     lasting: float = 0
     telling: float = 0
     changing: float = 0

@@ -30,6 +30,7 @@ from langgraph_memory.search.vectors import unpack
 
 _PATIENCE = 0.25  # the seconds that a turn waits for an index that is behind
 _TODAY_TOKENS = 12
+_BEFORE_TIMELY = 5  # matches
 _SUGGESTIONS = 128  # that an outside store is asked for
 
 
@@ -50,7 +51,7 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     room = need.tokens - session.counter.text(lines.PREAMBLE) - _TODAY_TOKENS - 5
     good = _rerank(sources, request, gathered, selection.matches, selection.find_good())
     timing = gathered.timing
-    good = timing.put_first(good) if timing else good
+    good = _order_with_timely(request, good, timing.put_first(good)) if timing else good
     selection.leave_plans_to_recall(good)
     profile = _choose_profile(session, need, selection, room)
     room -= selection.count_block(profile, lines.PROFILE_WRAPPING)
@@ -66,6 +67,14 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
     if timing:
         facts = timing.arrange([*replaced, *facts], profile, gathered.entries)
     return Recalled(profile, facts, quoted, [*selection.find_left_out()])
+
+
+def _order_with_timely(request: RecallRequest, good: list[ScoredEntry], timely: list[ScoredEntry]) -> list[ScoredEntry]:
+    """Advice for "my upcoming trip" needs its best matches more than it needs all that is coming up."""
+    if request.looks_back:
+        return timely
+    best = {match.entry.place for match in good[:_BEFORE_TIMELY]}
+    return sorted(timely, key=lambda match: match.entry.place not in best)
 
 
 def _choose_profile(session: Session, need: Need, selection: Selection, room: int) -> list[FactRef]:

@@ -1,6 +1,6 @@
 """Reading what recall chooses from, in three round trips whose size does not depend on how much is stored.
 
-1. The search, and the entries that the profile is chosen from.
+1. The search, the entries that the profile is chosen from, and the newest on the request's subjects.
 2. The entries of the best matches.
 3. The texts of the likely winners and of their corrections, and one further step from the best matches.
 """
@@ -35,6 +35,7 @@ RARE = 4
 """A word is rare if no more of the user's messages than this have it."""
 _PER_TERM = 250  # postings
 _SEEDS, _SEED_SCORE, _SEED_TERMS = 2, 4.0, 16
+_ON_SUBJECTS = 6  # the newest statements on the request's subjects, which are candidates whatever their words
 _SHORT = 120  # words in a message that the further step may find
 
 _FURTHER = select_texts(postings.select_holders_of_rare(FACTS, KEYED, RARE, _SHORT))
@@ -98,6 +99,7 @@ class Gathering:
         terms = self.request.terms if self.session.settings.recall.k != 0 else []
         found = search.ask(tx, [search.facts_of(r.key) for r in readers], terms, self.vector, per_term=_PER_TERM)
         timing = Timing.ask(self.session, self.request, self.need.request, readers[0]) if self.sources.own else None
+        on_subjects = readers[0].ask_on_subjects(self.request.subjects, _ON_SUBJECTS) if self.sources.own else list
         replies = excerpts.ask_replies(tx, self.session, self.sources, self.request)
 
         scopes = [ScopeTx(tx, source.address, row.first()) for source, row in zip(sources, rows, strict=True)]
@@ -108,7 +110,7 @@ class Gathering:
         lasting = _read_all(for_profile)
         self.request = self.request.among({entry.speaker for entry in lasting if entry.speaker})
         ranker = Ranker(self.request, found(), self.spec.unrelated if self.spec else 0)
-        gathered = self._read_candidates(ranker, lasting, _read_all(contested))
+        gathered = self._read_candidates(ranker, lasting, _read_all(contested), on_subjects())
 
         gathered.messages += excerpts.of_this_thread(tx, self.session, self.need, self.request)
         own = next((scope for source, scope in self.scopes if source is self.sources.own), None)
@@ -117,10 +119,11 @@ class Gathering:
             gathered.messages += excerpts.of_other_threads(own, self.session, self.need, self.request, best, replies())
         if own and self.request.is_personal:
             self._ask_further(gathered, own.id)
-        self._ask_texts(gathered)
+        self._ask_texts(gathered, self._find_likely_lines(gathered))
         if own and timing:
             gathered.timing = timing
-            self._ask_timely_texts(gathered, timing.choose(ranker, gathered.matches, self.in_view))
+            timely = timing.choose(ranker, gathered.matches, self.in_view)
+            self._ask_texts(gathered, {entry.place for entry in timely} | find_rival_docs(timely))
         return gathered
 
     def _ask_for_profile(self, source: Receipts, reader: Reader) -> Callable[[], list[Entry]]:
@@ -132,14 +135,17 @@ class Gathering:
         key = None if source is self.sources.own else reader.key
         return reader.ask_contested({ref["id"] for ref in fact_refs(list(self.need.shown)) if ref.get("scope") == key})
 
-    def _read_candidates(self, ranker: Ranker, for_profile: list[Entry], contested: list[Entry]) -> Gathered:
+    def _read_candidates(
+        self, ranker: Ranker, for_profile: list[Entry], contested: list[Entry], on_subjects: list[Entry]
+    ) -> Gathered:
         entries = {entry.place: entry for entry in (*for_profile, *contested)}
         places = ranker.find_candidates(
             len(self.need.visible) // 2 + len(fact_refs(list(self.need.shown))), for_profile
         )
         rivals = find_rival_docs([*for_profile, *contested])
         asked = [reader.ask_numbered(docs) for reader, docs in self._by_scope({*places, *(rivals - entries.keys())})]
-        read = {entry.place: entry for entry in _read_all(asked)}
+        read = {entry.place: entry for entry in (*_read_all(asked), *on_subjects)}
+        places = list(dict.fromkeys([*places, *(entry.place for entry in on_subjects)]))
         entries |= read
         matches = ranker.rank([read[place] for place in places if place in read])
         today = self.session.now.toordinal()
@@ -157,7 +163,7 @@ class Gathering:
             asked = self._readers[scope].ask_with_texts(_FURTHER, **postings.name_terms(gathered.seed_terms))
             gathered.asked_texts.append(asked)
 
-    def _ask_texts(self, gathered: Gathered) -> None:
+    def _find_likely_lines(self, gathered: Gathered) -> set[WordingAddress]:
         matches = gathered.matches
         winners = gathered.ranker.find_good(matches, self.in_view.has_message)
         if winners and any(source.services.reranker is not None for source, _ in self.scopes):
@@ -167,11 +173,9 @@ class Gathering:
         places = {entry.place for entry in (*new, *(line.entry for line in lines))}
         places |= find_rival_docs([*new, *gathered.contested])
         places |= {(seed.entry.scope, seed.entry.doc + step) for seed in gathered.seeds for step in (0, 1)}
-        gathered.sought |= places
-        gathered.asked_texts += [reader.ask_texts(docs) for reader, docs in self._by_scope(places)]
+        return places
 
-    def _ask_timely_texts(self, gathered: Gathered, entries: list[Entry]) -> None:
-        places = {entry.place for entry in entries} | find_rival_docs(entries)
+    def _ask_texts(self, gathered: Gathered, places: set[WordingAddress]) -> None:
         gathered.sought |= places
         gathered.asked_texts += [reader.ask_texts(docs) for reader, docs in self._by_scope(places)]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.storage.entries import Entry, Sentences
-from langgraph_memory.facts.storage.labels import CERTAIN, Stored
+from langgraph_memory.facts.storage.labels import CERTAIN, Stored, unpack_sentences
 from langgraph_memory.facts.storage.transaction import WordingAddress
 from langgraph_memory.labelling import Flag, What, Whose
 from langgraph_memory.recall.request import RecallRequest
@@ -30,10 +30,14 @@ _FROM_MESSAGE = 0.5  # the share of a sentence's score that comes from its whole
 _FOR_ALL_WORDS = 4.0
 _FOR_WORDS_IF_BLIND = 10.0
 _LEAST_OF_FULL = 0.2
-_MAY_LAST = 0.5  # the share of that gain that is allowed for before the labels of a wording are read
-_SURELY_LASTING = 0.6
-_FOR_LASTING = 2.6  # A taste bears on requests for advice that share none of its words.
+_MAY_LAST = 0.8  # the share of that gain that is allowed for before the labels of a wording are read
+_DOUBTFUL, _SURELY_LASTING = 0.15, 0.65
+_IF_IDENTITY = 0.5  # of that gain. Who they are bears on a request by its words or its subject, and goes stale soonest.
+_FOR_LASTING = 3.2  # A taste bears on requests for advice that share none of its words.
+_TAKEN_BACK = 0.2  # the share of that which is added to the score needed, so that being lasting is not enough alone
+_ON_SUBJECT = 3.2  # the least score of a statement on the request's subject. It must not crowd out real matches.
 _AGAINST_REQUEST, _AGAINST_REQUEST_IF_PAST = 1.8, 1.0
+_TELLS_NOTHING = 10  # percent
 _AGAINST_CHATTER = 1.0
 _AGAINST_STATE = 1.5  # A cold or a mood has probably passed.
 _AGAINST_OTHERS_WORDS = 2.5
@@ -42,6 +46,7 @@ _AT_ONCE = 600 * 1_000_000  # microseconds
 
 _EXCERPT, _LONGEST_EXCERPT = 200, 700  # characters
 _WHOLE_TURN = 420
+_WHOLE_MESSAGE = 120  # Cutting one this short saves little, and may cut off what shows it to be a joke.
 _FOR_EACH_STEP = 0.4  # what a sentence loses for each one that stands between it and the best
 
 
@@ -72,9 +77,8 @@ class Ranker:
         self._places = matches.corpus << 32 | matches.doc
         intent = request.intent
         self._for_lasting = _FOR_LASTING * intent.personal * (1 - max(intent.past, intent.reply))
-        self._needed = float(
-            np.interp(request.intent.personal, _UNSURE, (STRONG, _WEAK_IF_BLIND if self.is_blind else _WEAK))
-        )
+        weak = _WEAK_IF_BLIND if self.is_blind else _WEAK + _TAKEN_BACK * self._for_lasting
+        self._needed = float(np.interp(intent.personal, _UNSURE, (STRONG, weak)))
 
     @property
     def is_blind(self) -> bool:
@@ -100,6 +104,7 @@ class Ranker:
             return []
         sentences = Sentences(entries)
         scores = self._weigh_likeness(sentences) + self._weigh_labels(sentences)
+        scores = np.where(self._is_on_subject(sentences.stored), scores.clip(_ON_SUBJECT), scores)
         found = []
         for entry, its_scores in zip(entries, np.split(scores, sentences.firsts[1:]), strict=True):
             best = int(its_scores.argmax())
@@ -114,13 +119,14 @@ class Ranker:
             match
             for match in matches
             if match.score >= (needed if match.entry.spoken or match.entry.inferred else min(needed, _FOR_SAVED))
+            and (self._request.looks_back or not _only_asks(match.entry))
         ]
 
     def choose_excerpt(self, match: ScoredEntry) -> list[int]:
         """Return the best sentence of a match, and enough of the others to understand it by."""
         entry = match.entry
         # Between people, even a greeting or a question is part of what was said.
-        if entry.size == 1 or (entry.speaker and entry.sentence(-1).stop <= _WHOLE_TURN):
+        if entry.size == 1 or entry.sentence(-1).stop <= (_WHOLE_TURN if entry.speaker else _WHOLE_MESSAGE):
             return list(range(entry.size))
         best = entry.sentence(match.best)
         chosen = entry.with_context(match.best)
@@ -144,6 +150,12 @@ class Ranker:
         """Say whether an old request helps to understand the sentence beside it."""
         return self._request.looks_back or request.telling >= CERTAIN // 5 or score > -1
 
+    def _is_on_subject(self, stored: Array) -> Array:
+        """Find statements such as "We got the keys in Leeds", which bears on "What's on near me?"."""
+        is_statement = (stored["whose"] == Whose.OWN) & (stored["what"] < What.STATE)
+        found: Array = is_statement & (stored["subjects"] & self._request.subjects.value > 0)
+        return found
+
     def _weigh_likeness(self, sentences: Sentences) -> Array:
         matches = self._matches
         meaning = self._spread.standardise(sentences.find_cosines(matches.parts))
@@ -165,7 +177,8 @@ class Ranker:
         past = max(intent.past, intent.reply)
         against_request = _AGAINST_REQUEST + past * (_AGAINST_REQUEST_IF_PAST - _AGAINST_REQUEST)
         is_own = stored["whose"] == Whose.OWN
-        prior: Array = self._for_lasting * (stored["lasting"] / (_SURELY_LASTING * CERTAIN)).clip(max=1)
+        prior: Array = self._for_lasting * np.interp(stored["lasting"] / CERTAIN, (_DOUBTFUL, _SURELY_LASTING), (0, 1))
+        prior *= np.where(stored["what"] == What.IDENTITY, _IF_IDENTITY, 1)
         prior -= np.where(is_own, against_request * (1 - stored["telling"] / CERTAIN), _AGAINST_OTHERS_WORDS)
         prior -= _AGAINST_CHATTER * (is_own & (stored["what"] == What.CHATTER))
         prior -= _AGAINST_STATE * (1 - past) * (stored["what"] == What.STATE)
@@ -212,6 +225,15 @@ def step_further(
         scores = match.scores + gain
         raised = match.score + float(scores.max() - match.scores.max())
         yield ScoredEntry(max(match.score, min(raised, seeds[-1].score)), match.entry, int(scores.argmax()), scores)
+
+
+def _only_asks(entry: Entry) -> bool:
+    """Say whether a message of the user's is surely no more than a request, such as "Can I return a saddle?"."""
+    if not entry.spoken or entry.speaker:
+        return False
+    sentences = unpack_sentences(entry.packed_sentences)
+    is_bare = (sentences["whose"] == Whose.OWN) & (sentences["telling"] < _TELLS_NOTHING)
+    return bool(is_bare.all() and (sentences["what"] == What.REQUEST).any())
 
 
 def _follows(entry: Entry, seed: Entry) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from langgraph_memory.labelling import Intent, is_chatter
+from langgraph_memory.labelling import Intent, Subject, is_chatter
 from langgraph_memory.labelling.languages import ENGLISH, guess_language
 from langgraph_memory.providers import speech
 from langgraph_memory.recall.values import Need
@@ -55,6 +55,11 @@ class RecallRequest:
     @property
     def is_personal(self) -> bool:
         return self.intent.personal > _LIKELY
+
+    @property
+    def subjects(self) -> Subject:
+        """The parts of the user's life that bear on it."""
+        return self.intent.subjects if self.is_personal else Subject.NONE
 
     @cached_property
     def is_english(self) -> bool:

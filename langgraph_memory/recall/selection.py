@@ -18,7 +18,7 @@ from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView, make_ref
 from langgraph_memory.search import keywords
 
-_FOR_WEAK, _FOR_WEAK_IF_PAST = 820, 1_080  # the tokens that matches may fill
+_FOR_WEAK, _FOR_WEAK_IF_PAST = 850, 1_050  # the tokens that matches may fill
 _SURE = 7.5  # the score from which a match may take more
 _MOST_LEFT_OUT = 5
 _NAME = re.compile(r"(?<=[^\s.!?] )[^\W\d_a-z]\w+")  # a capitalised word within a sentence

@@ -6,7 +6,7 @@ the stamp differs, the cache drops the rows that are gone and reads only the new
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Text, bindparam, cast, func, literal_column, select
@@ -107,8 +107,11 @@ class VectorCache:
             else:
                 ids = tx.rows(queries.ids, params)[0][0] or ""
                 block = _refresh(tx, cached.block, np.fromstring(ids, np.int64, sep=","))
-            if not tx.writes:  # A write may be rolled back, and its ids are then used again.
-                self._keep((corpus, wanted), _Entry(stamp.rows[0], block), generation)
+            keep = partial(self._keep, (corpus, wanted), _Entry(stamp.rows[0], block), generation)
+            if tx.writes:  # A write may be rolled back, and its ids are then used again.
+                tx.after_commit.append(keep)
+            else:
+                keep()
             return block
 
         return read

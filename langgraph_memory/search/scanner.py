@@ -16,8 +16,8 @@ class QueryVector:
     """A query's packed vector, ready to be compared with the `wanted` ones. `Scanner.query` makes one.
 
     Attributes:
-        suggested: For each corpus, the documents that a store outside the journal found nearest. If this is given,
-            only those are compared.
+        suggested: The documents that a store outside the journal found nearest. In a corpus that is listed here, only
+            those are compared. In any other, such as one that the store has lost, all are.
         has_more: That store might suggest further documents if it were asked for more.
     """
 
@@ -45,7 +45,7 @@ class QueryVector:
 
 
 class Scanner:
-    """What one memory's searches by meaning share. Call its methods outside any transaction."""
+    """What one memory's searches by meaning share. Until `set_up` has run, call no method inside a transaction."""
 
     def __init__(self, db: Database) -> None:
         self.cache = VectorCache()

@@ -106,7 +106,7 @@ def test_prompts_are_printed_from_where_they_change_and_whole_as_json(cli, trans
 @pytest.mark.parametrize(
     ("flags", "question", "recalled"),
     [
-        (["--profile", 0], "Dinner ideas?", "peanuts"),
+        (["--profile", 0], "Name a river.", "peanuts"),
         (["--recall-tokens", 0], "Dinner ideas?", "peanuts"),
         (["--profile", 0, "--no-threads", "--recall-facts", 0], "Am I allergic to peanuts?", "user: I am"),
         (["--no-threads"], "Which satay sauce did you suggest?", "sunflower"),

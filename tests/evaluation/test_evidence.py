@@ -15,7 +15,10 @@ WORDS = [f"w{number}" for number in range(100)]
 
 def test_policies_are_told_apart_by_the_evidence_in_the_prompt(memory):
     policies = RecallPolicy(), RecallPolicy(profile=0), RecallPolicy(tokens=0)
-    results = usual, no_profile, nothing = [recall(HISTORY, memory=memory, recall=each) for each in policies]
+    # Only the profile shows an allergy with a request that has nothing to do with it.
+    questions = {"Name a river.": "allergic to peanuts", "Where does my sister live?": "lives in Porto"}
+    history = {"conversations": CHATS, "questions": questions}
+    results = usual, no_profile, nothing = [recall(history, memory=memory, recall=each) for each in policies]
     assert [each.evidence_share for each in results] == [1, 0.5, 0]
     assert no_profile.questions[0].missing == ["allergic to peanuts"]
     assert "<memory_profile>" in usual.questions[0].supplied

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langgraph_memory import labelling
-from langgraph_memory.labelling import Frame, Privacy, What, Whose, label_message
+from langgraph_memory.labelling import Frame, Privacy, Subject, What, Whose, label_message
 from langgraph_memory.labelling.languages import guess_language
 from langgraph_memory.search import keywords
 
@@ -128,3 +128,20 @@ def test_the_weights_are_small_and_the_examples_can_be_read():
     subprocess.run(
         [sys.executable, "-c", "import labeller.examples as e; assert e.read_examples()"], cwd=ROOT, check=True
     )
+
+
+def test_a_signed_letter_with_a_remark_after_it_is_someone_elses():
+    letter = "Hello Ruth,\nI am allergic to oats.\nRegards, Tom"
+    assert own_lasting(f"{letter}\n\nWhat should I cook for him?") == []
+    assert all(piece.whose is None for piece in labelling.divide_message(letter))
+    assert all(piece.whose is None for piece in labelling.divide_message(f"{letter}\n\nPS: and to rye"))
+
+
+def test_a_sentence_can_have_two_subjects():
+    (sentence,) = label_message("I work as a nurse and I live in Leeds.").sentences
+    assert Subject.WORK | Subject.HOME in sentence.subjects
+
+
+def test_an_age_ends_a_sentence_and_a_german_ordinal_does_not():
+    assert len(labelling.split_sentences("I am 71. I taught chemistry.")) == 2
+    assert len(labelling.split_sentences("Ich komme am 3. März.")) == 1

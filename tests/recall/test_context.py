@@ -6,6 +6,7 @@ from sqlalchemy import update
 from langgraph_memory import RecallPolicy
 from langgraph_memory.db.schema.facts import wordings
 from langgraph_memory.db.schema.recall import labels, progress
+from langgraph_memory.facts.indexing import rivals
 from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
 from langgraph_memory.tokens import count_text
@@ -131,3 +132,35 @@ def test_explain_gives_labels_and_says_when_recall_added_nothing(memory, tell):
     assert "chose to add nothing" in found.recall and "does not seem to depend on the user" in found.recall
     agent.say("When is my kiln firing?", to=config("own"))
     assert memory.explain("own").recall == "Recall added 1 line for this message."
+
+
+def test_a_statement_is_not_stored_without_its_links(location, memory, monkeypatch, ask):
+    facts = memory.facts("u")
+    facts.remember("I live in Leeds.")
+
+    def crash(self, tx):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rivals._Links, "store", crash)
+        facts.remember("We moved to Porto.")
+    assert [fact.text for fact in facts.list()] == ["I live in Leeds."]
+    facts.remember("We moved to Porto.")
+    assert "Porto" in ask("Trains from Leeds?", recall=MATCHES_ONLY)
+
+
+def test_a_request_finds_what_was_said_on_its_subject_in_other_words(location, tell, ask):
+    tell("We moved to Ghent.", "I have a greyhound.")
+    shown = ask("What's on near me this weekend?", recall=MATCHES_ONLY)
+    assert "Ghent" in shown and "greyhound" not in shown
+
+
+def test_a_statement_comes_with_the_sentence_that_takes_it_back(tell, ask):
+    tell("I work as a dentist in Leeds. Just kidding.")
+    assert "dentist in Leeds. Just kidding." in profile_of(ask("Hello"))
+
+
+def test_an_old_bare_request_is_shown_only_to_one_that_looks_back(tell, ask):
+    tell("Can I return a saddle?")
+    assert ask("Can I return a saddle bag?") == ""
+    assert "saddle" in ask("What did I ask about returning a saddle?")

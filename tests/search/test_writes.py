@@ -71,7 +71,7 @@ def test_no_text_is_tokenised_or_embedded_under_the_write_lock(folder, open_at, 
 
 
 @pytest.mark.postgres
-def test_a_capture_takes_at_most_five_round_trips_and_a_repeat_two(postgres_url):
+def test_a_capture_takes_four_round_trips_with_its_links_and_a_repeat_two(postgres_url):
     with Proxy(postgres_url) as proxy, AgentMemory(proxy.url, embeddings=HashEmbeddings()) as memory:
         parts = parts_of(memory)
         facts = memory.facts("u")
@@ -88,7 +88,7 @@ def test_a_capture_takes_at_most_five_round_trips_and_a_repeat_two(postgres_url)
         new = [store(f"I keep {number} hives. They make heather honey.", f"new {number}", 4) for number in range(3)]
         repeats = [store("I live in Porto.", f"repeat {number}", 4) for number in range(3)]
         # A connection that was idle for a second is checked first, so the least counts.
-        assert min(trips for _, trips in new) <= 5 and min(trips for _, trips in repeats) == 2
+        assert min(trips for _, trips in new) == 4 and min(trips for _, trips in repeats) == 2
         assert len(facts.list()) == 4 and repeats[0][0] == ["I live in Porto."]
         assert texts(facts.search("anything")) and memory.reconcile(repair=False).ok
         corpus = search.replies_of(facts._address.key)

@@ -35,13 +35,13 @@ class Statement(NamedTuple):
     words: list[Word]
     language: str
     what: What
-    subject: Subject
+    subjects: Subject
 
     @classmethod
     def of(cls, record: FactRow) -> "Statement":
         text = record.wording.text
         sentence = label_fact(text, divide_fact(text), inferred=record.wording.inferred)[0]
-        return cls(text, read_words(text), guess_language(text), sentence.what, sentence.subject)
+        return cls(text, read_words(text), guess_language(text), sentence.what, sentence.subjects)
 
     @property
     def is_ailment(self) -> bool:
@@ -69,7 +69,7 @@ def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callab
         return is_same and not is_anothers and is_negated(new.words) == is_negated(old.words)
     if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
         return True
-    if new.subject and new.subject == old.subject and new.subject not in (Subject.MEDICINE, Subject.PET):
+    if new.subjects & old.subjects & ~(Subject.MEDICINE | Subject.PET | Subject.TRIP):
         return True
     if old.is_ailment:
         return False

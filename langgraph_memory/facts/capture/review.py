@@ -338,7 +338,7 @@ def _find_kindred(record: FactRow, gathered: _Gathered, count: int) -> list[Fact
 
     def rate(other: FactRow) -> tuple[bool, bool]:
         old = Statement.of(other)
-        return bool(new.subject) and old.subject == new.subject, old.what == new.what
+        return bool(new.subjects & old.subjects), old.what == new.what
 
-    is_instruction = new.what == What.INSTRUCTION or new.subject in (Subject.LANGUAGE, Subject.STYLE)
+    is_instruction = new.what == What.INSTRUCTION or bool(new.subjects & (Subject.LANGUAGE | Subject.STYLE))
     return [*sorted(foreign, key=rate, reverse=True)[:count], *(gathered.instructions if is_instruction else ())]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Row, bindparam, delete, func, select, update
@@ -21,7 +22,7 @@ from langgraph_memory.errors import AgentMemoryError, ProviderError, StorageErro
 from langgraph_memory.facts import leases
 from langgraph_memory.facts.indexing.rivals import link_rivals
 from langgraph_memory.facts.indexing.vectors import Vectors, store_errors, upkeep
-from langgraph_memory.facts.storage.analysis import Analysis, Prepared, Statement, add_to_index
+from langgraph_memory.facts.storage.analysis import Analysis, Prepared, add_to_index
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.facts.storage.transaction import HERE, INDEXED, enqueue, split_indexed, within_limit
@@ -86,6 +87,7 @@ class Indexer:
         self, wordings: Sequence[Wording], spec: IndexSpec | None, stored: Mapping[tuple[int, int], bytes]
     ) -> Prepared:
         """Like `analyse`, with the help of the vectors that the wordings have, by number and part."""
+        self._vectors.scanner.set_up()
         prepared = self._divide(wordings)
         for wording in wordings:
             parts = prepared.analysis_of(wording).parts
@@ -99,14 +101,8 @@ class Indexer:
     def _divide(self, wordings: Iterable[Wording]) -> Prepared:
         with self.redacting():
             prepared = Prepared.of(wordings)
-        prepared.link = self._link
+        prepared.link = partial(link_rivals, self._vectors.scanner)
         return prepared
-
-    def _link(self, key: str, spec: IndexSpec | None, statements: list[Statement]) -> None:
-        try:
-            link_rivals(self.db, self._vectors.scanner, key, spec, statements)
-        except StorageError as error:
-            report("index", error, "The facts are stored, but what they replace may be recalled without them.")
 
     def prepare(
         self, spec: IndexSpec | None, wordings: Iterable[Wording], payer: Payer, *, hurry: bool = False
@@ -146,6 +142,7 @@ class Indexer:
                 spec = spec or self._vectors.embed(None, [], payer)[0]
                 made = {text: error.vectors[text] for text in batch if text in error.vectors}
                 refusal = error
+            self._vectors.scanner.set_up()  # The search for rivals needs it, and runs inside a transaction.
             prepared.spec = spec
             prepared.is_default_model = self._vectors.is_default_model(spec)
             prepared.vectors.update((text, pack(vector)) for text, vector in made.items())

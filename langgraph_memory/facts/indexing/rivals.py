@@ -4,17 +4,15 @@ Such a pair are *rivals*. Whichever was said earlier is never shown without the 
 holds. So a wrong guess costs a line of the prompt, and a missed one leaves the model with something stale.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, update
 
 from langgraph_memory import search
 from langgraph_memory.arrays import Array, np
-from langgraph_memory.db import Database, Tx, batches
+from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.recall import labels
 from langgraph_memory.db.sql import Str
 from langgraph_memory.facts.storage.analysis import Statement
@@ -26,43 +24,47 @@ from langgraph_memory.search import Matches, Scanner
 from langgraph_memory.search.spread import Spread
 
 _MOST_STATEMENTS = 64  # of one write, besides those that say that something has changed
-_TOGETHER = 16  # statements whose searches share a transaction
+_TOGETHER = 16  # statements whose searches share their round trips
 _NEAREST, _ON_SUBJECT, _PER_TERM = 16, 8, 64  # wordings that each search considers
 _MOST_RIVALS = 3
 _AT_ONCE = 600 * 1_000_000  # microseconds within which "make that 43" can mean the message before
 
 # Evidence is counted in deviations of the embedder's spread, and these add to it.
 _FOR_ALL_WORDS = 4.0
-_FOR_RAREST_WORD = 1.0
-_FOR_SUBJECT = 3.5
+_FOR_RAREST_WORD = 1.8
+_FOR_SUBJECT = 3.0  # A subject may be wrong, so it needs a little likeness beside it.
+_FOR_PROFILE = 0.8  # If the older statement may enter the profile, a missed change spoils every prompt.
 _FOR_FOLLOWING = 3.0
-_FOR_BARE = 1.0  # "Make that 43" surely corrects something, and has few words to show what.
-_NEEDED, _NEEDED_FOR_CHANGE = 7.0, 3.2  # without any sign that something has changed, and with a clear one
-_CLEAR_SIGN = 0.25
+_FOR_BARE = 1.2  # "Make that 43" surely corrects something, and has few words to show what.
+_NEEDED, _NEEDED_FOR_CHANGE = 7.6, 4.0  # without any sign that something has changed, and with a clear one
+_CLEAR_SIGN, _CLEAR_SIGN_ON_SUBJECT = 0.35, 0.15  # probabilities that a sentence changes something
+_SURE_SIGN = 0.5
 _OF_BEST = 0.7
-_ONE_AT_A_TIME = {Subject.HOME, Subject.WORK, Subject.NAME, Subject.DIET, Subject.LANGUAGE, Subject.VEHICLE}
-_ONE_AT_A_TIME |= {Subject.STYLE}
+_ONE_AT_A_TIME = Subject.HOME | Subject.WORK | Subject.NAME | Subject.DIET | Subject.LANGUAGE | Subject.VEHICLE
+_ONE_AT_A_TIME |= Subject.STYLE
 
 _ROW = labels.c.scope == bindparam("of_scope"), labels.c.doc == bindparam("of_doc")
 _ADD = update(labels).where(*_ROW).values(rivals=labels.c.rivals.concat(bindparam("more", type_=Str)))
 _DEMOTE = update(labels).where(*_ROW).values(rank=0)
 
 
-def link_rivals(db: Database, scanner: Scanner, key: str, spec: IndexSpec | None, new: Sequence[Statement]) -> None:
-    """Find and record the rivals of statements that were just committed to the scope with this key."""
+def link_rivals(scanner: Scanner, tx: Tx, key: str, spec: IndexSpec | None, new: Sequence[Statement]) -> None:
+    """Find and record the rivals of statements that this transaction has stored in the scope with this key.
+
+    It is the transaction's last step, so a statement is never committed without its links.
+    """
     ordered = sorted(new, key=lambda statement: (statement.sentence.changing, statement.doc), reverse=True)
     changes = sum(Flag.CHANGES in statement.sentence.flags for statement in ordered)
     links = _Links()
     for batch in batches(sorted(ordered[: changes + _MOST_STATEMENTS], key=lambda item: item.doc), _TOGETHER):
         vectors = [scanner.query(spec.model, item.vector) if spec and item.vector else None for item in batch]
-        found, read = db.read(partial(_search, key=key, batch=batch, vectors=vectors))
+        found, read = _search(tx, key, batch, vectors)
         entries = {entry.doc: entry for answer in read for entry in answer()}
         sentences = Sentences(list(entries.values()))
         for statement, matches in zip(batch, found, strict=True):
             if entry := entries.get(statement.doc):
                 links.judge(statement, entry, sentences, matches, spec.unrelated if spec else 0)
-    if links.added or links.repeated:
-        db.write(lambda tx: links.store(tx, key))
+    links.store(tx)
 
 
 def link(tx: Tx, scope: int, doc: int, others: Sequence[int]) -> None:
@@ -72,13 +74,13 @@ def link(tx: Tx, scope: int, doc: int, others: Sequence[int]) -> None:
 
 
 def _search(tx: Tx, key: str, batch: Sequence[Statement], vectors: Sequence[Any]) -> tuple[list[Matches], list[Any]]:
-    reader = Reader(tx, key, int(time.time() * 1_000_000))
+    reader = Reader(tx, key, round(tx.present(exact=False) * 1_000_000))
     asked = [
         search.ask(tx, [search.facts_of(key)], statement.terms, vector, per_term=_PER_TERM)
         for statement, vector in zip(batch, vectors, strict=True)
     ]
-    subjects = {statement.sentence.subject for statement in batch} - {Subject.NONE}
-    read = [reader.ask_on_subjects([subject], _ON_SUBJECT) for subject in subjects]
+    subjects = {subject for statement in batch for subject in statement.sentence.subjects}
+    read = [reader.ask_on_subjects(subject, _ON_SUBJECT) for subject in subjects]
     found = [answer() for answer in asked]
     docs: set[int] = set()
     for statement, matches in zip(batch, found, strict=True):
@@ -108,16 +110,18 @@ class _Links:
             ranks = others.stored["rank"][others.owner == others.owner[position]]
             if other.order < entry.order and np.flatnonzero(ranks).tolist() == [index]:
                 self.repeated.add(other.doc)
-        for position in _find_rivals(new, entry, others, matches, unrelated):
+        for place, position in enumerate(_find_rivals(new, entry, others, matches, unrelated)):
             other, index = others.locate(position)
             sentence = other.sentence(index)
             self._link(entry, new.sentence.start, other.doc, sentence.start)
-            # What replaces a statement also replaces what that one replaced.
+            if place or not sentence.flags & Flag.CHANGES.value:
+                continue
+            # What most likely replaces a change also replaces what that one replaced.
             known = [*other.rivals, *self.added[other.doc]]
             earlier = [
                 rival for rival in known if sentence.start <= rival.start < sentence.stop and rival.doc < other.doc
             ]
-            for rival in earlier[-_MOST_RIVALS:] if sentence.flags & Flag.CHANGES.value else ():
+            for rival in earlier[-_MOST_RIVALS:]:
                 self._link(entry, new.sentence.start, rival.doc, rival.other_start)
 
     def _link(self, entry: Entry, start: int, doc: int, other_start: int) -> None:
@@ -126,28 +130,29 @@ class _Links:
             self.added[entry.doc].append(rival)
             self.added[doc].append(Rival(other_start, entry.doc, start))
 
-    def store(self, tx: Tx, key: str) -> None:
-        """Rows that were erased in the meantime are no longer there to be changed."""
-        tx.lock(f"scope:{key}")
+    def store(self, tx: Tx) -> None:
         encoded = {doc: "".join(rival.encode() for rival in rivals) for doc, rivals in self.added.items() if rivals}
         tx.run(_ADD, *({"of_scope": self._scope, "of_doc": doc, "more": more} for doc, more in encoded.items()))
         tx.run(_DEMOTE, *({"of_scope": self._scope, "of_doc": doc} for doc in self.repeated))
 
 
 def _find_rivals(new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float) -> Iterator[int]:
-    """Yield the positions of the sentences that a new statement seems to replace, or to be replaced by."""
+    """Yield the sentences that a new statement seems to replace, or to be replaced by, best first."""
     stored = others.stored
     evidence = _weigh_likeness(new, others, matches, unrelated)
     is_later = others.of_entries([other.order > entry.order for other in others.entries])
     says_change = stored["flags"] & Flag.CHANGES.value > 0
-    sign = np.where(is_later, says_change, min(new.sentence.changing / _CLEAR_SIGN, 1))
+    shared = stored["subjects"] & new.sentence.subjects.value
+    holds_on = (stored["what"] <= What.TASTE) | says_change | (shared & Subject.TRIP.value > 0)
+    same_subject = (shared > 0) & holds_on
+    clear_sign = np.where(same_subject, _CLEAR_SIGN_ON_SUBJECT, _CLEAR_SIGN)
+    sign = np.where(is_later, says_change, (new.sentence.changing / clear_sign).clip(max=1))
 
-    is_lasting = stored["what"] <= What.TASTE
-    same_subject = (stored["subject"] == new.sentence.subject) & (stored["subject"] > 0) & (is_lasting | says_change)
-    excludes = new.sentence.subject in _ONE_AT_A_TIME and new.sentence.what <= What.TASTE
+    excludes = (shared & _ONE_AT_A_TIME.value > 0) & (new.sentence.what <= What.TASTE)
     evidence += _FOR_SUBJECT * same_subject * np.maximum(sign, excludes)
+    evidence += _FOR_PROFILE * (stored["rank"] > 0) * sign
     is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
-    is_bare_correction = Flag.CHANGES in new.sentence.flags and not new.sentence.subject and len(new.terms) <= 4
+    is_bare_correction = new.sentence.changing > _SURE_SIGN and len(new.terms) <= 4
     evidence += (_FOR_FOLLOWING * is_previous + _FOR_BARE) * is_bare_correction
 
     # A request can be corrected too, by the next message or by one that does nothing else.

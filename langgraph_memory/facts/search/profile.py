@@ -25,7 +25,6 @@ _FOR_SUBJECT = 1.5  # Home, work and diet bear on more requests than other thing
 _FOR_CERTAINTY = 4  # an exponent. A sure taste is worth more than what may be a standing instruction.
 _CROWDING = 0.88  # Each line of a kind lowers the worth of the next, so that no kind takes all the room.
 _IF_REPLACED = 0.5
-_MOST_CORRECTIONS = 2
 _MOST_TRIED = 48
 
 
@@ -81,7 +80,7 @@ def find_corrections(entry: Entry, index: int, entries: Mapping[WordingAddress, 
         if other and other.order > entry.order and entry.find_sentence(rival.start) == index:
             found[other.order, rival.other_start] = other, other.find_sentence(rival.other_start)
     ordered = [found[key] for key in sorted(found)]
-    return ordered if len(ordered) <= _MOST_CORRECTIONS + 1 else [ordered[0], *ordered[-_MOST_CORRECTIONS:]]
+    return ordered if len(ordered) <= 2 else [ordered[0], ordered[-1]]
 
 
 def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[WordingAddress]:
@@ -130,7 +129,7 @@ def _order_by_worth(
     pinned = {entry.sentence(0).gist for entry in oldest_first if entry.pinned and entry.size == 1}
     kinds = lasting["what"].tolist()
     worth = np.array(list(_WORTH.values()))[lasting["what"]] * (lasting["lasting"] / CERTAIN).round(1) ** _FOR_CERTAINTY
-    worth *= np.where((lasting["subject"] > 0) & (lasting["what"] == What.IDENTITY), _FOR_SUBJECT, 1)
+    worth *= np.where((lasting["subjects"] > 0) & (lasting["what"] == What.IDENTITY), _FOR_SUBJECT, 1)
     rated = []
     for gist, number in latest.items():
         entry, index = sentences.locate(positions[number])

@@ -17,7 +17,7 @@ from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.labels import Described
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.labelling import Frame, Piece, Sentence, What, Whose
+from langgraph_memory.labelling import Flag, Frame, Piece, Sentence, What, Whose
 from langgraph_memory.labelling.languages import ENGLISH, guess_language
 from langgraph_memory.masking import mask
 from langgraph_memory.search import keywords, postings, vectors
@@ -26,7 +26,8 @@ from langgraph_memory.search.vectors import WHOLE
 
 _MOST_PARTS = 32  # vectors besides the whole text's. In a longer message, neighbouring sentences share one.
 _MOST_STATEMENTS = 3  # of one message, whose rivals are looked for
-_MAY_CHANGE = 0.2
+_MAY_CHANGE = 0.15
+_FROM_NEIGHBOUR = 0.4  # the share of a sign of change that passes to the sentences beside it
 
 
 @dataclass(slots=True)
@@ -88,7 +89,7 @@ class Prepared:
         vectors: Packed vectors by text, which fit `spec`.
         is_default_model: They are the default embedder's, which the labeller can read.
         error: Why some vectors are missing.
-        link: Finds the rivals of statements, once the scope with that key has committed them.
+        link: Finds the rivals of statements, in the transaction that stores them in the scope with that key.
     """
 
     analyses: dict[tuple[object, ...], Analysis] = field(default_factory=dict)
@@ -96,7 +97,7 @@ class Prepared:
     spec: IndexSpec | None = None
     is_default_model: bool = False
     error: AgentMemoryError | None = None
-    link: Callable[[str, IndexSpec | None, list[Statement]], None] | None = None
+    link: Callable[[Tx, str, IndexSpec | None, list[Statement]], None] | None = None
 
     @classmethod
     def of(cls, wordings: Iterable[Wording]) -> "Prepared":
@@ -137,7 +138,12 @@ class Prepared:
 
     def find_statements(self, doc: int, analysis: Analysis) -> Iterator[Statement]:
         """Yield the sentences that are the likeliest to make an earlier one stale."""
-        told = [item for item in self.describe(analysis) if labels.is_statement(item.sentence)]
+        described = self.describe(analysis)
+        told = [
+            item._replace(sentence=_hear_neighbours(item.sentence, described[max(index - 1, 0) : index + 2]))
+            for index, item in enumerate(described)
+            if labels.is_statement(item.sentence)
+        ]
         told = [item for item in told if item.sentence.what != What.STATE or item.sentence.changing > _MAY_CHANGE]
         told.sort(key=lambda item: 2 * item.sentence.changing + item.sentence.lasting, reverse=True)
         for sentence, terms, _, gist in told[:_MOST_STATEMENTS]:
@@ -158,6 +164,17 @@ class Prepared:
     def _encode(self, text: str) -> "Array | None":
         packed = self.vectors.get(text) or self.vectors.get(text.strip())
         return vectors.unpack([packed], len(packed))[0] if packed else None
+
+
+def _hear_neighbours(sentence: Sentence, around: Sequence[Described]) -> Sentence:
+    """One sentence may say that something has changed, and the next what: "I got it! I start at Acme in May"."""
+    own = [item.sentence for item in around if item.sentence.whose == Whose.OWN]
+    changing = max(sentence.changing, *(_FROM_NEIGHBOUR * other.changing for other in own))
+    subjects = sentence.subjects
+    if Flag.CHANGES in sentence.flags:
+        for other in own:
+            subjects |= other.subjects
+    return sentence._replace(changing=changing, subjects=subjects)
 
 
 def add_to_index(
@@ -193,5 +210,5 @@ def add_to_index(
         vectors.add(tx, FACTS, scope, spec.model, embedded)
     statements = [statement for doc, found in analyses.items() for statement in prepared.find_statements(doc, found)]
     if prepared.link and statements and max(analyses) > 1:
-        tx.after_commit.append(partial(prepared.link, key, prepared.spec, statements))
+        tx.before_commit.append(partial(prepared.link, tx, key, prepared.spec, statements))
     return set(embedded)

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, or_, select
 from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.facts.storage.records import UNCONFIRMED
-from langgraph_memory.facts.storage.transaction import HERE, KEYED, ScopeTx
+from langgraph_memory.facts.storage.transaction import HERE, KEYED
 
 
 class FactSummary(NamedTuple):
@@ -68,7 +68,6 @@ JOINED = (wordings.c.scope == HERE, facts.c.scope == HERE, facts.c.id == wording
 _SPLIT = FactSummary._fields.index("doc")
 COLUMNS = (*facts.c[FactSummary._fields[:_SPLIT]], *wordings.c[FactSummary._fields[_SPLIT:]])
 _BRIEFS = select(*COLUMNS)
-_BY_DOC = _BRIEFS.where(*JOINED, *IS_USABLE, wordings.c.doc.in_(bindparam("docs", expanding=True)))
 _BY_ID = _BRIEFS.where(
     facts.c.scope == KEYED,
     wordings.c.scope == facts.c.scope,
@@ -88,11 +87,6 @@ def find_replaced(tx: Tx, key: str, receipts: Sequence[tuple[str, int]]) -> list
     params = {"key": key, "ids": [id_ for id_, _ in receipts], "at": round(tx.present(exact=False) * 1_000_000)}
     found = {(brief.id, brief.version): brief for brief in map(FactSummary._make, tx.rows(_REPLACED, params))}
     return [found.get(receipt) for receipt in receipts]
-
-
-def by_doc(scope: ScopeTx, docs: list[int]) -> list[FactSummary]:
-    """Give the usable facts whose current wordings have these numbers."""
-    return list(map(FactSummary._make, scope.tx.ask(_BY_DOC, {"here": scope.id, "docs": docs, "at": scope.now}).rows))
 
 
 def ask_by_id(tx: Tx, key: str, ids: Collection[str], at: int) -> Callable[[], dict[str, FactSummary]]:

@@ -18,7 +18,7 @@ from langgraph_memory.facts.storage.briefs import FactSummary
 from langgraph_memory.facts.storage.labels import Stored, stored_type, unpack_sentences, unpack_terms
 from langgraph_memory.facts.storage.transaction import KEYED, WordingAddress
 from langgraph_memory.facts.values import DAY
-from langgraph_memory.labelling import Flag, What, Whose
+from langgraph_memory.labelling import Flag, Subject, What, Whose
 
 _PER_KIND = {What.INSTRUCTION: 16, What.HEALTH: 24, What.IDENTITY: 24, What.TASTE: 24}  # more than a profile holds
 _MOST_AHEAD = 48
@@ -95,18 +95,25 @@ class Entry(NamedTuple):
         return list(unpack_terms(self.packed_terms)[start : start + counts[index]].tolist())
 
     def with_context(self, index: int) -> list[int]:
-        """Return a sentence's index, after those of any that it would mislead without."""
+        """Return a sentence's index, with those of any that it would mislead without."""
         sentence = self.sentence(index)
         if sentence.whose != Whose.OWN:
             flags = unpack_sentences(self.packed_sentences)["flags"]
             frames = np.flatnonzero(flags & Flag.FRAME.value).tolist()
             earlier = [frame for frame in frames if frame < index]
             return [*(earlier[:1] or frames[-1:]), index]
-        if index and sentence.flags & Flag.LEANS.value:
+        indexes = [index]
+        if index and sentence.flags & (Flag.LEANS | Flag.ANSWERS).value:
             previous = self.sentence(index - 1)
             if previous.whose == Whose.OWN and previous.what != What.CHATTER:
-                return [index - 1, index]
-        return [index]
+                indexes.insert(0, index - 1)
+        if index + 1 < self.size:
+            following = self.sentence(index + 1)
+            takes_back = following.flags & Flag.CHANGES.value  # as "Just kidding" does
+            says_what_holds = sentence.flags & Flag.CHANGES.value and following.what < What.STATE
+            if following.whose == Whose.OWN and (takes_back or says_what_holds):
+                indexes.append(index + 1)
+        return indexes
 
 
 class Sentences:
@@ -264,10 +271,9 @@ class Reader(NamedTuple):
     def ask_numbered(self, docs: Collection[int]) -> Asked:
         return self.ask(_BY_DOC, docs=list(docs)) if docs else list
 
-    def ask_on_subjects(self, subjects: Collection[int], limit: int) -> Asked:
+    def ask_on_subjects(self, subjects: Subject, limit: int) -> Asked:
         """The newest entries that state something on one of these subjects."""
-        mask = sum(1 << subject for subject in set(subjects))
-        return self.ask(_ON_SUBJECT, subjects=mask, limit=limit) if subjects else list
+        return self.ask(_ON_SUBJECT, subjects=int(subjects), limit=limit) if subjects else list
 
     def ask_texts(self, docs: Collection[int]) -> Callable[[], list[tuple[Entry, FactSummary]]]:
         return self.ask_with_texts(_TEXTS, docs=list(docs)) if docs else list

@@ -11,7 +11,7 @@ from langgraph_memory.db import Tx, batches, upsert
 from langgraph_memory.db.schema.recall import labels, progress
 from langgraph_memory.facts.storage import days
 from langgraph_memory.facts.storage.records import Wording
-from langgraph_memory.labelling import Flag, Sentence, What, Whose, labeller_version
+from langgraph_memory.labelling import Flag, Sentence, Subject, What, Whose, labeller_version
 from langgraph_memory.search import keywords
 from langgraph_memory.tokens import count_text
 
@@ -19,7 +19,7 @@ CERTAIN = 100
 """Probabilities are stored as percentages."""
 _LASTING = {What.INSTRUCTION: 0.68, What.HEALTH: 0.4, What.IDENTITY: 0.68, What.TASTE: 0.68}
 """How likely a sentence must be the user's own and lasting to enter the profile. A missed allergy costs the most."""
-_LASTING_ON_SUBJECT = 0.4  # It is about their home, their work or the like, so it is no idle remark.
+_LASTING_ON_SUBJECT = 0.5  # It is about their home, their work or the like, so it is no idle remark.
 _MOST_LASTING = 12  # sentences of one message. More than that is a diary, and the profile has no room for them.
 _DATE_TOKENS = 14  # what a resolved date adds to a line
 _RANKS = 5  # Within one of these steps of certainty, the newer statement comes first.
@@ -48,7 +48,7 @@ class Stored(NamedTuple):
     whose: int
     what: int
     flags: int
-    subject: int
+    subjects: int
     lasting: int
     telling: int
     rank: int
@@ -60,7 +60,7 @@ class Stored(NamedTuple):
 @cache
 def stored_type() -> Any:
     """The NumPy type of a `Stored`."""
-    wide = {"start": "<i4", "stop": "<i4", "tokens": "<i4", "terms": "<i4", "gist": "<i8"}
+    wide = {"start": "<i4", "stop": "<i4", "subjects": "<i4", "tokens": "<i4", "terms": "<i4", "gist": "<i8"}
     return np.dtype([(name, wide.get(name, "i1")) for name in Stored._fields])
 
 
@@ -103,14 +103,16 @@ def make_row(
         chances = round(sentence.lasting * CERTAIN), round(sentence.telling * CERTAIN)
         tokens = item.tokens + _DATE_TOKENS * sum(dated.sentence == index for dated in dates)
         stored.append((*sentence[:6], *chances, ranks.get(index, 0), tokens, len(item.terms), item.gist))
-    subjects = {sentence.subject for sentence in sentences if is_statement(sentence) and sentence.subject}
+    subjects = Subject.NONE
+    for sentence in filter(is_statement, sentences):
+        subjects |= sentence.subjects
     return {
         "scope": scope,
         "doc": wording.doc,
         "version": labeller_version(),
         "kind": int(sentences[lasting[0]].what) if lasting else None,
         "rank": ranks[lasting[0]] if lasting else 0,
-        "subjects": sum(1 << subject for subject in subjects),
+        "subjects": int(subjects),
         "sentences": np.array(stored, stored_type()).tobytes(),
         "terms": np.array([term for item in described for term in item.terms], "<i8").tobytes(),
         "dates": days.pack(dates) or None,
@@ -128,7 +130,7 @@ def is_statement(sentence: Sentence | Stored) -> bool:
 def _is_lasting(sentence: Sentence) -> bool:
     if sentence.whose != Whose.OWN or sentence.what not in _LASTING:
         return False
-    return sentence.lasting >= min(_LASTING[sentence.what], _LASTING_ON_SUBJECT if sentence.subject else 1)
+    return sentence.lasting >= min(_LASTING[sentence.what], _LASTING_ON_SUBJECT if sentence.subjects else 1)
 
 
 def _as_marked(sentence: Sentence, marked_lasting: bool | None) -> Sentence:
