@@ -164,7 +164,9 @@ def _cut_clauses(text: str, piece: Piece, model: Model) -> list[Piece]:
         shares = model.score([text[first.start : first.stop], text[second.start : second.stop]]).shares(WHAT_HEADS)
         lasting = shares[:, : What.EVENT].sum(axis=1)
         asks = shares[:, What.REQUEST]
-        ends_asking = asks[1] > _SURE_CLAUSE or _QUESTION_END.search(text, second.start, second.stop)
+        # An instruction's second clause reads like a request, and is still part of it.
+        is_new_request = min(shares[0, What.HEALTH : What.EVENT].sum(), asks[1]) > _SURE_CLAUSE
+        ends_asking = is_new_request or _QUESTION_END.search(text, second.start, second.stop)
         tells_then_asks = lasting[0] > _SURE_CLAUSE > lasting[1] and ends_asking
         asks_then_tells = min(asks[0], shares[1, What.HEALTH]) > _SURE_CLAUSE
         asks_then_tells &= has_first_person(text[second.start : second.stop])

@@ -145,3 +145,10 @@ def test_a_sentence_can_have_two_subjects():
 def test_an_age_ends_a_sentence_and_a_german_ordinal_does_not():
     assert len(labelling.split_sentences("I am 71. I taught chemistry.")) == 2
     assert len(labelling.split_sentences("Ich komme am 3. März.")) == 1
+
+
+@pytest.mark.parametrize(
+    "text", ["Going forward, give me prices in euros.", "In future, write dates with the day first"]
+)
+def test_a_standing_instruction_is_not_cut_at_its_comma(text):
+    assert own_lasting(text) == [text]
