@@ -37,8 +37,8 @@ _FOR_PROFILE = 0.8  # If the older statement may enter the profile, a missed cha
 _FOR_FOLLOWING = 3.0
 _FOR_BARE = 1.2  # "Make that 43" surely corrects something, and has few words to show what.
 _NEEDED, _NEEDED_FOR_CHANGE = 7.6, 4.0  # without any sign that something has changed, and with a clear one
-_CLEAR_SIGN, _CLEAR_SIGN_ON_SUBJECT = 0.35, 0.15  # probabilities that a sentence changes something
-_SURE_SIGN = 0.5
+_CLEAR_SIGN, _SLIGHT_SIGN = 0.35, 0.15  # probabilities that a sentence changes something
+_SIGN_PER_TERM = 0.1
 _OF_BEST = 0.7
 _ONE_AT_A_TIME = Subject.HOME | Subject.WORK | Subject.NAME | Subject.DIET | Subject.LANGUAGE | Subject.VEHICLE
 _ONE_AT_A_TIME |= Subject.STYLE
@@ -145,14 +145,15 @@ def _find_rivals(new: Statement, entry: Entry, others: Sentences, matches: Match
     shared = stored["subjects"] & new.sentence.subjects.value
     holds_on = (stored["what"] <= What.TASTE) | says_change | (shared & Subject.TRIP.value > 0)
     same_subject = (shared > 0) & holds_on
-    clear_sign = np.where(same_subject, _CLEAR_SIGN_ON_SUBJECT, _CLEAR_SIGN)
+    # The fewer words a sentence has, the less else it could be doing.
+    is_bare_correction = len(new.terms) <= 4 and new.sentence.changing > _SIGN_PER_TERM * max(len(new.terms), 2)
+    clear_sign = np.where(same_subject | is_bare_correction, _SLIGHT_SIGN, _CLEAR_SIGN)
     sign = np.where(is_later, says_change, (new.sentence.changing / clear_sign).clip(max=1))
 
     excludes = (shared & _ONE_AT_A_TIME.value > 0) & (new.sentence.what <= What.TASTE)
     evidence += _FOR_SUBJECT * same_subject * np.maximum(sign, excludes)
     evidence += _FOR_PROFILE * (stored["rank"] > 0) * sign
     is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
-    is_bare_correction = new.sentence.changing > _SURE_SIGN and len(new.terms) <= 4
     evidence += (_FOR_FOLLOWING * is_previous + _FOR_BARE) * is_bare_correction
 
     # A request can be corrected too, by the next message or by one that does nothing else.
