@@ -26,6 +26,7 @@ class Example:
         what: The labels that it may have. A public set often rules out only some.
         flags: None if the source does not say.
         gap: The white space before it.
+        keep: Whether it is worth an extractor's call, if the source says so apart from `what`.
         is_borrowed: It was taken from another chat, so its words say nothing of whose it is here.
     """
 
@@ -35,6 +36,7 @@ class Example:
     flags: set[str] | None = None
     gap: str = ""
     is_borrowed: bool = False
+    keep: bool | None = None
 
 
 @dataclass

@@ -104,10 +104,15 @@ def _memora(folder: Path) -> Iterator[Chat]:
 
 def _memora_turn(turn: dict) -> Chat:
     if "keep" not in turn:
-        return Chat([Message(_divide(turn["text"], Whose.OWN, _IDLE | {What.STATE}))], "memora", 0.35)
+        sentences = _divide(turn["text"], Whose.OWN, _IDLE | {What.STATE})
+        for sentence in sentences:
+            sentence.keep = False
+        return Chat([Message(sentences)], "memora", 0.35)
     told = {"preference": {What.TASTE}, "goal": {What.IDENTITY}, "activity": {What.EVENT, What.REQUEST}}[turn["keep"]]
     sentences = _divide(turn["text"], Whose.OWN, frozenset(told | {What.CHATTER}))
-    max(sentences, key=lambda sentence: len(sentence.text)).what = frozenset(told)
+    longest = max(sentences, key=lambda sentence: len(sentence.text))
+    longest.what = frozenset(told)
+    longest.keep = True
     return Chat([Message(sentences)], "memora", 0.5)
 
 

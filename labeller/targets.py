@@ -75,6 +75,10 @@ def _find_meaning_targets(sentence: Example, text: str, is_personal: bool = Fals
     if len(sentence.what) != 1:
         return {}
     targets = {head: what in sentence.what for what, head in enumerate(WHAT_HEADS)}
+    if sentence.keep is not None:
+        targets["keep"] = sentence.keep
+    elif What.STATE not in sentence.what:
+        targets["keep"] = max(sentence.what) < What.STATE or "changes" in (sentence.flags or ())
     named = {flag for flag in sentence.flags or () if flag in SUBJECT_HEADS}
     hinted = {head for head, words in _SUBJECT_WORDS.items() if words.search(text)}
     if What.INSTRUCTION not in sentence.what:

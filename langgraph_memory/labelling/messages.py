@@ -187,6 +187,7 @@ def _to_sentences(pieces: list[Piece], scores: Scores, whose: Array) -> list[Sen
     lasting = shares[:, : What.EVENT].sum(axis=1)
     telling = shares[:, : What.REQUEST].sum(axis=1)
     changes = scores.probability("changes")
+    keeping = scores.probability("keep")
     flags = (
         Flag.CHANGES.value * (changes > _CHANGES)
         + Flag.FRAME.value * (scores.probabilities(["material", "invention", "above"]).max(axis=1) > _FRAMES)
@@ -197,6 +198,6 @@ def _to_sentences(pieces: list[Piece], scores: Scores, whose: Array) -> list[Sen
         # Doubt among the lasting kinds must not make a sentence passing.
         what = What(int(shares[row, : What.EVENT if lasting[row] > 0.5 else None].argmax()))
         labels = Whose(whose[row].argmax()), what, Flag(int(flags[row])), subjects[row]
-        chances = lasting[row] * whose[row, Whose.OWN] ** _FOR_DOUBT, telling[row], changes[row]
+        chances = lasting[row] * whose[row, Whose.OWN] ** _FOR_DOUBT, telling[row], changes[row], keeping[row]
         sentences.append(Sentence(piece.start, piece.stop, *labels, *map(float, chances)))
     return sentences

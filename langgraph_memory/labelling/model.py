@@ -33,7 +33,7 @@ FRAME_HEADS = ["material", "invention", "above", "next_material", "next_inventio
 for the next message, or ends a frame."""
 REQUEST_HEADS = ["personal", "past", "reply"]
 HEADS = [*WHOSE_HEADS, *WHAT_HEADS, *SUBJECT_HEADS, *FRAME_HEADS, *REQUEST_HEADS]
-HEADS += ["answers", "changes", "private", "name"]
+HEADS += ["answers", "changes", "private", "name", "keep"]
 _COLUMNS = {head: column for column, head in enumerate(HEADS)}
 
 

@@ -84,6 +84,7 @@ class Sentence(NamedTuple):
         lasting: How sure it is, from 0 to 1, to be the user's own and lasting.
         telling: The probability that it tells something, and is neither a bare request nor chatter.
         changing: The probability that it ends or corrects something.
+        keeping: The probability that an extractor would find something to keep in it.
     """
 
     start: int
@@ -95,6 +96,7 @@ class Sentence(NamedTuple):
     lasting: float = 0
     telling: float = 0
     changing: float = 0
+    keeping: float = 0
 
     @property
     def may_be_own(self) -> bool:

@@ -6,7 +6,7 @@ from langgraph_memory.facts.capture.small_talk import is_small_talk
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context
 from langgraph_memory.labelling import Flag, Sentence, is_readable
 
-_MAY_TELL = 0.1  # A call that finds nothing costs less than a change that is never reviewed.
+_MAY_KEEP = 0.1  # A call that finds nothing costs less than a change that is never reviewed.
 _FRAGMENT = 20  # characters. The labeller cannot tell a bare "warfarin" from chatter.
 
 
@@ -15,7 +15,7 @@ def may_hold_fact(text: str, sentences: Sequence[Sentence]) -> bool:
     own = [sentence for sentence in sentences if sentence.may_be_own]
     if not is_readable(text) or (own and len(text.encode()) <= _FRAGMENT):
         return True
-    return any(sentence.telling > _MAY_TELL or Flag.CHANGES in sentence.flags for sentence in own)
+    return any(sentence.keeping > _MAY_KEEP or Flag.CHANGES in sentence.flags for sentence in own)
 
 
 def choose_turns(
