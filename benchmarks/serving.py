@@ -54,14 +54,13 @@ class Model(BaseChatModel):
 
 
 def side_model() -> Model:
-    """Finds one new fact in every message, and calls it independent of its neighbours."""
-    facts = (re.sub(r"\s+", " ", text)[:120] for text in itertools.cycle(said()[::2]))
+    """Takes the start of every message for a fact, and calls it independent of its neighbours."""
 
     def reply(messages) -> str:
         if '"labels"' in messages[0].text:
             pairs = json.loads(messages[-1].text)["compare"]
             return json.dumps({"labels": {new: dict.fromkeys(others, "independent") for new, others in pairs.items()}})
-        return json.dumps({"memory": [{"text": next(facts)}]})
+        return json.dumps({"memory": re.findall(r"^user: (.{1,120})", messages[-1].text, re.MULTILINE)})
 
     return Model(reply=reply, profile={"max_input_tokens": WINDOW})
 

@@ -6,7 +6,7 @@ from langgraph_memory.facts.capture.small_talk import is_small_talk
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context
 from langgraph_memory.labelling import Flag, Sentence, is_readable
 
-_MAY_KEEP = 0.1  # A call that finds nothing costs less than a change that is never reviewed.
+_MAY_KEEP = 0.05  # A call that finds nothing costs less than a change that is never reviewed.
 _FRAGMENT = 20  # characters. The labeller cannot tell a bare "warfarin" from chatter.
 
 
