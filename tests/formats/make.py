@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langgraph_memory import AgentMemory, Budget, CompactionPolicy, Source
 from langgraph_memory.db.format import FORMAT
 from langgraph_memory.testing import HashEmbeddings
-from tests.agents import Agent, call, calls, config, side_model
+from tests.agents import Agent, call, calls, config, fork_point, side_model
 
 THREADS = ("long", "copy", "paused")
 
@@ -36,13 +36,16 @@ def fill(memory):
     facts.add("Owns a yacht", source="rumour")
     facts.revoke("rumour")
     memory.facts("u", "other", "scout").add("Prefers tea", state="pending")
+    beside = memory.facts("u", "words")
+    beside.remember("I keep bees. I live in Hull near the docks.", source="chat", said_at="2024-03-04T19:30:00-08:00")
+    beside.set_paused(True)
     memory.checkpointer.ledger.grant("calls", user="u", model_calls=7)
 
     agent, long = agent_on(memory), config("long")
     agent.say(SystemMessage("Be brief."), to=long)
     rule = call("note_add", text="Never book on Fridays", kind="constraint")
     agent.say(HumanMessage("I live in Lisbon", id="home"), calls(rule, call("fetch", label="quokka")), to=long)
-    fork = agent.graph.get_state(long).config
+    fork = fork_point(agent.graph, long)
     agent.say("An abandoned branch", to=long)
     agent.say("My key is hunter2", to=fork)
     agent.chat(10, to=long)
@@ -69,6 +72,8 @@ def read_back(memory, threads):
             "links": [link.to_dict() for link in facts.links()],
             "epoch": facts.epoch,
         }
+    beside = memory.facts("u", "words")
+    found["words"] = [beside.paused, sorted(hit.fact.text for hit in beside.search("bees docks"))]
     found["store"] = [[item.namespace, item.key, item.value] for item in memory.store.search(("u",), query="otters")]
     for name in threads:
         states = list(graph.get_state_history(config(name)))
@@ -91,8 +96,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         with open_memory(folder, budgets=[Budget("calls", model_calls=500)]) as opened:
             names = [*THREADS, fill(opened)]
-            record = {"threads": names, "found": read_back(opened, names)}
         home.mkdir()
         with tarfile.open(home / "memory.tar.xz", "w:xz") as archive:
             archive.add(folder, "memory")
+        with open_memory(folder) as opened:  # Searching adds to the usage, so this comes after the archive is made.
+            record = {"threads": names, "found": read_back(opened, names)}
     (home / "expected.json").write_text(json.dumps(record, separators=(",", ":")) + "\n")

@@ -55,6 +55,7 @@ def test_its_indexes_keys_and_revocations_still_work(stored):
         facts.add("Owns a jet", source="rumour")
 
 
+@pytest.mark.parametrize("stored", ["1", "2"], indirect=True)
 def test_the_old_vector_files_are_deleted_and_nothing_else(stored, tmp_path):
     memory, _ = stored
     index = tmp_path / "memory/index"
