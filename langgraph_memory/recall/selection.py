@@ -126,8 +126,8 @@ class Selection:
         new = [index for index in self._gathered.ranker.choose_excerpt(match) if not self._in_view.has(entry, index)]
         if match.best in new or self._request.looks_back:
             return new
-        # The profile has the best of it. The old request beside that would add nothing.
-        return [index for index in new if entry.sentence(index).what != What.REQUEST]
+        # The profile has the best of it. The old request or greeting beside that would add nothing.
+        return [index for index in new if entry.sentence(index).what < What.REQUEST]
 
     def _correct_earlier_lines(self, room: int) -> None:
         for entry in self._gathered.contested:
