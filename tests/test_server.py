@@ -113,7 +113,8 @@ class Server:
             raise RuntimeError(errors)
         self.events = [part.data for part in parts if part.event == "custom"]
         # Where the default embedder cannot be downloaded, facts are found by keyword.
-        assert all("embedder_unavailable" in event["detail"] for event in self.events if event["kind"] == "fallback")
+        failures = [event for event in self.events if event["kind"] == "fallback" and event["step"] != "review"]
+        assert all("embedder_unavailable" in event["detail"] for event in failures)
         chunks = [part.data[0] for part in parts if part.event == "messages"]
         return [chunk["content"] for chunk in chunks if chunk["content"] and chunk["type"] != "tool"]
 
@@ -146,6 +147,7 @@ def test_a_fact_is_recalled_in_a_second_thread_and_a_review_is_answered(server):
     assert server.say("assistant", "ana", first, "I live in Lisbon") == ["Very ", "well ", "then."]
     server.say("wired", "ana", second, "Where do I live? No, wait: I live in Berlin")
     assert "Lives in Lisbon" in server.prompts[-1]
+    assert [event["code"] for event in server.events if event["step"] == "review"] == ["review_conflict"]
     facts = server.memory.facts("ana")
     (old,), (new,) = facts.list(), facts.list(state="pending")
 

@@ -10,7 +10,7 @@ def test_it_streams_replies_and_recalls_in_the_next_chat(cli, openai):
     openai.clear()
     cli(*CHAT, "--side-model", "none", input="Who lives in Lisbon?\n")
     (request,) = openai
-    assert "Lives in Lisbon" in request["messages"][-1]["content"]
+    assert "user: I live in Lisbon" in request["messages"][-1]["content"]
 
 
 def test_its_commands_show_notes_and_status_compact_and_hand_off(cli, openai, memory):

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
-from langgraph_memory import CompactionPolicy, JournalMiddleware, MemoryNodes, MemoryState
+from langgraph_memory import CompactionPolicy, ExtractionPolicy, JournalMiddleware, MemoryNodes, MemoryState
 from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
@@ -91,7 +91,7 @@ class TestDeepAgents:
     @evicting
     def test_a_long_thread_fits_and_loses_nothing(self, open_memory, name, evict):
         side, main = side_model(), model()
-        memory = open_memory(model=side)
+        memory = open_memory(model=side, extraction=ExtractionPolicy(instructions="Read every turn."))
         agent = self.agent(memory, name, main, compaction=CompactionPolicy(evict=evict))
         result = chat(agent, 7, words=1500)
         assert largest(main) < 12_000

@@ -19,7 +19,7 @@ SAID = [
     "Our tractor is forty years old.",
     "A parrot lives in my kitchen.",
     "I take the telescope out on clear nights.",
-    "My aunt left me her loom.",
+    "I weave on an old loom.",
     "We paddle the canoe every summer.",
     "I beat a drum in a marching band.",
 ]
@@ -67,8 +67,7 @@ def test_a_turn_is_two_loads_a_fetch_and_two_writes(postgres_url, monkeypatch):
     # How many transactions the checkpointer makes depends on how LangGraph's workers happen to overlap.
     own = min(([step for step in begun if step[0] != "checkpoint"] for begun, _ in turns), key=len)
     load, write = ("context", "read"), ("context", "write")
-    what_it_replaces = ("facts", "read")
-    assert own == [load, ("recall", "read"), write, load, write, what_it_replaces]
+    assert own == [load, ("recall", "read"), write, load, write]
     assert min(round_trips for _, round_trips in turns) <= 18
 
 

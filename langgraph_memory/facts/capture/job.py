@@ -35,7 +35,7 @@ from langgraph_memory.facts.capture.resolve import resolve, stale
 from langgraph_memory.facts.capture.storing import DraftWriter
 from langgraph_memory.facts.capture.verbatim import Origin
 from langgraph_memory.facts.services import Services, raise_if_fatal
-from langgraph_memory.facts.storage import operations
+from langgraph_memory.facts.storage import labels, operations
 from langgraph_memory.facts.storage.analysis import Prepared
 from langgraph_memory.facts.storage.operations import FactVersions
 from langgraph_memory.facts.storage.records import UNSUPPORTED, FactRow
@@ -232,6 +232,7 @@ class _Job:
         rest = [{**turn, "words": rests.get(turn.get("words") or "", turn.get("words"))} for turn in rest]
 
         def store(scope: ScopeTx) -> tuple[FactVersions, list[Fact] | None, ScopeTx]:
+            docs = scope.docs
             writer = DraftWriter(scope, drafts, is_unreviewed=is_unreviewed)
             if writer.is_stale:
                 raise _Changed
@@ -243,6 +244,8 @@ class _Job:
                     raise _Changed
                 scope.operation = row.id
                 self._advance(scope, row.id, [*others[row.id].result, *writer.write(index)], [])
+            if scope.answered == docs < scope.docs and all(draft.words for draft in drafts):
+                labels.note_answered(scope.tx, scope.id, scope.docs)  # The replies were indexed with the words.
             if not rest and (is_unreviewed or self._policy == "manual" or result == self._result):
                 return result, self._end(scope, result), scope
             self._advance(scope, self._id, result, rest)
