@@ -1,10 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: .venv/.core
 	$(BIN)/langgraph-memory demo
+
+# For the edit loop. TESTS narrows it, as in `make quick TESTS=tests/recall`.
+WITH_SUBPROCESS = $(shell grep -rlE --include='test_*.py' 'subprocess|multiprocessing|nbclient|playwright' tests)
+quick: .venv/.dev
+	TEST_POSTGRES_URL= $(BIN)/pytest -n 2 -q --exitfirst --failed-first -m "not postgres" $(WITH_SUBPROCESS:%=--ignore=%) $(TESTS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2
