@@ -96,10 +96,11 @@ def test_a_plausible_replacement_is_applied(chat, old, said):
     assert (texts(chat.facts.list()), chat.codes) == ([said], [])
 
 
-def test_a_supported_fact_is_shown_while_its_review_is_out_of_reach(chat):
+def test_an_unusable_review_is_undecided_and_is_not_paid_for_again(chat):
     chat.facts.add("Plays the oboe")
     chat.tell("I live in Oslo", "User lives in Oslo", label=None)
-    assert chat.codes == ["unusable_reply"] and "Oslo" in chat.ask("Where do I live?")
+    assert chat.codes == ["review_undecided"] and "Oslo" in chat.ask("Where do I live?")
+    assert chat.memory.reconcile().ok and len(chat.side.prompts) == 2
 
 
 @pytest.mark.parametrize(

@@ -314,8 +314,13 @@ class _Job:
         """Review pending facts and apply the policy."""
         if self._policy == "manual":
             return
-        for id_ in self._settle_together(ids) if ids and self._policy == "auto" else ids:
-            self._settle_one(id_)
+        try:
+            for id_ in self._settle_together(ids) if ids and self._policy == "auto" else ids:
+                self._settle_one(id_)
+        except ProviderError as error:
+            if error.code != "unusable_reply" or self._policy != "auto":
+                raise
+            report_doubt("review_undecided")  # A model that cannot answer would only be paid to fail again.
 
     def _settle_together(self, ids: Sequence[str]) -> Sequence[str]:
         """In one transaction, store the facts' reviews, resolve them, and end the capture if it has no turns left.
