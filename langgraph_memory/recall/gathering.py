@@ -171,7 +171,7 @@ class Gathering:
         new = [match.entry for match in winners if not self.in_view.has_all(match.entry, range(match.entry.size))]
         lines = [line for line in gathered.profile.chosen.values() if not self.in_view.has_all(*line[:2])]
         places = {entry.place for entry in (*new, *(line.entry for line in lines))}
-        places |= find_rival_docs([*new, *gathered.contested])
+        places |= find_rival_docs([*new, *(line.entry for line in lines), *gathered.contested])
         places |= {(seed.entry.scope, seed.entry.doc + step) for seed in gathered.seeds for step in (0, 1)}
         return places
 

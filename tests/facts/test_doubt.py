@@ -29,6 +29,13 @@ def test_a_doubt_shows_both_statements_emits_an_event_and_waits(location, open_a
     assert "Rome" not in chat.ask("Where was I born?")
 
 
+def test_a_fact_that_many_reviews_contest_stays_in_the_profile(chat):
+    chat.tell("I am allergic to sesame", "User is allergic to sesame")
+    for thing in ("kayak", "tractor", "telescope", "canoe"):
+        chat.tell(f"I bought a {thing}", {"text": f"User bought a {thing}", "lasting": False}, label="conflict")
+    assert "sesame" in chat.ask("Explain photosynthesis")
+
+
 def test_a_conflict_is_shown_although_the_two_statements_share_no_word(chat):
     chat.facts.add("The delivery goes to the loading dock")
     chat.tell("I collected everything myself", "User collected everything", label="conflict")

@@ -51,6 +51,7 @@ def test_a_fact_takes_the_place_of_its_sentence_and_the_rest_stays(chat):
         ("My sister is vegan.", "User follows a vegan diet"),
         ("I hate cilantro.", "User likes cilantro"),
         ("I quit smoking.", "User enjoys smoking"),
+        ("My son Tom is five and starts school.", "User has a son named Tom who starts school"),
         ("I was a nurse.", "User is a nurse"),
         ("I work at Acme as a welder.", "User works at Acme"),
     ],

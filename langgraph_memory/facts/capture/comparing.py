@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from langgraph_memory.labelling.languages import STOP_WORDS, guess_language
@@ -71,7 +72,8 @@ def says_all(restated: Sequence[Word], said: Sequence[Word], *, may_reword: bool
     left_out = [index for index, word in enumerate(said) if word.root not in kept]
     if len(left_out) > (len(kept - roots_of(said)) if may_reword else 0):
         return False
-    leading = {index for index, following in enumerate(said[1:]) if following.root in kept}
+    after_new = {following.root for word, following in pairwise(restated) if word.root not in roots_of(said)}
+    leading = {index for index, following in enumerate(said[1:]) if following.root in after_new}
     return all(index in leading and not said[index].is_fixed for index in left_out)
 
 
