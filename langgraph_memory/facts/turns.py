@@ -16,13 +16,12 @@ from langgraph_memory.facts.checks import MAX_TEXT
 from langgraph_memory.ids import MAX_ID_CHARS, check_id
 from langgraph_memory.labelling import (
     Frame,
-    Privacy,
     divide_message,
     find_answer,
     find_next_frame,
+    find_private,
     find_question,
     is_name,
-    judge_privacy,
 )
 from langgraph_memory.masking import trace_secrets
 from langgraph_memory.providers import valid_unicode, without_reasoning
@@ -104,13 +103,7 @@ def without_secrets(turns: list[CapturedMessage]) -> list[CapturedMessage]:
 def without_private(turns: Sequence[CapturedMessage]) -> list[CapturedMessage]:
     """Leave out the turns that the user keeps off the record, and the replies to them."""
     own = [index for index, turn in enumerate(turns) if "role" not in turn]
-    private = set()
-    for position, index in enumerate(own):
-        judged = judge_privacy(turns[index]["text"])
-        if judged != Privacy.NONE:
-            private.add(index)
-        if judged == Privacy.PREVIOUS_TOO and position:
-            private.add(own[position - 1])
+    private = {own[position] for position in find_private(turns[index]["text"] for index in own)}
     private |= {index + 1 for index in private} - set(own)
     return [turn for index, turn in enumerate(turns) if index not in private]
 

@@ -17,7 +17,7 @@ from langgraph_memory.labelling.messages import (
     privacy,
 )
 from langgraph_memory.labelling.model import Encoder, labeller_version
-from langgraph_memory.labelling.off_the_record import judge_privacy
+from langgraph_memory.labelling.off_the_record import find_private, judge_privacy
 from langgraph_memory.labelling.requests import Intent, is_name, judge_request
 from langgraph_memory.labelling.splitting import split_sentences
 from langgraph_memory.labelling.structure import Piece
@@ -39,6 +39,7 @@ __all__ = [
     "divide_message",
     "find_answer",
     "find_next_frame",
+    "find_private",
     "find_question",
     "is_chatter",
     "is_name",

@@ -1,6 +1,7 @@
 """Telling whether a message asks to be kept out of memory."""
 
 import re
+from collections.abc import Iterable
 
 from langgraph_memory.labelling.messages import privacy
 from langgraph_memory.labelling.values import Privacy
@@ -18,3 +19,15 @@ def judge_privacy(text: str) -> Privacy:
     if len(text) > _LONGEST_POINTER or _GOES_ON.search(text):
         return Privacy.THIS
     return judged
+
+
+def find_private(texts: Iterable[str]) -> set[int]:
+    """Return the positions of those among a user's consecutive messages that are to be kept out of memory."""
+    private = set()
+    for position, text in enumerate(texts):
+        judged = judge_privacy(text)
+        if judged != Privacy.NONE:
+            private.add(position)
+        if judged == Privacy.PREVIOUS_TOO and position:
+            private.add(position - 1)
+    return private

@@ -29,7 +29,7 @@ from langgraph_memory.facts.api import remember_turn
 from langgraph_memory.facts.storage.transaction import ScopeKey
 from langgraph_memory.facts.turns import split, user_turns
 from langgraph_memory.ids import MAX_ID_CHARS, check_id, digest
-from langgraph_memory.labelling import Frame, Privacy, find_next_frame, judge_privacy
+from langgraph_memory.labelling import Frame, find_next_frame, find_private
 from langgraph_memory.memory import AgentMemory, parts_of
 
 _MOST_NAMES_SHOWN = 5
@@ -208,14 +208,7 @@ def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, a
 
 def _list_private(turns: list[_Turn]) -> set[str | None]:
     """The ids of the messages that the user asked not to have remembered."""
-    private = set()
-    for at, turn in enumerate(turns):
-        judged = judge_privacy(turn.message.text)
-        if judged != Privacy.NONE:
-            private.add(turn.message.id)
-        if judged == Privacy.PREVIOUS_TOO and at:
-            private.add(turns[at - 1].message.id)
-    return private
+    return {turns[position].message.id for position in find_private(turn.message.text for turn in turns)}
 
 
 def _check_memories(

@@ -136,9 +136,12 @@ def _divide(draft: Draft, words: FactRow, message: Message, sources: dict[int, s
 
 def _is_lasting(record: FactRow) -> bool:
     """Mem0's prompt does not say which facts last, so the labeller is asked."""
+    if record.reason == UNSUPPORTED:
+        return False
+    if record.lasting is not None:
+        return record.lasting
     text = record.wording.text
-    is_likely = any(sentence.lasting > LASTING for sentence in label_fact(text, divide_fact(text), inferred=True))
-    return record.reason != UNSUPPORTED and (is_likely if record.lasting is None else record.lasting)
+    return any(sentence.lasting > LASTING for sentence in label_fact(text, divide_fact(text), inferred=True))
 
 
 def _is_left_to(records: Sequence[FactRow], words: FactRow, message: Message, part: Part) -> bool:
