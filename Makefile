@@ -21,13 +21,10 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # BENCH_DATA names the folder of public data; see docs/benchmarks.md. With TEST_POSTGRES_URL, Postgres is measured too.
+# Results go to .bench/. BENCHMARKS narrows it, as in `make bench BENCHMARKS="erasure serving"`.
 bench: .venv/.dev
 	@test -d "$(BENCH_DATA)" || { echo "Set BENCH_DATA: see docs/benchmarks.md"; exit 1; }
-	for name in startup dates evidence extraction recall facts checkpoints budgets compaction history erasure encryption prompt_cache inspector; do $(BIN)/python -m benchmarks.$$name || exit; done
-ifdef TEST_POSTGRES_URL
-	for name in recall facts checkpoints serving store neighbours inspector; do $(BIN)/python -m benchmarks.$$name --postgres "$$TEST_POSTGRES_URL" || exit; done
-	$(BIN)/python -m benchmarks.workers
-endif
+	$(BIN)/python -m benchmarks $(BENCHMARKS)
 
 $(BIN)/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=python3.11')"

@@ -8,11 +8,12 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from sqlalchemy import func, select, text
 
 from benchmarks.fact_setup import scratch
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory.budgets import Accounts, Budget, Cost, Ledger, Payer
 from langgraph_memory.db import Database, upsert
 from langgraph_memory.db.schema.core import settings
@@ -45,8 +46,7 @@ def fill(db):
     return rows
 
 
-def measure(label, small, large):
-    rows = fill(large)
+def measure(label, small, large, rows):
     print(f"\n{label}, large ledger of {rows:,} rows; median ms\n")
     print("| Step | Small | Large | Large / small | Large / bare transaction |\n|---|---|---|---|---|")
     for title, budgets in (("no budget", []), ("three budgets", BUDGETS)):
@@ -77,12 +77,14 @@ def main():
     places = {"SQLite": tempfile.TemporaryDirectory}
     if url := os.environ.get("TEST_POSTGRES_URL"):
         places["Postgres"] = lambda: scratch(url)
-    for label, place in places.items():
-        with ExitStack() as stack:
-            pair = [Database(stack.enter_context(place())) for _ in range(2)]
-            for db in pair:
-                stack.callback(db.close)
-            measure(label, *pair)
+    with ExitStack() as stack:
+        prepared = []
+        for label, place in places.items():
+            small, large = (stack.enter_context(closing(Database(stack.enter_context(place())))) for _ in range(2))
+            prepared.append((label, small, large, fill(large)))
+        wait_until_alone()
+        for arguments in prepared:
+            measure(*arguments)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Send
 
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory.checkpoint import JournalSaver
 
 MESSAGE_CHARS = 1000
@@ -164,6 +165,10 @@ def compare(kind, url):
         print(f"| {what} | {mine:,.2f} {unit} | {theirs:,.2f} {unit} | {theirs / mine:,.2f} |", flush=True)
 
     print(f"| | JournalSaver | {kind.peer_name} | Peer over ours |\n|---|---|---|---|")
+    mine = size(ours, 300)
+    row("Size at 300 turns", mine, size(kind.peer, 300), "MB")
+    row("The same, the peer with `DeltaChannel`", mine, size(kind.peer, 300, DeltaState), "MB")
+    wait_until_alone()
     with ExitStack() as stack:
         places = [(kind(stack, url), open_) for open_ in (ours, kind.peer)]
         savers = [stack.enter_context(open_(place)) for place, open_ in places]
@@ -174,10 +179,10 @@ def compare(kind, url):
             chat.config = {"configurable": {"thread_id": uuid.uuid4().hex}}
             return seconds(lambda: chat.run(10)) * 100
 
-        row("A turn, of the first 10", *race([lambda s=s: early(s) for s in savers], 41), "ms")
+        row("A turn, of the first 10", *race([lambda s=s: early(s) for s in savers], 11), "ms")
 
-        chats = [Chat(saver).skip(985).run(5) for saver in savers]
-        late = race([lambda c=c: seconds(lambda: c.run(5)) * 200 for c in chats], 7)
+        chats = [Chat(saver).skip(990).run(5) for saver in savers]
+        late = race([lambda c=c: seconds(lambda: c.run(5)) * 200 for c in chats], 3)
         row("A turn, at about 1,000", *late, "ms")
 
         def cold(place, open_):
@@ -187,16 +192,7 @@ def compare(kind, url):
                 gc.collect()
                 return seconds(lambda: app.get_state(chats[0].config)) * 1000
 
-        row("Cold `get_state` there", *race([lambda p=p: cold(*p) for p in places], 11), "ms")
-
-    mine = size(ours, 300)
-    row("Size at 300 turns", mine, size(kind.peer, 300), "MB")
-    row("The same, the peer with `DeltaChannel`", mine, size(kind.peer, 300, DeltaState), "MB")
-    empty, short, long = size(ours, 1), size(ours, 100), size(ours, 1000)
-    print(
-        f"\nJournalSaver takes {short:.2f} MB at 100 turns and {long:.2f} MB at 1,000: {long / short:.1f} times as "
-        f"much, or {(long - empty) / (short - empty):.1f} times without the {empty:.2f} MB that one turn takes."
-    )
+        row("Cold `get_state` there", *race([lambda p=p: cold(*p) for p in places], 7), "ms")
 
 
 def main():

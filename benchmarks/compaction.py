@@ -23,8 +23,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
 
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, CompactionPolicy, JournalMiddleware, transcripts
 from langgraph_memory.context.messages import text_of
 from langgraph_memory.evaluation.player import fault_in, joined
@@ -33,6 +33,7 @@ from langgraph_memory.tokens import count_messages
 
 MARKER = re.compile(r"MARK\d+X")
 CONTESTANTS = ("ours", "LangChain, default", "LangChain, untrimmed", "deepagents")
+ON_TRANSCRIPTS = ("ours", "LangChain, default", "deepagents")
 CONFIG = {"configurable": {"thread_id": "t"}, "recursion_limit": 5_000}
 
 
@@ -121,9 +122,9 @@ def on_transcripts(names):
         "| Transcripts | Window | Compactor | Prompts | Over the window | Invalid | Request lost | Failed calls | Unreadable |"
     )
     print("|---|---|---|---|---|---|---|---|---|")
-    for (label, threads), window, name in itertools.product(
-        {"each alone": alone, "joined": [joined(alone)]}.items(), (6_000, 16_000, 64_000), names
-    ):
+    cases = [("each alone", alone, window) for window in (6_000, 16_000)]
+    cases += [("joined", [joined(alone)], window) for window in (6_000, 16_000, 64_000)]
+    for (label, threads, window), name in itertools.product(cases, names):
         runs = [play(name, messages, window) for messages in threads]
         totals = [sum(run[key] for run in runs) for key in runs[0]]
         print(
@@ -179,33 +180,29 @@ def cost_of_a_turn():
     texts = itertools.cycle(said)
     with tempfile.TemporaryDirectory() as folder, AgentMemory(folder, model=summariser(100_000)) as memory:
 
-        def build(*middleware, saver=memory.checkpointer):
+        def build(*middleware):
             model = ScriptedModel(lambda _: model.prompts.clear() or next(texts))
-            return create_agent(model, [fetch], middleware=middleware, checkpointer=saver)
+            return create_agent(model, [fetch], middleware=middleware, checkpointer=memory.checkpointer)
 
-        print("| Measure | ms | Against | ms | Ratio |\n|---|---|---|---|---|")
-        for label, saver in (("JournalSaver", memory.checkpointer), ("InMemorySaver", InMemorySaver())):
-            agents = [build(JournalMiddleware(memory, window=200_000, facts=False), saver=saver), build(saver=saver)]
-            turns = [
-                [timed_turn(each, f"{label}{n // 20}-{at}", next(texts)) for at, each in enumerate(agents)]
-                for n in range(300)
-            ]
-            ours, bare = map(statistics.median, zip(*turns, strict=True))
-            print(
-                f"| Nothing to compact, turns 1 to 20, {label} | {ours:.1f} | no middleware | {bare:.1f} | {ours / bare:.2f} |",
-                flush=True,
-            )
         agent = build(JournalMiddleware(memory, window=8_000, facts=False, compaction=CompactionPolicy(evict=True)))
-        for thread, turns in (("young", 200), ("old", 2_900)):
+        for thread, turns in (("young", 250), ("old", 2_950)):
             for _ in range(turns):
                 timed_turn(agent, thread, next(texts))
+        wait_until_alone()
+        print("| Measure | ms | Against | ms | Ratio |\n|---|---|---|---|---|")
+        agents = [build(JournalMiddleware(memory, window=200_000, facts=False)), build()]
+        turns = [
+            [timed_turn(each, f"{n // 20}-{at}", next(texts)) for at, each in enumerate(agents)] for n in range(100)
+        ]
+        ours, bare = map(statistics.median, zip(*turns, strict=True))
+        print(f"| Nothing to compact, turns 1 to 20 | {ours:.1f} | no middleware | {bare:.1f} | {ours / bare:.2f} |")
         gc.collect()
         turns = [
-            [timed_turn(agent, thread, text) for thread in ("old", "young")] for text in itertools.islice(texts, 200)
+            [timed_turn(agent, thread, text) for thread in ("old", "young")] for text in itertools.islice(texts, 100)
         ]
         old, young = map(statistics.mean, zip(*turns, strict=True))
         print(
-            f"| `evict=True`, mean of turns 2,900 to 3,100 | {old:.1f} | turns 200 to 400 | {young:.1f} | {old / young:.2f} |"
+            f"| `evict=True`, mean of turns 2,950 to 3,050 | {old:.1f} | turns 250 to 350 | {young:.1f} | {old / young:.2f} |"
         )
 
 
@@ -217,7 +214,7 @@ def main():
     logging.disable(logging.WARNING)
     names = [args.only] if args.only else CONTESTANTS
     parts = {
-        "transcripts": lambda: on_transcripts(names),
+        "transcripts": lambda: on_transcripts([args.only] if args.only else ON_TRANSCRIPTS),
         "stress": lambda: in_stress_runs(names),
         "cost": cost_of_a_turn,
     }

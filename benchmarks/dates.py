@@ -1,4 +1,4 @@
-"""How many of the dates that `find_dates` gives are right, how many it finds where none is meant, and its CPU time.
+"""How many of the dates that `find_dates` gives are right, and how many it finds where none is meant. `--only speed` times it.
 
 The labelled sentences are the DateTime specs of Microsoft's Recognizers-Text (MIT). They are split in two by a hash.
 """
@@ -158,7 +158,7 @@ def main() -> None:
     unrelated = [row["text"] for row in read_rows(arguments.data / "recall" / "unrelated-requests.jsonl")]
     if arguments.only in (None, "unrelated"):
         count_unrelated(unrelated, arguments.show)
-    if arguments.only in (None, "speed"):
+    if arguments.only == "speed":
         time_texts(unrelated)
 
 

@@ -16,6 +16,7 @@ from statistics import median
 from langchain.agents import create_agent
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, JournalMiddleware
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 
@@ -38,6 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=200)
     turns = read_turns(parser.parse_args().turns)
+    wait_until_alone()
     aes = EncryptedSerializer.from_pycryptodome_aes(key=os.urandom(32))
     with tempfile.TemporaryDirectory() as plain, tempfile.TemporaryDirectory() as encrypted:
         seconds: dict[str, list[float]] = {plain: [], encrypted: []}

@@ -1,14 +1,12 @@
 """What an erasure costs, and what it costs other users, in a folder.
 
 One user among 500, with 50,000 facts in all, is erased while two others take turns: one in this process, and one in
-another. Then several users are erased at once. The peer is Mem0's `delete_all` among 10,000 facts.
-Then one thread is erased, for a user with few threads and for one with many.
+another. Then several users are erased at once.
 """
 
 import argparse
 import multiprocessing
 import statistics
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -16,7 +14,8 @@ from pathlib import Path
 
 from langchain.agents import create_agent
 
-from benchmarks.fact_setup import open_mem0, populate, texts_of
+from benchmarks.fact_setup import populated_folder, texts_of
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, JournalMiddleware
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 
@@ -84,6 +83,7 @@ def erase_users(memory, folder):
     def erase(user):
         assert memory.erase(f"user-{user}", everything=True).complete
 
+    wait_until_alone()
     cpu_before = time.process_time()
     alone = [seconds(partial(erase, user)) for user in range(ROUNDS)]
     cpu = (time.process_time() - cpu_before) / ROUNDS
@@ -116,39 +116,11 @@ def erase_users(memory, folder):
     print(f"| Text left on disk | {'yes' if is_left else 'no'} |")
 
 
-def erase_threads(memory, count):
-    """The times to erase one of the newest and one of the oldest of a user's `count` threads, of one turn each."""
-    say, user = speaker(memory), f"with-{count}"
-    for number, text in enumerate(texts_of(count, count)):
-        say(user, f"{user}-{number}", text)
-    memory.drain()
-    return [
-        statistics.median(seconds(lambda n=n: memory.erase(user, thread=f"{user}-{n}")) for n in numbers)
-        for numbers in (range(count - ROUNDS, count), range(ROUNDS))
-    ]
-
-
-def mem0s(folder):
-    client = open_mem0(folder, HashEmbeddings(384))
-    for user in range(100):
-        for text in (secret(user), *texts_of(user, 99)):
-            client.add(text, user_id=f"user-{user}", infer=False)
-    times = [seconds(lambda n=n: client.delete_all(user_id=f"user-{n}")) for n in range(3)]
-    client.vector_store.client.close()
-    return statistics.median(times), is_on_disk(folder, secret(0))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--users", type=int, default=500, help="each has 100 facts")
-    parser.add_argument("--threads", type=int, default=2_000, help="of the user who has many")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        with AgentMemory(first, embeddings=HashEmbeddings(384)) as memory:
-            populate(memory, range(args.users))
-            erase_users(memory, first)
-            for count in (2 * ROUNDS, args.threads):
-                newest, oldest = erase_threads(memory, count)
-                print(f"| A new thread of a user who has {count:,}; an old one | {newest:.2f} s; {oldest:.2f} s |")
-        theirs, theirs_left = mem0s(second)
-    print(f"| Mem0's `delete_all`, among 10,000 facts | {theirs:.2f} s; text left: {'yes' if theirs_left else 'no'} |")
+    with (
+        populated_folder(parser.parse_args().users) as folder,
+        AgentMemory(folder, embeddings=HashEmbeddings(384)) as memory,
+    ):
+        erase_users(memory, folder)

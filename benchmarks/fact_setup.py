@@ -1,11 +1,13 @@
 """Set-up for benchmarks on facts: scratch locations, facts of real prose, and Mem0 as the peer."""
 
+import fcntl
 import hashlib
 import json
 import logging
 import os
 import random
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -16,8 +18,10 @@ from pathlib import Path
 from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.memory import InMemoryStore
 
+from langgraph_memory import AgentMemory
 from langgraph_memory.index.mem0.loading import load_mem0
 from langgraph_memory.search.keywords import STOP_WORDS
+from langgraph_memory.testing import HashEmbeddings
 
 SIZE = 384  # as the default embedder's vectors
 
@@ -57,6 +61,31 @@ def populate(memory, users: range, each: int = 100) -> None:
     """Give `user-N` its facts, for each N."""
     for user in users:
         memory.facts(f"user-{user}").add_many(texts_of(user, each))
+
+
+@contextmanager
+def populated_folder(users: int) -> Iterator[str]:
+    """A scratch folder in which so many users have 100 facts each. A run of `make bench` adds each user only once."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as unshared:
+        stock = Path(os.environ.get("BENCH_STOCK", unshared))
+        with (stock / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (stock / str(users)).exists():
+                _add_to_stock(stock, users)
+        shutil.copytree(stock / str(users), folder, dirs_exist_ok=True)
+        yield folder
+
+
+def _add_to_stock(stock: Path, users: int) -> None:
+    """Build a folder named for its number of users, starting from the largest one that has fewer."""
+    sizes = [int(path.name) for path in stock.iterdir() if path.name.isdigit()]
+    present = max((size for size in sizes if size < users), default=0)
+    unfinished = Path(tempfile.mkdtemp(dir=stock))
+    if present:
+        shutil.copytree(stock / str(present), unfinished, dirs_exist_ok=True)
+    with AgentMemory(unfinished, embeddings=HashEmbeddings(SIZE)) as memory:
+        populate(memory, range(present, users))
+    unfinished.rename(stock / str(users))
 
 
 @contextmanager

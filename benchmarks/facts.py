@@ -12,8 +12,8 @@ import random
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from statistics import median
 
 from benchmarks.fact_setup import (
@@ -24,15 +24,25 @@ from benchmarks.fact_setup import (
     open_mem0,
     open_store,
     populate,
+    populated_folder,
     questions,
     scratch,
     texts_of,
 )
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory
 from langgraph_memory.memory import parts_of
 from langgraph_memory.testing import HashEmbeddings
 
-LONE = 5_000  # the user who has 10,000 facts
+
+@contextmanager
+def populated(users: int, postgres: str | None) -> Iterator[str]:
+    """A scratch location in which so many users have 100 facts each."""
+    with scratch(postgres) if postgres else populated_folder(users) as location:
+        if postgres:
+            with AgentMemory(location, embeddings=HashEmbeddings(SIZE)) as memory:
+                populate(memory, range(users))
+        yield location
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
@@ -45,23 +55,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", metavar="URL", help="measure on this server, in place of a folder")
     parser.add_argument("--users", type=int, default=1_000, help="users in the larger memory, with 100 facts each")
+    parser.add_argument("--no-mem0", action="store_true", help="leave out Mem0, which does not use the server")
     options = parser.parse_args()
     embeddings, rng = HashEmbeddings(SIZE), random.Random(0)
     with ExitStack() as stack:
-        locations = [stack.enter_context(scratch(options.postgres)) for _ in range(4)]
-        small, large, lone = (stack.enter_context(AgentMemory(each, embeddings=embeddings)) for each in locations[:3])
-        store = stack.enter_context(open_store(locations[3], embeddings))
+        locations = [stack.enter_context(populated(users, options.postgres)) for users in (100, options.users)]
+        small, large = (stack.enter_context(AgentMemory(each, embeddings=embeddings)) for each in locations)
+        locations.append(stack.enter_context(scratch(options.postgres)))
+        store = stack.enter_context(open_store(locations[-1], embeddings))
         fill_store(store, range(100))
-        client = open_mem0(stack.enter_context(tempfile.TemporaryDirectory()), embeddings)
-        stack.callback(client.vector_store.client.close)
-        populate(small, range(100))
-        populate(large, range(options.users))
-        for user in range(100):
-            fill_mem0(client, embeddings, f"user-{user}", texts_of(user))
-        lone.facts(f"user-{LONE}").add_many(texts_of(LONE, 10_000))
-        fill_store(store, range(LONE, LONE + 1), 10_000)
+        if not options.no_mem0:
+            client = open_mem0(stack.enter_context(tempfile.TemporaryDirectory()), embeddings)
+            stack.callback(client.vector_store.client.close)
+            for user in range(100):
+                fill_mem0(client, embeddings, f"user-{user}", texts_of(user))
         for location in locations:
             analyse(location)
+        wait_until_alone()
 
         def stored(user: int, query: str) -> None:
             assert len(store.search((f"user-{user}",), query=query, limit=10)) == 10
@@ -84,30 +94,29 @@ def main() -> None:
 
         times: dict[str, list[float]] = defaultdict(list)
         for _ in range(15):
-            times["mem0"].append(timed(theirs, rng.randrange(100), rng.choice(questions())))
+            if not options.no_mem0:
+                times["mem0"].append(timed(theirs, rng.randrange(100), rng.choice(questions())))
             for _ in range(20):
                 search_cold_and_warm("small", small, rng.randrange(100))
                 times["store"].append(timed(stored, rng.randrange(100), rng.choice(questions())))
                 search_cold_and_warm("large", large, rng.randrange(options.users))
-            search_cold_and_warm("lone", lone, LONE)
-            times["lone store"].append(timed(stored, LONE, rng.choice(questions())))
         for user in range(100, 103):
             texts = texts_of(user)
             times["add_many"].append(timed(small.facts(f"user-{user}").add_many, texts) / len(texts))
             times["batch"].append(timed(fill_store, store, range(user, user + 1)) / len(texts))
             times["put"] += [timed(store.put, (f"single-{user}",), str(n), {"text": texts[n]}) for n in range(20)]
-            times["loop"].append(timed(loop, user, texts) / len(texts))
+            if not options.no_mem0:
+                times["loop"].append(timed(loop, user, texts) / len(texts))
             times["add"] += [timed(small.facts(f"single-{user}").add, text) for text in texts[:20]]
     ms = {name: median(values) for name, values in times.items()}
     print("| Median ms | Ours | Ours, cold | LangGraph's store | Ours / store | Mem0 |\n|---|---|---|---|---|---|")
     for label, own, cold, fast, slow in (
         ("`search`, 10,000 facts over 100 users", "small warm", "small cold", "store", "mem0"),
         (f"`search`, {options.users * 100:,} facts over {options.users:,} users", "large warm", "large cold", "", ""),
-        ("`search`, 10,000 facts of one user", "lone warm", "lone cold", "lone store", ""),
         ("`add_many` of 100, a fact; `batch`; `add(infer=False)`", "add_many", "", "batch", "loop"),
         ("`add` of one; `put`; `add(infer=False)`", "add", "", "put", "loop"),
     ):
-        cells = [f"{ms[name]:.2f}" if name else "" for name in (own, cold, fast, slow)]
+        cells = [f"{ms[name]:.2f}" if name in ms else "" for name in (own, cold, fast, slow)]
         cells.insert(3, f"{ms[own] / ms[fast]:.2f}" if fast else "")
         print(f"| {label} | {' | '.join(cells)} |")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, MemoryNodes, transcripts
 from langgraph_memory.evaluation.player import joined, play
 
@@ -64,6 +65,7 @@ def search_time(memory):
         ]
         messages = [(HumanMessage, AIMessage)[n % 2](text, id=f"m{n}") for n, text in enumerate(texts)]
         nodes.remember({"messages": messages}, {"configurable": {"thread_id": str(size)}})
+    wait_until_alone()
     print("| Search for a term in 5 messages | ms in 10,000 | ms in 100,000 | Ratio |\n|---|---|---|---|")
     for label, query, literal, repeats in (
         ("The first, which builds the index", "quokka", False, 1),

@@ -9,19 +9,19 @@ import time
 from langchain.agents import create_agent
 from starlette.testclient import TestClient
 
-from benchmarks.fact_setup import SIZE, analyse, populate, questions, said, scratch, texts_of
+from benchmarks.fact_setup import SIZE, analyse, populate, populated_folder, questions, said, scratch, texts_of
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, Budget, JournalMiddleware
 from langgraph_memory.testing import HashEmbeddings, ScriptedModel
 from langgraph_memory.web import create_app
 
 USERS = 1_000
-RUNS = 7
+RUNS = 5
 USER = "user-500"
 
 
 def fill(memory):
-    """Also give one user a long thread, some others a short one and a pending fact, and `large` 10,000 facts."""
-    populate(memory, range(USERS))
+    """Give one user a long thread, some others a short one and a pending fact, and `large` 10,000 facts."""
     for start in range(0, 10_000, 1_000):
         memory.facts("large").add_many(texts_of(start, 1_000))
     middleware = JournalMiddleware(memory, window=6_000)
@@ -61,15 +61,19 @@ def list_pages(memory, operator, personal):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--postgres", metavar="URL")
+    postgres = parser.parse_args().postgres
     budgets = [Budget("daily", period="day", tokens=10**9)]
     with (
-        scratch(parser.parse_args().postgres) as location,
+        scratch(postgres) if postgres else populated_folder(USERS) as location,
         AgentMemory(location, embeddings=HashEmbeddings(SIZE), budgets=budgets) as memory,
         TestClient(create_app(memory, token="token")) as operator,
         TestClient(create_app(memory, user=lambda request: request.query_params["as"])) as personal,
     ):
+        if postgres:
+            populate(memory, range(USERS))
         fill(memory)
         analyse(location)
+        wait_until_alone()
         gc.freeze()  # as the `inspect` command does
         form_token = re.search(r'"form_token" value="(\w+)"', operator.get(f"/data?user={USER}&token=token").text)[1]
         print("| Page | First, ms | Median, ms | Slowest, ms | Median CPU, ms |\n|---|---|---|---|---|")

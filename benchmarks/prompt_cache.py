@@ -17,6 +17,7 @@ from langchain.agents import create_agent
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 
 from benchmarks.fact_setup import scratch
+from benchmarks.recall import Cached
 from langgraph_memory import AgentMemory, JournalMiddleware
 from langgraph_memory.evaluation import replay
 from langgraph_memory.evaluation.cache import PromptCache
@@ -108,7 +109,7 @@ def long_history(mock: Caching, data: dict) -> None:
     sessions = sorted(data["filler"] + history["sessions"], key=lambda session: session["date"])
     answers = [turn["text"] for session in sessions for turn in session["turns"] if turn["role"] == "assistant"]
     print("\n| 40 turns after a long history | Read from the cache | Cost |\n|---|---|---|")
-    with scratch() as location, AgentMemory(location) as memory:
+    with scratch() as location, AgentMemory(location, embeddings=Cached()) as memory:
         chats = [list(exchanges(session["turns"])) for session in sessions]
         replay(filter(None, chats), memory=memory, user="u", window=200_000)
         for window in (200_000, 128_000, 32_000):

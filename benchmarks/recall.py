@@ -77,17 +77,13 @@ def recalls(dialogues: list[dict], search: Callable[[str, str], set[str]]) -> li
 
 
 def ours(
-    dialogues: list[dict], embeddings: Embeddings, postgres: str | None, by_turn: bool, reranker: object = None
+    dialogues: list[dict], embeddings: Embeddings, postgres: str | None, reranker: object = None
 ) -> list[list[float]]:
     with scratch(postgres) as location, AgentMemory(location, embeddings=embeddings, reranker=reranker) as memory:
         for dialogue in dialogues:
             facts = memory.facts(dialogue["sample_id"])
             for said_at, turns in sessions(dialogue):
-                if not by_turn:
-                    facts.remember(turns, said_at=said_at)
-                for turn in turns if by_turn else ():
-                    line = {"role": "user", "content": f"{turn['name']}: {turn['content']}", "id": turn["id"]}
-                    facts.remember(line, source=turn["id"], said_at=said_at)
+                facts.remember(turns, said_at=said_at)
 
         def search(user: str, query: str) -> set[str]:
             return {id_ for hit in memory.facts(user).search(query, k=10) for id_ in hit.fact.message_ids}
@@ -120,13 +116,12 @@ def main() -> None:
     dialogues = json.loads((options.file or Path(os.environ["BENCH_DATA"], "locomo/first-five.json")).read_text())
     embeddings = Cached()
     runs = {
-        "Ours: a session a call, speaker in `name`": lambda: ours(dialogues, embeddings, None, False),
-        "Ours: a turn a call, speaker as a prefix": lambda: ours(dialogues, embeddings, None, True),
-        "Ours on Postgres: a session a call": lambda: ours(dialogues, embeddings, options.postgres, False),
+        "Ours: a session a call, speaker in `name`": lambda: ours(dialogues, embeddings, None),
+        "Ours on Postgres: a session a call": lambda: ours(dialogues, embeddings, options.postgres),
         "Mem0, with its BM25": lambda: [mem0(dialogue, embeddings) for dialogue in dialogues],
     }
     if reranker := TimedCrossEncoder() if options.reranker else None:
-        runs["Ours, with the MiniLM cross-encoder"] = lambda: ours(dialogues, embeddings, None, False, reranker)
+        runs["Ours, with the MiniLM cross-encoder"] = lambda: ours(dialogues, embeddings, None, reranker)
     print("| | Recall@10 | Worst to best dialogue | Questions |\n|---|---|---|---|")
     for name, run in runs.items():
         if options.postgres or "Postgres" not in name:

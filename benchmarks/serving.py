@@ -10,7 +10,6 @@ import asyncio
 import gc
 import itertools
 import json
-import random
 import re
 import time
 import uuid
@@ -24,7 +23,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from benchmarks.fact_setup import SIZE, analyse, fill_store, open_store, populate, questions, said, scratch
+from benchmarks.fact_setup import SIZE, open_store, said, scratch
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import AgentMemory, JournalMiddleware, JournalSaver
 from langgraph_memory.testing import HashEmbeddings
 from tests.serving.proxy import Proxy
@@ -163,28 +163,6 @@ def timings(rounds: int, *works: Turn) -> list[list[float]]:
     return times
 
 
-def search(server: str) -> None:
-    rng = random.Random(0)
-    asked = [(f"user-{rng.randrange(100)}", rng.choice(questions())) for _ in range(400)]
-
-    def own(number: int) -> None:
-        hits = memory.facts(asked[number][0]).search(asked[number][1], k=10)
-        assert len(hits) == 10 and not hits.degraded
-
-    def peer(number: int) -> None:
-        assert len(store.search((asked[number][0],), query=asked[number][1], limit=10)) == 10
-
-    with (
-        scratch(server) as url,
-        AgentMemory(url, embeddings=EMBEDDINGS) as memory,
-        open_store(url, EMBEDDINGS) as store,
-    ):
-        populate(memory, range(100))
-        fill_store(store, range(100))
-        analyse(url)
-        row("Ms, `search` of 10,000 facts over 100 users", *map(median, timings(len(asked), own, peer)))
-
-
 def long_thread(_: str) -> None:
     texts = itertools.cycle(said())
     earlier = [(AIMessage if n % 2 else HumanMessage)(next(texts), id=f"m{n}") for n in range(4_000)]
@@ -194,7 +172,7 @@ def long_thread(_: str) -> None:
             agent.invoke({"messages": [*earlier, HumanMessage("Hello")]}, request(0, name)[1])
         memory.drain()
         turns = [lambda number, name=name: agents[name].invoke(*request(number, name)) for name in agents]
-        times = timings(61, *turns)
+        times = timings(31, *turns)
         row("Ms, a turn after 4,000 messages in a folder; the same with no middleware", *map(median, times))
         row("The same as a mean, which counts the turns with a full garbage collection", *map(mean, times))
 
@@ -218,7 +196,7 @@ def concurrent(server: str) -> None:
         )
 
 
-PARTS = {"turn": turn_costs, "search": search, "long": long_thread, "concurrent": concurrent}
+PARTS = {"turn": turn_costs, "long": long_thread, "concurrent": concurrent}
 
 
 def main() -> None:
@@ -226,6 +204,7 @@ def main() -> None:
     parser.add_argument("--postgres", metavar="URL", required=True, help="a server with pgvector, reached by TCP")
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; it can be repeated")
     options = parser.parse_args()
+    wait_until_alone()
     print("| | Ours | Peer | Ratio |\n|---|---|---|---|")
     for name in options.only or PARTS:
         PARTS[name](options.postgres)

@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 
+from benchmarks.schedule import wait_until_alone
+
 _TURN = """
 import json, resource, sys
 from langchain.agents import create_agent
@@ -53,9 +55,10 @@ def one_round() -> list[list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     count = parser.parse_args().rounds
     one_round()  # downloads the model and compiles the bytecode, which later starts do not repeat
+    wait_until_alone()
     rounds = [one_round() for _ in range(count)]
     medians = [[statistics.median(each) for each in zip(*case, strict=True)] for case in zip(*rounds, strict=True)]
     bare_cpu, bare_peak = medians[0]

@@ -20,6 +20,7 @@ from langgraph.store.postgres import PostgresStore
 
 from benchmarks.fact_setup import scratch
 from benchmarks.recall import Cached, sessions
+from benchmarks.schedule import wait_until_alone
 from langgraph_memory import JournalStore
 
 CALLS = ("get", "put", "search")
@@ -83,6 +84,7 @@ def main() -> None:
             "Ours in a folder": stack.enter_context(JournalStore(folder, embeddings=embeddings)),
         }
         stores["PostgresStore"].setup()
+        wait_until_alone()
         trial = Trial(stores, embeddings)
         for dialogue in dialogues[: options.dialogues]:
             trial.dialogue(dialogue)
