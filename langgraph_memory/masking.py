@@ -18,8 +18,6 @@ from langgraph_memory.secret_finder import find_secrets, mask_secrets
 Redact = Callable[[str], str]
 LEFT_OUT = "[left out]"
 
-_MOST_KNOWN = 100
-
 
 @dataclass(frozen=True, eq=False)
 class Masks:
@@ -116,12 +114,12 @@ def list_secrets(text: str, question: str = "") -> list[str]:
 
 
 def trace_secrets(conversation: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
-    """For each role and text of a conversation, the latest secrets up to and including that message."""
+    """For each role and text of a conversation, the secrets up to and including that message."""
     known: list[str] = []
     question = ""
     for role, text in conversation:
         if found := list_secrets(text, question if role == "user" else ""):
-            known = [*known, *found][-_MOST_KNOWN:]
+            known = list(dict.fromkeys([*known, *found]))
         question = text if role == "assistant" else ""
         yield known
 

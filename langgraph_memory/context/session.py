@@ -1,6 +1,6 @@
 """One step of one agent: its branch, and what memory may supply to it now."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -21,8 +21,6 @@ from langgraph_memory.context.view import View
 from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.masking import list_secrets
 from langgraph_memory.providers import speech
-
-_MOST_WITH_SECRETS = 20  # messages of a thread, whose secrets are masked wherever they are repeated
 
 
 @dataclass(frozen=True)
@@ -112,19 +110,26 @@ class Session:
         return mask_conversation([self.as_shown(item) for item in self.branch.span(start, self.branch.chain.depth)])
 
     def note_secrets(self, start: int) -> list[Item]:
-        """Find the messages from `start` on that have a secret, and record where the thread's latest such are."""
-        found = [item for item, secrets in self._find_secrets(start, self.branch.chain.depth) if secrets]
-        if found:
-            data = self.branch.position.data
-            depths = {*data.get("secrets_at", ()), *(item.depth for item in found)}
-            data["secrets_at"] = sorted(depths)[-_MOST_WITH_SECRETS:]
-            self.branch.is_position_unsaved = True
-        return found
+        """Find the messages from `start` on that have a secret, and record where they stand."""
+        found = [(item, secrets) for item, secrets in self._find_secrets(start, self.branch.chain.depth) if secrets]
+        data = self.branch.position.data
+        depths = [depth for depth in data.get("secrets_at", ()) if depth < start]
+        known = set(self._list_secrets_at(depths)) if found else set()
+        for item, secrets in found:
+            if not known.issuperset(secrets):  # Each step reads these messages, so one for each secret must do.
+                known.update(secrets)
+                depths.append(item.depth)
+                data["secrets_at"] = depths
+                self.branch.is_position_unsaved = True
+        return [item for item, _ in found]
 
     def list_known_secrets(self) -> list[str]:
         """The secrets of the messages that `note_secrets` recorded. The rest of the thread is not read."""
+        return self._list_secrets_at(self.branch.position.data.get("secrets_at", ()))
+
+    def _list_secrets_at(self, depths: Iterable[int]) -> list[str]:
         known: list[str] = []
-        for depth in self.branch.position.data.get("secrets_at", ()):
+        for depth in depths:
             key = ("secrets", depth)
             if key not in self.loaded:
                 self.loaded[key] = [value for _, secrets in self._find_secrets(depth, depth + 1) for value in secrets]

@@ -27,8 +27,8 @@ def find_secrets(text: str, *, question: str = "", known: Iterable[str] = ()) ->
     if question:
         spans = [*spans, *named.find_answer(text, question)]
     spans = [(start, stop) for start, stop in spans if SECRET not in text[max(start - 1, 0) : stop + 1]]
-    values = list(dict.fromkeys([*known, *(text[start:stop] for start, stop in spans)]))
-    for value in values[:_MOST_REPEATS]:
+    own = list(dict.fromkeys(text[start:stop] for start, stop in spans))
+    for value in {*known, *own[:_MOST_REPEATS]}:
         if len(value) >= _SHORTEST_REPEAT and value in text:
             repeats = re.finditer(rf"(?<![A-Za-z0-9\[]){re.escape(value)}(?![A-Za-z0-9])", text)
             spans += [repeat.span() for repeat in repeats]

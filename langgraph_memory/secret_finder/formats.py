@@ -57,6 +57,7 @@ _UNLESS_PLACEHOLDER = [
         ("pass ", r" --?\w*pass +['\"]?([^\s'\"]{4,})"),
         ("SecureString", r"ConvertTo-SecureString +(?:-String +)?['\"]([^'\"]+)"),
         ("(", r"(?:login|[Aa]uth|[Cc]redentials?|authenticate|WiFi\.begin)=?\(['\"][^'\"]+['\"], *['\"]([^'\"]+)"),
+        ("/", r"(?:\d[ -]?){12}\d{3,4}\W{1,3}(?:exp\w*\W{1,3})?\d\d/\d\d(?:\d\d)?[ ,|]+(\d{3,4})\b"),  # after a card
         ("redis-cli", r"redis-cli[^\n]{0,200}? -a +['\"]?([^\s'\"]{3,})"),
     )
 ]
@@ -69,7 +70,7 @@ _NOT_A_SECRET_NUMBER = re.compile(
     r"ticket|booking|parcel|shipment|\bpart\b|\bsku|barcode|phone|"
     r"transaction|\bcase\b|model|bestell|sendung|rechnung|commande|colis|suivi|pedido|seguimiento|ordine|订单|单号|"
     r"注文)"
-    r"(?:(?!card|karte|carte|tarjeta|cartão|visa|paid|with|卡)[^\n.,;\d]){0,25}$"
+    r"(?:(?!unlock|card|karte|carte|tarjeta|cartão|visa|paid|with|卡)[^\n.,;\d]){0,25}$"
 )
 
 

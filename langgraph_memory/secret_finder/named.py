@@ -3,22 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from langgraph_memory.secret_finder import formats, names, values
+from langgraph_memory.secret_finder import formats, names, unnamed, values
 from langgraph_memory.secret_finder.names import Kind
 
 Span = tuple[int, int]
 
 _REACH = 110  # characters after a name in which its value may start
 _LONGEST_VALUE = 400
-_LONGEST_ANSWER = 80
+_LONGEST_ANSWER = 200
 
-# A next sentence that begins with "It is" still speaks of the same secret.
+# A next sentence that begins with "It is", or is only a value, still speaks of the same secret.
 _SENTENCE_END = re.compile(
-    r"(?<!\bno)[.?!](?=\s+(?![Ii]t['’]?s\b|It is\b|It was\b|Here|The new one|New one))|。|\n\s*\n|(?<![:=：\s]) *\n"
+    r"(?<!\bno)[.?!](?=\s+(?![Ii]t['’]?s\b|It is\b|It was\b|Here|The new one|New one|(?:\w+: )?\S*\d\S*$))|。|\n\s*\n|"
+    r"(?<![:=：?\s]) *\n"
 )
 _CLAUSE_END = re.compile(
     r"\s*(?:$|[.,;!)\n。，]|(?:and|but|if|so|is (?:that|it|this)|btw|by the way|for|in case|und|y|et|e|です|"
-    r"[-–—(])(?![a-z]))"
+    r"lol|haha|now|today|yesterday|though|please|thanks|i think|all|no|with|without|[-–—(])(?![a-z]))"
 )
 _ASSIGNMENT = re.compile(r"(?:\w{0,20}['\"\]]{0,2} ?(?:=>|:=|[:=：])\s{0,20}|>)")
 _OPENING_QUOTES = "'\"`“"
@@ -32,6 +33,7 @@ _WORD = re.compile(r"(?a)(?<![\w@/.-])([A-Za-z\d][!#-&*+\w@^~-]{6,39})(?![\w@/-]
 _IS_CODE = re.compile(r"[{}]|\w\(|;\n| = ")
 _USER_NAME = re.compile(r"[\w.@+-]+[:/](?!/)")
 _PHRASE = re.compile(r"(?:[:=]|\b(?:is|are|was|es|ist|est)\b:?)\s*([\"'“]?)([^\W\d]+(?:[ -][^\W\d]+){3,23})")
+_WORDS = re.compile(r" is:? ((?:[a-z]{4,} ){2,5}[a-z]{4,})\.?")
 _DIGITS = re.compile(
     r"(?a)(?<![\w$€£./-])(?:\d{3,4}[ -]\d{3,4}|\d\d(?:[ -]\d\d?){2,3}|\d(?: \d){3,7}|\d{3,10})(?![\w%/]|[.:-]\d)"
 )
@@ -43,7 +45,6 @@ _NUMBER = re.compile(
 )
 _GROUPS = re.compile(r"(?a)(?<![\w-])(?:[a-z]{4}(?: [a-z]{4}){3}|[A-Z\d]{4,6}(?:[ -][A-Z\d]{4,6}){3,15})(?![\w-])")
 _DATE = re.compile(r"\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d{4}-\d{4}")
-_YEAR = re.compile(r"(?:19|20)\d\d")
 _CALL = re.compile(r"\w\(")
 _IN_URL = re.compile(r"://[^\s/]*$")
 _INFLECTED = re.compile(r"[a-z]+(?:ed|ing|ly|able|ible|ive|ous|tion)")
@@ -51,10 +52,12 @@ _COMPOUND = re.compile(r"[a-z][A-Z]|\w-\w+-\w")
 
 
 def find(text: str) -> Iterator[Span]:
-    """The start and stop of each value that a name of a secret leads to."""
+    """The start and stop of each value that a name of a secret leads to, or that the talk around it gives away."""
     lower = _to_lower(text)
+    mentions = list(names.find(lower))
+    yield from unnamed.find(text, lower, mentions)
     last = (0, 0)
-    for kind, start, stop in names.find(lower):
+    for kind, start, stop in mentions:
         if not (last[0] <= start < last[1] or _IN_URL.search(lower[max(start - 60, 0) : start])):
             for last in _Mention(text, lower, start, stop).find_values(kind):
                 yield last
@@ -65,10 +68,12 @@ def find_answer(text: str, question: str) -> Iterator[Span]:
     asked = _to_lower(question[-200:])
     if len(text) > _LONGEST_ANSWER or not names.ASKS.search(asked):
         return
+    yield from unnamed.find(text, _to_lower(text), [(kind, 0, 0) for kind, _, _ in names.find(asked)], asked)
+    wants_value = names.ASKS_FOR_VALUE.search(asked) is not None
     for _, name_start, name_stop in names.find(asked):
-        lead = f"{asked[name_start:name_stop]} - "
+        lead = asked[name_start:name_stop] + (" is " if wants_value else " - ")
         for start, stop in find(lead + text):
-            if start >= len(lead) and not (lead + text)[start:stop].isalpha():
+            if start >= len(lead) and (wants_value or not (lead + text)[start:stop].isalpha()):
                 yield start - len(lead), stop - len(lead)
 
 
@@ -95,7 +100,7 @@ class _Mention:
                 return self._find_phrase() or self._find_passwords()
             case Kind.PASSWORD:
                 named = self._find_groups() or self._find_passwords() or self._find_value_before()
-                return named + self._find_strong_nearby()
+                return (named or self._find_words()) + self._find_strong_nearby()
             case Kind.CODE:
                 return (
                     self._find_groups() or self._find_codes() or self._find_value_before() or self._find_digits_nearby()
@@ -116,7 +121,7 @@ class _Mention:
     def _is_linked(self, start: int) -> bool:
         """Whether the value at `start` follows the name directly, or follows a word such as "is"."""
         between = self.lower[self.stop : start]
-        return not between.strip(" \"'`(*#") or names.LINK.search(between) is not None
+        return not between.strip(" \"'`(*#?") or names.LINK.search(between) is not None
 
     def _is_assigned(self, start: int) -> bool:
         """Whether the value at `start` follows `name=` or `name:`."""
@@ -131,7 +136,7 @@ class _Mention:
         """Whether a value is a quantity or a year, or has a name of its own, as an order number does."""
         if self.text[start:stop].isdigit() and names.UNIT.match(self.lower, stop):
             return True
-        if _YEAR.fullmatch(self.text, start, stop) and not self._is_linked(start):
+        if values.is_year(self.text[start:stop]) and not self._is_linked(start):
             return True
         between = self.lower[self.stop : start].replace("phone", "")  # "the PIN of my phone is"
         return bool(names.OTHER_VALUE.search(between)) or formats.is_another_kind_of_number(between, len(between))
@@ -171,7 +176,13 @@ class _Mention:
         """Whether an ordinary word is given as the password, as in "the password is tulip"."""
         value = self.lower[start:stop].rstrip("!")
         between = self.lower[self.stop : start]
-        if len(value) < 4 or value in names.PREDICATES or not self._is_linked(start) or len(between.split()) > 6:
+        most_words = 16 if between.startswith(" for ") and stop >= self.end - 1 else 6
+        if (
+            len(value) < 4
+            or value in names.PREDICATES
+            or not self._is_linked(start)
+            or len(between.split()) > most_words
+        ):
             return False
         if is_quoted:
             return not any(names.find(value))
@@ -181,8 +192,8 @@ class _Mention:
             return not between.endswith("= ")  # With spaces around the sign, this is a program's variable.
         if _COMPOUND.search(self.text, start, stop):
             return True
-        was_changed_to = between.strip() == "to" and re.search(r"chang|set|updat", self._around(25)) is not None
-        is_stated = was_changed_to or not names.WEAK_LINK.search(between)
+        was_changed_to = between.strip() in ("to", "as") and re.search(r"chang|set|updat", self._around(25)) is not None
+        is_stated = was_changed_to or between == " used to be " or not names.WEAK_LINK.search(between)
         return is_stated and not _INFLECTED.fullmatch(value)
 
     def _find_groups(self) -> list[Span]:
@@ -203,7 +214,8 @@ class _Mention:
         return [
             word.span(1)
             for word in words
-            if values.is_word_with_number(word[1]) and not self._is_named_otherwise(word.start())
+            if values.is_word_with_number(word[1])
+            and not (values.is_product(word[1]) or self._is_named_otherwise(word.start()))
         ]
 
     def _find_digits_nearby(self) -> list[Span]:
@@ -211,7 +223,7 @@ class _Mention:
         shortest = 3 if names.THREE_DIGIT_CODE.search(self._around(0)) else 4
         matches = _DIGITS.finditer(self.text, max(self.start - 50, 0), self.stop + 50)
         for match in sorted(matches, key=lambda match: abs(match.start() - self.stop)):
-            is_other = _YEAR.fullmatch(match[0]) or names.UNIT.match(self.lower, match.end())
+            is_other = values.is_year(match[0]) or names.UNIT.match(self.lower, match.end())
             if shortest <= len(match[0]) <= 8 and not is_other and not self._is_named_otherwise(match.start()):
                 return [match.span()]
         return []
@@ -229,6 +241,13 @@ class _Mention:
         if is_description and first_word != "correct" and not phrase[1]:
             return []
         return [phrase.span(2)]
+
+    def _find_words(self) -> list[Span]:
+        """A password of several plain words, if they end the sentence and none of them could describe one."""
+        stated = _WORDS.fullmatch(self.lower, self.stop, self.end)
+        words = stated[1].split() if stated else []
+        is_prose = any(word in names.PREDICATES or _INFLECTED.fullmatch(word) for word in words[1:])
+        return [stated.span(1)] if stated and not is_prose else []
 
     def _find_codes(self) -> list[Span]:
         patterns = (_DIGITS, _MIXED_CODE)
@@ -252,14 +271,14 @@ class _Mention:
         if names.OTHER_CODE.search(self._around(16, 12)):
             return []
         found = self._find_codes() or self._find_value_before()
-        found = [(start, stop) for start, stop in found if _DIGITS.fullmatch(self.text, start, stop)]
         if found and names.WAS_SENT.search(self._around(60, self.end - self.stop + 30)):
             return found
+        found = [(start, stop) for start, stop in found if _DIGITS.fullmatch(self.text, start, stop)]
         return [(start, stop) for start, stop in found if stop - start == 6 and start - self.stop <= len(" was ")]
 
     def _find_number(self) -> list[Span]:
         for match in _NUMBER.finditer(self.text, self.stop, self.end + 30):
-            if match.start() >= min(self.end, self.stop + 50) or self._is_something_else(*match.span()):
+            if match.start() >= self.end or self._is_something_else(*match.span()):
                 break
             digits = sum(character.isdigit() for character in match[0])
             is_long = digits >= 7 or (digits >= 4 and len(match[0]) >= 8 and match[0][0].isalpha())
@@ -306,7 +325,7 @@ class _Mention:
             if (
                 is_named
                 and values.is_password_like(word[0])
-                and not (_YEAR.fullmatch(word[0]) or values.is_code(word[0]))
+                and not (values.is_year(word[0]) or values.is_code(word[0]))
             ):
                 return [word.span()]
         return []

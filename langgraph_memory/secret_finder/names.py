@@ -17,13 +17,17 @@ class Kind(Enum):
     ANY_CODE = auto()  # a few digits, if they were sent to the user
 
 
+Found = tuple[Kind, int, int]
+
 _WORDS = {
     Kind.PHRASE: (
         r"pass ?phrase|(?:seed|recovery|secret|backup|wallet) (?:phrase|words)|mnemonic|wallet seed|frase semilla"
     ),
     Kind.CODE: (
-        r"pin(?:[ -]?(?:code|number))?|puk|t?otp|2fa|mfa|cvv2?|cvc2?|passcode|tan|geheimzahl|authenticator|"
-        r"cryptogramme|key ?pad|key ?safe|lockbox|disarm\w*|steam guard|(?:[46]|four|six) digits|"
+        r"pin(?:[ -]?(?:code|number))?|puk|t?otp|2fa|mfa|cvv2?|cvc2?|"
+        r"passcode(?! is [a-z]|:? [a-z]+\d)|tan|geheimzahl|authenticator|"
+        r"code on (?:the )?(?:back|front)|"
+        r"cryptogramme|key ?pad|bitlocker|key ?safe|lockbox|disarm\w*|steam guard|(?:[346]|three|four|six) digits|"
         r"digits on the (?:back|front)|"
         r"(?:verification|security|auth\w*|one[- ]time|login|sign[- ]in|sms|access|door|gate|alarm|safe|lock|lockbox|"
         r"unlock|garage|keypad|entry|backup|recovery|reset|activation|two[- ]factor|guard|digit)[ _-]codes?|"
@@ -31,7 +35,7 @@ _WORDS = {
         r"(?:bestätigungs|sicherheits|verifizierungs|einmal|zugangs|tür|sms-|verificatie|pin|digi)code|"
         r"prüf(?:ziffer|nummer)|"
         r"c[oó]digo (?:de )?(?:verifica\w+|segur\w+|aces+o|acceso|sms)|"
-        r"code (?:de |d')?(?:vérification|sécurité|accès|secret|sms)|"
+        r"code (?:de |d')?(?:carte|vérification|sécurité|accès|secret|sms)|"
         r"codice (?:di )?(?:verifica|sicurezza|accesso)|пин(?:-код)?|код (?:подтверждения|из смс|доступа)"
     ),
     Kind.PASSWORD: (
@@ -39,7 +43,8 @@ _WORDS = {
         r"palavra-passe|mot de passe|mdp|parola d'ordine|hasło|"
         r"lösenord|passord|adgangskode|salasana|heslo|şifre\w*|парол[ьяе]|kata sandi|mật khẩu|identified by|"
         r"(?<!_)pass(?=['\"]? ?[:=])|(?<=(?:db|in|tp|il)_)pass(?=['\"]? ?[:=])|(?<=_)pass(?==)|"
-        r"(?:wi-?fi|wpa2?|network|wlan)[ -](?:key|code|pass|schlüssel)|security answer"
+        r"(?:wi-?fi|wpa2?|network|wlan)[ -](?:key|code|pass|schlüssel)|security (?:answer|question)|"
+        r"memorable (?:word|information)|(?<=the )pass(?= is| was)|passcode(?= is [a-z]|:? [a-z]+\d)"
     ),
     Kind.NUMBER: (
         r"ssn|social security|social insurance|national (?:insurance|id\w*)|ni number|nino|(?<=my )sin|"
@@ -48,11 +53,12 @@ _WORDS = {
         r"my social|"
         r"passport|driv(?:er'?s?|ing) licen[cs]e|tax(?:payer)? (?:id\w*|file number)|itin|tfn|identity (?:card|number)|"
         r"id card|id n(?:umber|o)|aadhaa?r|pan(?= is| [a-z]{5}\d| card| number|:)|nric|hkid|bsn|pesel|personnummer|"
-        r"pps|cpf|dni|nie(?= es| is|:)|"
+        r"medicare|nhs number|(?<![a-z] )(?:ni|dl)(?= ?[:#])|pps|cpf|dni|nie(?= es| is|:)|"
         r"nif|curp|rut|c[ée]dula|"
         r"steuer-?id\w*|sozialversicherungsnummer|(?:personal)?ausweis(?:nummer)?|reisepass\w*|passnummer|"
         r"sécurité sociale|sécu|passeport|pasaporte|passaport[eo]|seguridad social|codice fiscale|снилс|инн|паспорт\w*|"
-        r"(?:credit|debit|bank) card|card (?:number|no)|my card|visa(?: card)?(?= is|:| \d)|mastercard|amex|"
+        r"(?:credit|debit|bank) card|(?<!loyalty )(?<!library )card (?:number|no)|my card|"
+        r"(?:the|this) card(?=\W{1,3}\d)|visa(?: card)?(?= is|:| \d)|mastercard|amex|"
         r"kreditkarte\w*|kartennummer|carte bancaire|numéro de carte|tarjeta|cartão|carta di credito|номер карты"
     ),
     Kind.KEY: (
@@ -92,7 +98,7 @@ _ABOUT_ONE = re.compile(
 _NEAR_ONE = re.compile(r"[ _-]?(?:manager|reset|expir)")
 
 
-def find(lower: str) -> Iterator[tuple[Kind, int, int]]:
+def find(lower: str) -> Iterator[Found]:
     """The kind, start and stop of each name of a secret. "Password policy" and "token limit" name none."""
     found = [(Kind[str(match.lastgroup)], match) for match in _WORD.finditer(lower)]
     for kind, pattern in (_PART_IN_ASCII if lower.isascii() else _PART).items():
@@ -107,7 +113,7 @@ def find(lower: str) -> Iterator[tuple[Kind, int, int]]:
 
 
 LINK = re.compile(
-    r"(?:[:=：>是为為は는은：]|(?<![a-z])(?:is|was|are|it'?s|it’s|to|be|as|now|ist|lautet|war|auf|es|era|est|c'est|"
+    r"(?:[:=：>是为為は는은：]|^['’]s|(?<![a-z])(?:is|was|are|it'?s|it’s|to|be|as|now|ist|lautet|war|auf|es|era|est|c'est|"
     r"é|è|jest|är|er|это|[-–—]))"
     r"(?: (?:now|still|just|simply|actually|literally|currently|jetzt|ahora))?[\s\"'`“”„«「*,]*$"
 )
@@ -118,7 +124,10 @@ NAMED_AFTER = re.compile(r"[\"'`”»]? ?(?:is|as|for|ist|als|es|como|est|comme|
 
 WEAK_LINK = re.compile(r"(?<![a-z])(?:to|be|as|are|auf|now|er|[-–—])\W*$")
 ASKS = re.compile(r"[?？]|\b(?:enter|provide|send|share|tell|give|paste|type|confirm|need)\b|请|ください")
-THREE_DIGIT_CODE = re.compile(r"cv[vc]|secur|segur|sécur|sicur|sicher|prüf|crypto|lock|back|安全|セキュ")
+ASKS_FOR_VALUE = re.compile(
+    r"\b(?:what(?: is|['’]s| was)|enter|provide|type|tell me|give me) (?:your|the|a new)\b[^.?!]*\W*$"
+)
+THREE_DIGIT_CODE = re.compile(r"three|3 digit|cv[vc]|secur|segur|sécur|sicur|sicher|prüf|crypto|lock|back|安全|セキュ")
 SECRET_KEY = re.compile(r"api|secret|auth|access|licen[cs]e|product|signing|encryption|_token")
 OTHER_KEY = re.compile(
     r"(?:public|publishable|primary|foreign|cache|sort|partition|idempotency|object|page|next|host)[ _-]?$"
@@ -126,10 +135,12 @@ OTHER_KEY = re.compile(
 HASH = re.compile(r"(?:commit|sha\d*|hash|checksum|md5|uuid|\bid|address|fingerprint|ssh-\w+)\W*(?:is\W+)?$")
 UNIT = re.compile(r" ?(?:char|digit|time|day|bit|byte|user|sec|min|hour|dollar|euro|word|line|iteration|zeichen|位|桁)")
 OTHER_VALUE = re.compile(
-    r"(?:error|status|\bport|user(?:name)?|ssid|room|flat|version|ending(?: in)?|ends in|from ['\"])\W*(?:is\W+)?$"
+    r"(?:error|status|\bport|(?<!\?\n)user(?:name)?|ssid|room|flat|version|ending(?: in)?|ends in|from ['\"])"
+    r"\W*(?:is\W+)?$"
 )
 WAS_SENT = re.compile(
-    r"\b(?:text(?:ed)?|sms|sent|received|got|verif\w+|log ?in|sign in|2fa|door|gate|alarm|safe|lock|bank|expires|"
+    r"\b(?:text(?:ed)?|sms|sent|emailed|building|"
+    r"received|got|verif\w+|log ?in|sign in|2fa|door|gate|alarm|safe|lock|bank|expires|"
     r"geschickt|bekommen|erhalten|reçu|envoyé|lleg[oó]|enviaron|recib[ií]|recebi|chegou|ricevuto|пришел)\b"
 )
 OTHER_CODE = re.compile(

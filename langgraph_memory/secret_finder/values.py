@@ -22,6 +22,16 @@ _SOMETHING_ELSE = re.compile(
 )
 # Vendors' ids of objects, public keys, wallets' addresses and the hashes in lock files.
 _OBJECT_ID = re.compile(r"[a-z]{2,9}[_-]|AAAA|0x|[13][1-9A-HJ-NP-Za-km-z]{25,34}$|sha\d|Qm|Sheet\d")
+_PRODUCT = re.compile(
+    r"(?i:iphone|ipad|ios|macos|pixel|galaxy|android|windows|office|xbox|playstation|covid|resnet|python|java|node|"
+    r"postgres|mysql|ubuntu|debian|centos|llama|fifa|euro|formula|float|utf|iso|rtx|gtx|log4)[_-]?\d*[a-zA-Z]{0,6}\d?"
+    r"|[A-Za-z]+(?:360|365|128|256|512)"
+)
+_HOMEMADE = re.compile(
+    r"(?=.*[a-z]{2})(?=.*[aeiouyAEIOU])(?!\D{0,3}\d[a-f\d]{8})\d{0,4}[A-Za-z][A-Za-z01345@$]{2,}(?:[A-Z][a-z]+|[_-][A-Za-z]{3,}){0,3}"
+    r"(?:[!#$&*@_-]?\d{2,8}[A-Za-z]{0,10}|\d[A-Za-z]{3,}\d*|\d[!#$*])[!#$*]{0,3}"
+)
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 
 
@@ -63,6 +73,30 @@ def is_strong(value: str) -> bool:
     return len(value) >= 7 and " " not in value and has_other and re.search("[a-z]", value) is not None
 
 
+def is_year(value: str) -> bool:
+    return _YEAR.fullmatch(value) is not None
+
+
+def is_object_id(value: str) -> bool:
+    return _OBJECT_ID.match(value) is not None
+
+
+def is_product(value: str) -> bool:
+    """Whether a value is a well-known name with its version, such as "iPhone15"."""
+    return _PRODUCT.fullmatch(value) is not None
+
+
+def is_mixed(value: str) -> bool:
+    """Whether a value has digits among a word's letters or after them, or keeps changing between the two."""
+    changes = len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value))
+    return len(value) >= 6 and (changes >= 3 or (changes > 0 and re.search("[a-z]{4}", value) is not None))
+
+
+def is_homemade(value: str) -> bool:
+    """Whether a value is the commonest kind of password: words and a number, as in "Rufus2017" or "tea4two"."""
+    return len(value) >= 7 and _HOMEMADE.fullmatch(value) is not None
+
+
 def is_word_with_number(value: str) -> bool:
     """Whether a value is made as people make passwords: a word with digits or symbols in it or after it."""
     has_word = re.search(r"[A-Za-z]\d?[a-z]{2}", value) is not None
@@ -72,7 +106,7 @@ def is_word_with_number(value: str) -> bool:
 
 def needs_no_name(value: str) -> bool:
     """Whether a value is a password or a key by its look alone. Both mix capitals, small letters and digits."""
-    if not all(re.search(pattern, value) for pattern in ("[A-Z]", "[a-z]", r"\d")) or _OBJECT_ID.match(value):
+    if not all(re.search(pattern, value) for pattern in ("[A-Z]", "[a-z]", r"\d")) or is_object_id(value):
         return False
     if len(value) >= 32:
         runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)

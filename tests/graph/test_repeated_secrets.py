@@ -23,3 +23,12 @@ def test_a_tools_secret_that_a_reply_repeats_stays_in_its_thread(memory, kind):
     agent.say("And then?", "Close the login box.")
     found = agent.use("history_search", config("other"), query="login box", scope="threads").text
     assert "Close the login box" in found and "Wr3nfeather9" not in found
+
+
+def test_a_secret_is_still_known_after_many_others(memory):
+    agent = Agent(memory, window=100_000)
+    agent.say(SAID)
+    for number in range(25):
+        agent.say(" ".join(f"The password is Heron{number}x{other}." for other in range(10)))
+    agent.say(f"My padlock rejects {VALUE} every morning.")
+    assert "My padlock rejects [secret] every morning." in texts(memory)

@@ -64,6 +64,17 @@ SECRETS = [
     "bot.start('⟦Zk3Lq9Xw2Rb7Vn1Lc8Wy5Hf3Jp6Gs0ZaEuT4⟧')",
     "認証コードは⟦５５１９０２⟧",
     "The password is ⟦Kx9plum⟧. Is ⟦Kx9plum⟧ strong?",
+    "the old one was ⟦Pepper2011⟧",
+    "⟦walnut88⟧",
+    "I tried ⟦otter1999⟧ or ⟦Otter1999⟧ and neither works",
+    "My niece guessed ⟦tea4two⟧ and got into the tablet",
+    "Das alte war ⟦Hase2004x⟧",
+    "The padlock on the barn is ⟦7310⟧",
+    "The text just came, it says ⟦551902⟧",
+    "What is the PIN?\nUser: ⟦7731⟧",
+    "⟦5555 5555 5555 4444⟧ 03/31 ⟦204⟧",
+    "I sent ⟦9f8a7c6b5d4e3f2a1b0c9d8e7f6a5b4c⟧ to the API and got a 401",
+    "The password is ⟦blue otter jumps⟧",
 ]
 HARMLESS = [
     "My order number is 5555555555554444",
@@ -88,6 +99,11 @@ HARMLESS = [
     "My PIN was blocked after a payment of 1500 euros in 2031",
     "https://example.com:8080/a@b",
     "pip install sk-learn-contrib-lightning",
+    "My username is heron1987, and the coupon was Spring2031",
+    "The old one was iPhone12",
+    "I play Cyberpunk2077 on Sundays",
+    "The door is 2100 mm high and the alarm is set for 0630",
+    "My password is never long enough",
 ]
 
 
@@ -108,6 +124,9 @@ def test_other_text_is_left_alone(text):
     [
         ("What is your PIN?", "It's 7731", f"It's {SECRET}"),
         ("Please enter the password.", "Kx9!plum", SECRET),
+        ("What is the wifi password?", "marmalade", SECRET),
+        ("What is the wifi password?", "No idea, sorry", "No idea, sorry"),
+        ("Which do you use to sign in?", "Pickles2", SECRET),
         ("Did you reset the password?", "Yesterday", "Yesterday"),
         ("What is your order number?", "7731", "7731"),
     ],

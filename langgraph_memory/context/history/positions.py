@@ -46,7 +46,7 @@ class PositionData(TypedDict, total=False):
         note_uids: The versions of the agent's notes, as of its latest step.
         reworded: History holds the `shown` form of some message.
         added_at: The depths after which outer middleware added messages to the latest prompt.
-        secrets_at: The depths of the latest messages that have a secret.
+        secrets_at: The depth of the first message with each of the thread's secrets.
         borrowed: The keys of the shared scopes whose facts a prompt has shown.
         notebook: A nested agent's notes, without their text.
         asked: For each review question put to a person, the id of the review that it showed for each fact.
