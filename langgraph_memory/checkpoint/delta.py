@@ -64,15 +64,18 @@ def needed(
     doomed: Collection[Key],
     channels: set[str],
 ) -> set[Key]:
-    """The checkpoints in `doomed` that must be kept, because another checkpoint replays their snapshot or writes."""
+    """The checkpoints in `doomed` that must be kept, because another checkpoint replays their snapshot or writes.
+
+    A checkpoint that is kept can be read and forked, so whatever its other channels replay is kept too.
+    """
     written: dict[Key, set[str]] = defaultdict(set)
     for task in tasks:
         written[task.ns, task.checkpoint] |= {write.channel for write in task.writes}
     keep: set[Key] = set()
     walked: set[tuple[Key, str]] = set()
-    for key, record in stored.items():
-        if key in doomed:
-            continue
+    staying = [record for key, record in stored.items() if key not in doomed]
+    while staying:
+        record = staying.pop()
         for channel in channels.intersection(codec.build(record.header)["channel_versions"]):
             at = record
             while channel not in at.values and (parent := (at.ns, at.parent or "")) in stored:
@@ -82,4 +85,5 @@ def needed(
                 at = stored[parent]
                 if parent in doomed and (channel in at.values or channel in written[parent]):
                     keep.add(parent)
+                    staying.append(at)
     return keep

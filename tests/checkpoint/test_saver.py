@@ -2,9 +2,11 @@ import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -127,6 +129,19 @@ def test_pruning_keeps_what_a_delta_channel_replays(saver, durability):
         # LangGraph's server replays with the base class's method.
         asked = {"config": config(), "channels": ["messages"]}
         assert saver.get_delta_channel_history(**asked) == BaseCheckpointSaver.get_delta_channel_history(saver, **asked)
+
+
+def test_each_checkpoint_that_pruning_keeps_is_whole(saver):
+    class TwoChannels(DeltaState):
+        log: Annotated[list, DeltaChannel(lambda log, writes: [*log, *writes], snapshot_frequency=3)]
+
+    app = chat(saver, lambda state: {"messages": [("ai", "OK")], "log": len(state["messages"])}, TwoChannels)
+    for turn in range(8):
+        say(app, str(turn))
+    before = {str(snapshot.config): snapshot.values for snapshot in app.get_state_history(config())}
+    saver.prune(["t"])
+    after = {str(snapshot.config): snapshot.values for snapshot in app.get_state_history(config())}
+    assert 1 < len(after) < len(before) and after == {key: before[key] for key in after}
 
 
 @pytest.mark.parametrize("state", [State, DeltaState])

@@ -176,6 +176,22 @@ class TestTwoAgentsOnOneThread:
         memory.erase("u", text="Secret")
         assert notes() == ["Kept"] and "Secret" not in flat(planner.prompts[-1])
 
+    def test_a_nested_agents_notes_are_those_of_the_branch(self, memory):
+        planner = model(
+            calls(call("note_add", text="Old", key="k")), "OK", calls(call("note_add", text="New", key="k")), "OK"
+        )
+        graph = self.parent(memory, {"planner": planner, "writer": model()})
+
+        def latest_note(to):
+            say(graph, "Go on", to)
+            return re.findall(r"^#\d .*: (Old|New)$", flat(planner.prompts[-1]), re.MULTILINE)[-1:]
+
+        forks = []
+        for text in ("One", "Two"):
+            say(graph, text)
+            forks.append(fork_point(graph, config()))
+        assert [latest_note(fork) for fork in forks * 2] == [["Old"], ["New"]] * 2
+
     @evicting
     def test_as_two_sets_of_nodes(self, open_memory, evict):
         memory = open_memory(model=(side := side_model()))

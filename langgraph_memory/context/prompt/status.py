@@ -126,7 +126,7 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     if recalled := lines.refs_of_recalled(session):
         sent["recalled"] = recalled
     branch.position.data |= {"status": status, "sent": sent, "frame": asdict(session.frame)}
-    nested.leave(branch, session.notes.book)
+    old_notebook = nested.leave(branch, session.notes.book)
     compacted = bool(session.view.rounds) and session.view.fixed_at == branch.chain.depth
     call = {"parts": status["parts"], "trigger": status["trigger"], "compacted": compacted}
 
@@ -139,7 +139,7 @@ def recorder(session: Session, layout: Layout, prefix: int) -> Callable[[Tx], No
     def work(tx: Tx) -> None:
         threads.borrow(tx, branch.thread, borrowed)
         new = {id_: supply for id_, supply in supplies.items() if id_ not in stored}
-        supplied.keep(tx, branch.thread.id, {**new, prefix: record})
+        supplied.keep(tx, branch.thread.id, {**new, **old_notebook, prefix: record})
         tx.run(_RECORD, {"thread": branch.thread.id, "agent": branch.position.agent, **place, "data": call})
 
     return work
