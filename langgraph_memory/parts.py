@@ -50,21 +50,24 @@ class RunningCall:
     """A tool call that is under way, and the conversation in which a model made it."""
 
     user: str | None
+    thread: str | None
     arguments: object
     conversation: Sequence[BaseMessage]
 
-    def has_written(self, user: str, text: str) -> bool:
-        """Whether `text` has an argument that the model wrote itself, and so cannot be a new message from the user.
+    def has_written(self, message: BaseMessage, thread: str | None) -> bool:
+        """Whether a message, which a run of this user brings in `thread`, comes from this call and not from the user.
 
         This shows a sub-agent in a plain thread pool for what it is, though it inherits neither context nor config.
+        It has an argument that the model wrote, or it runs where the user cannot: in the busy thread, or in none.
         """
-        if user != self.user:
-            return False
-        found = [part for part in _list_texts(self.arguments) if len(part) >= _SHORTEST_TASK and part in text]
+        found = [part for part in _list_texts(self.arguments) if len(part) >= _SHORTEST_TASK and part in message.text]
+        if self.thread and thread in (None, self.thread) and not calling_tasks.get():
+            found.append(message.text)
         if not found:
             return False
-        said = [message.text for message in convert_to_messages(self.conversation) if role_of(message) == "user"]
-        return any(all(part not in words for words in said) for part in found)
+        said = [earlier for earlier in convert_to_messages(self.conversation) if role_of(earlier) == "user"]
+        is_new = all(earlier.id != message.id for earlier in said)
+        return is_new and any(all(part not in earlier.text for earlier in said) for part in found)
 
 
 def _list_texts(value: object) -> list[str]:

@@ -4,7 +4,7 @@ A message's *origin* is the source that it was imported as, and its *turn* is th
 Revoking or erasing either then reaches these messages just as it reaches the facts that came from them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -33,16 +33,18 @@ def keep(
     conversation: Conversation,
     source: Source,
     turns: Mapping[str, Sequence[Fact]],
+    private: Collection[str | None],
     is_new: bool,
 ) -> int:
     """Append a conversation's new messages to its thread, and count the replies among them.
 
     Args:
         turns: The facts of each user message, by its id. The turn of a message that is not among them is left out.
+        private: The ids of those that were off the record. Any later reply may paraphrase them, and is left out too.
         is_new: This import stored new facts. Only then does a conversation whose thread was erased get a new thread.
     """
     user, project, agent = scope
-    masked = mask_conversation(list(_items(conversation, source, turns)))
+    masked = mask_conversation(list(_items(conversation, source, turns, private)))
     items = [replace(item, digest=digest_of(item.message)) for item in masked]
     if not any(item.role == "assistant" for item in items):
         return 0
@@ -85,12 +87,15 @@ def _find_new(tx: Tx, thread: int, items: Sequence[Item]) -> list[Item]:
     return [item for item in items if item.id not in seqs or item.id in grown]
 
 
-def _items(conversation: Conversation, source: Source, turns: Mapping[str, Sequence[Fact]]) -> Iterator[Item]:
+def _items(
+    conversation: Conversation, source: Source, turns: Mapping[str, Sequence[Fact]], private: Collection[str | None]
+) -> Iterator[Item]:
     """What the user and the assistant said, with attached text. Tool calls, results and reasoning are left out."""
     typed = {each.id: None for each in conversation.messages if role_of(each) == "user" and user_turns([each])}
     facts: Sequence[Fact] | None = None
     withheld: set[int] = set()  # the values of the turns that are left out
     request = ""
+    follows_private = False
     # A message that is only an attachment has no facts of its own. It is kept or left out with the typed message
     # before it, or with the first typed message if none comes before it.
     is_kept = next(iter(typed), None) in turns
@@ -102,8 +107,9 @@ def _items(conversation: Conversation, source: Source, turns: Mapping[str, Seque
             is_kept = id_ in turns if id_ in typed else is_kept
             facts = turns.get(id_, ()) if is_kept else None
             request = text
+            follows_private |= id_ in private
             withheld |= set() if is_kept else find_values(text)
-        if facts is None or repeats_value(withheld, text, request):
+        if facts is None or (follows_private and role == "assistant") or repeats_value(withheld, text, request):
             continue
         message = (HumanMessage if role == "user" else AIMessage)(text, id=id_, name=recorded.name)
         # A reply may repeat what the user said, so it is withdrawn with those facts.

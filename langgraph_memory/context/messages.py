@@ -36,6 +36,7 @@ class Refs(TypedDict, total=False):
         written: For a note, the id of the reply whose tool call wrote it.
         revises: For a note, the uid of the version whose words it carries on.
         within: For a sub-agent's request, the id of the user's message that its caller was answering.
+        repeats: For a message that a client sent again, the id of its original.
     """
 
     facts: list[dict[str, Any]]
@@ -46,6 +47,7 @@ class Refs(TypedDict, total=False):
     written: list[str]
     revises: list[str]
     within: list[str]
+    repeats: list[str]
 
 
 @dataclasses.dataclass(slots=True)  # never changed, but not frozen: that makes each of thousands slow to build

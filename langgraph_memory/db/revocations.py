@@ -31,6 +31,8 @@ class Mark(Enum):
     HIDDEN = "hidden"  # No other thread is shown the turn.
     PRIVATE = "private"  # Nor is it ever captured.
     SECRET = "secret"  # The message has a secret, so no other thread is shown a message that repeats it.
+    TASK = "task"  # An agent wrote it, so it is neither shown nor captured. What follows it gives nothing away.
+    RESENT = "resent"  # A client sent the message again. It is never captured, and is hidden if its original is.
 
     def name_source(self, thread: str) -> str:
         return f"{self.value}:{digest(thread)}"
@@ -87,8 +89,9 @@ class Revocations:
         tx.run(_ADD, self.describe_mark(mark, thread, turn))
 
     def describe_mark(self, mark: Mark, thread: str, turn: str) -> dict[str, Any]:
-        """The row that stores a mark."""
-        return {**self.params, "source": mark.name_source(thread), "whole": False, "revision": turn, "at": time.time()}
+        """The row that stores a mark. It is the project's, since any of its agents may read or join the thread."""
+        row = {"agent": "", "source": mark.name_source(thread), "whole": False, "revision": turn, "at": time.time()}
+        return self.params | row
 
     def add(self, tx: Tx, source: str, revision: str | None, at: float) -> bool:
         """Revoke one revision, or with None the whole source. False if that was already done."""

@@ -14,7 +14,7 @@ from langgraph_memory.context.history import positions, summaries
 from langgraph_memory.context.messages import calls_of
 from langgraph_memory.db import Database, Tx, erasures, threads, upsert
 from langgraph_memory.db.mentions import mentioning
-from langgraph_memory.db.revocations import Revocations
+from langgraph_memory.db.revocations import Mark, Revocations
 from langgraph_memory.db.schema import core
 from langgraph_memory.db.schema.history import lanes
 from langgraph_memory.erasure import columns, guards, origins, other_case
@@ -90,7 +90,15 @@ class Eraser:
         out_of_reach = outcome.out_of_reach(selector, on_server=self.db.backend.folder is None)
         cleared = set(outcome.cleared)
         later = tuple(dict.fromkeys(reply for reply in outcome.later_replies if reply[0] not in cleared))
-        return ErasureReport(dry_run, dict(+outcome.counts), later, out_of_reach, tuple(pending), outcome.leftovers)
+        return ErasureReport(
+            dry_run,
+            dict(+outcome.counts),
+            later,
+            out_of_reach,
+            tuple(pending),
+            outcome.leftovers,
+            outcome.doubtful_items,
+        )
 
     def remove(self, tx: Tx, user: str | None, selector: Selector) -> Outcome:
         """The SQL part of an erasure. Only a purge has no user, for threads that never had one."""
@@ -144,6 +152,10 @@ class Eraser:
             for turn in {row.id for row in rows if row.role == "user"}:
                 repeating = echoes.revoke(tx, Revocations(thread.user_id, thread.project), thread.name, turn)
                 outcome.later_replies += [(thread.name, id_) for id_ in repeating if id_ not in holding.gone]
+            _hide_later_replies(tx, holding, rows)
+        if thread.user_id and any(row.role == "user" for row in rows):
+            # Unlike markers, this outlasts `delete_thread`, after which a client may send its transcript again.
+            Revocations(thread.user_id, thread.project).add_mark(tx, Mark.HIDDEN, thread.name, ERASED)
         history_erasure.blank(tx, thread.id, rows, erasure_filter)
         summaries.drop(tx, thread.id, dropped)
         sought = selector.literals if literals else ()
@@ -223,7 +235,17 @@ def _erase_store_items(tx: Tx, user: str, selector: Selector, outcome: Outcome) 
         counts, outcome.items_kept = ownership.erase_thread(tx, user, selector.thread)
         outcome.counts += counts
     if selector.everything or selector.text is not None:
-        outcome.doubtful_items = ownership.count_doubtful(tx, user)
+        outcome.doubtful_items = ownership.count_doubtful(tx, user, selector.literals)
+
+
+def _hide_later_replies(tx: Tx, holding: Holding, erased: Sequence[history_erasure.Held]) -> None:
+    """What a model wrote after reading an erased turn may paraphrase it, so no other thread is shown that."""
+    thread = holding.thread
+    revocations = Revocations(thread.user_id, thread.project)
+    first = min((row.seq for row in erased if row.role == "user"), default=None)
+    for row in holding.rows:
+        if first and row.seq > first and row.role in ("assistant", "tool") and row.id not in holding.gone:
+            revocations.add_mark(tx, Mark.HIDDEN, row.origin or thread.name, row.id)
 
 
 def _count_foreign_stores(tx: Tx, user: str | None, selector: Selector) -> int:

@@ -214,10 +214,11 @@ class Reach:
             yield from self._following(holding)
 
     def _following(self, holding: Holding) -> Iterable[str]:
-        """The ids of sub-agents' messages within an erased turn, and of notes that revise or repeat erased text."""
+        """The ids of an erased turn's resent copies and sub-agents' messages, and of notes that carry its text on."""
         gone = holding.gone
         yield from (id_ for id_, caller in holding.callers.items() if caller in gone)
         nested = {row.id for row in holding.rows if gone.intersection(row.refs.get("within", ()))}
+        nested |= {row.id for row in holding.rows if gone.intersection(row.refs.get("repeats", ()))}
         for row in holding.rows:
             if row.turn in nested or gone.intersection(row.refs.get("revises", ())):
                 yield row.id

@@ -26,12 +26,16 @@ class ErasureReport:
     out_of_reach: tuple[str, ...]
     pending: tuple[str, ...]
     _leftovers: tuple[str, ...] = field(default=(), repr=False)  # those of `out_of_reach` that are known to exist
+    _doubtful_items: int = field(default=0, repr=False)
     _repr_html_ = display.html
 
     @property
     def complete(self) -> bool:
-        """Whether the erasure has finished everywhere that this package can reach."""
-        return not self.pending
+        """Whether the erasure has finished everywhere that this package can reach.
+
+        It has not while work is `pending`, or while it leaves store items that may be the user's.
+        """
+        return not (self.pending or self._doubtful_items)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
@@ -89,7 +93,10 @@ class Outcome:
         counted = (
             (self.other_case, "text(s) that have the literal in another letter case: erase each spelling with text="),
             (self.items_kept, "store item(s) that other threads wrote too: erase those with text="),
-            (self.doubtful_items, "store item(s) that have this user's id as a label, but may be another user's"),
+            (
+                self.doubtful_items,
+                "store item(s) that have this user's id as a label, but may be another user's",
+            ),
             (self.unsure, "source(s) that may be deleted threads, with their facts: erase those with thread="),
         )
         names = [f"{kind} that hold the text, which stay as they are" for kind in dict.fromkeys(self.holding_text)]

@@ -22,7 +22,7 @@ from langgraph_memory.facts import adding, checks, fields, remembering, turns
 from langgraph_memory.facts.capture import resolve
 from langgraph_memory.facts.capture.review import review
 from langgraph_memory.facts.policy import check_schema
-from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.receipts import Receipts, ask_paused
 from langgraph_memory.facts.recovery import recover
 from langgraph_memory.facts.search.profile import profile
 from langgraph_memory.facts.search.query import MAX_QUERY, search
@@ -105,8 +105,8 @@ class Facts:
 
     @property
     def paused(self) -> bool:
-        """Whether `set_paused` has paused this scope."""
-        return self._services.read(self._address, lambda scope: bool(scope.row and scope.row.paused))
+        """Whether `set_paused` has paused this scope or, if it is an agent's, its project's."""
+        return bool(self._services.db.read(lambda tx: ask_paused(tx, [self._address]))())
 
     def set_paused(self, paused: bool) -> None:
         """While a scope is paused, runs neither read it nor add to it, and their turns are never recalled later.

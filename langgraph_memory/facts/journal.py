@@ -16,7 +16,7 @@ from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.purging import purge, remove_old_index
 from langgraph_memory.facts.indexing.vectors import Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
-from langgraph_memory.facts.receipts import Receipts
+from langgraph_memory.facts.receipts import Receipts, ask_paused
 from langgraph_memory.facts.reconcile import reconcile, reindex
 from langgraph_memory.facts.recovery import sweep
 from langgraph_memory.facts.retracting import editing, forgetting
@@ -96,7 +96,10 @@ class Journal:
 
     def search(self, own: ScopeKey | None, shared: Sequence[Receipts], query: Query) -> Hits:
         """Search a user's facts and shared ones as one, unless paused. A shared fact's receipt also has its `scope`."""
-        return search_scopes(self._services, own, [each.address for each in shared], query, skip_paused=True)
+        addresses = [*filter(None, [own]), *(receipts.address for receipts in shared)]
+        paused = self._services.db.read(lambda tx: ask_paused(tx, addresses))()
+        readable = [address for address in addresses if address.key not in paused]
+        return search_scopes(self._services, own if own in readable else None, readable, query)
 
     def note_read(self, facts: Facts, hits: Hits) -> None:
         """Tell the calling run's fence that the application's own code was given these hits."""

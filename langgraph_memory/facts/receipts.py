@@ -21,12 +21,12 @@ _PAUSED = select(scopes.c.key).where(scopes.c.key.in_(bindparam("keys", expandin
 
 
 def ask_paused(tx: Tx, asked: Iterable[ScopeKey]) -> Callable[[], set[str]]:
-    """Ask for the keys of those of these scopes that are paused."""
-    keys = [address.key for address in asked]
-    if not keys:
+    """Ask for the keys of those of these scopes that are paused. A project's pause covers its agents' scopes."""
+    projects = {address.key: ScopeKey(address.user, address.project).key for address in asked}
+    if not projects:
         return set
-    reply = tx.ask(_PAUSED, {"keys": keys})
-    return lambda: {key for (key,) in reply.rows}
+    reply = tx.ask(_PAUSED, {"keys": list({*projects, *projects.values()})})
+    return lambda: {key for (paused,) in reply.rows for key, project in projects.items() if paused in (key, project)}
 
 
 @dataclass(frozen=True, slots=True)

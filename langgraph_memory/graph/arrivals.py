@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory import compat
@@ -19,6 +20,8 @@ from langgraph_memory.labelling import Privacy, judge_privacy
 from langgraph_memory.providers import speech
 
 _LOOK_BACK = 200  # messages, among which the turn before is sought
+_IsTask = Callable[[Item], bool]
+_Captures = Callable[[BaseMessage], bool]
 
 
 def capture_key(origin: str, item: Item) -> str:
@@ -27,18 +30,18 @@ def capture_key(origin: str, item: Item) -> str:
 
 
 def mark_new_turns(
-    session: Session, journal: Journal, address: ScopeKey, *, is_incognito: bool, is_capturable: Callable[[Item], bool]
+    session: Session, journal: Journal, address: ScopeKey, *, is_task: _IsTask, captures: _Captures
 ) -> bool:
     """Mark the new turns that other threads must not see. This precedes their storing, and seldom has to write.
 
-    Returns True if one of them asks not to save an earlier turn, whose facts were then withdrawn.
+    Returns True if facts were withdrawn: those of a turn that another agent captured, or that the user takes back.
     """
     branch = session.branch
     start = max(branch.chain.common(branch.previous_head), branch.view.base)
     moved = _find_moved(branch, start)
     marks = [(Mark.SECRET, item) for item in session.note_secrets(start)]
     if any(item.role == "user" for item in branch.items[start - branch.view.base :]):
-        marks += _choose_marks(session, start, moved, is_incognito, is_capturable)
+        marks += _choose_marks(session, start, moved, is_task, captures)
 
     def write(tx: Tx) -> None:
         for mark, turn in marks:
@@ -46,7 +49,8 @@ def mark_new_turns(
 
     if marks:
         branch.db.write(write)
-    earlier = [turn for mark, turn in marks if mark == Mark.PRIVATE and (turn.depth < start or turn.digest in moved)]
+    private = [turn for mark, turn in marks if mark == Mark.PRIVATE]
+    earlier = [turn for turn in private if turn.id not in branch.arrived and not session.validity.is_incognito]
     for turn in earlier:
         source = Source(branch.thread.name, turn.id)
         journal.withdraw_version(address, source, key=capture_key(source.id, turn), keeps_id=False)
@@ -62,21 +66,26 @@ def _find_moved(branch: Branch, start: int) -> set[int]:
 
 
 def _choose_marks(
-    session: Session, start: int, moved: set[int], is_incognito: bool, is_capturable: Callable[[Item], bool]
+    session: Session, start: int, moved: set[int], is_task: _IsTask, captures: _Captures
 ) -> Iterator[tuple[Mark, Item]]:
     branch = session.branch
     first = max(start - 1, branch.view.base)
     for item, quotable in zip(branch.span(first, branch.chain.depth), session.quotable_from_state(first), strict=True):
         if item.role == "user" and item.depth >= start and item.digest not in moved:
-            if is_incognito:
-                yield Mark.PRIVATE, item
+            is_new_to_all = item.id in branch.arrived  # An agent that joins a thread also sees its older turns.
+            if session.validity.is_incognito:
+                if is_new_to_all or item.depth == branch.turn_start:
+                    yield Mark.PRIVATE, item
             elif (judged := judge_privacy(speech(item.message))) != Privacy.NONE:
                 yield Mark.PRIVATE, item
                 if judged == Privacy.PREVIOUS_TOO:
                     before = branch.span(max(item.depth - _LOOK_BACK, branch.view.inherited), item.depth)
                     yield from [(Mark.PRIVATE, earlier) for earlier in before if earlier.role == "user"][-1:]
-            elif not is_capturable(quotable):
-                yield Mark.HIDDEN, item
+            elif is_task(quotable):
+                if is_new_to_all:
+                    yield Mark.TASK, item
+            elif not captures(quotable.message):
+                yield Mark.PRIVATE, item
 
 
 def withdraw_edited(

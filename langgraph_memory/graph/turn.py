@@ -40,6 +40,7 @@ from langgraph_memory.masking import knowing, mask, masking
 from langgraph_memory.notes import NOTES_KEY
 from langgraph_memory.parts import is_called_by_tool
 from langgraph_memory.recall import Sources
+from langgraph_memory.run_scope import thread_id
 
 _SUMMARISE_AHEAD_FROM = 7 / 8
 
@@ -178,7 +179,7 @@ class Turn:
         with self.reporting():
             journal = self.parts.journal
             has_withdrawn = arrivals.mark_new_turns(
-                session, journal, address, is_incognito=session.validity.is_incognito, is_capturable=self.is_capturable
+                session, journal, address, is_task=self._is_task, captures=self.options.captures
             )
             if not is_called_by_tool(self.config):
                 has_withdrawn |= arrivals.withdraw_edited(session, journal, address, step, self.config)
@@ -190,13 +191,16 @@ class Turn:
         return self.session.branch.stopped
 
     def is_capturable(self, item: Item) -> bool:
-        """Whether a message in the user's role may be remembered. A task that another agent wrote may not."""
+        """Whether a message in the user's role may be remembered."""
+        return not self._is_task(item) and self.options.captures(item.message)
+
+    def _is_task(self, item: Item) -> bool:
+        """Whether a message in the user's role was written by another agent, or by its tool."""
         if is_called_by_tool(self.config) and item.id not in (item.refs or {}).get("within", ()):
-            return False
+            return True
         user = self.payer.user
-        if user and any(call.has_written(user, item.message.text) for call in self.parts.running_calls.copy()):
-            return False
-        return self.options.captures(item.message)
+        calls = [call for call in self.parts.running_calls.copy() if user and call.user == user]
+        return any(call.has_written(item.message, thread_id(self.config)) for call in calls)
 
     def supply(self) -> None:
         """Add what the prompt lacks: changed notes and, once a turn, the profile and recalled text."""

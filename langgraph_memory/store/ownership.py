@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -32,9 +33,13 @@ def owned(tx: Tx, user: str) -> set[str]:
     return _sort_items(tx, user)[0]
 
 
-def count_doubtful(tx: Tx, user: str) -> int:
-    """Count the items that have the user's id as a label, but may be someone else's. Erasure and export leave them."""
-    return len(_sort_items(tx, user)[1])
+def count_doubtful(tx: Tx, user: str, literals: Sequence[str]) -> int:
+    """Count the items that have the user's id as a label, but may be someone else's. Erasure and export leave them.
+
+    If there are `literals`, only the items that contain one count.
+    """
+    doubtful = _sort_items(tx, user)[1]
+    return len(_find_among(tx, doubtful, partial(_has_literal, literals)) if literals else doubtful)
 
 
 def _sort_items(tx: Tx, user: str) -> tuple[set[str], set[str]]:
@@ -109,16 +114,20 @@ def erase_user(tx: Tx, user: str) -> Counter[str]:
 
 def erase_text(tx: Tx, user: str, literals: Sequence[str]) -> Counter[str]:
     """Delete, whole, each of the user's items that has one of the literals in its value, key or namespace."""
+    return _erase(tx, user, find_items(tx, user, partial(_has_literal, literals)))
 
-    def holds(text: str) -> bool:
-        return any(literal in text and may_hold(text, len(literal)) for literal in literals)
 
-    return _erase(tx, user, find_items(tx, user, holds))
+def _has_literal(literals: Sequence[str], text: str) -> bool:
+    return any(literal in text and may_hold(text, len(literal)) for literal in literals)
 
 
 def find_items(tx: Tx, user: str, matches: Callable[[str], bool]) -> set[str]:
     """The ids of the user's items that have a matching text in their value, key or namespace."""
-    rows = _rows(tx, owned(tx, user))
+    return _find_among(tx, owned(tx, user), matches)
+
+
+def _find_among(tx: Tx, ids: Iterable[str], matches: Callable[[str], bool]) -> set[str]:
+    rows = _rows(tx, ids)
     return {row.id for row in rows if any(map(matches, _texts([row.key, row.namespace, json.loads(row.value)])))}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 ROWING = [["user", "I row on Sundays"], ["assistant", "The river club lends boats to beginners"]]
 LATER = [["user", "Where was it?"], ["assistant", "Near the stairs, marked Quillon"]]
+PARAPHRASE = [["user", "And my bag?"], ["assistant", "Put it in your cupboard"]]
 
 
 @pytest.mark.parametrize(
@@ -16,10 +17,10 @@ LATER = [["user", "Where was it?"], ["assistant", "Near the stairs, marked Quill
     ids=["off the record", "the turn before", "a secret"],
 )
 def test_what_is_private_or_secret_is_not_stored(cli, memory, transcript, said):
-    later = [] if "password" in said[0][1] else LATER
+    later = [] if "password" in said[0][1] else [*LATER, *PARAPHRASE]
     cli("import", transcript({"messages": [*ROWING, *said, *later]}), "-u", "ana")
     stored = "".join(memory.export("ana"))
-    assert "Quillon" not in stored and "river club" in stored
+    assert "Quillon" not in stored and "cupboard" not in stored and "river club" in stored
 
 
 def test_erasing_one_fact_leaves_the_rest_of_its_conversation(cli, location, memory, transcript):

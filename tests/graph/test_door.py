@@ -4,13 +4,16 @@ import json
 import re
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from langgraph_memory import MemoryRetriever
+from langgraph_memory import JournalMiddleware, MemoryRetriever
 from langgraph_memory.erasure.export import restore_user
 from langgraph_memory.memory import parts_of
+from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, call, calls, config, fork_point
 
 SAID = "My locker is in the Quillon wing."
@@ -90,7 +93,22 @@ def test_a_reply_that_repeats_an_excerpt_goes_with_its_source(memory, location, 
     assert "Quillon" not in looks_everywhere(agent)
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["refused first", "captured first"])
+def test_what_one_agent_refuses_no_other_keeps(memory, location, order):
+    refusing = JournalMiddleware(memory, window=8_000, agent="strict", capture=lambda said: "locker" not in said.text)
+    other = JournalMiddleware(memory, window=8_000, agent="other")
+    agents = [(name, create_agent(ScriptedModel(), middleware=[own])) for name, own in (("a", refusing), ("b", other))]
+    graph = StateGraph(MessagesState).add_sequence(agents[::order]).add_edge(START, agents[::order][0][0])
+    for text in (SAID, "I keep bees"):
+        graph.compile(checkpointer=memory.checkpointer).invoke({"messages": [text]}, config())
+    assert texts(memory) == ["I keep bees"]
+
+
 class TestOffTheRecord:
+    def test_it_binds_agents_with_other_facts(self, memory):
+        Agent(memory, agent="own", agent_facts=True).say(HumanMessage(f"Off the record: {SAID}", id="said"), ECHO)
+        assert "Quillon" not in looks_everywhere(Agent(memory))
+
     @pytest.mark.parametrize("said", [f"Off the record: {SAID}", f"{SAID} Don't save that."])
     def test_the_turn_stays_in_its_thread_and_the_one_before_is_kept(self, memory, kind, said):
         agent = Agent(memory, kind)
@@ -130,6 +148,21 @@ class TestPausing:
         agent.say("I row on Sundays")
         assert SAID in agent.seen and texts(memory) == ["I row on Sundays"]
         assert "Quillon" not in looks_everywhere(agent)
+
+    def test_a_projects_pause_covers_its_agents(self, memory, location):
+        agent = Agent(memory, agent="own", agent_facts=True)
+        tell(agent)
+        memory.facts("u").set_paused(True)
+        agent.say("I keep bees")
+        own = memory.facts("u", agent="own")
+        assert own.paused and not own.list(contains="bees") and "Quillon" not in looks_everywhere(agent)
+
+    def test_an_agent_that_joins_during_a_pause_hides_no_older_turn(self, memory):
+        tell(Agent(memory))
+        memory.facts("u").set_paused(True)
+        Agent(memory, agent="late").say("I keep bees")
+        memory.facts("u").set_paused(False)
+        assert ECHO in looks_everywhere(Agent(memory))
 
     async def test_a_paused_shared_scope_is_not_read(self, memory):
         school = memory.facts("school")
@@ -226,7 +259,25 @@ class TestAValueFromAHiddenTurn:
         if how != "erased":
             agent.say("Really?", "Yes, 91 500 pays for a locker in the best wing.")
         seen = looks_everywhere(Agent(memory))
-        assert not re.search(r"\b91 ?500\b", seen) and "lido" in seen and "locker hall" in seen
+        assert not re.search(r"\b91 ?500\b", seen) and "lido" in seen
+
+    @pytest.mark.parametrize("how", ["off the record", "deleted", "revoked", "erased"])
+    def test_nor_a_paraphrase_that_shares_no_word(self, memory, location, how):
+        agent = Agent(memory)
+        agent.say("Where can I swim?", "The lido has a locker for each swimmer.")
+        agent.say(
+            HumanMessage("Off the record: I am pregnant." if how == "off the record" else "I am pregnant.", id="said")
+        )
+        agent.say("I need a locker too", "With a baby on the way, take a low locker.")
+        for fact in memory.facts("u").list(contains="pregnant"):
+            if how == "deleted":
+                memory.facts("u").delete(fact.id, version=fact.version)
+            elif how == "revoked":
+                memory.facts("u").revoke("t", "said")
+            else:
+                memory.erase("u", fact=fact)
+        seen = looks_everywhere(agent)
+        assert "baby" not in seen and "lido" in seen and "I need a locker too" in seen
 
     def test_it_is_not_stored_with_the_answer_to_a_question(self, memory):
         agent = self.refusing(memory)

@@ -171,9 +171,9 @@ def test_nothing_is_saved_in_a_turn_that_the_capture_function_refuses(memory):
 @pytest.mark.parametrize("erases", [False, True])
 def test_a_later_reply_that_repeats_a_withdrawn_turn_is_not_recalled(memory, erases):
     agent, old = Agent(memory), config("old")
+    agent.say("What sport suits me?", "Rowing suits a diet low in sugar, and spares the knees.", to=old)
     agent.say(HumanMessage("I have diabetes.", id="said"), to=old)
     echo = agent.say("What diet is best?", "With your diabetes, keep to a diet low in sugar.", to=old)["messages"][-1]
-    agent.say("And what sport?", "Rowing suits a diet low in sugar, and spares the knees.", to=old)
     if erases:
         assert memory.erase("u", source=Source("old", "said")).later_replies == (("old", echo.id),)
     else:

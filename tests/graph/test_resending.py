@@ -190,3 +190,65 @@ def test_a_new_message_under_an_erased_id_is_new_and_can_be_erased(memory, selec
     for text in ("I have gout", "I keep bees"):
         agent.say(HumanMessage(text, id="1"), to=config())
         assert text not in agent.seen + "".join(memory.export("u"))
+
+
+class TestResendingToACheckpointer:
+    @staticmethod
+    def chat(agent):
+        client = Client(agent, to=config())
+        client.say("I sail on Sundays", "Try the Harrow marina.")
+        client.say("I have gout", "I am sorry about the gout.")
+        return client
+
+    @staticmethod
+    def shown_elsewhere(memory):
+        return Agent(memory).use("history_search", config("new"), query="gout marina", scope="threads").text
+
+    @pytest.mark.parametrize("deletes_thread", [False, True])
+    @pytest.mark.parametrize("how", ["delete", "revoke", "erase", "update"])
+    def test_nothing_comes_back(self, memory, location, kind, how, deletes_thread):
+        client = self.chat(Agent(memory, kind))
+        facts = memory.facts("u")
+        (fact,) = facts.list(contains="gout")
+        if how == "delete":
+            facts.delete(fact.id, version=fact.version)
+        elif how == "revoke":
+            facts.revoke("t", fact.source.revision)
+        elif how == "erase":
+            memory.erase("u", fact=fact)
+        else:
+            facts.update(fact.id, "I have a sore toe", version=fact.version)
+        if deletes_thread:
+            memory.checkpointer.delete_thread("t")
+        for text in ("I keep bees", "I keep goats"):
+            client.say(text)
+        assert not facts.list(contains="gout") and len(facts.list(contains="I keep")) == 2
+        shown = self.shown_elsewhere(memory)
+        assert "Harrow" in shown and (how == "update" or "gout" not in shown)
+        client.say("I have gout")
+        assert facts.list(contains="gout")
+
+    @pytest.mark.parametrize("deletes_thread", [False, True])
+    def test_a_paused_turn_stays_out(self, memory, deletes_thread):
+        memory.facts("u").set_paused(True)
+        client = self.chat(Agent(memory))
+        memory.facts("u").set_paused(False)
+        if deletes_thread:
+            memory.checkpointer.delete_thread("t")
+        client.say("I keep bees")
+        assert [fact.text for fact in memory.facts("u").list()] == ["I keep bees"]
+        assert "gout" not in self.shown_elsewhere(memory)
+
+    def test_a_deleted_fact_stays_out_under_a_new_thread_id(self, memory):
+        client = self.chat(Agent(memory))
+        (fact,) = memory.facts("u").list(contains="gout")
+        memory.facts("u").delete(fact.id, version=fact.version)
+        client.to = config("next")
+        client.say("I keep bees")
+        assert not memory.facts("u").list(contains="gout")
+
+    def test_an_erasure_takes_the_copies_too(self, memory):
+        self.chat(Agent(memory)).say("I keep bees")
+        (fact,) = memory.facts("u").list(contains="gout")
+        memory.erase("u", fact=fact)
+        assert "gout" not in "".join(memory.export("u"))

@@ -76,3 +76,19 @@ def test_a_run_in_a_plain_thread_pool_is_known_by_its_task(memory, kind, argumen
 
     Agent(memory, kind, tools=[delegate]).say("I keep bees in my garden", calls(call("delegate", tasks=[argument])))
     assert (meanwhile in [fact.text for fact in memory.facts("u").list()]) == is_kept
+
+
+@pytest.mark.parametrize("to", [config(), {"configurable": {"user_id": "u"}}], ids=["same thread", "no thread"])
+def test_a_task_that_a_tools_code_wrote_is_known_by_its_thread(memory, kind, to):
+    inner = Agent(memory, kind, agent="inner", checkpointer=None)
+
+    @tool
+    def delegate() -> str:
+        """Hand over a task."""
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(inner.say, TASK, to=to).result()["messages"][-1].text
+
+    outer = Agent(memory, kind, tools=[delegate])
+    outer.say("I keep bees", calls(call("delegate")), "Buy a Quillon hive.")
+    assert [fact.text for fact in memory.facts("u").list()] == ["I keep bees"]
+    assert "Buy a Quillon" in outer.use("history_search", config("new"), query="hive", scope="threads").text

@@ -215,3 +215,12 @@ def test_a_label_beside_several_unknown_users_is_doubtful(memory, order):
     assert "2 store item(s)" in " ".join(memory.erase("memories", everything=True).out_of_reach)
     memory.erase("ana", everything=True)
     assert keys(memory) == ["bo"]
+
+
+def test_an_erasure_that_leaves_doubtful_items_is_not_complete(memory):
+    for label in ("notes", "tasks"):
+        memory.store.put(("ana", label), label, {"text": f"{MARKER} in {label}"})
+    assert memory.erase("ana", text="in no item").complete
+    assert not memory.erase("ana", text=MARKER).complete and not memory.erase("ana", everything=True).complete
+    memory.store.delete(("ana", "notes"), "notes")
+    assert memory.erase("ana", everything=True).complete and keys(memory) == []

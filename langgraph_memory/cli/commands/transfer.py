@@ -203,7 +203,7 @@ def _store_chat(memory: AgentMemory, scope: Scope, chat: _Chat, tally: _Tally, a
     is_new = tally.outcomes["stored"] > stored_before
     parts = parts_of(memory)
     with parts.journal.embedder.redactors.applying():
-        return imported_threads.keep(parts.db, scope, chat.conversation, chat.source, standing, is_new)
+        return imported_threads.keep(parts.db, scope, chat.conversation, chat.source, standing, private, is_new)
 
 
 def _list_private(turns: list[_Turn]) -> set[str | None]:

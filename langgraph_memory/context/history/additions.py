@@ -148,6 +148,10 @@ class Additions:
                 }
         return [stored.get(item.digest) or self._messages[item.digest]["seq"] for item in items]
 
+    def list_requests(self) -> dict[str, dict[str, Any]]:
+        """The rows of the user's new messages, by id."""
+        return {row["id"]: row for row in self._messages.values() if row["role"] == "user"}
+
     def has_any(self, ids: Collection[str]) -> bool:
         return any(row["id"] in ids for row in self._messages.values())
 

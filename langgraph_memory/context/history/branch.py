@@ -27,6 +27,7 @@ class Branch:
         lead: The system messages that open the state. They are in no chain, so editing one undoes no summary.
         items: The other messages in state, from `view.base` on.
         erased: Ids of this thread's erased messages and notes.
+        arrived: Ids of the user's messages that history lacked before this step. `resent` are copies of older ones.
         is_closed: The thread was erased, or its user, and nothing of this step may be stored.
         is_heir: Some of its history was said in another thread.
         is_new_turn: No earlier step has worked on the current turn.
@@ -45,6 +46,8 @@ class Branch:
     lead: list[Item] = field(default_factory=list)
     items: Items = field(default_factory=Items)
     erased: frozenset[str] = frozenset()
+    arrived: frozenset[str] = frozenset()
+    resent: frozenset[str] = frozenset()
     stopped: bool = False
     is_closed: bool = False
     is_heir: bool = False

@@ -45,7 +45,9 @@ def find(tx: Tx, branch: Branch, *, may_be_fork: bool) -> list[Edit]:
     if may_be_fork and identities and first.role == "user" and standing.keys().isdisjoint(dict(identities)):
         abandoned = store.read(tx, branch.thread.id, left, depth, left.depth, original=True)
         # A client that sends a sliding window gives new ids to messages that it sent before.
-        has_slid = any(speech(item.message) == speech(first.message) for item in abandoned[1:])
+        has_slid = first.id in branch.resent or speech(first.message) in (
+            speech(item.message) for item in abandoned[1:]
+        )
         if abandoned[0].role == "user" and abandoned[0].id not in branch.erased and not has_slid:
             edits.append(Edit(abandoned[0], keeps_id=False))
     return edits

@@ -1,14 +1,14 @@
 """The turns of a user's other threads that may not be shown, although they were neither revoked nor erased."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import Row, bindparam, or_, select
 
 from langgraph_memory.context.messages import Item, text_of
-from langgraph_memory.db import Tx, batches
+from langgraph_memory.db import Database, Tx, batches
 from langgraph_memory.db.revocations import Mark, Revocations, Revoked
 from langgraph_memory.db.schema.bodies import decode
 from langgraph_memory.db.schema.core import threads
@@ -19,11 +19,7 @@ from langgraph_memory.erasure_filter import ERASED
 from langgraph_memory.ids import digest
 from langgraph_memory.masking import list_secrets, mask
 from langgraph_memory.providers import speech
-from langgraph_memory.search import keywords
-from langgraph_memory.search.values import find_values, repeats_value
-
-_SHORTEST_LONE_WORD = 5  # A statement of one shorter word, such as "yes", is repeated by chance.
-_SENTENCE = re.compile(r"[^.!?\n。！？]+[?？]?")
+from langgraph_memory.search.values import find_values
 
 _F, _W, _M = facts.c, wordings.c, messages.c
 # These reasons say that a fact is out of date or not worth keeping, or that its revocation is recorded elsewhere.
@@ -45,7 +41,7 @@ _ORIGINS = (
 )
 _EARLIER = messages.alias()
 _QUESTION = select(_EARLIER.c.body).where(_EARLIER.c.thread == _M.thread, _EARLIER.c.seq == _M.seq - 1)
-_SAID = select(_M.id, _M.role, _M.at, _M.body, _QUESTION.scalar_subquery()).where(
+_SAID = select(*_M["id", "seq", "role", "refs", "body"], _QUESTION.scalar_subquery().label("before")).where(
     _M.thread == NAMED, _M.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -67,7 +63,13 @@ def ask(
             read_more = _ask_removed(tx, reader, revocations.agent, more)
             revoked = Revoked(revoked.pairs | revocations.among(tx, more).pairs)
             removed |= read_more()
-        return Hidden(revoked, removed, origins)
+        hidden = Hidden(revoked, removed, origins)
+        for source in quoted | more:
+            if (copies := revoked.list_marked([Mark.RESENT], source)) and (turns := hidden.list_turns(source)):
+                rows = _read_messages(tx, source, copies)
+                repeating = {row.id for row in rows if turns.intersection((row.refs or {}).get("repeats", ()))}
+                removed[source] = removed.get(source, set()) | repeating
+        return hidden
 
     return read
 
@@ -102,7 +104,7 @@ class Hidden:
 
     def covers(self, source: str, *ids: str | None) -> bool:
         """Whether any of these messages or turns of a thread is hidden."""
-        if self.revoked.has_mark((Mark.HIDDEN, Mark.PRIVATE), source, *ids):
+        if self.revoked.has_mark((Mark.HIDDEN, Mark.PRIVATE, Mark.TASK), source, *ids):
             return True
         return not self.removed.get(source, set()).isdisjoint(ids)
 
@@ -120,59 +122,45 @@ class Hidden:
         return {turn for name in names for turn in self.revoked.list_marked((Mark.SECRET,), name)}
 
 
-@dataclass(frozen=True, slots=True)
-class _HiddenTurn:
-    at: float
-    statements: list[set[int]]
-    values: set[int]
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Unsaid:
-    """What a thread's other messages must not repeat: what the user said in its hidden turns, and its secrets."""
+    """What a thread's other messages must not give away: what the user said in its hidden turns, and its secrets.
 
-    turns: list[_HiddenTurn]
-    secrets: list[str]
+    Attributes:
+        first_seq: Where history has the first hidden turn.
+        values: The names, numbers and rare words of the hidden turns.
+    """
+
+    thread: str
+    first_seq: int | None = None
+    values: set[int] = field(default_factory=set)
+    secrets: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, tx: Tx, thread: str, turns: set[str], turns_with_secrets: set[str]) -> "Unsaid":
-        unsaid = cls([], [])
-        for batch in batches(turns | turns_with_secrets):
-            for id_, role, at, body, before in tx.execute(_SAID, {"name": thread, "ids": batch}).all():
-                text = speech(decode(body))
-                if id_ in turns and role == "user" and text != ERASED:
-                    unsaid.turns.append(_HiddenTurn(at, list(_list_statements(text)), find_values(text)))
-                unsaid.secrets.extend(list_secrets(text, speech(decode(before)) if before and role == "user" else ""))
+        unsaid = cls(thread)
+        for row in _read_messages(tx, thread, turns | turns_with_secrets):
+            text = speech(decode(row.body))
+            is_users = row.role == "user"
+            is_task = "within" in (row.refs or {})  # An older release marked a sub-agent's task as hidden.
+            if row.id in turns and is_users and text != ERASED and not is_task:
+                unsaid.first_seq = min(row.seq, unsaid.first_seq or row.seq)
+                unsaid.values |= find_values(text)
+            unsaid.secrets += list_secrets(text, speech(decode(row.before)) if row.before and is_users else "")
         return unsaid
 
-    def is_repeated_by(self, item: Item, read_request: Callable[[], str]) -> bool:
-        """Whether a message has a secret unmasked, or is not the user's and has half a statement's words or a value.
+    def may_be_in(self, db: Database, item: Item) -> bool:
+        """Whether a message has a secret unmasked, or was written by a model that had read a hidden turn.
 
-        `read_request` gives the user's message that it answers.
+        No comparison of words finds a paraphrase, so any reply or tool result after such a turn may give it away.
         """
         text = text_of(item.message)
         if any(secret in text and secret in mask(text) for secret in self.secrets):
             return True
-        if item.role == "user":
+        if item.role == "user" or self.first_seq is None:
             return False
-        terms = keywords.content_terms(text)
-        if any(len(words & terms) * 2 >= len(words) for turn in self.turns for words in turn.statements):
-            return True
-        values = self.list_values(before=item.at)
-        return repeats_value(values, text, "") and repeats_value(values, text, read_request())
-
-    def list_values(self, before: float | None = None) -> set[int]:
-        return set().union(*(turn.values for turn in self.turns if before is None or turn.at <= before))
+        return any(row.seq > self.first_seq for row in db.read(lambda tx: _read_messages(tx, self.thread, [item.id])))
 
 
-def read_request(tx: Tx, thread: str, turn: str | None) -> str:
-    """The user's words that began a turn."""
-    rows = tx.execute(_SAID, {"name": thread, "ids": [turn]}).all() if turn else []
-    return "\n".join(speech(decode(row.body)) for row in rows)
-
-
-def _list_statements(text: str) -> Iterator[set[int]]:
-    for statement in (sentence for sentence in _SENTENCE.findall(text) if sentence[-1] not in "?？"):
-        words = set(keywords.words(statement)) - keywords.STOP_WORDS
-        if len(words) > 1 or any(len(word) >= _SHORTEST_LONE_WORD for word in words):
-            yield set(map(keywords.term, words))
+def _read_messages(tx: Tx, thread: str, ids: Collection[str]) -> list[Row[Any]]:
+    return [row for batch in batches(ids) for row in tx.execute(_SAID, {"name": thread, "ids": batch}).all()]

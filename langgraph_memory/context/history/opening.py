@@ -16,6 +16,7 @@ from langgraph_memory.context.messages import Refs, digest_of, identified, merge
 from langgraph_memory.context.policy import Calibration
 from langgraph_memory.context.view import View
 from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db.revocations import Mark, Revocations
 from langgraph_memory.erasure_filter import ERASED, ErasureFilter, marker
 from langgraph_memory.fence import Fence
 from langgraph_memory.ids import digest64
@@ -137,6 +138,9 @@ class Opening:
         else:
             self._claim(tx, branch)
             branch.chain = _find_chain(tx, branch, view_head, asked.ends)
+            branch.arrived = frozenset(branch.additions.list_requests())
+            if len(branch.arrived) > 1 and branch.thread.user_id:
+                _mark_copies(tx, branch)
         _fit_view(branch, view_head)
         branch.stopped = positions.is_stopped(others, step.path, branch.view.turn)
         branch.is_heir = asked.ends.has_foreign
@@ -261,6 +265,19 @@ def _add_refs(branch: Branch, within: Refs | None) -> None:
             if "recalled" in sent:
                 refs = merge_refs(refs, sent["recalled"])
             items[at] = replace(items[at], refs=refs, prefix=sent.get("prefix"))
+
+
+def _mark_copies(tx: Tx, branch: Branch) -> None:
+    """Mark the messages that a client has sent again under new ids. Its latest is always taken as said anew."""
+    rows = branch.additions.list_requests()
+    originals = resent.find_originals(tx, branch, [row for row in rows.values() if not row["refs"]][:-1])
+    revocations = Revocations(branch.thread.user_id, branch.thread.project)
+    for id_, original in originals.items():
+        _need_lock(tx)
+        revocations.add_mark(tx, Mark.RESENT if original else Mark.PRIVATE, branch.thread.name, id_)
+        if original:
+            rows[id_]["refs"] = Refs(repeats=[original])
+    branch.resent = frozenset(originals)
 
 
 def _find_chain(tx: Tx, branch: Branch, view_head: Chain, ends: Ends) -> Chain:

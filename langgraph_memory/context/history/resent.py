@@ -1,26 +1,34 @@
-"""Recognising the messages that a client sends again with each turn, to a graph that has no checkpointer.
+"""Recognising the messages that a client sends again with each turn.
 
 LangGraph gives each message a new id every time, and the client may trim its transcript, so a message is known by its
 content. With no thread id, the conversation is too: its messages get ids that are made from their text, and it goes on
 in the thread that has those ids.
+
+With no checkpointer, such messages get their stored ids back. A checkpointer keeps the new ids, so there they are
+stored as copies, each of which names its original.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, dropwhile, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 from sqlalchemy import BindParameter, bindparam, func, select, union
 
 from langgraph_memory.context.chain import Chain
-from langgraph_memory.context.history import store
+from langgraph_memory.context.history import hidden, store
+from langgraph_memory.context.history.branch import Branch
 from langgraph_memory.context.messages import digest_of, last_request, role_of, text_of
-from langgraph_memory.db import Database, Tx, threads
+from langgraph_memory.db import Database, Tx, batches, threads
+from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema import core, history
+from langgraph_memory.db.schema.bodies import decode
+from langgraph_memory.db.schema.facts import facts, scopes, wordings
 from langgraph_memory.db.threads import Thread
 from langgraph_memory.erasure_filter import marker, versioned_id
 from langgraph_memory.ids import digest
+from langgraph_memory.providers import speech
 
 _PREFIX = "chat-"
 _NAME_CHARS = len(_PREFIX) + 32 + 1 + 16
@@ -39,6 +47,13 @@ _HOLDERS = union(
 _TURNS = select(func.count()).where(_M.thread == _T.id, _M.role == "user").scalar_subquery()
 _CANDIDATES = select(_T.id, _T.name, _TURNS).where(_T.id.in_(bindparam("threads", expanding=True)))
 _STORED = select(_M.id, _M.digest, _M.role, _M.turn).where(_M.thread == bindparam("thread")).order_by(_M.seq.desc())
+_W = wordings.c
+_REQUESTS = select(_M.id, _M.refs, _M.body).where(_M.thread == bindparam("thread"), _M.role == "user").order_by(_M.seq)
+_WITH_ERASED = select(_M.turn).where(_M.thread == bindparam("thread"), _M.id.in_(bindparam("ids", expanding=True)))
+_SCOPES = select(scopes.c.id).where(scopes.c.user_id == bindparam("user"), scopes.c.project == bindparam("project"))
+_CAPTURED = select(_W.text, _W.revision).where(_W.scope.in_(_SCOPES), _W.spoken)
+_CAPTURED_HERE = _CAPTURED.where(_W.source == bindparam("name"))
+_DELETED = _CAPTURED.where(facts.c.scope == _W.scope, facts.c.id == _W.fact, facts.c.state == "deleted")
 
 
 class _Stored(NamedTuple):
@@ -199,6 +214,35 @@ class Recogniser:
             if at not in self._ids:
                 self._ids[at] = next(id_ for repeat in count() if (id_ := _derive_id(message, repeat)) not in taken)
                 taken.add(self._ids[at])
+
+
+def find_originals(tx: Tx, branch: Branch, rows: Sequence[Mapping[str, Any]]) -> dict[str, str | None]:
+    """For each of these new messages that was said before, its original's id. That is None if it must not return."""
+    thread = branch.thread
+    stored = tx.execute(_REQUESTS, {"thread": thread.id}).all()
+    known: dict[str, str | None] = {}
+    may_have_lost_hidden = False
+    if not stored:  # The thread is new or was deleted, so only its facts and marks are left.
+        scope = {"user": thread.user_id, "project": thread.project}
+        known |= {row.text: None for row in tx.execute(_DELETED, scope)}
+        known |= {row.text: row.revision for row in tx.execute(_CAPTURED_HERE, {**scope, "name": thread.name})}
+        read_hidden = hidden.ask(tx, thread, Revocations(thread.user_id, thread.project), {thread.name}, {thread.name})
+        may_have_lost_hidden = bool(read_hidden().list_turns(thread.name))
+    for id_, refs, body in stored:
+        known.setdefault(speech(decode(body)), (refs or {}).get("repeats", [id_])[0])
+    erased_turns = {
+        turn for ids in batches(branch.erased) for (turn,) in tx.rows(_WITH_ERASED, {"thread": thread.id, "ids": ids})
+    }
+    erased_texts = {"~" + id_.rpartition("~")[2] for id_ in branch.erased}
+
+    originals: dict[str, str | None] = {}
+    for row in rows:
+        message = decode(row["body"])
+        if (text := speech(message)) in known:
+            originals[row["id"]] = None if known[text] in erased_turns else known[text]
+        elif may_have_lost_hidden or versioned_id("", message.content) in erased_texts:
+            originals[row["id"]] = None
+    return originals
 
 
 def _with_id(message: BaseMessage, id_: str | None) -> BaseMessage:

@@ -127,15 +127,13 @@ class Validity:
             return False
         if (key := f"{thread}\0{source}") not in self._unsaid:
             self._unsaid[key] = self.db.read(lambda tx: Unsaid.read(tx, thread, turns, with_secrets))
-        return self._unsaid[key].is_repeated_by(
-            item, lambda: self.db.read(lambda tx: hidden.read_request(tx, thread, item.turn))
-        )
+        return self._unsaid[key].may_be_in(self.db, item)
 
     def ask_withheld_values(self, tx: Tx) -> Callable[[], set[int]]:
         """Ask for the values in this thread's hidden turns. Its model still sees them, but no fact may have them."""
         name = self.thread.name
         read_hidden = hidden.ask(tx, self.thread, self._revocations, {name}, {name})
-        return lambda: Unsaid.read(tx, name, read_hidden().list_turns(name), set()).list_values()
+        return lambda: Unsaid.read(tx, name, read_hidden().list_turns(name), set()).values
 
     def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
         """For each, whether anything that it rests on is gone. `or_outdated` adds facts that were merely replaced."""

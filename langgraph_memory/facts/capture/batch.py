@@ -169,7 +169,8 @@ class CaptureBatch:
 
         def read() -> tuple[dict[str, Row[Any]], Callable[[Source | None], bool]]:
             revoked = among()
-            marks = [Mark.PRIVATE] if any(request.trusts_key for request in self.requests) else []  # a thread's own
+            is_threads_own = any(request.trusts_key for request in self.requests)
+            marks = [Mark.PRIVATE, Mark.TASK, Mark.RESENT] if is_threads_own else []
 
             def is_revoked(source: Source | None) -> bool:
                 if source is None:

@@ -39,9 +39,7 @@ def search(services: Services, scope: ScopeTx, query: Query) -> Hits:
     return Hits(tuple(hit for _, hit in found), degraded=not complete)
 
 
-def search_scopes(
-    services: Services, own: ScopeKey | None, shared: Sequence[ScopeKey], query: Query, *, skip_paused: bool = False
-) -> Hits:
+def search_scopes(services: Services, own: ScopeKey | None, shared: Sequence[ScopeKey], query: Query) -> Hits:
     """Search a user's scope and shared ones as one. A shared fact's receipt also has `scope`, which is its scope's key.
 
     The first scope's user and thread pay.
@@ -50,8 +48,6 @@ def search_scopes(
     for address in filter(None, (own, *shared)):
         named.setdefault(address.key, address)
     scopes = services.db.read(lambda tx: look(tx, named.values()))
-    if skip_paused:
-        scopes = [scope for scope in scopes if not (scope.row and scope.row.paused)]
     found, complete = _search(services, scopes, replace(query, text=query.text[:MAX_QUERY]))
     hits = (
         hit if address == own else replace(hit, receipt=cast(Receipt, {**hit.receipt, "scope": address.key}))

@@ -55,7 +55,8 @@ def _scoped(binding: Binding, request: ToolCallRequest) -> Iterator[None]:
     config = request.runtime.config
     state = request.state
     conversation = state if isinstance(state, list) else values_of(state).get(binding.options.messages_key, ())
-    call = RunningCall(binding.rule.apply(config).user, request.tool_call["args"], conversation)
+    scope = binding.rule.apply(config)
+    call = RunningCall(scope.user, scope.thread, request.tool_call["args"], conversation)
     binding.parts.running_calls.add(call)
     token = calling_rule.set(binding.rule)
     tasks_token = calling_tasks.set((*calling_tasks.get(), compat.task_of(config)))
