@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Row, bindparam, or_, select
@@ -47,9 +48,12 @@ _SAID = select(*_M["id", "seq", "role", "refs", "body"], _QUESTION.scalar_subque
 
 
 def ask(
-    tx: Tx, reader: Thread, revocations: Revocations, sources: set[str], quoted: set[str]
+    db: Database, tx: Tx, reader: Thread, revocations: Revocations, sources: set[str], quoted: set[str]
 ) -> Callable[[], "Hidden"]:
-    """Ask what was revoked of `sources`, and what is hidden of those among them that are `quoted` in another thread."""
+    """Ask what was revoked of `sources`, and what is hidden of those among them that are `quoted` in another thread.
+
+    The answer may be read after `tx` has ended, so what it then has to look up is a read of its own.
+    """
     read_revoked = revocations.ask(tx, sources)
     read_removed = _ask_removed(tx, reader, revocations.agent, quoted)
     inherited = [tx.ask(_ORIGINS, {"names": batch}) for batch in batches(quoted)]
@@ -60,13 +64,12 @@ def ask(
             origins[name].add(origin)
         revoked, removed = read_revoked(), read_removed()
         if more := set().union(*origins.values()) - quoted:
-            read_more = _ask_removed(tx, reader, revocations.agent, more)
-            revoked = Revoked(revoked.pairs | revocations.among(tx, more).pairs)
-            removed |= read_more()
+            revoked = Revoked(revoked.pairs | db.read(lambda tx: revocations.among(tx, more)).pairs)
+            removed |= db.read(lambda tx: _ask_removed(tx, reader, revocations.agent, more)())
         hidden = Hidden(revoked, removed, origins)
         for source in quoted | more:
             if (copies := revoked.list_marked([Mark.RESENT], source)) and (turns := hidden.list_turns(source)):
-                rows = _read_messages(tx, source, copies)
+                rows = db.read(partial(_read_messages, thread=source, ids=copies))
                 repeating = {row.id for row in rows if turns.intersection((row.refs or {}).get("repeats", ()))}
                 removed[source] = removed.get(source, set()) | repeating
         return hidden

@@ -226,7 +226,8 @@ def find_originals(tx: Tx, branch: Branch, rows: Sequence[Mapping[str, Any]]) ->
         scope = {"user": thread.user_id, "project": thread.project}
         known |= {row.text: None for row in tx.execute(_DELETED, scope)}
         known |= {row.text: row.revision for row in tx.execute(_CAPTURED_HERE, {**scope, "name": thread.name})}
-        read_hidden = hidden.ask(tx, thread, Revocations(thread.user_id, thread.project), {thread.name}, {thread.name})
+        revocations = Revocations(thread.user_id, thread.project)
+        read_hidden = hidden.ask(branch.db, tx, thread, revocations, {thread.name}, {thread.name})
         may_have_lost_hidden = bool(read_hidden().list_turns(thread.name))
     for id_, refs, body in stored:
         known.setdefault(speech(decode(body)), (refs or {}).get("repeats", [id_])[0])

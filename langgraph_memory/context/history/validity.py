@@ -132,7 +132,7 @@ class Validity:
     def ask_withheld_values(self, tx: Tx) -> Callable[[], set[int]]:
         """Ask for the values in this thread's hidden turns. Its model still sees them, but no fact may have them."""
         name = self.thread.name
-        read_hidden = hidden.ask(tx, self.thread, self._revocations, {name}, {name})
+        read_hidden = hidden.ask(self.db, tx, self.thread, self._revocations, {name}, {name})
         return lambda: Unsaid.read(tx, name, read_hidden().list_turns(name), set()).values
 
     def withdrawn(self, all_refs: Sequence[Refs], *, or_outdated: bool = False) -> list[bool]:
@@ -172,7 +172,7 @@ class Validity:
             return Hidden(), set()
 
         def ask(tx: Tx) -> Callable[[], tuple[Hidden, set[tuple[str, str]]]]:
-            read_hidden = hidden.ask(tx, self.thread, self._revocations, sources, recalled)
+            read_hidden = hidden.ask(self.db, tx, self.thread, self._revocations, sources, recalled)
             erased = [
                 tx.ask(_ERASED, {"names": list({name for name, _ in batch}), "ids": [id_ for _, id_ in batch]})
                 for batch in batches(pairs)
