@@ -61,6 +61,7 @@ BENCHMARKS = [
     Benchmark("store", "store --postgres POSTGRES", is_timed=True, needs_postgres=True),
     Benchmark("encryption", "encryption", is_timed=True),
     Benchmark("startup", "startup", is_timed=True),
+    Benchmark("secrets", "secrets"),
 ]
 
 
