@@ -19,12 +19,13 @@ _VALUE = re.compile(
 )
 _IS_CODE = re.compile(r"[{}<>]|\w\(|;$| = |^\s*(?:import|from|\$|#)\s|\t", re.MULTILINE)
 _IS_SETTING = re.compile(r"(?:=|['\"]:|\n\s*[\w-]+:)\W*$")  # A number with a name of its own, in a file of settings.
+_CLAUSE_END = re.compile(r"['\"`”]?(?:\s*$|[.,;!?，。])")  # Without one, "Chapter12 begins" has only a label.
 _CLAUSE_START = re.compile(r"[,.;!?] (?!it['’]?s )|\n|\b(?:and|but)\b")
 
 # The subject is getting into something.
 _ACCESS = re.compile(
     r"\b(?:log(?:s|ged|ging)? ?(?:in|on)|sign(?:s|ed|ing)? ?in|lock(?:s|ed)? (?:me )?out|unlock|(?:get|got|let me) in|"
-    r"user(?:name)?\b|wi-?fi|wireless|router|hotspot|ssh|sudo|root\b|admin|vpn|encrypt|decrypt|opens? (?:it|with)|"
+    r"user ?name|wi-?fi|wireless|router|hotspot|ssh|sudo|root\b|admin|vpn|encrypt|decrypt|opens? (?:it|with)|"
     r"guess|obvious|sticky note|s?ftp|ldap|"
     r"breach|hack|leak|strong|secure|weak|temporary|temp\b|default|account|cuenta|conta\b|compte|konto|"
     r"anmeld|einlogg|acced|entr[ao]|connect[ée])|登录|登不|ログイン|로그인|войти"
@@ -92,7 +93,8 @@ def find(text: str, lower: str, mentions: Sequence[names.Found], question: str =
                 or _ACCESS.search(f"{question} {lower[max(start - _NEAR, 0) : stop + _NEAR]}")
             )
             if values.is_homemade(value):
-                is_secret = bool(is_on_access) or (is_offered and len(text) <= _NEAR)
+                is_label = not (is_listed or before.rstrip()[-1:].isalpha() or _CLAUSE_END.match(after))
+                is_secret = bool(is_on_access) or (is_offered and not is_label and len(text) <= _NEAR)
             else:
                 is_secret = bool(is_on_access) and is_offered
         else:
@@ -103,6 +105,8 @@ def find(text: str, lower: str, mentions: Sequence[names.Found], question: str =
 
 
 def _may_be_password(value: str, before: str) -> bool:
+    if value.islower() and "_" in value:
+        return False  # an id such as "ana_silva_7287"
     has_shape = values.is_password_like(value) and (values.is_homemade(value) or values.is_mixed(value))
     return has_shape and not (values.is_product(value) or _OTHER_THING.search(_CLAUSE_START.split(before)[-1]))
 
