@@ -12,6 +12,7 @@ from langgraph_memory.budgets import Accounts, Payer
 from langgraph_memory.concurrency.background import Background, report
 from langgraph_memory.db import Database, Tx
 from langgraph_memory.errors import AgentMemoryError, ConflictError, StorageError
+from langgraph_memory.events import emit_fallback
 from langgraph_memory.facts.indexing.indexer import Indexer
 from langgraph_memory.facts.indexing.vectors import FATAL, Vectors
 from langgraph_memory.facts.policy import ExtractionPolicy
@@ -83,7 +84,8 @@ class Services:
         """Say whether the embedder finds two texts close in meaning. They are not, if it is out of reach."""
         try:
             spec, (one, other) = self.vectors.embed(self.vectors.known_spec(), [first, second], payer)
-        except AgentMemoryError:
+        except AgentMemoryError as error:
+            emit_fallback("review", error, "two texts were compared by their words alone")
             return False
         return spec.closeness(float(np.dot(one, other) / (np.linalg.norm(one) * np.linalg.norm(other) or 1))) > _ALIKE
 

@@ -2,11 +2,12 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 
 from langgraph_memory.facts.capture import judging, prompts
-from tests.facts.kit import is_review, texts
+from tests.facts.kit import Embedder, fail, is_review, texts
 from tests.facts.scripted import Chat
 
 
@@ -166,3 +167,11 @@ def test_a_proposal_waits_if_it_would_withdraw_pinned_words(chat):
     chat.tell("I live in Hull", "User lives in Hull", label="supersede")
     prompt = chat.ask("Where do I live?")
     assert chat.codes == ["doubtful_replacement"] and "brewery" in prompt and "Hull" in prompt
+
+
+def test_a_comparison_that_the_embedder_fails_emits_an_event(folder, open_at):
+    embedder = Embedder()
+    chat = Chat(partial(open_at, embeddings=embedder), folder)
+    embedder.hook = lambda texts: any("chemistry" in text for text in texts) and fail()
+    chat.tell("I keep bees", {"text": "User teaches chemistry", "lasting": True})
+    assert "review" in [event.step for event in chat.agent.events if "their words alone" in (event.detail or "")]

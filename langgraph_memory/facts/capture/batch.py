@@ -144,9 +144,9 @@ class CaptureBatch:
     def _is_wanted(self, turn: CapturedMessage) -> bool:
         if self._services.is_narrowed or self._services.extraction.schema:
             return True  # The labeller does not know what the application wants.
-        (record,) = Capture(None, []).origin(0).spoken([turn])
+        wording = Wording(turn["text"], **verbatim.describe_speech(turn))
         prepared = self._prepared if self._keeps_words else Prepared()
-        described = prepared.describe(prepared.analysis_of(record.wording))
+        described = prepared.describe(prepared.analysis_of(wording))
         return sending.may_hold_fact(turn["text"], [item.sentence for item in described])
 
     def _prepare_texts(self, *, hurry: bool) -> None:

@@ -117,4 +117,4 @@ def report_doubt(code: str) -> None:
 
 def _find_shown(record: FactRow, words: dict[str, FactRow]) -> FactRow:
     own_words = words.get(record.words or "")
-    return own_words if own_words and own_words.state == "active" and not (record.pinned or record.topic) else record
+    return own_words if own_words and own_words.state == "active" and record.yields_to_words else record

@@ -48,11 +48,13 @@ class Origin:
         return FactRow(said, uuid.uuid4().hex, "pending", self.said_at, metadata=metadata, expires_at=self.expires_at)
 
     def spoken(self, turns: Sequence[CapturedMessage]) -> list[FactRow]:
-        records = []
-        for turn in (turn for turn in turns if "role" not in turn):
-            context = {"asked": turn.get("asked"), "frame": int(Frame[turn.get("frame", "NONE")])}
-            records.append(self.fact(turn["text"], [turn], speaker=speaker(turn), spoken=True, **context))
-        return records
+        return [self.fact(turn["text"], [turn], **describe_speech(turn)) for turn in turns if "role" not in turn]
+
+
+def describe_speech(turn: CapturedMessage) -> dict[str, Any]:
+    """The fields of a `Wording` that say who spoke a turn, and in what context."""
+    frame = int(Frame[turn.get("frame", "NONE")])
+    return {"speaker": speaker(turn), "spoken": True, "asked": turn.get("asked"), "frame": frame}
 
 
 @dataclass(frozen=True, slots=True)

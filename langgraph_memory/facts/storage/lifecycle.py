@@ -61,7 +61,7 @@ def _extend_decision(scope: ScopeTx, record: FactRow) -> None:
     """
     if record.is_words:
         for fact in _find_drawn(scope, record) if record.state == "active" else ():
-            if not (fact.pinned or fact.topic):  # These are shown themselves.
+            if fact.yields_to_words:
                 _retire(scope, fact, "manual")
                 scope.save(fact, "set_state")
         return

@@ -122,6 +122,11 @@ class FactRow:
         """Whether this is a message, or a piece of one, that is kept beside extracted facts."""
         return self.words is not None and self.batch is None
 
+    @property
+    def yields_to_words(self) -> bool:
+        """Whether prompts have this fact's `words` in its place while those are active. `entries.py` has it in SQL."""
+        return self.words is not None and self.batch is not None and not self.pinned and self.topic is None
+
     def may_be_shown(self, now: int) -> bool:
         """`briefs.IS_USABLE` says the same in SQL."""
         is_unconfirmed = self.state == "pending" and self.reason == UNCONFIRMED
