@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from sqlalchemy import bindparam, exists, select, update
@@ -51,6 +51,7 @@ _ELSEWHERE = (
 )
 _WHOLE_WORD = re.compile(r"(?<=[ -/:-@\[-`{-~])[A-Za-z0-9]+(?=[ -/:-@\[-`{-~])")
 _PAGE = 64
+_MOST_SCANNED = 1_000_000  # characters
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,14 +69,20 @@ class Stretch:
         return is_on_chain or any(chain.holds(branch, depth) for chain in self.trimmed)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class HistoryMatch:
-    """A message, the name of the thread that holds it, and where in its text the query matches."""
+    """A message, the name of the thread that holds it, and the query's `terms` or the place where it matched literally."""
 
     thread: str
     item: Item
-    offset: int
+    place: int = 0
     score: float = 0.0
+    terms: Collection[int] = ()
+
+    @cached_property
+    def offset(self) -> int:
+        """Where in its text the query matches. Finding that reads the whole text, and most matches are never shown."""
+        return _densest(searched_text(self.item), set(self.terms)) if self.terms else self.place
 
 
 def searched_text(item: Item) -> str:
@@ -172,7 +179,7 @@ def ranked(
     places = list(zip(matches.corpus[order].tolist(), matches.doc[order].tolist(), strict=True))
     scores = matches.keyword[order].tolist()
     for position, name, item in _load(tx, stretches, places):
-        yield HistoryMatch(name, item, _densest(searched_text(item), set(terms)), scores[position])
+        yield HistoryMatch(name, item, score=scores[position], terms=terms)
 
 
 def literal(
@@ -225,7 +232,10 @@ def _densest(text: str, terms: set[int], width: int = 120) -> int:
     """Where the line-sized window with the most of the terms begins."""
     if len(text) <= 2 * width:
         return 0
-    windows = range(0, min(len(text), 1_000_000), width)
-    return max(
-        windows, key=lambda at: len(terms.intersection(map(keywords.term, keywords.words(text[at : at + width + 30]))))
-    )
+    text = text[:_MOST_SCANNED]
+    wanted = {word: term for word in set(keywords.words(text)) if (term := keywords.term(word)) in terms}
+
+    def count_terms(start: int) -> int:
+        return len({wanted[word] for word in wanted.keys() & keywords.words(text[start : start + width + 30])})
+
+    return max(range(0, len(text), width), key=count_terms)
