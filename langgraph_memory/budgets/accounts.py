@@ -238,9 +238,6 @@ class Accounts:
         if tab and tab.accounts is self and tab.add(who, purpose, cost, local=local):
             return
 
-        def read_binding(tx: Tx) -> _Binding:
-            return ask_terms(tx)().binding(who, purpose, cost)
-
         def add(tx: Tx, binding: _Binding, if_no_budget: bool = False) -> Reply:
             if is_alone and not binding:
                 tx.commit_asynchronously()
@@ -252,8 +249,8 @@ class Accounts:
             if self.db.write(lambda tx: add(tx, [], if_no_budget=True)).count:
                 return
             self._has_seen_budgets = True
-        if not local or self.db.read(read_binding):
-            self.db.write(lambda tx: add(tx, read_binding(tx)))
+        if not local or self.db.read(ask_terms)().binding(who, purpose, cost):
+            self.db.write(lambda tx: add(tx, ask_terms(tx)().binding(who, purpose, cost)))
 
     def settle(self, charge: Charge, cost: Cost | None) -> None:
         """Put what a call cost in place of its reservation, once; None leaves it. Joins an outer write.

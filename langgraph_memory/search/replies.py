@@ -17,8 +17,10 @@ Replies = Mapping[tuple[int, int], Terms]
 _R = replies.c
 _ADD = upsert(replies)
 _SCOPE = select(scopes.c.id).where(scopes.c.key == bindparam("key")).scalar_subquery()
-_LAST = select(func.max(_R.doc)).where(_R.scope == _SCOPE)
-_LAST_OF_THREAD = select(func.max(_R.seq)).where(_R.thread == threads.NAMED)
+_LAST = select(
+    select(func.max(_R.doc)).where(_R.scope == _SCOPE).scalar_subquery(),
+    select(func.max(_R.seq)).where(_R.thread == threads.NAMED).scalar_subquery(),
+)
 
 
 def ask_to_add(tx: Tx, key: str, thread: str | None = None) -> Callable[[int, Replies], None]:
@@ -27,13 +29,12 @@ def ask_to_add(tx: Tx, key: str, thread: str | None = None) -> Callable[[int, Re
     The result takes the scope's id and the replies, and only submits writes. If they are all of one `thread`, it passes
     over any that is no later than the latest one indexed there. Otherwise none of them may be indexed yet.
     """
-    last = tx.ask(_LAST, {"key": key})
-    last_of_thread = tx.ask(_LAST_OF_THREAD, {"name": thread}) if thread else None
+    last = tx.ask(_LAST, {"key": key, "name": thread})
 
     def add(scope: int, given: Replies) -> None:
-        indexed = (last_of_thread.rows[0][0] or 0) if last_of_thread else 0
-        new = [place for place in given if place[1] > indexed]
-        places = dict(enumerate(new, (last.rows[0][0] or 0) + 1))
+        last_doc, last_seq = last.rows[0]
+        new = [place for place in given if place[1] > (last_seq or 0)]
+        places = dict(enumerate(new, (last_doc or 0) + 1))
         postings.add(tx, REPLIES, scope, {doc: given[place] for doc, place in places.items()})
         tx.run(_ADD, *({"scope": scope, "doc": doc, "thread": id_, "seq": seq} for doc, (id_, seq) in places.items()))
 
