@@ -9,6 +9,7 @@ from langgraph_memory.secret_finder import formats, named
 SECRET = "[secret]"
 _SHORTEST_REPEAT = 4  # A shorter value, such as a card's security code, also occurs by chance.
 _MOST_REPEATS = 200
+_WIDE_DIGIT = re.compile("[０-９]")
 _NARROW_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")
 _found = Memo[list[tuple[int, int]]](20_000)  # Each prompt shows the same lines again.
 
@@ -20,7 +21,7 @@ def find_secrets(text: str, *, question: str = "", known: Iterable[str] = ()) ->
         question: What the text answers. After "What is your PIN?", a bare number is a secret.
         known: Secrets from earlier messages, which the text may repeat.
     """
-    if not text.isascii():
+    if not text.isascii() and _WIDE_DIGIT.search(text):
         text = text.translate(_NARROW_DIGITS)
     if (spans := _found.get(key := hash(text))) is None:
         spans = _found.keep(key, [*formats.find(text), *named.find(text)])
