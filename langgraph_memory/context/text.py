@@ -32,13 +32,15 @@ class Counter:
 
     def fingerprint(self, message: BaseMessage, digest: int | None = None) -> int:
         """Stands for what a provider is sent of a message. Its id and its cache marks make no difference."""
-        if digest is not None and (known := self._fingerprints.get(digest)) is not None:
+        if digest is None:
+            digest = digest_of(message)
+        if (known := self._fingerprints.get(digest)) is not None:
             return known
         given = [message.content] if isinstance(message.content, str) else message.content
         blocks = ({"type": "text", "text": each} if isinstance(each, str) else each for each in given)
         content = [without_cache_mark(block) for block in blocks if "cachePoint" not in block]
         found = digest_of(message.model_copy(update={"id": None, "content": content}))
-        return found if digest is None else self._fingerprints.keep(digest, found)
+        return self._fingerprints.keep(digest, found)
 
     def text(self, text: str) -> int:
         return self.message(HumanMessage(text, id=None)) if self._custom and text else count_text(text)

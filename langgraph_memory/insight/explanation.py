@@ -205,7 +205,7 @@ class Rebuilding:
 
     def summary(self, id_: str) -> Line:
         thread = self.session.branch.thread
-        found = summaries.by_id(self.tx, thread.id, [id_]).get(id_)
+        found = summaries.ask_by_id(self.tx, thread.id, [id_])().get(id_)
         if found is None or not self.session.validity.rests_on_what_stands(found):
             return Line("summary", id_, "it stood for earlier messages")
         line = Line("summary", id_, f"it stands for {found.stop - found.start} messages", found.text)

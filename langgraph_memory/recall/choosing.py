@@ -3,11 +3,9 @@
 from dataclasses import replace
 
 from langgraph_memory.concurrency.background import report
-from langgraph_memory.context.history import search
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import FactRef
-from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.errors import AgentMemoryError
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.receipts import Receipts
@@ -58,8 +56,6 @@ def choose(session: Session, sources: Sources, need: Need) -> Recalled:
 
     quoted, tokens = excerpts.quote(session, sources, gathered.messages, request, room // 2 if good else room)
     in_view.note_excerpts(ref["id"] for ref in quoted if "thread" not in ref)
-    for ref in quoted:
-        ref["offset"] = offset_of(session.now)
     room -= tokens
     replaced = timing.choose_replaced(gathered.ranker, good, room // 2) if timing else []
     room -= sum(session.counter.text(line) + 1 for line in lines.fact_lines(session, replaced) if line)
@@ -102,7 +98,7 @@ def _gather(session: Session, sources: Sources, need: Need, in_view: InView) -> 
     """Embed the request, and then read all the rest in one transaction."""
     request, spec, vector = _embed(session, sources, RecallRequest.of(need))
     if excerpts.searches_thread(session, need, request):
-        search.catch_up(session.branch.db, excerpts.own_stretch(session))
+        excerpts.index_thread(session, need)
     gathering = Gathering(session, sources, need, request, spec, vector, in_view)
 
     def wants_replies(source: Receipts) -> bool:

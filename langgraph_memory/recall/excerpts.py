@@ -11,6 +11,7 @@ from langgraph_memory.context.messages import Item
 from langgraph_memory.context.prompt import lines
 from langgraph_memory.context.session import Session
 from langgraph_memory.context.supply import ExcerptRef
+from langgraph_memory.dates.clock import offset_of
 from langgraph_memory.db import Tx
 from langgraph_memory.db.schema.core import threads
 from langgraph_memory.db.schema.facts import facts, wordings
@@ -28,6 +29,7 @@ from langgraph_memory.search.keywords import telling_terms
 _MOST_TERMS = 24
 _POSTINGS = 40  # for each term, so that a turn's cost does not grow with the thread
 _REPLY_POSTINGS = 200
+_MOST_MATCHES = 200
 _LEAST_SCORE = 0.8  # a word that under half of the thread's messages hold
 _COVERS = 0.75  # the share of the request's keywords that a reply must have
 _COVERS_IF_ASKED = 0.3  # the same, if the request is about what the assistant said
@@ -74,7 +76,14 @@ def searches_thread(session: Session, need: Need, request: RecallRequest) -> boo
     return bool(session.settings.recall.passages and has_left and (request.text or need.goals))
 
 
-def own_stretch(session: Session) -> list[search.Stretch]:
+def index_thread(session: Session, need: Need) -> None:
+    """Bring the thread's index up to date, but only if it lacks a message that is out of view, as it seldom does."""
+    branch = session.branch
+    if not search.is_indexed(branch.db, branch.thread, except_for=need.visible):
+        search.catch_up(branch.db, _own_stretch(session))
+
+
+def _own_stretch(session: Session) -> list[search.Stretch]:
     branch = session.branch
     return [search.Stretch(branch.thread, branch.chain, 0, branch.turn_start)]
 
@@ -83,12 +92,19 @@ def of_this_thread(tx: Tx, session: Session, need: Need, request: RecallRequest)
     if not searches_thread(session, need, request):
         return []
     terms = [*request.terms[:_MOST_TERMS], *RecallRequest(" ".join(need.goals)).terms[: _MOST_TERMS // 3]]
-    matches = search.ranked(tx, own_stretch(session), list(dict.fromkeys(terms)), newest=_POSTINGS)
     seen = {*need.visible, *(ref["id"] for supply in need.shown for ref in supply.get("excerpts", ()))}
-    unseen = (each for each in islice(matches, 200) if each.item.id not in seen and _is_telling(each.item, request))
-    found = list(islice(unseen, session.settings.recall.passages * 2))
-    floor = max(_LEAST_SCORE, found[0].score / 2) if found else 0
-    return [Found(each.item, offset=each.offset) for each in found if each.score >= floor]
+    matches = search.ranked(
+        tx,
+        _own_stretch(session),
+        list(dict.fromkeys(terms)),
+        newest=_POSTINGS,
+        least_score=_LEAST_SCORE,
+        most=_MOST_MATCHES,
+        without=seen,
+    )
+    telling = (match for match in matches if _is_telling(match.item, request))
+    found = list(islice(telling, session.settings.recall.passages * 2))
+    return [Found(match.item, offset=match.offset) for match in found if match.score >= found[0].score / 2]
 
 
 def ask_replies(tx: Tx, session: Session, sources: Sources, request: RecallRequest) -> Callable[[], Matches] | None:
@@ -146,6 +162,8 @@ def quote(
     found = [one for one, is_gone in zip(found, session.validity.withdrawn(quotes), strict=True) if not is_gone]
     found.sort(key=lambda one: bool(one.elsewhere) != request.asks_assistant)
     refs = [_make_ref(one, request, sources.redact) for one in found]
+    for ref in refs:
+        ref["offset"] = offset_of(session.now)
     chosen: list[tuple[tuple[float, int], ExcerptRef]] = []
     tokens = session.counter.text(lines.HISTORY_WRAPPING)
     for one, ref, line in zip(found, refs, lines.excerpt_lines(session, refs), strict=True):

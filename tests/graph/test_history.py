@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from langgraph_memory import AgentMemoryError, Budget, HandoffPolicy
 from langgraph_memory.context import handoff
+from langgraph_memory.context.history import search
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_messages
 from tests.agents import Agent, call, calls, config, fetch, flat, fork_point, prose, repeat_markers
@@ -111,6 +112,19 @@ def test_the_request_and_goals_recall_history_that_has_left_the_prompt(open_memo
     assert "pier nine" in agent.prompts[-1][-1].text  # within the turn that set the goal
     agent.say("Hm?")
     assert agent.seen.count("pier nine") == 1
+
+
+def test_recall_indexes_a_thread_again_only_when_more_has_left_the_prompt(location, open_memory, monkeypatch):
+    agent = Agent(open_memory(model=ScriptedModel(["Gist"])), facts=False)
+    agent.chat(12)
+    agent.say("The locker code is 4711")
+    with monkeypatch.context() as patched:
+        patched.setattr(search, "catch_up", pytest.fail)
+        agent.say("Thank you")
+    agent.chat(12, start=12)
+    assert "4711" not in agent.seen
+    agent.say("What was the locker code again?")
+    assert "4711" in agent.prompts[-1][-1].text
 
 
 def test_a_copy_keeps_its_history_and_summaries_when_the_original_is_deleted(location, open_memory):

@@ -142,7 +142,7 @@ class Reader:
 
     def _read(self, tx: Tx, id_: str, offset: int, neighbours: int) -> list[Passage]:
         validity, thread = self.validity, self.validity.thread
-        if (summary := summaries.by_id(tx, thread.id, [id_]).get(id_)) and summary.purpose != "notes":
+        if (summary := summaries.ask_by_id(tx, thread.id, [id_])().get(id_)) and summary.purpose != "notes":
             if not validity.holds(summary):
                 return []
             # Messages that came from another thread can be revoked there later. The summary must then go with them.

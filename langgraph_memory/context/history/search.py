@@ -36,6 +36,7 @@ _PENDING = (
     .order_by(_T.id, _M.seq)
     .limit(_BATCH)
 )
+_PENDING_IDS = _PENDING.with_only_columns(_M.id)
 _INDEXED = update(threads_table).where(_T.id == bindparam("of"))
 _PLACED = select(entries.c.branch, entries.c.depth, messages).where(
     _M.thread == bindparam("thread"),
@@ -71,7 +72,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class HistoryMatch:
-    """A message, the name of the thread that holds it, and the query's `terms` or the place where it matched literally."""
+    """A message, the name of the thread that holds it, and the query's `terms` or the `place` of a literal match."""
 
     thread: str
     item: Item
@@ -132,6 +133,12 @@ def catch_up(db: Database, stretches: Sequence[Stretch]) -> None:
                 break
 
 
+def is_indexed(db: Database, thread: Thread, *, except_for: Collection[str]) -> bool:
+    """Say whether all of a thread's messages are indexed, except perhaps some with these ids."""
+    pending = db.read(lambda tx: tx.ask(_PENDING_IDS, {"ids": [thread.id]})).scalars()
+    return len(pending) < _BATCH and all(id_ in except_for for id_ in pending)
+
+
 def _pending(tx: Tx, ids: list[int]) -> Sequence[Any]:
     return tx.execute(_PENDING, {"ids": ids}).all()
 
@@ -168,17 +175,27 @@ def _match(
 
 
 def ranked(
-    tx: Tx, stretches: Sequence[Stretch], terms: list[int], *, beside: Thread | None = None, newest: int | None = None
+    tx: Tx,
+    stretches: Sequence[Stretch],
+    terms: list[int],
+    *,
+    beside: Thread | None = None,
+    newest: int | None = None,
+    least_score: float = 0,
+    most: int | None = None,
+    without: Collection[str] = (),
 ) -> Iterator[HistoryMatch]:
     """Best first, with its BM25 score. Only as much is read as the caller takes.
 
     `beside` says that the stretches are that thread's `other_threads`, which one query can then search.
+    Only the `most` best matches are looked at, and messages with an id in `without` are passed over.
     """
     matches = _match(tx, stretches, terms, beside, newest)
-    order = matches.best_first(matches.scores())
+    matches = matches.only(matches.keyword >= least_score)
+    order = matches.best_first(matches.scores())[:most]
     places = list(zip(matches.corpus[order].tolist(), matches.doc[order].tolist(), strict=True))
     scores = matches.keyword[order].tolist()
-    for position, name, item in _load(tx, stretches, places):
+    for position, name, item in _load(tx, stretches, places, without):
         yield HistoryMatch(name, item, score=scores[position], terms=terms)
 
 
@@ -203,7 +220,9 @@ def _backwards(tx: Tx, stretch: Stretch) -> Iterator[Item]:
         yield from store.read(tx, stretch.thread.id, stretch.chain, max(stop - _PAGE, stretch.start), stop)[::-1]
 
 
-def _load(tx: Tx, stretches: Sequence[Stretch], places: Sequence[tuple[int, int]]) -> Iterator[tuple[int, str, Item]]:
+def _load(
+    tx: Tx, stretches: Sequence[Stretch], places: Sequence[tuple[int, int]], without: Collection[str] = ()
+) -> Iterator[tuple[int, str, Item]]:
     """Read the messages, named by thread and seq, that stand in the stretches. Each page takes one round trip.
 
     Give the position of each among `places`, and the name of its thread.
@@ -220,7 +239,7 @@ def _load(tx: Tx, stretches: Sequence[Stretch], places: Sequence[tuple[int, int]
             (row.thread, row.seq): row
             for result in results
             for row in result.all()
-            if by_id[row.thread].holds(row.branch, row.depth)
+            if by_id[row.thread].holds(row.branch, row.depth) and row.id not in without
         }
         for position, place in enumerate(page, start):
             if row := rows.get(place):
@@ -232,10 +251,8 @@ def _densest(text: str, terms: set[int], width: int = 120) -> int:
     """Where the line-sized window with the most of the terms begins."""
     if len(text) <= 2 * width:
         return 0
-    text = text[:_MOST_SCANNED]
-    wanted = {word: term for word in set(keywords.words(text)) if (term := keywords.term(word)) in terms}
-
-    def count_terms(start: int) -> int:
-        return len({wanted[word] for word in wanted.keys() & keywords.words(text[start : start + width + 30])})
-
-    return max(range(0, len(text), width), key=count_terms)
+    starts = range(0, min(len(text), _MOST_SCANNED), width)
+    windows = [keywords.words(text[start : start + width + 30]) for start in starts]
+    wanted = {word: term for word in set().union(*windows) if (term := keywords.term(word)) in terms}
+    counts = [len({wanted[word] for word in wanted.keys() & window}) for window in windows]
+    return starts[counts.index(max(counts))]

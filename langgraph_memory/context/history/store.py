@@ -1,6 +1,6 @@
 """Reading messages from history. `additions.py` writes them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -37,6 +37,8 @@ _PLACES = select(_E.seq, _E.branch, _E.depth, _E.parent).where(
     _E.thread == _THREAD, _E.seq.in_(bindparam("seqs", expanding=True))
 )
 _ROWS = select(messages).where(_M.thread == _THREAD, _M.seq.in_(bindparam("seqs", expanding=True)))
+# Adding 0 keeps the planner from starting with the entries, which would read the whole thread.
+_BY_ID = select(_E.branch, _E.depth, messages).where(*_NAMED, _E.thread == _THREAD, _E.seq == _M.seq + 0)
 _LAST = select(func.max(_M.seq)).where(_M.thread == _THREAD)
 
 
@@ -91,8 +93,18 @@ def load(tx: Tx, thread: int, places: dict[int, int]) -> list[Item]:
 
 def by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> dict[str, Item]:
     """The messages on `chain` that have these ids."""
-    places = depths(tx, thread, chain, known(tx, thread, ids).values())
-    return {item.id: item for item in load(tx, thread, places)}
+    return ask_by_id(tx, thread, chain, ids)()
+
+
+def ask_by_id(tx: Tx, thread: int, chain: Chain, ids: Collection[str]) -> Callable[[], dict[str, Item]]:
+    """Begin `by_id`. If the result is called after the transaction, the query and the commit share a round trip."""
+    replies = [tx.ask(_BY_ID, {"thread": thread, "ids": batch}) for batch in batches(ids)]
+
+    def read() -> dict[str, Item]:
+        rows = (row for reply in replies for row in reply if chain.holds(row.branch, row.depth))
+        return {row.id: _item(row.depth, row) for row in rows}
+
+    return read
 
 
 def known(tx: Tx, thread: int, ids: Collection[str]) -> dict[int, int]:

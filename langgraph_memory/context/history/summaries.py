@@ -1,7 +1,7 @@
 """Stored summaries, progress notes and prepared note edits."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from typing import TypedDict
 
@@ -81,9 +81,9 @@ def save(tx: Tx, thread: int, summary: Summary) -> None:
     tx.execute(_SAVE, {**asdict(summary), "thread": thread, "at": time.time()})
 
 
-def by_id(tx: Tx, thread: int, ids: Collection[str]) -> dict[str, Summary]:
-    rows = tx.execute(_BY_ID, {"thread": thread, "ids": list(ids)}).all() if ids else ()
-    return {row.id: Summary(**row._mapping) for row in rows}
+def ask_by_id(tx: Tx, thread: int, ids: Collection[str]) -> Callable[[], dict[str, Summary]]:
+    reply = tx.ask(_BY_ID, {"thread": thread, "ids": list(ids)})
+    return lambda: {row.id: Summary(**row._mapping) for row in reply}
 
 
 def written_at(tx: Tx, thread: int, id_: str) -> float | None:

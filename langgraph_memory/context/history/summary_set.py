@@ -21,7 +21,7 @@ class SummarySet:
     def get(self, ids: Sequence[str]) -> list[Summary | None]:
         """Each summary, or None if it is gone or no longer holds."""
         if new := [id_ for id_ in ids if id_ not in self._summaries]:
-            found = self.branch.db.read(lambda tx: summaries.by_id(tx, self.branch.thread.id, new))
+            found = self.branch.db.read(lambda tx: summaries.ask_by_id(tx, self.branch.thread.id, new))()
             self._summaries |= dict.fromkeys(new) | {
                 id_: each for id_, each in found.items() if self.validity.holds(each)
             }

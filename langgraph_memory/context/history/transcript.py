@@ -58,7 +58,7 @@ class Transcript:
         if new := [id_ for id_ in ids if id_ not in self._found]:
             if branch.additions.has_any(new):
                 branch.save()
-            found = branch.db.read(lambda tx: store.by_id(tx, branch.thread.id, branch.chain, new))
+            found = branch.db.read(lambda tx: store.ask_by_id(tx, branch.thread.id, branch.chain, new))()
             with keeping_secrets():
                 self._found |= dict.fromkeys(new) | {id_: masked(item) for id_, item in found.items()}
         items = (self._found[id_] for id_ in ids if id_ not in branch.erased)

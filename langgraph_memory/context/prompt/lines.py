@@ -82,15 +82,21 @@ def excerpt_lines(session: Session, refs: Sequence[ExcerptRef]) -> list[str | No
         item: Item | None = session.loaded[_place(ref)] if "thread" in ref else here.get(ref["id"])
         if item is None:
             return None
-        if "thread" in ref:
-            label, text = "assistant, in another conversation", text_of_reply(item)
-        else:
-            label, text = f"{item.role} id={item.id}", text_of(item.message, without=OUR_TOOLS)
-        with keeping_secrets("thread" not in ref):
-            text = mask(text)  # before it is cut, so that no cut splits a match and lets half of it through
-        return f"- {days.write_stamp(item.at, ref.get('offset'))}{label}: {_cut(text, [ref['span']])}" if text else None
+        if (known := session.loaded.get(key := (id(ref), "excerpt"))) is None:  # as in `fact_lines`
+            known = session.loaded[key] = _excerpt_line(ref, item), ref
+        return cast(str | None, known[0])
 
     return [one(ref) for ref in refs]
+
+
+def _excerpt_line(ref: ExcerptRef, item: Item) -> str | None:
+    if "thread" in ref:
+        label, text = "assistant, in another conversation", text_of_reply(item)
+    else:
+        label, text = f"{item.role} id={item.id}", text_of(item.message, without=OUR_TOOLS)
+    with keeping_secrets("thread" not in ref):
+        text = mask(text)  # before it is cut, so that no cut splits a match and lets half of it through
+    return f"- {days.write_stamp(item.at, ref.get('offset'))}{label}: {_cut(text, [ref['span']])}" if text else None
 
 
 def refs_of_recalled(session: Session) -> Refs:
