@@ -177,6 +177,23 @@ def long_thread(_: str) -> None:
         row("The same as a mean, which counts the turns with a full garbage collection", *map(mean, times))
 
 
+def long_messages(server: str) -> None:
+    texts = itertools.cycle(said())
+    cpu = {"long": [], "short": []}
+    with scratch(server) as url, AgentMemory(url, embeddings=EMBEDDINGS) as memory:
+        agent = agent_on(memory)
+        for number in range(30):
+            pasted = " ".join(itertools.islice(texts, 400))[:20_000]
+            agent.invoke({"messages": [HumanMessage(pasted)]}, request(number, "long", "long")[1])
+            agent.invoke(*request(number, "short", "short"))
+        for number in range(30, 55):
+            for name, taken in cpu.items():
+                used = time.process_time()
+                agent.invoke(*request(number, name, name))
+                taken.append((time.process_time() - used) * 1000)
+    row("CPU ms, a turn after 30 messages of 20 kB; after 30 short ones", *map(median, cpu.values()))
+
+
 def concurrent(server: str) -> None:
     async def together(tag: str) -> float:
         began = time.perf_counter()
@@ -196,7 +213,7 @@ def concurrent(server: str) -> None:
         )
 
 
-PARTS = {"turn": turn_costs, "long": long_thread, "concurrent": concurrent}
+PARTS = {"turn": turn_costs, "long": long_thread, "pasted": long_messages, "concurrent": concurrent}
 
 
 def main() -> None:
