@@ -274,7 +274,7 @@ def test_a_kill_at_each_step_leaves_all_or_is_finished_on_reopening(tmp_path, ho
         process.join(60)
         assert process.exitcode == -signal.SIGKILL
         with opened(str(number)) as memory:
-            assert bool(memory.facts("u").search(SECRET)) == (number == 0)
+            assert any(SECRET in hit.fact.text for hit in memory.facts("u").search(SECRET)) == (number == 0)
             if number == 0:  # before the commit
                 assert SECRET in flat(memory.history("u-first"))
                 memory.erase("u", **selector(memory, how))
