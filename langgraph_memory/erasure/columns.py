@@ -3,10 +3,12 @@
 Every text, JSON and binary column of every table is in one of the four lists here, and a test keeps it so.
 """
 
+import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Table, or_, select, true, type_coerce
+from sqlalchemy import Column, ColumnElement, Executable, Table, bindparam, or_, select, true, type_coerce
 
 from langgraph_memory.budgets import Payer
 from langgraph_memory.budgets.totals import Subjects
@@ -70,6 +72,8 @@ OURS = """
 """Columns that hold only hashes, random ids, numbers, words of our own, and copies of a budget's name."""
 
 _PATTERN_CHARS = 200  # SQLite limits the length of a LIKE pattern.
+_LIKE_SPECIAL = re.compile("[/%_]")
+_PROJECTS = select(scopes.c.project).where(scopes.c.owner == bindparam("owner")).distinct()
 
 
 def columns(names: str) -> list[Column[Any]]:
@@ -79,33 +83,48 @@ def columns(names: str) -> list[Column[Any]]:
 
 def holding(tx: Tx, user: str, text: str) -> Iterator[str]:
     """Name each kind of column in which this user's rows hold `text`."""
-    finder, starts = finder_of(spellings(text)), {form[:_PATTERN_CHARS] for form in spellings(text)}
+    finder = finder_of(spellings(text))
+    starts = {form[:_PATTERN_CHARS] for form in spellings(text)}
+    owner = threads.owner_of(user)
+    projects = tx.execute(_PROJECTS, {"owner": owner}).scalars()
+    params = {
+        "owner": owner,
+        "payer": Subjects.of(Payer(user)).user,
+        "spaces": [digest(user, project) for project in projects],
+        **{f"start_{number}": _LIKE_SPECIAL.sub(r"/\g<0>", start) for number, start in enumerate(starts)},
+    }
 
     def holds(column: Column[Any]) -> bool:
-        likely = or_(*(type_coerce(column, Str).contains(start, autoescape=True) for start in starts))
-        if is_opaque(tx, column):
-            likely = true()
-        values = tx.execute(select(column).where(_of_user(tx, column.table, user), likely).distinct()).scalars().all()
-        return any(finder.apply(value) is not value for value in values)
+        query = _select_likely(column, 0 if is_opaque(tx, column) else len(starts))
+        return any(finder.apply(value) is not value for value in tx.execute(query, params).scalars().all())
 
     for kind, names in (NAMES | CONTENT).items():
         if any(holds(column) for column in columns(names)):
             yield kind
 
 
-def _of_user(tx: Tx, table: Table, user: str) -> ColumnElement[bool]:
-    owner = threads.owner_of(user)
+@cache  # Compiling some fifty statements would take longer than the rest of a small erasure.
+def _select_likely(column: Column[Any], starts: int) -> Executable:
+    """Select the user's values that contain any of so many texts, or all of the user's values if that is 0."""
+    query = select(column).where(_of_user(column.table)).distinct()
+    if not starts:
+        return query
+    as_text = type_coerce(column, Str)
+    patterns = [bindparam(f"start_{number}", type_=Str) for number in range(starts)]
+    return query.where(or_(*(as_text.contains(pattern, escape="/") for pattern in patterns)))
+
+
+def _of_user(table: Table) -> ColumnElement[bool]:
     if "owner" in table.c:
-        return table.c.owner == owner
+        return table.c.owner == bindparam("owner")
     if table is erasures:
-        return table.c.subject == owner
+        return table.c.subject == bindparam("owner")
     if "scope" in table.c:
-        return table.c.scope.in_(select(scopes.c.id).where(scopes.c.owner == owner))
+        return table.c.scope.in_(select(scopes.c.id).where(scopes.c.owner == bindparam("owner")))
     if "thread" in table.c:
-        return table.c.thread.in_(select(core.threads.c.id).where(core.threads.c.owner == owner))
+        return table.c.thread.in_(select(core.threads.c.id).where(core.threads.c.owner == bindparam("owner")))
     if table is ledger.spending:
-        return table.c.subject == Subjects.of(Payer(user)).user
+        return table.c.subject == bindparam("payer")
     if "space" in table.c:
-        projects = tx.execute(select(scopes.c.project).where(scopes.c.owner == owner).distinct()).scalars()
-        return table.c.space.in_([digest(user, project) for project in projects])
+        return table.c.space.in_(bindparam("spaces", expanding=True))
     return true()

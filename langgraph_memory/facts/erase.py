@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Row, Table, Text, delete, select, type_coerce, update
+from sqlalchemy import Column, Executable, Row, Table, Text, bindparam, delete, select, type_coerce, update
 
 from langgraph_memory.db import Tx, batches, threads
 from langgraph_memory.db.mentions import mentioning
@@ -342,8 +342,18 @@ class _Erasure:
         self.scope.change(user_id=None, project=None, agent=None)
 
     def _rows(self, table: Table) -> Iterable[Row[Any]]:
-        return self.scope.run(select(table).where(table.c.scope == HERE))
+        return self.scope.run(_select_in_scope(table))
 
     def _delete(self, column: Column[Any], values: Collection[object]) -> None:
         for batch in batches(values):
-            self.scope.run(delete(column.table).where(column.table.c.scope == HERE, column.in_(batch)))
+            self.scope.run(_delete_in_scope(column), batch=batch)
+
+
+@cache
+def _select_in_scope(table: Table) -> Executable:
+    return select(table).where(table.c.scope == HERE)
+
+
+@cache
+def _delete_in_scope(column: Column[Any]) -> Executable:
+    return delete(column.table).where(column.table.c.scope == HERE, column.in_(bindparam("batch", expanding=True)))
