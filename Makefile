@@ -6,13 +6,13 @@ BIN := .venv/bin
 demo: .venv/.core
 	$(BIN)/langgraph-memory demo
 
-# For the edit loop. TESTS narrows it, as in `make quick TESTS=tests/recall`.
-WITH_SUBPROCESS = $(shell grep -rlE --include='test_*.py' 'subprocess|multiprocessing|nbclient|playwright' tests)
+# For the edit loop. TESTS narrows it, as in `make quick TESTS=tests/recall`, and then every case of a test runs.
+WITH_OTHER_PROGRAMS = tests/test_server.py tests/test_notebooks.py tests/web/test_browser.py
 quick: .venv/.dev
-	TEST_POSTGRES_URL= $(BIN)/pytest -n 2 -q --exitfirst --failed-first -m "not postgres" $(WITH_SUBPROCESS:%=--ignore=%) $(TESTS)
+	TEST_POSTGRES_URL= $(BIN)/pytest -n 2 --dist worksteal -q --exitfirst --failed-first --quick $(WITH_OTHER_PROGRAMS:%=--ignore=%) $(or $(TESTS),--first-cases)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

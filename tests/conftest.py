@@ -7,14 +7,32 @@ import shutil
 import tempfile
 import uuid
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from pydantic._internal import _fields
 
 from langgraph_memory.db import Database
+from langgraph_memory.db.schema import metadata
 
 POSTGRES = os.environ.get("TEST_POSTGRES_URL")
+THOROUGH = bool(os.environ.get("THOROUGH"))
+"""Whether to run every case on Postgres too, and the longer form of the random tests."""
+FIRST_CASE_ON_POSTGRES = (
+    "cli/",
+    "graph/",
+    "insight/",
+    "erasure/test_runs_under_way.py",
+    "facts/test_doubt.py",
+    "facts/test_extracting.py",
+    "facts/test_fence.py",
+    "facts/test_words.py",
+    "test_users_apart.py",
+)
+"""Scenarios whose cases differ above the database. All cases run on SQLite, and only a test's first on Postgres."""
+SLOW_TESTS = Path(__file__).with_name("slow.txt")
+SLOW_SECONDS = 0.2
 RAM_DISK = "/dev/shm"
 
 settings.register_profile(
@@ -28,6 +46,24 @@ if hasattr(_fields, "takes_validated_data_argument"):
     _fields.takes_validated_data_argument = functools.cache(_fields.takes_validated_data_argument)
 
 
+def _create_tables_from_cache(connection, **options):
+    """Compiling the schema's statements is a third of a short test's time, so a process does it once for SQLite."""
+    if connection.dialect.name != "sqlite":
+        _create_tables(connection, **options)
+    elif _sqlite_schema:
+        for statement in _sqlite_schema:
+            connection.exec_driver_sql(statement)
+    else:
+        _create_tables(connection, **options)
+        query = "SELECT sql FROM sqlite_master WHERE tbl_name GLOB 'lgm_*' AND sql NOT NULL ORDER BY rowid"
+        _sqlite_schema[:] = connection.exec_driver_sql(query).scalars().all()
+
+
+_sqlite_schema = []
+_create_tables = metadata.create_all
+metadata.create_all = _create_tables_from_cache
+
+
 def pytest_configure(config):
     if os.environ.get("REQUIRE_POSTGRES") and not POSTGRES:
         raise pytest.UsageError("REQUIRE_POSTGRES is set, but TEST_POSTGRES_URL is not.")
@@ -38,10 +74,44 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out Postgres and the tests in slow.txt")
+    parser.addoption("--list-slow", action="store_true", help="rewrite slow.txt from a run of all the tests")
+    parser.addoption("--first-cases", action="store_true", help="run only the first case of a test that stores data")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the cases that this run does not need."""
+    slow = set(SLOW_TESTS.read_text().split())
+    seen = set()
+
+    def is_wanted(item):
+        name = item.nodeid.partition("[")[0]
+        on_postgres = item.get_closest_marker("postgres") is not None or "postgres_url" in item.fixturenames
+        if config.getoption("quick") and (on_postgres or name in slow):
+            return False
+        test = (name, on_postgres)
+        is_first_case = test not in seen
+        seen.add(test)
+        if is_first_case or item.nodeid in config.args:
+            return True
+        if on_postgres and "location" in item.fixturenames:
+            return THOROUGH or not item.nodeid.removeprefix("tests/").startswith(FIRST_CASE_ON_POSTGRES)
+        stores_data = "tmp_path" in item.fixturenames or "location" in item.fixturenames
+        return not (stores_data and config.getoption("first_cases"))
+
+    wanted = {item: is_wanted(item) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+    items[:] = [item for item in items if wanted[item]]
+
+
+def pytest_sessionstart():
+    gc.set_threshold(200_000)  # Importing makes millions of objects, and little garbage.
+
+
 def pytest_collection_finish():
     """Keep the garbage collector from walking through all the imported packages again and again."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -56,6 +126,19 @@ def pytest_runtest_makereport(item):
 def pytest_terminal_summary(terminalreporter):
     if not POSTGRES:
         terminalreporter.write_line("Postgres tests were skipped: set TEST_POSTGRES_URL to run them.")
+    if terminalreporter.config.getoption("list_slow"):
+        _list_slow_tests(terminalreporter.stats.get("passed", []))
+
+
+def _list_slow_tests(reports):
+    """List the tests whose every case is slow. One slow case may only have been the first to import something."""
+    all_tests, fast_tests = set(), set()
+    for report in reports:
+        name = report.nodeid.partition("[")[0]
+        all_tests.add(name)
+        if report.duration < SLOW_SECONDS:
+            fast_tests.add(name)
+    SLOW_TESTS.write_text("".join(f"{name}\n" for name in sorted(all_tests - fast_tests)))
 
 
 class Schema:

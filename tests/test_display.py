@@ -318,8 +318,3 @@ def test_the_widget_shows_a_failed_review_and_tries_again(open_memory):
     control(box, "Try again").click()
     control(box, "Accept proposal").click()
     assert states(facts) == {"Tea": "active", "Lisbon": "active"}
-
-
-def test_nothing_that_draws_is_loaded_before_something_is_displayed():
-    code = "import sys, langgraph_memory as m; m.AgentMemory(); print('langgraph_memory.display.views' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

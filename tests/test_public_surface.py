@@ -7,6 +7,7 @@ additions, run this file as a script and add the new lines. Never remove a line.
 
 import ast
 import dataclasses
+import functools
 import importlib
 import inspect
 import re
@@ -56,17 +57,18 @@ def return_type(function):
         return eval(hint, inspect.unwrap(function).__globals__) if isinstance(hint, str) else hint
 
 
+@functools.cache
+def attributes_set_by(kind):
+    nodes = [node for node in ast.walk(ast.parse(inspect.getsource(kind))) if isinstance(node, ast.Attribute)]
+    return [node.attr for node in nodes if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"]
+
+
 def members_of(kind):
     """The methods, fields and attributes that a class gets from our code, each with the type that it gives."""
     members = {}
     for base in filter(is_ours, reversed(kind.__mro__)):
-        for node in ast.walk(ast.parse(inspect.getsource(base))):
-            if (
-                isinstance(node, ast.Attribute)
-                and isinstance(node.ctx, ast.Store)
-                and ast.unparse(node.value) == "self"
-            ):
-                members.setdefault(node.attr, None)
+        for name in attributes_set_by(base):
+            members.setdefault(name, None)
         members |= dict.fromkeys(vars(base)) | inspect.get_annotations(base, eval_str=True)
     public = (name for name in members if name in PROTOCOLS or not name.startswith(("_", *ADDED_BY_PYDANTIC)))
     return {name: members[name] for name in public}

@@ -1,8 +1,5 @@
 """Usage by model, its cost, and budgets in dollars."""
 
-import subprocess
-import sys
-
 import pytest
 from genai_prices import Usage
 from genai_prices.data import providers
@@ -142,8 +139,3 @@ def test_bad_amounts_of_money_are_refused(ledger):
             ledger.grant("b", user="ann", usd=bad)
         with pytest.raises(InvalidInputError, match="cached must be"):
             ledger.set_price("m", input=1, output=1, cached=bad)
-
-
-def test_the_price_list_is_not_loaded_on_import():
-    code = "import sys, langgraph_memory.budgets; assert 'genai_prices' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,7 +4,7 @@ import sqlite3
 import uuid
 from datetime import UTC, datetime
 
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -13,12 +13,14 @@ from langgraph.types import Command, Overwrite, Send, interrupt
 
 from langgraph_memory.checkpoint import JournalSaver
 from tests.checkpoint.chats import DeltaState, State, aes, config, noise
+from tests.conftest import THOROUGH
 
 TURNS = ["say", "many", "mutate", "edit", "remove", "evict", "overwrite", "send", "sub", "ask", "fail", "odd"]
+DURABILITIES = ["sync", "async", "exit"]
 STEPS = st.tuples(
     st.sampled_from([*TURNS, "fork", "replay", "update", "reopen"]),
     st.integers(0, 50),
-    st.sampled_from(["sync", "async", "exit"]),
+    st.sampled_from(DURABILITIES),
 )
 
 
@@ -98,8 +100,15 @@ def history(saver, schema, thread):
     return repr(states), [item.checkpoint["channel_values"] for item in list(saver.list(thread))]
 
 
+def script_of(*steps):
+    return [(step, 5 + 3 * number, DURABILITIES[number % 3]) for number, step in enumerate(steps)]
+
+
 def test_scripts_give_the_same_states_and_history_warm_and_reopened(location):
-    @settings(max_examples=45, phases=[Phase.generate])
+    @settings(max_examples=45 if THOROUGH else 4 if "://" in location else 14, phases=[Phase.explicit, Phase.generate])
+    @example(script_of("many", "edit", "send", "fork", "remove", "reopen"), State, 0)
+    @example(script_of("odd", "mutate", "sub", "update", "evict"), State, 4)
+    @example(script_of("say", "ask", "fail", "replay", "overwrite"), DeltaState, 0)
     @given(st.lists(STEPS, min_size=3, max_size=9), st.sampled_from([State, DeltaState]), st.integers(0, 4))
     def check(script, schema, encrypted):
         thread, serde = config(uuid.uuid4().hex), aes() if encrypted == 4 else None

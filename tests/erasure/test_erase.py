@@ -35,6 +35,7 @@ from tests.agents import Agent, call, calls, config, flat, fork_point, side_mode
 SECRET = f"MARK{uuid.uuid4().int % 10**18}X"
 OTHERS = "MARK424242424242X"
 SELECTORS = ["fact", "source", "thread", "text", "everything"]
+ALL_ROWS = {name: select(table) for name, table in metadata.tables.items()}
 
 
 def unpacked(value):
@@ -60,7 +61,7 @@ def inflated(raw):
 def places(location, text=SECRET):
     """The tables and files that hold `text`."""
     db = Database(location)
-    tables = db.read(lambda tx: {name: tx.execute(select(table)).all() for name, table in metadata.tables.items()})
+    tables = db.read(lambda tx: {name: tx.execute(query).all() for name, query in ALL_ROWS.items()})
     db.close()
     needle = text.encode()
     found = {

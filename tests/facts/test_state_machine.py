@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from tests.conftest import THOROUGH
 from tests.facts.kit import code, day
 
 SOURCES = st.sampled_from("abcdef")
@@ -24,7 +25,7 @@ class Model:
     deleted: bool = False
 
 
-def test_the_lifecycle_matches_a_simple_model(memory):
+def test_the_lifecycle_matches_a_simple_model(location, memory):
     class Lifecycle(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
@@ -102,6 +103,7 @@ def test_the_lifecycle_matches_a_simple_model(memory):
             holding = [expected.get(receipt["id"]) == text for receipt, text in self.receipts]
             assert self.facts.validate([receipt for receipt, _ in self.receipts]) == holding
 
-    run_state_machine_as_test(Lifecycle, settings=settings(max_examples=20, stateful_step_count=25))
+    examples = 6 if "://" in location and not THOROUGH else 20
+    run_state_machine_as_test(Lifecycle, settings=settings(max_examples=examples, stateful_step_count=25))
     memory.drain()
     assert memory.reconcile(repair=False).ok

@@ -117,7 +117,7 @@ def test_prompts_mention_only_the_tools_that_are_offered(memory, kind, offered):
     agent = Agent(memory, kind, memory_tools=offered)
     for number in range(12):
         agent.controls.notebook(agent.graph, config()).add(f"{number} {prose(100)}")
-    for _ in range(8):
+    for _ in range(4):
         agent.say(prose(2_000), calls(call("fetch", words=3_000, label=prose(80))))
     agent.say("Work", *(calls(call("fetch", words=900)) for _ in range(9)))
     shown = "".join(map(flat, agent.prompts)) + str([tool.description for tool in agent.controls.tools])

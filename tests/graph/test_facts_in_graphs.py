@@ -34,7 +34,7 @@ def texts(facts, **options):
 
 def test_importing_loads_no_heavy_dependency_and_writes_nothing(tmp_path):
     code = "from langgraph_memory import *; import sys; AgentMemory()\n"
-    code += "assert {'mem0', 'onnxruntime'}.isdisjoint(sys.modules)"
+    code += "assert {'mem0', 'onnxruntime', 'genai_prices', 'langgraph_memory.display.views'}.isdisjoint(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env={"HOME": str(tmp_path)}, check=True)
     assert not list(tmp_path.iterdir())
 

@@ -12,6 +12,7 @@ from langgraph.types import Command
 from langgraph_memory import AgentMemoryError, JournalMiddleware, MemoryNodes, MemoryStateModel, NotesPolicy
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, call, calls, config, flat, fork_point, prose, repeat_markers
+from tests.conftest import THOROUGH
 
 
 @pytest.fixture
@@ -158,8 +159,9 @@ def test_a_constraint_is_in_every_prompt_through_compactions_a_restart_and_a_han
     memory = open_memory(model=side)
     first = Agent(memory, kind, facts=False)
     first.say("Mind the rule.", calls(call("note_add", text=rule, kind="constraint", pinned=True)))
-    first.chat(45, words=1_000)
-    assert first.count("committed") >= 20
+    compactions = 20 if THOROUGH else 6
+    first.chat(2 * compactions + 5, words=1_000)
+    assert first.count("committed") >= compactions
     memory.close()
     second = Agent(open_memory(model=side), kind, facts=False)
     second.chat(2)

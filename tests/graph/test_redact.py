@@ -5,7 +5,7 @@ import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware
@@ -14,6 +14,7 @@ from langchain_core.messages import HumanMessage
 from langgraph_memory import AgentMemory, CompactionPolicy, JournalMiddleware, NotesPolicy
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import Agent, call, calls, config, fetch, flat, prose
+from tests.conftest import THOROUGH
 from tests.facts.kit import Embedder
 
 MARK = "kim@example.org"
@@ -50,7 +51,9 @@ class Reranker:
         return [0.0] * len(pairs)
 
 
-@settings(max_examples=8)
+@settings(max_examples=8 if THOROUGH else 1)
+@example(["goal", "save", "work", "compress", "handoff", "search", "history"], True)
+@example(["search", "history", "compact", "reindex"], False)
 @given(st.lists(st.sampled_from([*STEPS, "compact", "handoff", "reindex"]), min_size=4, max_size=7), st.booleans())
 def test_no_route_carries_it(steps, extracts):
     side, embedder, reranker = ScriptedModel(side_reply), Embedder(), Reranker()

@@ -20,6 +20,7 @@ from langgraph_memory.context.messages import text_of
 from langgraph_memory.testing import ScriptedModel
 from langgraph_memory.tokens import count_message, count_messages, count_text
 from tests.agents import Agent, config, fetch, prose, repeat_markers
+from tests.conftest import THOROUGH
 
 USAGE = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens", "total_tokens")
 texts = st.builds(
@@ -47,7 +48,7 @@ summarisers = st.sampled_from(
 )
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@settings(max_examples=30 if THOROUGH else 12, phases=[Phase.generate])
 @given(turns, summarisers, st.sampled_from([3_000, 8_000]), st.booleans())
 def test_generated_transcripts(transcript, summariser, window, evict):
     with (

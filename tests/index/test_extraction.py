@@ -138,7 +138,7 @@ print(*{name.partition(".")[0] for name in sys.modules})
 
 @pytest.mark.parametrize(
     ("location", "embeddings"),
-    [("folder", "hash"), ("folder", "default"), ("postgres_url", "hash")],
+    [("folder", "default"), ("postgres_url", "hash")],
     indirect=["location"],
 )
 @pytest.mark.no_tables

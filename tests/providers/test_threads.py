@@ -13,10 +13,11 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph_memory import CompactionPolicy, JournalMiddleware, MemoryNodes
 from langgraph_memory.testing import ScriptedModel
 from tests.agents import config, fetch, prose, wired
+from tests.conftest import THOROUGH
 from tests.providers.mocks import MOCKS
 from tests.providers.mocks.base import Reply
 
-EXAMPLES = int(os.environ.get("PROVIDER_THREADS", 3))  # for each provider
+EXAMPLES = int(os.environ.get("PROVIDER_THREADS", 3 if THOROUGH else 2))  # for each provider
 WINDOW = 5_000
 SYSTEM = "Be kind."
 _threads = itertools.count()
