@@ -11,8 +11,9 @@ WITH_OTHER_PROGRAMS = tests/test_server.py tests/test_notebooks.py tests/web/tes
 quick: .venv/.dev
 	TEST_POSTGRES_URL= $(BIN)/pytest -n 2 --dist worksteal -q --exitfirst --failed-first --quick $(WITH_OTHER_PROGRAMS:%=--ignore=%) $(or $(TESTS),--first-cases)
 
+# Three workers for two cores, since the tests of servers and locks spend much of their time waiting.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

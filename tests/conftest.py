@@ -32,7 +32,7 @@ FIRST_CASE_ON_POSTGRES = (
 )
 """Scenarios whose cases differ above the database. All cases run on SQLite, and only a test's first on Postgres."""
 SLOW_TESTS = Path(__file__).with_name("slow.txt")
-SLOW_SECONDS = 0.2
+SLOW_SECONDS = 0.15
 RAM_DISK = "/dev/shm"
 
 settings.register_profile(

@@ -211,11 +211,16 @@ def error_codes():
     yield f"error BudgetExceededError {refusal.code}"
 
 
+@functools.cache
+def error_codes_in_source():
+    return list(error_codes())
+
+
 def surface():
     with tempfile.TemporaryDirectory() as folder, package.AgentMemory(folder) as memory:
         nodes, middleware = package.MemoryNodes(memory), package.JournalMiddleware(memory)
         api = python_api({type(memory.checkpointer.ledger): "JournalSaver.ledger"})
-        return sorted({*api, *graph_api(nodes, middleware), *command_line(), *variables(), *error_codes()})
+        return sorted({*api, *graph_api(nodes, middleware), *command_line(), *variables(), *error_codes_in_source()})
 
 
 def parse(line):
