@@ -26,8 +26,9 @@ _CLAUSE_START = re.compile(r"[,.;!?] (?!it['’]?s )|\n|\b(?:and|but)\b")
 _ACCESS = re.compile(
     r"\b(?:log(?:s|ged|ging)? ?(?:in|on)|sign(?:s|ed|ing)? ?in|lock(?:s|ed)? (?:me )?out|unlock|(?:get|got|let me) in|"
     r"user ?name|wi-?fi|wireless|router|hotspot|ssh|sudo|root\b|admin|vpn|encrypt|decrypt|opens? (?:it|with)|"
-    r"guess|obvious|sticky note|s?ftp|ldap|"
-    r"breach|hack|leak|strong|secure|weak|temporary|temp\b|default|account|cuenta|conta\b|compte|konto|"
+    r"(?<!\bi )guess|obvious|sticky note|s?ftp|ldap|for everything|everywhere|"
+    r"(?:strong|secure|weak)\w*\b(?! (?!enough|one|and|or|but|so|to|for|than)\w)|"  # but not "a weak acid"
+    r"breach|hack|leak|temporary|temp\b|default|account|cuenta|conta\b|compte|konto|"
     r"anmeld|einlogg|acced|entr[ao]|connect[ée])|登录|登不|ログイン|로그인|войти"
 )
 # What stands right before a value that is stated or tried.
@@ -44,9 +45,19 @@ _OTHER_THING = re.compile(
     r"promo\w*|coupon|discount|voucher|referral|checkout|file|folder|branch|repo\w*|project|server|host\w*|cluster|"
     r"database|db|table|column|variable|function|class|package|library|font|model|version|channel|team|game|course|"
     r"dataset|conference|event|"
-    r"plate|flight|seat|room|error|policy|number|benutzer\w*|usuario|pseudo|upgrad\w+|install\w*|follow|add me)\b"
+    r"plate|flight|seat|room|error|policy|number|benutzer\w*|usuario|pseudo|upgrad\w+|install\w*|follow|add me|"
+    r"in as|ssh (?:in)?to|play(?:s|ed|ing)?)\b"
     r"(?! (?:with|using)\b)(?: \S+){0,3}?\W*$"
 )
+_USES = re.compile(r"\b(?:us(?:e|ed|ing)|with|like|to|mit|con|com|avec)\W*$")  # As often, a product follows.
+# In "my rent is 1450", the subject says what the value is, unless it is a secret or a lock.
+_SUBJECT = re.compile(r"\b(?:my|our|his|her|their|the|meine?)((?: (?!and |but )[\w'’-]+){1,4}) (?:is|was|ist)\W*$")
+_SECRET_SUBJECT = re.compile(
+    r"\b(?:one|code|pin|pass\w*|pw|comb\w+|key\w*|digits|text|sms|guess|try|attempt)\b|^ number\b|"
+    r"(?:new|old|current|usual|other|backup|door|gate|garage|alarm|safe|lock|locker|voicemail|atm|card)"
+    r"(?:$| (?:on|to|for|at|of|in) )"
+)
+_ALARM_TIME = re.compile(r"\balarm (?:is |was )?(?:set )?to (?:[01]\d|2[0-3])[0-5][05]$")
 _PAIRED = re.compile(r"\w@[\w-]+\.[\w.]+\W+$")  # An email address is the user name.
 _IS_ONE = re.compile(
     r"\b(?:old|new|current|previous|usual|last|other) one(?: is| was|['’]s|:)\W*$|(?:set|changed) it to\W*$"
@@ -59,7 +70,9 @@ _OPENS = re.compile(
 _WAS_RECEIVED = re.compile(
     r"\b(?:text(?:ed)?|sms|(?:sent|emailed) me|came through|verif\w+|(?:6|six)[ -]digit|got it)\b"
 )
-_QUANTITY = re.compile(r" ?(?:[mck]?m|kg|lines|miles|years|people|pounds|steps|[ap]m|[a-z]+ (?:st|street|road|ave))\b")
+_QUANTITY = re.compile(
+    r" ?(?:[mck]?m|kg|lines|miles|square|sq|years|people|pounds|steps|[ap]m|[a-z]+ (?:st|street|road|ave))\b"
+)
 _SERVICE = re.compile(r"api|auth|\b40[13]\b|client\(|webhook|credential")
 
 
@@ -94,7 +107,8 @@ def find(text: str, lower: str, mentions: Sequence[names.Found], question: str =
             )
             if values.is_homemade(value):
                 is_label = not (is_listed or before.rstrip()[-1:].isalpha() or _CLAUSE_END.match(after))
-                is_secret = bool(is_on_access) or (is_offered and not is_label and len(text) <= _NEAR)
+                is_thing = is_label or _USES.search(before) or _has_other_subject(before)
+                is_secret = bool(is_on_access) or (is_offered and not is_thing and len(text) <= _NEAR)
             else:
                 is_secret = bool(is_on_access) and is_offered
         else:
@@ -111,8 +125,15 @@ def _may_be_password(value: str, before: str) -> bool:
     return has_shape and not (values.is_product(value) or _OTHER_THING.search(_CLAUSE_START.split(before)[-1]))
 
 
+def _has_other_subject(before: str) -> bool:
+    subject = _SUBJECT.search(before)
+    return subject is not None and not _SECRET_SUBJECT.search(subject[1])
+
+
 def _is_code(value: str, before: str, after: str, distance: int) -> bool:
     """`distance` is how many characters before the value a code or a password was last named."""
+    if _has_other_subject(before) or _ALARM_TIME.search(before + value):
+        return False
     is_offered = _OFFERS.search(before[-_LONGEST_OFFER:]) is not None
     if _OPENS.search(before):
         is_code = not after.startswith(" mean") and (is_offered or not values.is_year(value))

@@ -75,6 +75,10 @@ SECRETS = [
     "⟦5555 5555 5555 4444⟧ 03/31 ⟦204⟧",
     "I sent ⟦9f8a7c6b5d4e3f2a1b0c9d8e7f6a5b4c⟧ to the API and got a 401",
     "The password is ⟦blue otter jumps⟧",
+    "I use ⟦Pepper2011⟧ for everything",
+    "I can't log in. My Netflix is ⟦Pepper2011⟧",
+    "Is ⟦Pepper2011⟧ strong enough?",
+    "The alarm is set to ⟦4471⟧",
 ]
 HARMLESS = [
     "My order number is 5555555555554444",
@@ -107,6 +111,15 @@ HARMLESS = [
     "I play Cyberpunk2077 on Sundays",
     "The door is 2100 mm high and the alarm is set for 0630",
     "My password is never long enough",
+    "My favourite band is Blink182, and my GitHub is janedoe42.",
+    "My gene of interest is Adamts13.",
+    "The formula is C6H12O6, and it is no weak acid.",
+    "We use Route53.",
+    "I log in as jsmith42.",
+    "I ssh into staging01 every day.",
+    "I set my alarm to 0630",
+    "My garage quote was 4500.",
+    "I changed my password yesterday. My rent is 1450.",
 ]
 
 
