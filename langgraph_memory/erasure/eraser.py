@@ -152,7 +152,7 @@ class Eraser:
             for turn in {row.id for row in rows if row.role == "user"}:
                 repeating = echoes.revoke(tx, Revocations(thread.user_id, thread.project), thread.name, turn)
                 outcome.later_replies += [(thread.name, id_) for id_ in repeating if id_ not in holding.gone]
-            _hide_later_replies(tx, holding, rows)
+        _hide_later_replies(tx, holding, rows)
         if thread.user_id and any(row.role == "user" for row in rows):
             # Unlike markers, this outlasts `delete_thread`, after which a client may send its transcript again.
             Revocations(thread.user_id, thread.project).add_mark(tx, Mark.HIDDEN, thread.name, ERASED)

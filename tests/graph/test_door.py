@@ -261,7 +261,7 @@ class TestAValueFromAHiddenTurn:
         seen = looks_everywhere(Agent(memory))
         assert not re.search(r"\b91 ?500\b", seen) and "lido" in seen
 
-    @pytest.mark.parametrize("how", ["off the record", "deleted", "revoked", "erased"])
+    @pytest.mark.parametrize("how", ["off the record", "deleted", "revoked", "erased", "text erased"])
     def test_nor_a_paraphrase_that_shares_no_word(self, memory, location, how):
         agent = Agent(memory)
         agent.say("Where can I swim?", "The lido has a locker for each swimmer.")
@@ -274,8 +274,10 @@ class TestAValueFromAHiddenTurn:
                 memory.facts("u").delete(fact.id, version=fact.version)
             elif how == "revoked":
                 memory.facts("u").revoke("t", "said")
-            else:
+            elif how == "erased":
                 memory.erase("u", fact=fact)
+            else:
+                memory.erase("u", text="pregnant")
         seen = looks_everywhere(agent)
         assert "baby" not in seen and "lido" in seen and "I need a locker too" in seen
 
