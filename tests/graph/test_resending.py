@@ -247,6 +247,23 @@ class TestResendingToACheckpointer:
         client.say("I keep bees")
         assert not memory.facts("u").list(contains="gout")
 
+    def test_a_client_that_resends_no_replies_brings_nothing_back(self, memory):
+        client = self.chat(Agent(memory))
+        (fact,) = memory.facts("u").list(contains="gout")
+        memory.facts("u").delete(fact.id, version=fact.version)
+        client.transcript = client.transcript[::2]
+        client.say("I keep bees")
+        assert not memory.facts("u").list(contains="gout")
+
+    def test_what_is_said_again_among_several_new_messages_is_new(self, memory):
+        agent = Agent(memory)
+        memory.facts("u").set_paused(True)
+        agent.say("I have gout")
+        memory.facts("u").set_paused(False)
+        agent.say("I sail on Sundays")
+        agent.graph.invoke({"messages": [("user", "I have gout"), ("user", "What can I eat?")]}, config())
+        assert memory.facts("u").list(contains="gout")
+
     def test_an_erasure_takes_the_copies_too(self, memory):
         self.chat(Agent(memory)).say("I keep bees")
         (fact,) = memory.facts("u").list(contains="gout")

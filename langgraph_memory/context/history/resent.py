@@ -229,6 +229,8 @@ def find_originals(tx: Tx, branch: Branch, rows: Sequence[Mapping[str, Any]]) ->
         revocations = Revocations(thread.user_id, thread.project)
         read_hidden = hidden.ask(branch.db, tx, thread, revocations, {thread.name}, {thread.name})
         may_have_lost_hidden = bool(read_hidden().list_turns(thread.name))
+    elif not _is_transcript(branch, rows, speech(decode(stored[-1].body))):
+        return {}
     for id_, refs, body in stored:
         known.setdefault(speech(decode(body)), (refs or {}).get("repeats", [id_])[0])
     erased_turns = {
@@ -244,6 +246,16 @@ def find_originals(tx: Tx, branch: Branch, rows: Sequence[Mapping[str, Any]]) ->
         elif may_have_lost_hidden or versioned_id("", message.content) in erased_texts:
             originals[row["id"]] = None
     return originals
+
+
+def _is_transcript(branch: Branch, rows: Sequence[Mapping[str, Any]], previous_request: str) -> bool:
+    """Whether new messages are a resent conversation, and not just several that the user wrote in a row.
+
+    A conversation has replies among them. From a client that keeps no replies, it has the previous request.
+    """
+    since_first = dropwhile(lambda item: item.id not in branch.arrived, branch.items)
+    has_reply = any(item.role == "assistant" for item in since_first)
+    return has_reply or any(speech(decode(row["body"])) == previous_request for row in rows)
 
 
 def _with_id(message: BaseMessage, id_: str | None) -> BaseMessage:
