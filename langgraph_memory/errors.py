@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+_FACT_ID_CHARS = 32
+
 
 class Outage:
     """One lasting failure, which many errors share. The log gets a warning for the first, and no more."""
@@ -107,3 +109,12 @@ def requiring_extra(extra: str, packages: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise StorageError("missing_dependency", f'This needs the "{extra}" extra: pip install {packages}') from error
+
+
+def no_such_fact(id_: str) -> InvalidInputError:
+    message = "This scope has no such fact. Check the id, user and project."
+    if len(id_) < _FACT_ID_CHARS:
+        message += (
+            " Python needs the full id, `fact.id`. The command line prints only its start, unless you add --json."
+        )
+    return InvalidInputError("not_found", message)

@@ -16,6 +16,7 @@ from langgraph_memory.db.transaction import Tx
 from langgraph_memory.errors import ConflictError
 from langgraph_memory.ids import digest
 
+_USE_A_NEW_ID = "Use a new thread id."
 _MARKERS = select(markers.c.id).where(markers.c.thread == bindparam("thread"))
 _MARK = upsert(markers)
 _BORROW = upsert(borrowed)
@@ -163,9 +164,9 @@ def is_claimed(thread: Thread, user: str, project: str, *, shared: bool) -> bool
     return (thread.user_id, thread.project) == (user, project) and (thread.shared or not shared)
 
 
-def check_owner(thread: Thread, user: str) -> None:
+def check_owner(thread: Thread, user: str, advice: str = _USE_A_NEW_ID) -> None:
     if thread.owner not in (None, owner_of(user)):
-        raise foreign(thread, "user")
+        raise foreign(thread, "user", advice)
 
 
 def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False) -> None:
@@ -175,8 +176,8 @@ def check_claim(thread: Thread, user: str, project: str, *, shared: bool = False
         raise foreign(thread, "project")
 
 
-def foreign(thread: Thread, what: str) -> ConflictError:
-    return ConflictError("foreign_thread", f"Thread {thread.name!r} belongs to another {what}. Use a new thread id.")
+def foreign(thread: Thread, what: str, advice: str = _USE_A_NEW_ID) -> ConflictError:
+    return ConflictError("foreign_thread", f"Thread {thread.name!r} belongs to another {what}. {advice}")
 
 
 def erased_ids(tx: Tx, thread: Thread) -> frozenset[str]:

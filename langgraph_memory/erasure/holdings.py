@@ -45,7 +45,7 @@ class Holdings:
         for names in batches(selector.threads):
             for thread in threads.hold(tx, _T.name.in_(names)):
                 if user:
-                    threads.check_owner(thread, user)
+                    threads.check_owner(thread, user, "To erase it, pass the thread's owner as the user.")
                 self.opened[thread.id] = self._read(thread)
         self._groups: list[ColumnElement[bool]] = []  # the sets of threads that were too large to open whole
         if user:

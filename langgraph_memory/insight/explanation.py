@@ -31,6 +31,11 @@ from langgraph_memory.masking import Masks, masking
 from langgraph_memory.tokens import count_text
 
 _LOOK_BACK = 200  # messages, among which the latest reply is sought
+_WHY_LEFT_OUT = {
+    "in view": "was already in the prompt",
+    "no room": "did not fit in the tokens that recall may use",
+    "over the limit": "was over the limit on the number of facts",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,10 +106,8 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
         thread = threads.find(tx, name)
         ran = positions.of_thread(tx, thread.id) if thread else []
         if thread is None or (position := positions.main(tx, thread.id, agent)) is None:
-            agents = sorted({each.agent for each in ran})
-            advice = f" for agent {agent!r}. Its agents are {agents}" if ran else ". Check the id"
-            raise InvalidInputError("unknown_thread", f"Memory has built no prompt in thread {name!r}{advice}.")
-        reply, record = _reply(tx, position, message_id, agent)
+            raise _unknown_thread(name, agent, sorted({each.agent for each in ran}))
+        reply, record = _reply(tx, name, position, message_id, agent)
         position = next((each for each in ran if each.agent == record["agent"]), position)
         chain = _chain_before(tx, thread.id, reply)
         clearance = Fence().ask(tx, thread.user_id, thread.name)()
@@ -129,6 +132,17 @@ def explain(db: Database, journal: Journal, name: str, message_id: str | None, a
     return db.read(work)
 
 
+def _unknown_thread(name: str, agent: str | None, agents: list[str]) -> InvalidInputError:
+    if agents:
+        message = f"Memory has built no prompt in thread {name!r} for agent {agent!r}. Its agents are {agents}."
+    else:
+        message = (
+            f"Memory has no record of a prompt in thread {name!r}. The thread may have been erased. "
+            "Check the id: `memory.threads(user)` lists a user's threads, and so does `langgraph-memory status --user`."
+        )
+    return InvalidInputError("unknown_thread", message)
+
+
 def _describe_recall(tx: Tx, thread: int, chain: Chain, supplies: list[Supply], left_out: list[Line]) -> str:
     before = store.read(tx, thread, chain, max(chain.depth - _LOOK_BACK, 0), chain.depth)
     start = next((item.depth for item in reversed(before) if item.role == "user"), 0)
@@ -136,12 +150,14 @@ def _describe_recall(tx: Tx, thread: int, chain: Chain, supplies: list[Supply], 
     if added := sum(len(supply.get("facts", ())) + len(supply.get("excerpts", ())) for supply in of_turn):
         return f"Recall added {count(added, 'line')} for this message."
     if left_out:
-        return f"Recall chose to add nothing for this message. Its best match was left out: {left_out[0].why}."
+        why = left_out[0].why  # The other reasons begin with "weak".
+        reason = _WHY_LEFT_OUT.get(why, f"was {why}")
+        return f"Recall chose to add nothing for this message. The best match {reason}."
     return "Recall chose to add nothing for this message. Nothing matched it, or it was not searched for."
 
 
 def _reply(
-    tx: Tx, position: positions.AgentPosition, message_id: str | None, agent: str | None
+    tx: Tx, name: str, position: positions.AgentPosition, message_id: str | None, agent: str | None
 ) -> tuple[Item, supplied.PromptRecord]:
     """The reply with this id, on any branch, or else the latest on the current one; and the record of its prompt."""
     thread, head = position.thread, position.head
@@ -154,10 +170,17 @@ def _reply(
     for item in reversed(replies):
         if item.prefix in records and agent in (None, records[item.prefix]["agent"]):
             return item, records[item.prefix]
+    if not records and any(item.role == "assistant" for item in items):
+        raise InvalidInputError(
+            "unknown_id",
+            f"Thread {name!r} has no record of that reply's prompt. "
+            "Replies that were imported, or stored by an early release (database format 1), have none.",
+        )
+    by_agent = f" by agent {agent!r}" if agent else ""
+    if message_id is None:
+        raise InvalidInputError("unknown_id", f"Thread {name!r} has no reply{by_agent} yet.")
     raise InvalidInputError(
-        "unknown_id",
-        "No reply of the model's with a recorded prompt was found. Give the id of an AI message of this thread. "
-        "Replies that were imported, or stored in format 1, have no record.",
+        "unknown_id", f"Thread {name!r} has no reply {message_id!r}{by_agent}. Leave the id out for the latest."
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.display.markup import printable
-from langgraph_memory.errors import InvalidInputError
+from langgraph_memory.errors import no_such_fact
 from langgraph_memory.facts import Change, Fact, Facts, Link
 from langgraph_memory.insight.paging import every
 from langgraph_memory.notebook.support import BLUE, GREEN, GREY, ORANGE, load, new_figure, require
@@ -39,7 +39,7 @@ def plot_lineage(facts: Facts, fact: Fact | str) -> "Figure":
     require(facts, Facts, "memory.facts(user)")
     id_ = fact.id if isinstance(fact, Fact) else fact
     if not (changes := facts.history(id_)):
-        raise InvalidInputError("not_found", "This scope has no such fact. Check the id, user and project.")
+        raise no_such_fact(id_)
     displaced = defaultdict(list)
     for other in every(facts.list, state="disabled"):
         for successor in other.superseded_by:

@@ -71,3 +71,11 @@ def test_a_piped_literal_is_erased_however_it_was_saved(cli, memory, stored, pip
 
 def test_a_piped_literal_that_cannot_be_decoded_is_refused(cli, fact):
     assert "UTF-8" in cli("erase", "-u", "ana", "--text", "-", input="Käse".encode("cp1252"), status=1).err
+
+
+@pytest.mark.parametrize(("option", "verb"), [("--dry-run", "will not be"), ("--yes", "was not")])
+def test_it_says_how_to_erase_the_later_messages_that_stay(cli, memory, option, verb):
+    fact = memory.facts("ana").add("Has asthma", pinned=True)
+    Agent(memory).say("Any advice?", to=config("monday", "ana"))
+    told = " ".join(cli("erase", "-u", "ana", "--fact", fact.id, option).out.split())
+    assert f"1 later message may repeat it, in monday. That text {verb} erased. To erase it, run" in told

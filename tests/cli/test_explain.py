@@ -33,8 +33,14 @@ def test_the_command_prints_each_part_and_what_no_longer_holds(cli, answered):
     assert "jet" not in shown and "\x1b" not in shown
     assert left_out.count("Rents locker") == len(answered.left_out) > 0
     assert cli("explain", "t", "--json").json == answered.to_dict()
-    assert "Check the id" in cli("explain", "other", status=1).err
-    assert "AI message" in cli("explain", "t", "other", status=1).err
+    assert "may have been erased" in " ".join(cli("explain", "other", status=1).err.split())
+    assert "has no reply 'other'" in cli("explain", "t", "other", status=1).err
+
+
+def test_the_command_names_the_labels(cli, memory):
+    memory.facts("u").remember("I'm allergic to peanuts.")
+    Agent(memory).say("Dinner?")
+    assert "labels: own, health" in cli("explain", "t").out
 
 
 def test_a_notebook_shows_the_same_with_users_text_as_text(answered):

@@ -1,5 +1,6 @@
 import pytest
 
+from langgraph_memory import InvalidInputError
 from tests.agents import Agent, config, side_model
 
 
@@ -97,3 +98,28 @@ def test_status_leaves_out_erased_threads_and_claims_no_cost_for_unpriced_calls(
     found, shown = cli("status", "--json").json, cli("status").out
     assert found["threads"] == ["tuesday"] and [each["threads"] for each in found["scopes"]] == [1]
     assert "1 user, 1 thread" in shown and "unpriced" in shown and "$0.00" not in shown
+
+
+def test_search_marks_weak_matches_in_words(cli, memory):
+    memory.facts("ana").add_many(["Keeps bees", "Lives in Lisbon"])
+    rows = cli("search", "bees", "-u", "ana").out.splitlines()
+    assert ["Lisbon" in row for row in rows if "(weak match)" in row] == [True]
+    assert "No fact matches well" not in rows[0]
+    assert "No fact matches well" in cli("search", "quantum physics", "-u", "ana").out
+
+
+def test_status_says_which_tokens_are_estimated(cli, memory):
+    memory.facts("ana").add("Keeps bees")
+    assert "Estimated" not in cli("status").out
+    Agent(memory).say("Hello")
+    assert f"Estimated, not measured: {memory.usage().unsettled.tokens:,} of these" in cli("status").out
+
+
+def test_python_says_that_a_printed_id_is_too_short(cli, memory):
+    facts = memory.facts("ana")
+    fact = facts.add("Keeps bees")
+    assert f"{fact.id[:8]} " in cli("list", "-u", "ana").out
+    with pytest.raises(InvalidInputError, match="Python needs the full id"):
+        facts.update(fact.id[:8], "Keeps goats", version=1)
+    with pytest.raises(InvalidInputError, match=r"user and project\.$"):
+        memory.facts("bo").update(fact.id, "Keeps goats", version=1)

@@ -337,3 +337,9 @@ def test_an_export_has_everything_and_imports_once(location, open_memory, tmp_pa
         assert list(new.history("u-first")) == list(memory.history("u-first")) and new.facts("u").search(SECRET)
         with pytest.raises(AgentMemoryError, match="lacks a field"):
             restore_user(parts_of(new).db, [records[0], {"type": "message", "thread": "x"}])
+
+
+def test_erasing_another_users_thread_asks_for_its_owner(memory):
+    Agent(memory).say("Mine", to=config("theirs", "other"))
+    with pytest.raises(AgentMemoryError, match="pass the thread's owner as the user"):
+        memory.erase("u", thread="theirs")

@@ -135,6 +135,28 @@ def test_an_unknown_thread_or_reply_is_a_clear_error(memory, asked, code):
     assert raised.value.code == code
 
 
+def test_an_erased_thread_or_a_wrong_id_says_what_to_do(memory):
+    Agent(memory).say("Hi")
+    with pytest.raises(AgentMemoryError, match=r"Thread 't' has no reply 'nope'\. Leave the id out for the latest\.$"):
+        memory.explain("t", "nope")
+    memory.erase("u", thread="t")
+    with pytest.raises(AgentMemoryError, match=r"may have been erased.*memory\.threads\(user\)"):
+        memory.explain("t")
+
+
+def test_a_reply_that_came_as_input_has_no_record(memory):
+    agent = Agent(memory)
+    agent.graph.invoke({"messages": [("user", "Hi"), AIMessage("Hello", id="old"), ("user", "Well?")]}, config())
+    with pytest.raises(AgentMemoryError, match="no record of that reply's prompt"):
+        memory.explain("t", "old")
+
+
+def test_it_says_when_the_best_match_was_already_in_the_prompt(memory):
+    memory.facts("u").add("Keeps bees", pinned=True)
+    Agent(memory).say("How are my bees?")
+    assert memory.explain("t").recall.endswith("for this message. The best match was already in the prompt.")
+
+
 def test_recall_is_an_event_and_a_retriever_run(memory, kind):
     class Tracer(BaseCallbackHandler):
         def on_retriever_start(self, serialized, query, **more):

@@ -90,8 +90,10 @@ def _show(report: ErasureReport, to: Console) -> None:
     say(to=to)
     if report.later_replies:
         threads = ", ".join(dict.fromkeys(thread for thread, _ in report.later_replies))
+        verb = "will not be" if report.dry_run else "was not"
         say(
-            f"Written with it in view, and kept: {count(len(report.later_replies), 'later message')}, in {threads}.",
+            f"{count(len(report.later_replies), 'later message')} may repeat it, in {threads}. "
+            f"That text {verb} erased. To erase it, run erase with --text and the words, or with --thread.",
             to=to,
         )
     if report.out_of_reach:

@@ -37,7 +37,8 @@ def _section(title: str, lines: Sequence[Line]) -> None:
         by = f"{brief(line.by, 40)}: " if line.by else ""
         say((by, "dim"), GONE if line.text is None else brief(line.text, 2_000), indent=2)
         details = [line.why, line.source and f"from {line.source}", f"{line.at:%Y-%m-%d}" if line.at else None]
-        details += [" ".join(line.labels)]
         details += [count(line.tokens, "token")] if line.tokens else []
         warning = f" ({state})" if (state := standing(line)) else ""
         say((brief(", ".join(filter(None, details))), "dim"), (warning, "yellow"), indent=4)
+        if line.labels:
+            say((f"labels: {', '.join(line.labels)}", "dim"), indent=4)

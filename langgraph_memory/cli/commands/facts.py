@@ -16,6 +16,8 @@ def search(facts: Facts, query: str, limit: int, as_of: str | None, as_json: boo
     if as_json:
         terminal.show_json({"hits": [hit.to_dict() for hit in hits], "degraded": hits.degraded})
     elif hits:
+        if not any(hit.relevant for hit in hits):
+            say("No fact matches well. These are the nearest, and may be unrelated.")
         _table([hit.fact for hit in hits], weak={hit.fact.id for hit in hits if not hit.relevant})
     else:
         say("No facts were found.")
@@ -59,7 +61,9 @@ def _table(facts: Sequence[Fact], weak: Iterable[str] = ()) -> None:
     mixed = set(states) != {"active"}
 
     def row(fact: Fact, state: str) -> list[Piece]:
-        text = brief(fact.text), "dim" if fact.id in dimmed else ""
+        text: Piece = brief(fact.text)
+        if fact.id in dimmed:
+            text = (f"(weak match) {text}", "dim")
         cells: list[Piece] = [(fact.id[:SHORT_ID], "cyan"), f"{fact.valid_from:%Y-%m-%d}", text]
         return [*cells, fact.source.id if fact.source else "", *[brief(state, 12)] * mixed]
 

@@ -51,6 +51,12 @@ def overview(memory: AgentMemory, user: str | None, as_json: bool) -> None:
         unpriced = f", not counting {count(used['unpriced_calls'], 'call')} with no known price"
         say()
         say(f"Model calls cost {dollars(used['usd'])}{unpriced if used['unpriced_calls'] else ''}.")
+    if (estimated := usage["unsettled"])["tokens"]:
+        say()
+        say(
+            f"Estimated, not measured: {estimated['tokens']:,} of these {used['tokens']:,} tokens. "
+            "A call that is running, failed or reported no usage counts as the most that it was expected to use."
+        )
     _budgets(usage["budgets"])
 
 

@@ -29,7 +29,7 @@ from langgraph_memory.db.revocations import Revocations
 from langgraph_memory.db.schema.core import FACTS
 from langgraph_memory.db.schema.facts import captures, changes, facts, operations, queue, reviews, scopes, wordings
 from langgraph_memory.db.schema.recall import progress
-from langgraph_memory.errors import ConflictError, InvalidInputError
+from langgraph_memory.errors import ConflictError, no_such_fact
 from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.analysis import Prepared, add_to_index
 from langgraph_memory.facts.storage.records import FactRow, Wording, text_digest
@@ -260,7 +260,7 @@ class ScopeTx:
         """A fact that is about to be changed."""
         record = self.get(id_)
         if record is None or record.state == "deleted":
-            raise InvalidInputError("not_found", "This scope has no such fact. Check the id, user and project.")
+            raise no_such_fact(id_)
         if version is not None and version != record.version:
             raise ConflictError(
                 "stale_version", f"Fact {id_} is at version {record.version}, not {version}. Read it again."
