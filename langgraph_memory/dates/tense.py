@@ -64,6 +64,8 @@ class Surroundings:
         tense = self._read_verbs(self.clause)
         if tense is Tense.UNKNOWN:
             tense = self._read_verbs(self.near)
+            if tense is Tense.PAST and time.cycle is Cycle.YEARLY and default is Tense.UNKNOWN:
+                return Tense.ARRANGED  # The verb is another clause's: "The vet found nothing, next check in June".
 
         points_ahead = time.is_aim or time.relation in ("until", "before")
         if points_ahead and self.has_in_clause("arranged"):

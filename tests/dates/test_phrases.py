@@ -28,6 +28,7 @@ DATED = """
 My exam is tomorrow. => 03-12
 The day after tomorrow I fly home. => 03-13
 We launch next Friday. => 03-20
+The vet found nothing, next check in May. => 05-01..05-31
 The lease ends in two weeks. => 03-25
 My exam is in a week. => 03-18
 I'm in Lisbon until Sunday. => until 03-15
