@@ -56,6 +56,8 @@ BENCHMARKS = [
     Benchmark("history", "history", is_timed=True),
     Benchmark("budgets", "budgets", is_timed=True),
     Benchmark("neighbours", "neighbours --postgres POSTGRES", is_timed=True, needs_postgres=True),
+    Benchmark("lives", "lives"),
+    Benchmark("labels", "labels"),
     Benchmark("dates", "dates"),
     Benchmark("serving", "serving --postgres POSTGRES", is_timed=True, needs_postgres=True),
     Benchmark("store", "store --postgres POSTGRES", is_timed=True, needs_postgres=True),

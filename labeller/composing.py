@@ -11,6 +11,8 @@ from labeller.examples import FOLDER, Chat, Example, Message, fill_slots, read_l
 from langgraph_memory.labelling import What, Whose
 
 _COPIES = 4
+_THINNED = 6
+_LONG, _LONGEST = 0.1, 16  # the share of texts that may be long, and their sentences
 _AND = {"en": (" and ", ", and ", ", so ", ", "), "es": (" y ", ", "), "de": (" und ", ", "), "fr": (" et ", ", ")}
 _AND |= {"pt": (" e ", ", "), "zh": ("，", "，而且"), "ja": ("、",)}
 _REQUEST = frozenset([What.REQUEST])
@@ -46,6 +48,10 @@ def compose_chats(examples: list[Chat]) -> list[Chat]:
             composer = _Composer(random.Random(text), statements[language], [])
             messages = composer.compose("plain", text)
             messages[0].sentences[0].is_borrowed = True
+            chats.append(Chat(messages, "composed", 0.7, family=text))
+    for language in requests:  # So are those of someone who only tells one thing after another.
+        for text in statements[language][::_THINNED]:
+            messages = _Composer(random.Random(text), statements[language], []).compose("telling", text)
             chats.append(Chat(messages, "composed", 0.7, family=text))
     return chats + _join_statements(examples)
 
@@ -90,15 +96,21 @@ class _Composer:
                 return [Message([frame]), self._say(Whose.OTHER)]
             case "above":
                 return [self._join([*self._borrow(Whose.OTHER), replace(frame, flags=set())], "\n\n")]
+            case "telling":
+                return [self._say(Whose.OWN) for _ in range(self.chance.randint(2, 4))]
+            case "taking back":
+                taken_back = Example(text, Whose.OWN, frozenset([What.CHATTER]), {"changes"}, " ")
+                return [self._join([self._borrow(Whose.INVENTED)[0], taken_back], " ")]
             case "unframe":
                 return [self._end(text)]
             case "private":
-                return [self._keep_private(text)]
+                return [self._keep_private(text), self._join_clauses(self.chance.choice(self._statements), set())]
         plain = Example(text, Whose.OWN, _ANY, set())
         return [self._join([plain, *self._borrow(Whose.OWN)]), self._say(Whose.OWN)]
 
     def _borrow(self, whose: Whose, least: int = 1) -> list[Example]:
-        texts = self.chance.sample(self._statements, self.chance.randint(least, 3))
+        most = _LONGEST if self.chance.random() < _LONG else 3
+        texts = self.chance.sample(self._statements, self.chance.randint(least, most))
         return [Example(text, whose, _ANY, gap=" ", is_borrowed=True) for text in texts]
 
     def _say(self, whose: Whose) -> Message:
@@ -112,11 +124,12 @@ class _Composer:
         """Return the wish alone, or in one sentence with what it is about."""
         if self.chance.random() < 0.5:
             return Message([Example(text, Whose.OWN, _REQUEST, {"private"})])
+        return self._join_clauses(text, {"private"})
+
+    def _join_clauses(self, text: str, flags: set[str]) -> Message:
         clauses = [text.rstrip(".。"), self.chance.choice(self._statements).rstrip(".。")]
         self.chance.shuffle(clauses)
-        return Message(
-            [Example(self.chance.choice([", ", " but ", " - "]).join(clauses), Whose.OWN, _ANY, {"private"})]
-        )
+        return Message([Example(self.chance.choice([", ", ": ", " - "]).join(clauses), Whose.OWN, _ANY, flags)])
 
     def _join(self, sentences: list[Example], gap: str | None = None) -> Message:
         """Make a message, with `gap` or any white space where its speaker changes."""

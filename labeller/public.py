@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from labeller.examples import Chat, Example, Message
+from labeller.examples import Chat, Example, Life, Message
 from langgraph_memory.labelling import What, Whose, split_sentences
 from langgraph_memory.labelling.structure import has_first_person
 
@@ -16,6 +16,7 @@ _IDLE = frozenset([What.REQUEST, What.CHATTER])
 _PASSING = _IDLE | {What.STATE, What.EVENT}
 _IMPERSONAL = {"personal": False, "past": False, "reply": False}
 _ADVICE = {"personal": True, "past": False, "reply": False}
+_PADDED_LIVES = "en-anyone"
 _MOST_SENTENCES = 6
 _HAPPENED = re.compile(r"\bI (?:just|recently) \w+ed\b|\b(?:ago|yesterday|last (?:week|weekend|month|\w+day))\b")
 _THINNED = 3  # Of sets that repeat themselves, one row in this many is enough.
@@ -32,6 +33,40 @@ _GENERAL_INTENTS |= {"roll_dice", "measurement_conversion", "exchange_rate", "te
 def read_public(folder: Path) -> list[Chat]:
     readers = _personas, _assistant_requests, _support_requests, _tasks, _arena, _memora, _longmemeval
     return [chat for read in readers for chat in read(folder)]
+
+
+def add_long_lives(lives: list[Life], folder: Path) -> list[Life]:
+    """Add LongMemEval's histories. Its other chats are put before some of our own lives, to make those as long."""
+    data = json.loads((folder / "recall/longmemeval.json").read_text())
+    filler = _to_chats(data["filler"], {})
+    found = []
+    for life in lives:
+        is_padded = life.chats[0].source.startswith(_PADDED_LIVES)
+        found.append(Life(filler + life.chats, life.questions) if is_padded else life)
+    for history in data["histories"][:FITTED_HISTORIES]:
+        questions = []
+        ends = {}
+        for question in history["questions"]:
+            asked = Example(question["text"], Whose.OWN, _IDLE, needs=question["evidence"])
+            questions.append(Chat([Message([asked])], "longmemeval"))
+            stale = question.get("stale", [])
+            ends |= {name: stale for name in question["evidence"] if name not in stale}
+        found.append(Life(_to_chats(history["sessions"] + data["filler"], ends), questions))
+    return found
+
+
+def _to_chats(sessions: list[dict], ends: dict[str, list[str]]) -> list[Chat]:
+    """Each message of the user's is one example, named by its id."""
+    chats = []
+    for session in sorted(sessions, key=lambda session: session["date"]):
+        messages = [
+            Message([Example(turn["text"], Whose.OWN, _IDLE, name=turn["id"], ends=ends.get(turn["id"], ()))])
+            for turn in session["turns"]
+            if turn["role"] == "user"
+        ]
+        if messages:
+            chats.append(Chat(messages, "longmemeval", date=session["date"][:10]))
+    return chats
 
 
 def _read_lines(path: Path) -> list[dict]:

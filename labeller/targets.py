@@ -49,6 +49,20 @@ def find_rows(chats: list[Chat]) -> Iterator[Row]:
                 yield Row(sentence.text, targets, chat.weight, chat.fold)
 
 
+def find_context_targets(chat: Chat, place: int, sentence: Example) -> dict[str, bool]:
+    """Return what the second stage should say of a sentence of the chat's message at this place."""
+    targets = _find_form_targets(sentence) | _find_meaning_targets(sentence, sentence.text)
+    if not sentence.has_all_subjects:
+        targets = {head: target for head, target in targets.items() if head not in SUBJECT_HEADS}
+    following = [later for message in chat.messages[place + 1 :][:1] for later in message.sentences]
+    # A message that ends a frame in so many words shows that the frame was still open, and needs no warning.
+    if following and "unframe" not in (following[0].flags or ()):
+        for head, whose in (("next_invention", Whose.INVENTED), ("next_material", Whose.OTHER)):
+            leads_to_it = any(s.whose == whose or "frame" in (s.flags or ()) for s in chat.messages[place].sentences)
+            targets[head] = leads_to_it and following[0].whose == whose and "frame" not in (following[0].flags or ())
+    return targets
+
+
 def find_name_rows(chats: list[Chat]) -> Iterator[Row]:
     """Names, against headings and against the words that the examples often have in lower case."""
     lists = read_lists("fillers.txt")
@@ -79,7 +93,9 @@ def _find_meaning_targets(sentence: Example, text: str, is_personal: bool = Fals
         targets["keep"] = sentence.keep
     elif What.STATE not in sentence.what:
         targets["keep"] = max(sentence.what) < What.STATE or "changes" in (sentence.flags or ())
-    named = {flag for flag in sentence.flags or () if flag in SUBJECT_HEADS}
+    named = {f"about:{subject}" for subject in sentence.subjects}
+    if sentence.has_all_subjects:
+        return targets | {head: head in named for head in SUBJECT_HEADS}
     hinted = {head for head, words in _SUBJECT_WORDS.items() if words.search(text)}
     if What.INSTRUCTION not in sentence.what:
         hinted -= {"about:language", "about:style"}
@@ -88,7 +104,7 @@ def _find_meaning_targets(sentence: Example, text: str, is_personal: bool = Fals
         named = hinted
     # Nobody has looked for the subjects of these, so one that no word shows may still be there.
     is_unread = is_personal if is_idle else sentence.flags is None and max(sentence.what) <= What.TASTE
-    absent = set() if is_unread and not named else set(SUBJECT_HEADS) - hinted
+    absent = set() if is_unread and not named else _SUBJECT_WORDS.keys() - hinted
     return targets | dict.fromkeys(absent, False) | dict.fromkeys(named, True)
 
 

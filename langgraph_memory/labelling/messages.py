@@ -7,23 +7,24 @@ from langgraph_memory.arrays import Array, np
 from langgraph_memory.labelling import context
 from langgraph_memory.labelling.model import SUBJECT_HEADS, WHAT_HEADS, Encoder, Model, Scores, load_model
 from langgraph_memory.labelling.splitting import split_sentences
-from langgraph_memory.labelling.structure import Piece, find_pieces, has_first_person
+from langgraph_memory.labelling.structure import Piece, ends_in_question, find_pieces, has_first_person
 from langgraph_memory.labelling.values import Flag, Frame, Labelled, Privacy, Sentence, What, Whose
 
 # The probability from which each flag is set. Setting one of the first three wrongly costs only a few tokens.
-_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.25, 0.35, 0.3, 0.6
-_NO_SIGN, _UNANNOUNCED = 0.03, 0.25  # People mostly say so before they make something up.
+_ANSWERS, _CHANGES, _FRAMES, _PRIVATE = 0.25, 0.35, 0.3, 0.7
+_SURELY_OWN = 0.88
+_LEAST_HEALTH = 0.35
+_FOR_SPEAKERS = 1, 1, 0.6, 1  # odds for each `Whose`. A true statement must not be shown as role-play on a guess.
 _FOR_DOUBT = 2  # an exponent. A line that is not the user's own does more harm than one that does not last.
-_FOR_OWN = 1.5  # odds. The examples have far more of other people's words than a chat has.
-_AFTER_TASK = _IMPERSONAL_QUESTION = 2.0  # log odds
 _SURE_CLAUSE = _SURE_CHATTER = 0.7
+_SURE_REQUEST = 0.9  # A clause that is wrongly cut off may take the point of its sentence with it.
 _LONGEST_ANSWER = 120  # characters
 _LONGEST_QUESTION = 200
 _DOCUMENT = 1_000  # characters; a longer fact is a document, and no statement about the user
 _MOST_CUT = 8  # sentences at a message's start and at its end, in which a second clause is looked for
 _COLON = re.compile(r"(?<=\D): +(?=\S)|：(?=.)")
 _JOINT = re.compile(r"[,;] +| [-–—] +|[，；、]")
-_QUESTION_END = re.compile(r"[?？؟][\W_]*$|(?:[吗呢]|すか)[\W_]*$")
+_DIGIT = re.compile(r"\d")
 
 
 def divide_message(text: str, model: Model | None = None) -> list[Piece]:
@@ -64,30 +65,32 @@ def label_message(
     pieces = divide_message(text, model) if pieces is None else pieces
     if not pieces:
         return Labelled([], frame)
+    scores, answer = score_message(text, pieces, question, encode, model)
+    features = context.add_frame(context.describe_message(text, pieces, scores, answer), frame)
+    scores = scores.plus(context.CORRECTED_HEADS, model.context.apply(features))
+    whose = context.settle_whose(text, pieces, scores, frame)
+    sentences = []
+    for index, sentence in enumerate(_to_sentences(pieces, scores, whose)):
+        said = text[sentence.start : sentence.stop]
+        flags = sentence.flags | (Flag.NUMBER if _DIGIT.search(said) else Flag.NONE)
+        if index == answer:
+            flags |= Flag.ANSWERS
+        elif What.INSTRUCTION < sentence.what < What.REQUEST and not has_first_person(said):
+            flags |= Flag.LEANS
+        sentences.append(sentence._replace(flags=flags))
+    return Labelled(sentences, context.find_next_frame(scores))
+
+
+def score_message(
+    text: str, pieces: list[Piece], question: str | None, encode: Encoder | None, model: Model
+) -> tuple[Scores, int | None]:
+    """Score each piece by itself, and say which of them answers the question, if any."""
     texts = [text[piece.start : piece.stop] for piece in pieces]
     scores = model.score(texts, encode)
-    whose = context.infer_whose(text, pieces, scores, frame, model.context)
-    whose[:, Whose.OWN] *= _FOR_OWN
-    if not frame and scores.probability("invention").max() < _NO_SIGN:
-        whose[:, Whose.INVENTED] *= _UNANNOUNCED
-    whose /= whose.sum(axis=1, keepdims=True)
     answer = find_answer(text, pieces, model) if question else None
     if answer is not None:  # "Yes" tells whatever the question was about.
         scores.take_over(answer, model.score([f"{question} {texts[answer]}"], encode), [*WHAT_HEADS, *SUBJECT_HEADS])
-    # After a task, "Reply in French" is a rule for that task, unless it plainly says otherwise.
-    after_task = np.maximum.accumulate(scores.shares(WHAT_HEADS)[:-1, What.REQUEST])
-    scores.lower("what:instruction", np.append(0, _AFTER_TASK * after_task))
-    # A question tells something lasting of the user only if it speaks of them.
-    impersonal = np.array([bool(_QUESTION_END.search(said)) and not has_first_person(said) for said in texts])
-    for head in WHAT_HEADS[What.HEALTH : What.EVENT]:
-        scores.lower(head, _IMPERSONAL_QUESTION * impersonal)
-    sentences = _to_sentences(pieces, scores, whose)
-    for index, sentence in enumerate(sentences):
-        if index == answer:
-            sentences[index] = sentence._replace(flags=sentence.flags | Flag.ANSWERS)
-        elif What.INSTRUCTION < sentence.what < What.REQUEST and not has_first_person(texts[index]):
-            sentences[index] = sentence._replace(flags=sentence.flags | Flag.LEANS)
-    return Labelled(sentences, context.find_next_frame(frame, scores, [sentence.whose for sentence in sentences]))
+    return scores, answer
 
 
 def label_fact(text: str, pieces: list[Piece], *, inferred: bool, encode: Encoder | None = None) -> list[Sentence]:
@@ -111,7 +114,7 @@ def find_question(reply: str) -> str | None:
     """Return the question with which an assistant's message ends, or nearly ends. None if it asks nothing."""
     ending = reply[-4 * _LONGEST_QUESTION :]
     sentences = [ending[start:stop] for start, stop in split_sentences(ending)]
-    asking = [index for index, sentence in enumerate(sentences) if _QUESTION_END.search(sentence)]
+    asking = [index for index, sentence in enumerate(sentences) if _asks_user(sentence)]
     if not asking or sum(map(len, sentences[asking[-1] + 1 :])) > _LONGEST_QUESTION:
         return None
     first = asking[-1]
@@ -138,7 +141,7 @@ def find_next_frame(text: str, frame: Frame) -> Frame:
 
 def is_chatter(text: str) -> bool:
     """Say whether a text surely does no more than greet, thank or react."""
-    if len(text) > _LONGEST_ANSWER or _QUESTION_END.search(text):
+    if len(text) > _LONGEST_ANSWER or ends_in_question(text):
         return False
     scores = load_model().score([text[start:stop] for start, stop in split_sentences(text)])
     return bool(scores.shares(WHAT_HEADS)[:, What.CHATTER].min(initial=1) > _SURE_CHATTER)
@@ -153,20 +156,25 @@ def privacy(text: str) -> Privacy:
     return Privacy.THIS if tells else Privacy.PREVIOUS_TOO
 
 
+def _asks_user(sentence: str) -> bool:
+    """A question in quotation marks is part of a draft."""
+    return ends_in_question(sentence) and sentence[-1] not in '"”»」'
+
+
 def _cut_clauses(text: str, piece: Piece, model: Model) -> list[Piece]:
     """Part a frame from its material ("Translate this: I am a vet"), or a statement from a request beside it."""
     if colon := _COLON.search(text, piece.start, piece.stop):
         head = Piece(piece.start, colon.start() + 1)
         scores = model.score([text[head.start : head.stop]])
-        if scores.probabilities(["material", "invention", "unframe"]).max() > _FRAMES:
+        if scores.probabilities(["material", "invention", "unframe"]).max() > _FRAMES / 2:
             return [head, Piece(colon.end(), piece.stop)]
     for first, second in _find_joints(text, piece):
         shares = model.score([text[first.start : first.stop], text[second.start : second.stop]]).shares(WHAT_HEADS)
         lasting = shares[:, : What.EVENT].sum(axis=1)
         asks = shares[:, What.REQUEST]
         # An instruction's second clause reads like a request, and is still part of it.
-        is_new_request = min(shares[0, What.HEALTH : What.EVENT].sum(), asks[1]) > _SURE_CLAUSE
-        ends_asking = is_new_request or _QUESTION_END.search(text, second.start, second.stop)
+        is_new_request = shares[0, What.HEALTH : What.EVENT].sum() > _SURE_CLAUSE and asks[1] > _SURE_REQUEST
+        ends_asking = is_new_request or ends_in_question(text[second.start : second.stop])
         tells_then_asks = lasting[0] > _SURE_CLAUSE > lasting[1] and ends_asking
         asks_then_tells = min(asks[0], shares[1, What.HEALTH]) > _SURE_CLAUSE
         asks_then_tells &= has_first_person(text[second.start : second.stop])
@@ -184,20 +192,28 @@ def _find_joints(text: str, piece: Piece) -> Iterator[tuple[Piece, Piece]]:
 def _to_sentences(pieces: list[Piece], scores: Scores, whose: Array) -> list[Sentence]:
     shares = scores.shares(WHAT_HEADS)
     subjects = scores.find_subjects()
+    about = scores.probabilities(SUBJECT_HEADS).tolist()
     lasting = shares[:, : What.EVENT].sum(axis=1)
     telling = shares[:, : What.REQUEST].sum(axis=1)
     changes = scores.probability("changes")
     keeping = scores.probability("keep")
+    # The profile takes in health on less evidence than other kinds, so that kind must be more than the best guess.
+    kinds = shares.copy()
+    kinds[:, What.HEALTH] *= shares[:, What.HEALTH] >= _LEAST_HEALTH
+    speakers = (whose * _FOR_SPEAKERS).argmax(axis=1)
     flags = (
         Flag.CHANGES.value * (changes > _CHANGES)
         + Flag.FRAME.value * (scores.probabilities(["material", "invention", "above"]).max(axis=1) > _FRAMES)
+        + Flag.DOUBTED.value * ((speakers == Whose.OWN) & (whose[:, Whose.OWN] < _SURELY_OWN))
         + Flag.PRIVATE.value * (scores.probability("private") > _PRIVATE)
     )
     sentences = []
     for row, piece in enumerate(pieces):
         # Doubt among the lasting kinds must not make a sentence passing.
-        what = What(int(shares[row, : What.EVENT if lasting[row] > 0.5 else None].argmax()))
-        labels = Whose(whose[row].argmax()), what, Flag(int(flags[row])), subjects[row]
-        chances = lasting[row] * whose[row, Whose.OWN] ** _FOR_DOUBT, telling[row], changes[row], keeping[row]
-        sentences.append(Sentence(piece.start, piece.stop, *labels, *map(float, chances)))
+        what = What(int(kinds[row, : What.EVENT if lasting[row] > 0.5 else None].argmax()))
+        labels = Whose(int(speakers[row])), what, Flag(int(flags[row])), subjects[row]
+        own_lasting = float(lasting[row] * whose[row, Whose.OWN] ** _FOR_DOUBT)
+        chances = own_lasting, float(telling[row]), float(changes[row]), float(keeping[row])
+        sentence = Sentence(piece.start, piece.stop, *labels, *chances)
+        sentences.append(sentence._replace(subject_chances=tuple(about[row])))
     return sentences

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from langgraph_memory.labelling.model import REQUEST_HEADS, Encoder, Model, load_model
+from langgraph_memory.labelling.model import REQUEST_HEADS, SUBJECT_HEADS, Encoder, Model, load_model
 from langgraph_memory.labelling.values import Subject
 
-_UNFAMILIAR = 0.05  # A word that the model knows as a heading scores lower than one that it has never seen.
+_UNFAMILIAR = 0.01  # A word that the model knows as a heading scores lower than one that it has never seen.
 _PARTICLES = frozenset(
     ["al", "bin", "da", "das", "de", "del", "der", "di", "do", "dos", "du", "la", "le", "van", "von"]
 )
@@ -19,18 +19,21 @@ class Intent(NamedTuple):
         past: It asks about something that the user said, did or has.
         reply: It asks about something that the assistant said.
         subjects: The parts of the user's life that bear on it, as their home does on "What's on near me?".
+        subject_chances: The probability of each `Subject`, in order.
     """
 
     personal: float
     past: float
     reply: float
     subjects: Subject = Subject.NONE
+    subject_chances: tuple[float, ...] = (0,) * len(Subject)
 
 
 def judge_request(text: str, *, encode: Encoder | None = None, model: Model | None = None) -> Intent:
     scores = (model or load_model()).score([text], encode)
     personal, past, reply = scores.probabilities(REQUEST_HEADS)[0].tolist()
-    return Intent(max(personal, past, reply), past, reply, scores.find_subjects()[0])
+    chances = tuple(scores.probabilities(SUBJECT_HEADS)[0].tolist())
+    return Intent(max(personal, past, reply), past, reply, scores.find_subjects()[0], chances)
 
 
 def is_name(label: str) -> bool:

@@ -31,6 +31,7 @@ _FIRST_PERSON = re.compile(
     r"|estoy|eu|meus?|minhas?|sou|tenho|estou)\b|[我私僕俺]",
     re.IGNORECASE,
 )
+_QUESTION_END = re.compile(r"[?？؟][\W_]*$|(?:[吗呢]|すか)[\W_]*$")
 
 
 class Piece(NamedTuple):
@@ -57,6 +58,10 @@ def find_pieces(text: str) -> list[Piece]:
 
 def has_first_person(sentence: str) -> bool:
     return bool(_FIRST_PERSON.search(sentence))
+
+
+def ends_in_question(sentence: str) -> bool:
+    return bool(_QUESTION_END.search(sentence))
 
 
 def quotes_a_speaker(sentence: str) -> bool:

@@ -46,6 +46,11 @@ class Subject(IntFlag):
     DRINK = auto()
     EXERCISE = auto()
     TRIP = auto()
+    FAMILY = auto()
+    CONDITION = auto()  # an illness, an injury or an allergy
+    TOOLS = auto()  # software
+    HOBBY = auto()
+    MONEY = auto()
 
 
 class Flag(IntFlag):
@@ -55,18 +60,20 @@ class Flag(IntFlag):
     FRAME = 4  # it says that other sentences are material or invention
     PRIVATE = 8  # it asks not to be remembered
     LEANS = 16  # a statement with no "I", whose subject may be named only in the sentence before it
+    NUMBER = 32  # it has a number, which a later sentence may correct
+    DOUBTED = 64  # it is taken for the user's own, but may well be a joke or someone else's
 
 
 class Frame(IntEnum):
-    """What earlier messages have announced about the next one."""
+    """What earlier messages suggest that the next one is: text to work on or invention, and how surely."""
 
     NONE = 0
     MATERIAL = 1
     INVENTION = 2
-    PAUSED_INVENTION = 3  # the last message was out of character, but did not end the invention
-    MORE_MATERIAL = 4  # the last message was announced material, and more may follow
-    DOUBTFUL_INVENTION = 5  # the last message may have begun one
-    DOUBTFUL_MATERIAL = 6  # the last message may have announced material
+    LIKELY_INVENTION = 3
+    LIKELY_MATERIAL = 4
+    DOUBTFUL_INVENTION = 5
+    DOUBTFUL_MATERIAL = 6
 
 
 class Privacy(IntEnum):
@@ -85,6 +92,7 @@ class Sentence(NamedTuple):
         telling: The probability that it tells something, and is neither a bare request nor chatter.
         changing: The probability that it ends or corrects something.
         keeping: The probability that an extractor would find something to keep in it.
+        subject_chances: The probability of each `Subject`, in order.
     """
 
     start: int
@@ -97,6 +105,7 @@ class Sentence(NamedTuple):
     telling: float = 0
     changing: float = 0
     keeping: float = 0
+    subject_chances: tuple[float, ...] = (0,) * len(Subject)
 
     @property
     def may_be_own(self) -> bool:

@@ -35,7 +35,7 @@ RARE = 4
 """A word is rare if no more of the user's messages than this have it."""
 _PER_TERM = 250  # postings
 _SEEDS, _SEED_SCORE, _SEED_TERMS = 2, 4.0, 16
-_ON_SUBJECTS = 6  # the newest statements on the request's subjects, which are candidates whatever their words
+_ON_SUBJECTS = 12  # the newest statements on the request's subjects, which are candidates whatever their words
 _SHORT = 120  # words in a message that the further step may find
 
 _FURTHER = select_texts(postings.select_holders_of_rare(FACTS, KEYED, RARE, _SHORT))

@@ -1,50 +1,55 @@
 """Scoring stored sentences against a request, on arrays. Nothing here does I/O.
 
 A score is counted in deviations of the embedder's own spread: 0 is what an unrelated sentence gets, and 3 is rare by
-chance. Keywords and labels add to it.
+chance. Keywords add to it, and so does a small network that weighs the labels. `labeller/pairs.py` fits that.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from langgraph_memory.arrays import Array, np
 from langgraph_memory.facts.search import ranking
 from langgraph_memory.facts.storage.entries import Entry, Sentences
-from langgraph_memory.facts.storage.labels import CERTAIN, Stored, unpack_sentences
+from langgraph_memory.facts.storage.labels import CERTAIN, Stored, to_features, unpack_sentences, unpack_subjects
+from langgraph_memory.facts.storage.pins import LABEL_TOKENS
 from langgraph_memory.facts.storage.transaction import WordingAddress
-from langgraph_memory.labelling import Flag, What, Whose
+from langgraph_memory.labelling import Flag, Subject, What, Whose
+from langgraph_memory.labelling.model import load_model
 from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.search import Matches
 from langgraph_memory.search.spread import Spread
 
 STRONG = 5.5
 """The score that is needed if the request does not depend on the user."""
-_WEAK = 2.4  # and if it does
+_WEAK = 2.9, 1.8  # and if it does, in a short history and in a long one, where an answer ranks lower
+_SHORT_AND_LONG = 80, 240  # messages
 _WEAK_IF_BLIND = 1.0  # and if, besides, meaning adds little to any score
-_UNSURE = 0.06, 0.3  # Between these probabilities that it does, the score that is needed falls from one to the other.
+_UNSURE = 0.06, 0.45  # Between these probabilities that it does, the score that is needed falls from one to the other.
 _FOR_SAVED = 4.0  # the most that is needed of an application's facts, which need not be about the user
-_OF_BEST = 0.315
-_MOST_CANDIDATES, _MOST_IF_BLIND, _FEWEST_CANDIDATES = 40, 64, 5
+_OF_BEST = 0.18
+_MOST_CANDIDATES, _MOST_IF_BLIND, _FEWEST_CANDIDATES = 48, 64, 5
 
 _FROM_MESSAGE = 0.5  # the share of a sentence's score that comes from its whole message
 _FOR_ALL_WORDS = 4.0
 _FOR_WORDS_IF_BLIND = 10.0
 _LEAST_OF_FULL = 0.2
-_MAY_LAST = 0.8  # the share of that gain that is allowed for before the labels of a wording are read
-_DOUBTFUL, _SURELY_LASTING = 0.15, 0.65
-_IF_IDENTITY = 0.5  # of that gain. Who they are bears on a request by its words or its subject, and goes stale soonest.
-_FOR_LASTING = 3.2  # A taste bears on requests for advice that share none of its words.
-_TAKEN_BACK = 0.2  # the share of that which is added to the score needed, so that being lasting is not enough alone
-_ON_SUBJECT = 3.2  # the least score of a statement on the request's subject. It must not crowd out real matches.
-_AGAINST_REQUEST, _AGAINST_REQUEST_IF_PAST = 1.8, 1.0
+_FOR_LASTING = 3.2  # Before labels are read, allow for a taste that bears on advice which shares none of its words.
+_MAY_LAST = 0.45  # the share of that for a wording that is not known to be lasting
+ODDS_PER_POINT, EVEN_SCORE = 0.7, 8
+"""The log odds that a request needs a sentence are `ODDS_PER_POINT * (score - EVEN_SCORE)`."""
+_MOST_FOR, _MOST_AGAINST = 8.0, 1.7  # what the network may add to a score, and take from it
+_OF_LIKENESS = 0.8  # what it may add to a sentence that is neither lasting nor on the subject
+_IS_NARROW = [subject != Subject.HOBBY for subject in Subject]  # Two hobbies may have nothing in common.
+_FAR = 10
+_MANY_MESSAGES = 200
+_RUNNERS_UP = 1, 2, 5  # How well the messages in these places match shows whether the answer is already found.
 _TELLS_NOTHING = 10  # percent
-_AGAINST_CHATTER = 1.0
-_AGAINST_STATE = 1.5  # A cold or a mood has probably passed.
-_AGAINST_OTHERS_WORDS = 2.5
 _FOR_RARE_WORD, _FOR_NAME, _FOR_FOLLOWING = 0.7, 3.0, 2.0
 _AT_ONCE = 600 * 1_000_000  # microseconds
 
 _EXCERPT, _LONGEST_EXCERPT = 200, 700  # characters
+_AGAINST_SIZE, _USUAL_EXCERPT = 1 / ODDS_PER_POINT, 80  # tokens
 _WHOLE_TURN = 420
 _WHOLE_MESSAGE = 120  # Cutting one this short saves little, and may cut off what shows it to be a joke.
 _FOR_EACH_STEP = 0.4  # what a sentence loses for each one that stands between it and the best
@@ -75,10 +80,13 @@ class Ranker:
             self._full += (1 - self._spread.trust) * (min(best, matches.full) - matches.full)
         self._share = (matches.keyword / self._full).clip(max=1)
         self._places = matches.corpus << 32 | matches.doc
+        self._wholes = self._meaning + self._for_words * self._share
+        self._may_answer = np.ones(len(self._wholes), bool)
         intent = request.intent
         self._for_lasting = _FOR_LASTING * intent.personal * (1 - max(intent.past, intent.reply))
-        weak = _WEAK_IF_BLIND if self.is_blind else _WEAK + _TAKEN_BACK * self._for_lasting
-        self._needed = float(np.interp(intent.personal, _UNSURE, (STRONG, weak)))
+        self._dependence = float(np.interp(intent.personal, _UNSURE, (0, 1)))
+        weak = _WEAK_IF_BLIND if self.is_blind else float(np.interp(len(matches.doc), _SHORT_AND_LONG, _WEAK))
+        self._needed = STRONG + self._dependence * (weak - STRONG)
 
     @property
     def is_blind(self) -> bool:
@@ -103,8 +111,7 @@ class Ranker:
         if not entries:
             return []
         sentences = Sentences(entries)
-        scores = self._weigh_likeness(sentences) + self._weigh_labels(sentences)
-        scores = np.where(self._is_on_subject(sentences.stored), scores.clip(_ON_SUBJECT), scores)
+        scores = self._weigh(sentences)
         found = []
         for entry, its_scores in zip(entries, np.split(scores, sentences.firsts[1:]), strict=True):
             best = int(its_scores.argmax())
@@ -115,12 +122,19 @@ class Ranker:
         """Return the matches that score enough, and not far below the best one that is not the thread's own message."""
         best = next((match.score for match in matches if not is_said(match.entry)), 0)
         needed = max(self._needed, min(_OF_BEST * max(self._spread.trust, 0.3) * best, _FOR_SAVED))
-        return [
+        good = [
             match
             for match in matches
             if match.score >= (needed if match.entry.spoken or match.entry.inferred else min(needed, _FOR_SAVED))
             and (self._request.looks_back or not _only_asks(match.entry))
         ]
+        return good[:1] + sorted(good[1:], key=_weigh_by_size, reverse=True)
+
+    def is_enough(self, match: ScoredEntry, index: int) -> bool:
+        """Say whether one sentence of a match is worth showing without the best one."""
+        if match.entry.sentence(index).what < What.REQUEST:
+            return bool(match.scores[index] >= self._needed or match.score >= STRONG)
+        return bool(match.scores[index] >= self._needed and self._request.looks_back)
 
     def choose_excerpt(self, match: ScoredEntry) -> list[int]:
         """Return the best sentence of a match, and enough of the others to understand it by."""
@@ -135,54 +149,66 @@ class Ranker:
         for index in np.argsort(-nearness, kind="stable")[:8].tolist():
             sentence = entry.sentence(index)
             is_match = match.scores[index] >= max(self._needed, 0.8 * match.score) and length < _LONGEST_EXCERPT
-            tells = sentence.what < What.REQUEST or (
-                sentence.what == What.REQUEST and self._wants(sentence, match.scores[index])
-            )
+            tells = self._helps(sentence, match.scores[index], match.score)
             corrects = sentence.flags & Flag.CHANGES.value and index > match.best and length < _LONGEST_EXCERPT
-            is_background = sentence.whose == best.whose and ((tells and length < _EXCERPT) or corrects)
+            is_same_voice = sentence.whose == best.whose and not sentence.flags & ~best.flags & Flag.DOUBTED.value
+            is_background = is_same_voice and ((tells and length < _EXCERPT) or corrects)
             is_code = sentence.whose == Whose.PROGRAM and match.scores[index] > 0 and length < _EXCERPT
             if index not in chosen and (is_match or is_background or is_code):
                 chosen += entry.with_context(index)
                 length += sentence.stop - sentence.start
         return chosen
 
-    def _wants(self, request: Stored, score: float) -> bool:
-        """Say whether an old request helps to understand the sentence beside it."""
-        return self._request.looks_back or request.telling >= CERTAIN // 5 or score > -1
+    def _helps(self, sentence: Stored, score: float, best: float) -> bool:
+        """Say whether a sentence helps to understand the best one. Anything may, if the request is about that one."""
+        if sentence.what == What.CHATTER:
+            return self._request.looks_back and best >= STRONG and sentence.terms > 1
+        if sentence.what == What.REQUEST:
+            return self._request.looks_back or sentence.telling >= CERTAIN // 5 or score > -1
+        return True
 
-    def _is_on_subject(self, stored: Array) -> Array:
-        """Find statements such as "We got the keys in Leeds", which bears on "What's on near me?"."""
-        is_statement = (stored["whose"] == Whose.OWN) & (stored["what"] < What.STATE)
-        found: Array = is_statement & (stored["subjects"] & self._request.subjects.value > 0)
-        return found
-
-    def _weigh_likeness(self, sentences: Sentences) -> Array:
+    def describe(self, sentences: Sentences) -> tuple[Array, Array]:
+        """Return each sentence's likeness to the request, and the features from which the network corrects that."""
         matches = self._matches
         meaning = self._spread.standardise(sentences.find_cosines(matches.parts))
-        share = sentences.weigh_terms(matches.postings.rarity) / self._full
-        own = meaning + self._for_words * share
-        if not len(matches.doc):
-            return own
-        places = np.array([entry.scope << 32 | entry.doc for entry in sentences.entries])
-        known = self._places
-        rows = known.searchsorted(places).clip(max=len(known) - 1)
-        whole = np.where(known[rows] == places, self._meaning[rows] + self._for_words * self._share[rows], 0)
-        likeness: Array = own + _FROM_MESSAGE * (whole[sentences.owner] - own)
-        return likeness
+        words = self._for_words * sentences.weigh_terms(matches.postings.rarity) / self._full
+        own = meaning + words
+        whole = self._weigh_whole(sentences) if len(matches.doc) else own
+        likeness = own + _FROM_MESSAGE * (whole - own)
+        # The same question, asked before, matches best of all and is no answer.
+        questions = [entry.scope << 32 | entry.doc for entry in sentences.entries if _only_asks(entry)]
+        self._may_answer &= ~np.isin(self._places, questions)
+        ordered = np.sort(np.append(self._wholes * self._may_answer, np.zeros(_RUNNERS_UP[-1])))
+        better = len(ordered) - ordered.searchsorted(whole, "right")  # messages that match better
+        leaders = ordered[[-place for place in _RUNNERS_UP]].clip(max=_FAR)
 
-    def _weigh_labels(self, sentences: Sentences) -> Array:
-        """Labels are priors, and never vetoes: a strong enough match outweighs any of them."""
-        stored = sentences.stored
         intent = self._request.intent
-        past = max(intent.past, intent.reply)
-        against_request = _AGAINST_REQUEST + past * (_AGAINST_REQUEST_IF_PAST - _AGAINST_REQUEST)
-        is_own = stored["whose"] == Whose.OWN
-        prior: Array = self._for_lasting * np.interp(stored["lasting"] / CERTAIN, (_DOUBTFUL, _SURELY_LASTING), (0, 1))
-        prior *= np.where(stored["what"] == What.IDENTITY, _IF_IDENTITY, 1)
-        prior -= np.where(is_own, against_request * (1 - stored["telling"] / CERTAIN), _AGAINST_OTHERS_WORDS)
-        prior -= _AGAINST_CHATTER * (is_own & (stored["what"] == What.CHATTER))
-        prior -= _AGAINST_STATE * (1 - past) * (stored["what"] == What.STATE)
-        return prior
+        subjects = unpack_subjects(sentences.stored)
+        shared = subjects * intent.subject_chances
+        request = [max(intent.past, intent.reply), self._spread.trust, max(intent.subject_chances), *leaders]
+        request.append(math.log(min(len(ordered), _MANY_MESSAGES)))
+        columns = [to_features(sentences.stored), subjects, shared.max(axis=1), shared.sum(axis=1)]
+        columns += [np.column_stack([meaning, words, whole]).clip(-_FAR, _FAR), np.log1p(better)]
+        return likeness, np.column_stack([*columns, np.tile([*request, *intent.subject_chances], (len(own), 1))])
+
+    def _weigh_whole(self, sentences: Sentences) -> Array:
+        """Return the likeness of each sentence's whole message."""
+        places = np.array([entry.scope << 32 | entry.doc for entry in sentences.entries])
+        rows = self._places.searchsorted(places).clip(max=len(self._places) - 1)
+        return sentences.of_entries(np.where(self._places[rows] == places, self._wholes[rows], 0))
+
+    def _weigh(self, sentences: Sentences) -> Array:
+        """Labels are priors, and never vetoes: a strong enough match outweighs any of them."""
+        likeness, features = self.describe(sentences)
+        prior = load_model().relevance.apply(features)[:, 0] / ODDS_PER_POINT
+        # The network knows only requests that depend on the user, and may be wrong on any. So it has bounds.
+        stored = sentences.stored
+        is_idle = 1 - (stored["whose"] == Whose.OWN) * stored["telling"] / CERTAIN
+        on_subject = (unpack_subjects(stored) * self._request.intent.subject_chances * _IS_NARROW).max(axis=1)
+        most_for = np.maximum(_MOST_FOR * np.maximum(stored["lasting"] / CERTAIN, on_subject), _OF_LIKENESS * likeness)
+        most_for *= self._dependence
+        scores: Array = likeness + prior.clip(-_MOST_AGAINST * is_idle.clip(self._dependence), most_for)
+        return scores
 
     def _hear_dialogue(self, found: list[ScoredEntry]) -> list[ScoredEntry]:
         """Between named people, a turn gains from those around it, and from the request naming its speaker."""
@@ -225,6 +251,12 @@ def step_further(
         scores = match.scores + gain
         raised = match.score + float(scores.max() - match.scores.max())
         yield ScoredEntry(max(match.score, min(raised, seeds[-1].score)), match.entry, int(scores.argmax()), scores)
+
+
+def _weigh_by_size(match: ScoredEntry) -> float:
+    """Of two matches that are as likely to be needed, the shorter leaves more room for others."""
+    tokens = int(unpack_sentences(match.entry.packed_sentences)["tokens"].sum())
+    return match.score - _AGAINST_SIZE * math.log(LABEL_TOKENS + min(tokens, _USUAL_EXCERPT))
 
 
 def _only_asks(entry: Entry) -> bool:

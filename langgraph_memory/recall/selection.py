@@ -1,6 +1,5 @@
 """Deciding which sentences of what was gathered are shown, and in which block. Nothing here does I/O."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,10 +17,9 @@ from langgraph_memory.recall.request import RecallRequest
 from langgraph_memory.recall.showing import InView, make_ref
 from langgraph_memory.search import keywords
 
-_FOR_WEAK, _FOR_WEAK_IF_PAST = 850, 1_050  # the tokens that matches may fill
+_FOR_WEAK, _FOR_WEAK_IF_PAST = 850, 1_150  # the tokens that matches may fill
 _SURE = 7.5  # the score from which a match may take more
 _MOST_LEFT_OUT = 5
-_NAME = re.compile(r"(?<=[^\s.!?] )[^\W\d_a-z]\w+")  # a capitalised word within a sentence
 _NOT_NEEDED = "weak, and the request does not seem to depend on the user"
 
 
@@ -85,22 +83,19 @@ class Selection:
         return self._make_refs(self._recalled)
 
     def find_left_out(self) -> list[FactRef]:
-        """Return the best matches that are not shown, each with the reason."""
+        """Return the best matches that are not shown, each with the reason. Those in view do not crowd out the rest."""
+        weak = "weak" if self._request.is_personal else _NOT_NEEDED
         refs = []
-        for match in [match for match in self.matches if match.entry.place not in self._recalled.chosen][
-            :_MOST_LEFT_OUT
-        ]:
-            weak = "weak" if self._request.is_personal else _NOT_NEEDED
-            why = (
-                "in view" if self._in_view.has(match.entry, match.best) else self._reasons.get(match.entry.place, weak)
-            )
-            refs.append(
-                make_ref(
-                    ChosenSentences(match.entry, frozenset([match.best]), why),
-                    self._gathered.keys,
-                    self._gathered.today,
-                )
-            )
+        counts: Counter[bool] = Counter()
+        for match in self.matches:
+            is_in_view = self._in_view.has(match.entry, match.best)
+            if match.entry.place not in self._recalled.chosen and counts[is_in_view] < _MOST_LEFT_OUT:
+                counts[is_in_view] += 1
+                why = "in view" if is_in_view else self._reasons.get(match.entry.place, weak)
+                line = ChosenSentences(match.entry, frozenset([match.best]), why)
+                refs.append(make_ref(line, self._gathered.keys, self._gathered.today))
+            if counts[False] == _MOST_LEFT_OUT:
+                break
         return refs
 
     def count_block(self, refs: Sequence[FactRef], wrapping: str) -> int:
@@ -124,10 +119,10 @@ class Selection:
     def _find_new_sentences(self, match: ScoredEntry) -> list[int]:
         entry = match.entry
         new = [index for index in self._gathered.ranker.choose_excerpt(match) if not self._in_view.has(entry, index)]
-        if match.best in new or self._request.looks_back:
+        if match.best in new:
             return new
-        # The profile has the best of it. The old request or greeting beside that would add nothing.
-        return [index for index in new if entry.sentence(index).what < What.REQUEST]
+        # The profile has the best of it, so the sentences beside that must earn their own place.
+        return [index for index in new if self._gathered.ranker.is_enough(match, index)]
 
     def _correct_earlier_lines(self, room: int) -> None:
         for entry in self._gathered.contested:
@@ -167,4 +162,4 @@ class Selection:
         for seed in self._gathered.seeds:
             if brief := self._gathered.texts.get(seed.entry.place):
                 sentence = seed.entry.sentence(seed.best)
-                yield from keywords.telling_terms(" ".join(_NAME.findall(brief.text[sentence.start : sentence.stop])))
+                yield from keywords.name_terms(brief.text[sentence.start : sentence.stop])

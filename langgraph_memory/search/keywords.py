@@ -18,6 +18,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao,
 _WORD = re.compile(
     f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff])"
 )
+_NAME = re.compile(r"(?<=[^\s.!?] )[^\W\d_a-z]\w+")
 _ASCII = "".join(char.lower() if char.isalnum() else " " for char in map(chr, range(128)))
 _ACCENTS = re.compile("[\u0300-\u036f]")
 STOP_WORDS = languages.STOP_WORDS[ENGLISH]
@@ -82,6 +83,11 @@ def telling_terms_by_length(text: str) -> list[int]:
     common = _common_terms()
     terms = _to_terms(sorted(telling, key=len, reverse=True), language)
     return [term for term in dict.fromkeys(terms) if term not in common]
+
+
+def name_terms(text: str) -> set[int]:
+    """The terms of the words that are capitalised within a sentence."""
+    return telling_terms(" ".join(_NAME.findall(text)))
 
 
 def find_gist(text: str) -> int:

@@ -49,6 +49,7 @@ def test_what_a_sentence_tells(text, what):
         "What does he mean?\n> {}",
         "From: Ola <ola@example.org>\nSubject: Lunch\n\n{}\n\nOla\n\nHow do I answer?",
         "Translate into Italian: {}",
+        "Proofread this: {}",
         "Imagine I'm an astronaut. {}",
     ],
 )
@@ -59,6 +60,13 @@ def test_a_statement_within_a_frame_is_not_the_users_own(wrapped):
 def test_the_users_words_within_a_wrapper_are_still_theirs():
     text = "<envelope><channel>sms</channel>\n<user_message>I am allergic to oats.</user_message></envelope>"
     assert own_lasting(text) == ["I am allergic to oats."]
+
+
+def test_one_plain_statement_after_another_opens_no_frame():
+    frame = Frame.NONE
+    for line in ("I bought a canoe last week.", "My son plays the cello.", "Our van is twenty years old."):
+        (sentence,), frame = label_message(line, frame=frame)
+        assert sentence.whose == Whose.OWN
 
 
 def test_a_role_play_lasts_until_it_is_ended():
@@ -72,6 +80,7 @@ def test_a_role_play_lasts_until_it_is_ended():
 def test_a_short_answer_tells_what_its_question_was_about():
     question = labelling.find_question("I can book that. Do you have any food allergies?")
     assert question == "Do you have any food allergies?" and labelling.find_question("Booked.") is None
+    assert labelling.find_question('Try this: "Could we meet on Monday?"') is None
     assert label_message("yes, mustard", question=question).sentences[0].what == What.HEALTH
 
 
@@ -126,7 +135,9 @@ def test_words_are_stemmed_by_their_language(said, asked, language):
 def test_the_weights_are_small_and_the_examples_can_be_read():
     assert (ROOT / "langgraph_memory/labelling/weights.npz").stat().st_size <= 2_000_000
     subprocess.run(
-        [sys.executable, "-c", "import labeller.examples as e; assert e.read_examples()"], cwd=ROOT, check=True
+        [sys.executable, "-c", "import labeller.examples as e; assert e.read_examples() and e.read_lives()"],
+        cwd=ROOT,
+        check=True,
     )
 
 

@@ -88,6 +88,27 @@ def test_a_statement_comes_with_the_last_of_a_chain_of_changes(tell, ask):
     assert "Vilnius" in ask("Do I live in Tartu?", recall=MATCHES_ONLY)
 
 
+def test_a_line_that_is_shown_as_a_correction_comes_with_its_own_correction(tell, ask):
+    tell("The team meets in room 41.")
+    tell("The team meets in room 52 now.")
+    tell("The team meets in room 90 now.")
+    shown = ask("Does my team meet in room 41?", recall=MATCHES_ONLY)
+    assert -1 < shown.find("room 41") < shown.find("room 90")
+
+
+def test_a_bare_correction_finds_its_number_in_another_thread(tell, ask):
+    tell("Book a table for 4 people.")
+    tell("I like jazz.")
+    tell("Sorry, make that 6 people.")
+    assert "make that 6" in ask("What did I say about the table?", recall=MATCHES_ONLY)
+
+
+def test_a_standing_instruction_is_not_marked_as_past(tell, ask):
+    tell("From now on, and not just today, always answer in paragraphs.")
+    shown = ask("Hello")
+    assert "in paragraphs" in shown and "[today:" not in shown
+
+
 def test_a_deleted_correction_is_not_shown(memory, tell, ask):
     tell("I live in Tartu.")
     memory.facts("u").revoke(tell("I moved to Riga."))
@@ -155,9 +176,10 @@ def test_a_request_finds_what_was_said_on_its_subject_in_other_words(location, t
     assert "Ghent" in shown and "greyhound" not in shown
 
 
-def test_a_statement_comes_with_the_sentence_that_takes_it_back(tell, ask):
+def test_a_statement_that_is_taken_back_is_never_shown_without_that(tell, ask):
     tell("I work as a dentist in Leeds. Just kidding.")
-    assert "dentist in Leeds. Just kidding." in profile_of(ask("Hello"))
+    assert ask("Hello") == ""
+    assert "I work as a dentist in Leeds. Just kidding." in ask("Did I say that I work as a dentist?")
 
 
 def test_an_old_bare_request_is_shown_only_to_one_that_looks_back(tell, ask):

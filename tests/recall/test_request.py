@@ -135,7 +135,7 @@ def test_shared_facts_are_marked_and_only_their_pins_join_the_profile(location, 
 
 
 def test_an_excerpt_is_redacted_before_it_is_cut(tell, ask):
-    tell("Hello! My desk is 9931. I hate queues. Is the bank open?")
+    tell("Hello! My desk is 9931. I hate queues. Is the bank open? " + "Is the lift working today? " * 3)
     shown = ask("Where is my desk?", redact=lambda text: text.replace("9931", "[a much longer mask]"))
     assert "My desk is [a much longer mask]." in shown and "… I hate queues. …" in shown
 

@@ -12,11 +12,11 @@ def test_a_match_in_a_short_thread_is_weighed_against_all_the_users_threads(loca
     agent = Agent(memory, capture=False)
     for number in range(8):
         agent.say(f"Review chapter {number}", "Which code style applies?" if number == 3 else "Done", to=config("long"))
-    agent.say("The bicycle padlock code is 2218", to=config("short"))
-    agent.say("The bicycle padlock code is 9930", to=config("foreign", "other"))
+    agent.say("The bicycle colour code is 2218", to=config("short"))
+    agent.say("The bicycle colour code is 9930", to=config("foreign", "other"))
     agent.say("Hello", to=config("now"))
-    found = memory.history("now").search("bicycle padlock code", scope="threads")
-    assert [passage.text for passage in found] == ["The bicycle padlock code is 2218", "Which code style applies?"]
+    found = memory.history("now").search("bicycle colour code", scope="threads")
+    assert [passage.text for passage in found] == ["The bicycle colour code is 2218", "Which code style applies?"]
 
 
 @pytest.mark.postgres

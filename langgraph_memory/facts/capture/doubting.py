@@ -26,6 +26,8 @@ _CONSEQUENCES = {
     "doubtful_replacement": f"It would replace a pinned fact, several facts, or one that seems unrelated. {_WAITS}",
     "unsupported_fact": "The user's message does not say it. The fact waits in the review queue, and is not shown.",
 }
+_MANY_AT_A_TIME = Subject.MEDICINE | Subject.CONDITION | Subject.PET | Subject.FAMILY | Subject.TRIP
+_MANY_AT_A_TIME |= Subject.HOBBY | Subject.TOOLS | Subject.MONEY
 
 
 class Statement(NamedTuple):
@@ -69,11 +71,11 @@ def is_plausible(label: Label, new: Statement, old: Statement, are_alike: Callab
         return is_same and not is_anothers and is_negated(new.words) == is_negated(old.words)
     if new.has_object_of(old) or new.what == old.what == What.INSTRUCTION:
         return True
-    if new.subjects & old.subjects & ~(Subject.MEDICINE | Subject.PET | Subject.TRIP):
+    if new.subjects & old.subjects & ~_MANY_AT_A_TIME:
         return True
     if old.is_ailment:
         return False
-    is_translated = new.language != old.language and new.what == old.what
+    is_translated = new.language != old.language and new.what in (old.what, What.INSTRUCTION)
     return is_translated or not roots_of(new.words).isdisjoint(roots_of(old.words)) or are_alike(new.text, old.text)
 
 

@@ -6,7 +6,8 @@ from langgraph_memory.facts.capture.small_talk import is_small_talk
 from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_context
 from langgraph_memory.labelling import Flag, Sentence, is_readable
 
-_MAY_KEEP = 0.05  # A call that finds nothing costs less than a change that is never reviewed.
+_MAY_KEEP = 0.02  # A call that finds nothing costs less than a change that is never reviewed.
+_MAY_LAST = 0.3
 _FRAGMENT = 20  # characters. The labeller cannot tell a bare "warfarin" from chatter.
 
 
@@ -15,7 +16,10 @@ def may_hold_fact(text: str, sentences: Sequence[Sentence]) -> bool:
     own = [sentence for sentence in sentences if sentence.may_be_own]
     if not is_readable(text) or (own and len(text.encode()) <= _FRAGMENT):
         return True
-    return any(sentence.keeping > _MAY_KEEP or Flag.CHANGES in sentence.flags for sentence in own)
+    return any(
+        sentence.keeping > _MAY_KEEP or sentence.lasting > _MAY_LAST or Flag.CHANGES in sentence.flags
+        for sentence in own
+    )
 
 
 def choose_turns(

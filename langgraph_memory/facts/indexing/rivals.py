@@ -2,10 +2,12 @@
 
 Such a pair are *rivals*. Whichever was said earlier is never shown without the other, and the model decides which
 holds. So a wrong guess costs a line of the prompt, and a missed one leaves the model with something stale.
+
+A small network judges each pair, from their labels and their likeness. `labeller/pairs.py` fits it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -17,31 +19,27 @@ from langgraph_memory.db.schema.recall import labels
 from langgraph_memory.db.sql import Str
 from langgraph_memory.facts.storage.analysis import Statement
 from langgraph_memory.facts.storage.entries import Entry, Reader, Rival, Sentences
-from langgraph_memory.facts.storage.labels import CERTAIN
+from langgraph_memory.facts.storage.labels import CERTAIN, to_features, unpack_sentences, unpack_subjects
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.labelling import Flag, Subject, What, Whose
+from langgraph_memory.labelling import Flag, What, Whose
+from langgraph_memory.labelling.model import load_model, to_probability
 from langgraph_memory.search import Matches, Scanner
 from langgraph_memory.search.spread import Spread
 
 _MOST_STATEMENTS = 64  # of one write, besides those that say that something has changed
 _TOGETHER = 16  # statements whose searches share their round trips
 _NEAREST, _ON_SUBJECT, _PER_TERM = 16, 8, 64  # wordings that each search considers
-_MOST_RIVALS = 3
+_MOST_RIVALS = 4
 _AT_ONCE = 600 * 1_000_000  # microseconds within which "make that 43" can mean the message before
-
-# Evidence is counted in deviations of the embedder's spread, and these add to it.
-_FOR_ALL_WORDS = 4.0
-_FOR_RAREST_WORD = 1.8
-_FOR_SUBJECT = 3.0  # A subject may be wrong, so it needs a little likeness beside it.
-_FOR_PROFILE = 0.8  # If the older statement may enter the profile, a missed change spoils every prompt.
-_FOR_FOLLOWING = 3.0
-_FOR_BARE = 1.2  # "Make that 43" surely corrects something, and has few words to show what.
-_NEEDED, _NEEDED_FOR_CHANGE = 7.6, 4.0  # without any sign that something has changed, and with a clear one
-_CLEAR_SIGN, _SLIGHT_SIGN = 0.35, 0.15  # probabilities that a sentence changes something
-_SIGN_PER_TERM = 0.1
-_OF_BEST = 0.7
-_ONE_AT_A_TIME = Subject.HOME | Subject.WORK | Subject.NAME | Subject.DIET | Subject.LANGUAGE | Subject.VEHICLE
-_ONE_AT_A_TIME |= Subject.STYLE
+_NEEDED = 0.1  # the probability from which a pair is linked
+_NEEDED_IN_PROFILE = 0.07  # If the older statement may enter the profile, a missed change spoils every prompt.
+_OF_BEST = 0.15
+_LIKELY, _MAY_BE_OWN = 20, 10  # percent
+_IF_FLAGGED, _IF_NOT = 0.8, 0.05  # the probability that a stored sentence changes something, which is not kept
+_NEAR, _FAR = 4.5, 10  # deviations
+_IF_PLAIN = 0.3  # the least probability of a pair that is plainly one
+_SLIGHT_SIGN = 0.2  # the probability that a sentence changes something
+_HALF, _BARE = 0.5, 3  # of the older statement's terms; the most terms of a bare correction
 
 _ROW = labels.c.scope == bindparam("of_scope"), labels.c.doc == bindparam("of_doc")
 _ADD = update(labels).where(*_ROW).values(rivals=labels.c.rivals.concat(bindparam("more", type_=Str)))
@@ -110,25 +108,25 @@ class _Links:
             ranks = others.stored["rank"][others.owner == others.owner[position]]
             if other.order < entry.order and np.flatnonzero(ranks).tolist() == [index]:
                 self.repeated.add(other.doc)
-        for place, position in enumerate(_find_rivals(new, entry, others, matches, unrelated)):
+        for position, chance in _find_rivals(new, entry, others, matches, unrelated):
             other, index = others.locate(position)
             sentence = other.sentence(index)
-            self._link(entry, new.sentence.start, other.doc, sentence.start)
-            if place or not sentence.flags & Flag.CHANGES.value:
+            self._link(entry, Rival(new.sentence.start, other.doc, sentence.start, chance))
+            if chance < _LIKELY:
                 continue
-            # What most likely replaces a change also replaces what that one replaced.
+            # Wherever that statement is shown as a correction, this one must be shown too.
             known = [*other.rivals, *self.added[other.doc]]
             earlier = [
                 rival for rival in known if sentence.start <= rival.start < sentence.stop and rival.doc < other.doc
             ]
             for rival in earlier[-_MOST_RIVALS:]:
-                self._link(entry, new.sentence.start, rival.doc, rival.other_start)
+                self._link(entry, rival._replace(start=new.sentence.start))
 
-    def _link(self, entry: Entry, start: int, doc: int, other_start: int) -> None:
-        rival = Rival(start, doc, other_start)
-        if doc != entry.doc and rival not in [*entry.rivals, *self.added[entry.doc]]:
+    def _link(self, entry: Entry, rival: Rival) -> None:
+        known = [link._replace(chance=rival.chance) for link in (*entry.rivals, *self.added[entry.doc])]
+        if rival.doc != entry.doc and rival not in known:
             self.added[entry.doc].append(rival)
-            self.added[doc].append(Rival(other_start, entry.doc, start))
+            self.added[rival.doc].append(Rival(rival.other_start, entry.doc, rival.start, rival.chance))
 
     def store(self, tx: Tx) -> None:
         encoded = {doc: "".join(rival.encode() for rival in rivals) for doc, rivals in self.added.items() if rivals}
@@ -136,50 +134,69 @@ class _Links:
         tx.run(_DEMOTE, *({"of_scope": self._scope, "of_doc": doc} for doc in self.repeated))
 
 
-def _find_rivals(new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float) -> Iterator[int]:
-    """Yield the sentences that a new statement seems to replace, or to be replaced by, best first."""
+def _find_rivals(
+    new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float
+) -> list[tuple[int, int]]:
+    """Return the sentences that a new statement seems to replace, or to be replaced by, with their chances."""
+    positions, features = describe_pairs(new, entry, others, matches, unrelated)
+    chances = to_probability(load_model().replacing.apply(features)[:, 0])
+    is_plain = _is_plain_rival(new, others, _describe_likeness(new, others, matches, unrelated))
+    chances = chances.clip(_IF_PLAIN * is_plain[positions])
+    needed = np.where(others.stored["rank"][positions] > 0, _NEEDED_IN_PROFILE, _NEEDED)
+    found = np.flatnonzero(chances >= needed.clip(_OF_BEST * chances.max(initial=0)))
+    best_first = found[np.argsort(-chances[found], kind="stable")][:_MOST_RIVALS]
+    return [(int(positions[row]), round(CERTAIN * float(chances[row]))) for row in best_first]
+
+
+def describe_pairs(
+    new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float
+) -> tuple[Array, Array]:
+    """Return the positions of the sentences that could be rivals of a statement, and a row of features for each."""
     stored = others.stored
-    evidence = _weigh_likeness(new, others, matches, unrelated)
-    is_later = others.of_entries([other.order > entry.order for other in others.entries])
-    says_change = stored["flags"] & Flag.CHANGES.value > 0
-    shared = stored["subjects"] & new.sentence.subjects.value
-    holds_on = (stored["what"] <= What.TASTE) | says_change | (shared & Subject.TRIP.value > 0)
-    same_subject = (shared > 0) & holds_on
-    # The fewer words a sentence has, the less else it could be doing.
-    is_bare_correction = len(new.terms) <= 4 and new.sentence.changing > _SIGN_PER_TERM * max(len(new.terms), 2)
-    clear_sign = np.where(same_subject | is_bare_correction, _SLIGHT_SIGN, _CLEAR_SIGN)
-    sign = np.where(is_later, says_change, (new.sentence.changing / clear_sign).clip(max=1))
-
-    excludes = (shared & _ONE_AT_A_TIME.value > 0) & (new.sentence.what <= What.TASTE)
-    evidence += _FOR_SUBJECT * same_subject * np.maximum(sign, excludes)
-    evidence += _FOR_PROFILE * (stored["rank"] > 0) * sign
-    is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
-    evidence += (_FOR_FOLLOWING * is_previous + _FOR_BARE) * is_bare_correction
-
-    # A request can be corrected too, by the next message or by one that does nothing else.
-    tells = (
-        (stored["telling"] >= CERTAIN // 4)
-        | says_change
-        | ((is_previous | is_bare_correction) & (stored["what"] == What.REQUEST))
-    )
-    is_possible = tells & (stored["whose"] == Whose.OWN) & (stored["gist"] != new.gist)
+    is_possible = ((stored["whose"] == Whose.OWN) | (stored["lasting"] > _MAY_BE_OWN)) & (stored["gist"] != new.gist)
     is_possible &= others.of_entries([_is_same_voice(other, entry) for other in others.entries])
-    is_possible &= evidence >= _NEEDED + sign * (_NEEDED_FOR_CHANGE - _NEEDED)
-    found = np.flatnonzero(is_possible)
-    for position in found[np.argsort(-evidence[found], kind="stable")][:_MOST_RIVALS].tolist():
-        if same_subject[position] or evidence[position] >= _OF_BEST * evidence[found].max():
-            yield position
+
+    # An import may store the older of the two last, and the network takes the older one first.
+    is_later = others.of_entries([other.order > entry.order for other in others.entries])
+    theirs = to_features(stored)
+    ours = to_features(unpack_sentences(entry.packed_sentences))[entry.find_sentence(new.sentence.start)]
+    older = np.where(is_later[:, None], ours, theirs)
+    newer = np.where(is_later[:, None], theirs, ours)
+    they_change = np.where(stored["flags"] & Flag.CHANGES.value, _IF_FLAGGED, _IF_NOT)
+    changing = np.where(is_later, they_change, new.sentence.changing)
+
+    shared = unpack_subjects(stored) * new.sentence.subject_chances
+    is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
+    likeness = _describe_likeness(new, others, matches, unrelated)
+    behind_best = likeness - likeness[is_possible].max(axis=0, initial=0)
+    signs = np.column_stack([shared.max(axis=1), is_previous, likeness])
+    columns = [older, newer, changing, np.log(changing + 0.01), shared, signs, signs * changing[:, None], behind_best]
+    return np.flatnonzero(is_possible), np.column_stack(columns)[is_possible]
 
 
-def _weigh_likeness(new: Statement, others: Sentences, matches: Matches, unrelated: float) -> Array:
+def _is_plain_rival(new: Statement, others: Sentences, likeness: Array) -> Array:
+    """Find what the network must not pass over: nearly the same statement, or the number that "Make that 43" means."""
+    stored = others.stored
+    meaning, of_new, of_rarest, _, of_theirs, trust = likeness.T
+    is_near = (meaning >= _NEAR * trust) & (of_theirs >= _HALF) & (of_new > 0)
+    found: Array = is_near & (stored["what"] < What.STATE) & (new.sentence.what < What.STATE)
+    if Flag.NUMBER in new.sentence.flags and new.sentence.changing > _SLIGHT_SIGN and len(new.terms) <= _BARE:
+        has_number = (stored["flags"] & Flag.NUMBER.value > 0) & (stored["gist"] != new.gist)
+        nearness = meaning + of_rarest
+        found |= has_number & (nearness >= nearness[has_number].max(initial=_NEAR / 2))
+    return found
+
+
+def _describe_likeness(new: Statement, others: Sentences, matches: Matches, unrelated: float) -> Array:
     spread = Spread.of(matches.parts.cosine[matches.parts.doc != new.doc], unrelated, is_english=new.is_english)
+    meaning = spread.standardise(others.find_cosines(matches.parts)).clip(-_FAR, _FAR)
     rarity = matches.postings.rarity
+    rarest = max(rarity.values(), default=0) or 1
     shared = others.weigh_terms(rarity)
-    by_words = _FOR_ALL_WORDS * shared / (sum(rarity.values()) or 1)
-    by_words += _FOR_RAREST_WORD * (shared / (max(rarity.values(), default=0) or 1)).clip(max=1)
-    # Where the embedder is blind or down, words have to decide.
-    likeness: Array = spread.standardise(others.find_cosines(matches.parts)).clip(0) + by_words * (2 - spread.trust)
-    return likeness
+    names = others.weigh_terms({term: rarity[term] for term in new.names & rarity.keys()})
+    by_words = [shared / (sum(rarity.values()) or 1), (shared / rarest).clip(max=3), (names / rarest).clip(max=1)]
+    by_words.append(others.weigh_terms(dict.fromkeys(rarity, 1)) / others.stored["terms"].clip(1))
+    return np.column_stack([meaning, *by_words, np.full(len(meaning), spread.trust)])
 
 
 def _is_just_before(other: Entry, entry: Entry) -> bool:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from langgraph_memory.arrays import np
+from langgraph_memory.arrays import Array, np
 from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.search.by_time import find_near_plans
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.entries import Entry, Reader, Sentences
+from langgraph_memory.facts.storage.entries import Entry, Reader, Rival, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN
 from langgraph_memory.facts.storage.pins import LABEL_TOKENS
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, WordingAddress
@@ -20,12 +20,18 @@ TOKENS = 400
 """The default size of the profile, with its heading."""
 HEADING_TOKENS = 55
 
+_SURE = {What.INSTRUCTION: 72, What.HEALTH: 45, What.IDENTITY: 72, What.TASTE: 72}
+"""How likely, in percent, a sentence must be the user's own and lasting. A missed allergy costs the most."""
+_SURE_ON_SUBJECT = 68  # It is about their home, their work or the like, so it is no idle remark.
 _WORTH = {What.INSTRUCTION: 3.0, What.HEALTH: 3.5, What.IDENTITY: 1.6, What.TASTE: 1.0}
 _FOR_SUBJECT = 1.5  # Home, work and diet bear on more requests than other things that the user has said of themselves.
 _FOR_CERTAINTY = 4  # an exponent. A sure taste is worth more than what may be a standing instruction.
 _CROWDING = 0.88  # Each line of a kind lowers the worth of the next, so that no kind takes all the room.
-_IF_REPLACED = 0.5
+_OF_LIKELIEST = 0.15  # A rival with less of the best one's chance than this is taken for a mistake.
+_IF_REPLACED = 0.3
+_LIKELY_REPLACED = 20  # percent
 _MOST_TRIED = 48
+_MOST_CORRECTIONS = 4  # of one line, beyond which corrections bring none of their own
 
 
 class ChosenSentences(NamedTuple):
@@ -50,9 +56,12 @@ class Lines:
     def add(self, entry: Entry, indexes: Iterable[int], why: str, limit: float) -> bool:
         """Add these sentences and their corrections, unless all the lines would then take over `limit` tokens."""
         wanted = [ChosenSentences(entry, frozenset(indexes), why)]
-        for index in sorted(wanted[0].indexes):
-            for later, its_index in find_corrections(entry, index, self.entries):
-                wanted.append(ChosenSentences(later, frozenset(later.with_context(its_index)), "correction"))
+        for line in wanted:  # It grows, since a correction may have been corrected in turn.
+            for index in sorted(line.indexes):
+                for later, its_index in find_corrections(line.entry, index, self.entries):
+                    correction = ChosenSentences(later, frozenset(later.with_context(its_index)), "correction")
+                    if correction not in wanted and (line is wanted[0] or len(wanted) <= _MOST_CORRECTIONS):
+                        wanted.append(correction)
         changed: dict[WordingAddress, ChosenSentences] = {}
         tokens = self.tokens
         for line in wanted:
@@ -71,25 +80,31 @@ class Lines:
 
 
 def find_corrections(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> list[tuple[Entry, int]]:
-    """Return the later rivals of a sentence that are still usable: the first one, and the latest."""
-    if not entry.encoded_rivals:
-        return []
+    """Return the later rivals of a sentence that are still usable, oldest first: the two likeliest, and the latest."""
+    rivals = _find_later_rivals(entry, index, entries)
+    likeliest = sorted(rivals, key=lambda rival: -rival.chance)[:2]
+    rivals = [rival for rival in rivals if rival.chance >= _OF_LIKELIEST * likeliest[0].chance]
+    chosen = [(entries[entry.scope, rival.doc], rival) for rival in rivals if rival in (*likeliest, rivals[-1])]
+    return [(later, later.find_sentence(rival.other_start)) for later, rival in chosen]
+
+
+def _find_later_rivals(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> list[Rival]:
     found = {}
-    for rival in entry.rivals:
+    for rival in entry.rivals if entry.encoded_rivals else ():
         other = entries.get((entry.scope, rival.doc))
         if other and other.order > entry.order and entry.find_sentence(rival.start) == index:
-            found[other.order, rival.other_start] = other, other.find_sentence(rival.other_start)
-    ordered = [found[key] for key in sorted(found)]
-    return ordered if len(ordered) <= 2 else [ordered[0], ordered[-1]]
+            found[other.order, rival.other_start] = rival
+    return [found[key] for key in sorted(found)]
 
 
 def find_rival_docs(entries: Iterable[Entry], most: int = 6) -> set[WordingAddress]:
     """Return the wordings that must be read before these entries can be shown."""
     places: set[WordingAddress] = set()
     for entry in entries:
-        docs = list(dict.fromkeys(rival.doc for rival in entry.rivals)) if entry.encoded_rivals else []
-        # A statement can be on its way out many times. The first and the latest few are the ones that get shown.
-        places.update((entry.scope, doc) for doc in [*docs[:most], *docs[-most:]])
+        rivals = entry.rivals if entry.encoded_rivals else []
+        # A statement can be on its way out many times. The likeliest and the latest few are the ones that get shown.
+        likeliest = sorted(rivals, key=lambda rival: -rival.chance)
+        places.update((entry.scope, rival.doc) for rival in (*likeliest[:most], *rivals[-most:]))
     return places
 
 
@@ -107,7 +122,7 @@ def choose_profile(
     plans = Lines(entries)
     for entry, index in find_near_plans(candidates, today):
         if not find_corrections(entry, index, entries):
-            plans.add(entry, entry.with_context(index), "soon", room // 3)
+            plans.add(entry, entry.with_context(index), "soon", room // 2)
     for entry, index, kind in _order_by_worth(candidates, entries):
         limit = room_if_vital if kind <= What.HEALTH else room - plans.tokens
         has_faded = any(dated.sentence == index and dated.fades and dated.is_over(today) for dated in entry.dates)
@@ -123,7 +138,7 @@ def _order_by_worth(
 ) -> list[tuple[Entry, int, int]]:
     """Return the lasting sentences with their kinds, best first. Of those that say the same, only the latest counts."""
     sentences = Sentences(oldest_first)
-    positions = np.flatnonzero(sentences.stored["rank"])
+    positions = np.flatnonzero(_is_surely_lasting(sentences.stored))
     lasting = sentences.stored[positions]
     latest = dict(zip(lasting["gist"].tolist(), range(len(positions)), strict=True))
     pinned = {entry.sentence(0).gist for entry in oldest_first if entry.pinned and entry.size == 1}
@@ -133,15 +148,34 @@ def _order_by_worth(
     rated = []
     for gist, number in latest.items():
         entry, index = sentences.locate(positions[number])
-        is_replaced = kinds[number] != What.HEALTH and find_corrections(entry, index, entries)
-        if gist not in pinned:
-            rated.append((worth[number] * (_IF_REPLACED if is_replaced else 1), number, entry, index))
+        share = _discount_for_rivals(entry, index, entries)
+        if share and gist not in pinned:
+            rated.append((worth[number] * share, number, entry, index))
     seen: Counter[int] = Counter()
     crowded = []
     for value, number, entry, index in sorted(rated, reverse=True):
         crowded.append((value * _CROWDING ** seen[kinds[number]], number, entry, index))
         seen[kinds[number]] += kinds[number] != What.TASTE  # Tastes come last, so they crowd nothing out.
     return [(entry, index, kinds[number]) for _, number, entry, index in sorted(crowded, reverse=True)[:_MOST_TRIED]]
+
+
+def _discount_for_rivals(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> float:
+    """Return the share of its worth that a sentence keeps, given that it would come with its corrections."""
+    rivals = _find_later_rivals(entry, index, entries)
+    if not rivals:
+        return 1
+    best = max(rivals, key=lambda rival: rival.chance)
+    if entry.sentence(index).what <= What.HEALTH:  # A new dose does not say what the medicine is for.
+        return max(1 - best.chance / CERTAIN, _IF_REPLACED)
+    # Beside a doubtful correction, both lines would be of little use. It is left for recall to find when it matters.
+    return _IF_REPLACED if best.chance >= _LIKELY_REPLACED else 0
+
+
+def _is_surely_lasting(stored: Array) -> Array:
+    needed = np.array(list(_SURE.values()))[stored["what"].clip(max=What.TASTE)]
+    needed = np.where(stored["subjects"] > 0, needed.clip(max=_SURE_ON_SUBJECT), needed)
+    found: Array = (stored["rank"] > 0) & (stored["lasting"] >= needed)
+    return found
 
 
 def profile(services: Services, address: ScopeKey) -> list[Fact]:

@@ -17,7 +17,7 @@ from langgraph_memory.facts.storage import labels
 from langgraph_memory.facts.storage.labels import Described
 from langgraph_memory.facts.storage.records import Wording
 from langgraph_memory.facts.storage.spec import IndexSpec
-from langgraph_memory.labelling import Flag, Frame, Piece, Sentence, What, Whose
+from langgraph_memory.labelling import Frame, Piece, Sentence, What, Whose
 from langgraph_memory.labelling.languages import ENGLISH, guess_language
 from langgraph_memory.masking import mask
 from langgraph_memory.search import keywords, postings, vectors
@@ -26,8 +26,7 @@ from langgraph_memory.search.vectors import WHOLE
 
 _MOST_PARTS = 32  # vectors besides the whole text's. In a longer message, neighbouring sentences share one.
 _MOST_STATEMENTS = 3  # of one message, whose rivals are looked for
-_MAY_CHANGE = 0.15
-_FROM_NEIGHBOUR = 0.4  # the share of a sign of change that passes to the sentences beside it
+_MAY_CHANGE = 0.05
 
 
 @dataclass(slots=True)
@@ -49,11 +48,12 @@ class Analysis:
 
 
 class Statement(NamedTuple):
-    """A sentence that was just stored, and that may end or change an earlier one."""
+    """A sentence that was just stored, and that may end or change an earlier one. `names` are some of its `terms`."""
 
     doc: int
     sentence: Sentence
     terms: list[int]
+    names: set[int]
     gist: int
     vector: bytes | None
     is_english: bool
@@ -139,17 +139,14 @@ class Prepared:
     def find_statements(self, doc: int, analysis: Analysis) -> Iterator[Statement]:
         """Yield the sentences that are the likeliest to make an earlier one stale."""
         described = self.describe(analysis)
-        told = [
-            item._replace(sentence=_hear_neighbours(item.sentence, described[max(index - 1, 0) : index + 2]))
-            for index, item in enumerate(described)
-            if labels.is_statement(item.sentence)
-        ]
-        told = [item for item in told if item.sentence.what != What.STATE or item.sentence.changing > _MAY_CHANGE]
+        told = [item for item in described if _may_replace(item.sentence)]
         told.sort(key=lambda item: 2 * item.sentence.changing + item.sentence.lasting, reverse=True)
         for sentence, terms, _, gist in told[:_MOST_STATEMENTS]:
             part = max(part for part in analysis.parts if part <= part_of(sentence.start))
             text = analysis.parts[part]
-            yield Statement(doc, sentence, terms, gist, self.vectors.get(text), guess_language(text) == ENGLISH)
+            names = keywords.name_terms(analysis.wording.text[sentence.start : sentence.stop])
+            is_english = guess_language(text) == ENGLISH
+            yield Statement(doc, sentence, terms, names, gist, self.vectors.get(text), is_english)
 
     def _label(self, analysis: Analysis) -> list[Sentence]:
         wording = analysis.wording
@@ -166,15 +163,8 @@ class Prepared:
         return vectors.unpack([packed], len(packed))[0] if packed else None
 
 
-def _hear_neighbours(sentence: Sentence, around: Sequence[Described]) -> Sentence:
-    """One sentence may say that something has changed, and the next what: "I got it! I start at Acme in May"."""
-    own = [item.sentence for item in around if item.sentence.whose == Whose.OWN]
-    changing = max(sentence.changing, *(_FROM_NEIGHBOUR * other.changing for other in own))
-    subjects = sentence.subjects
-    if Flag.CHANGES in sentence.flags:
-        for other in own:
-            subjects |= other.subjects
-    return sentence._replace(changing=changing, subjects=subjects)
+def _may_replace(sentence: Sentence) -> bool:
+    return sentence.may_be_own and (sentence.what < What.STATE or sentence.changing > _MAY_CHANGE)
 
 
 def add_to_index(

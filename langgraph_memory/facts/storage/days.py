@@ -78,7 +78,10 @@ def _date_sentence(text: str, index: int, sentence: Sentence, said: datetime) ->
     if not phrases and sentence.what < What.REQUEST and (length := find_length(text, said)):
         yield _place_length(length, index, sentence, said.toordinal())
     for phrase in phrases:
-        yield _place_phrase(phrase, index, sentence, said.toordinal())
+        dated = _place_phrase(phrase, index, sentence, said.toordinal())
+        # "Always, not just today" must not be marked as past.
+        if sentence.what != What.INSTRUCTION or dated.fades or not dated.ends:
+            yield dated
 
 
 def _place_length(length: int, index: int, sentence: Sentence, said_on: int) -> Dated:

@@ -15,7 +15,7 @@ from langgraph_memory.db.schema.facts import facts, wordings
 from langgraph_memory.db.schema.recall import HAS_SUBJECT, IS_LASTING, labels
 from langgraph_memory.facts.storage import briefs, days
 from langgraph_memory.facts.storage.briefs import FactSummary
-from langgraph_memory.facts.storage.labels import Stored, stored_type, unpack_sentences, unpack_terms
+from langgraph_memory.facts.storage.labels import CERTAIN, Stored, stored_type, unpack_sentences, unpack_terms
 from langgraph_memory.facts.storage.transaction import KEYED, WordingAddress
 from langgraph_memory.facts.values import DAY
 from langgraph_memory.labelling import Flag, Subject, What, Whose
@@ -25,14 +25,19 @@ _MOST_AHEAD = 48
 
 
 class Rival(NamedTuple):
-    """Says that the sentence at `start` and the one at `other_start` of wording `doc` probably do not both hold."""
+    """Says that the sentence at `start` and the one at `other_start` of wording `doc` may not both hold.
+
+    Attributes:
+        chance: How likely that is, in percent.
+    """
 
     start: int
     doc: int
     other_start: int
+    chance: int = CERTAIN
 
     def encode(self) -> str:
-        return f"{self.start},{self.doc},{self.other_start};"
+        return f"{self.start},{self.doc},{self.other_start},{self.chance};"
 
 
 class Entry(NamedTuple):
@@ -137,7 +142,7 @@ class Sentences:
         owner = self.owner[position]
         return self.entries[owner], int(position - self.firsts[owner])
 
-    def of_entries(self, values: Sequence[Any]) -> Array:
+    def of_entries(self, values: "Sequence[Any] | Array") -> Array:
         """Give each sentence the value of its entry."""
         spread: Array = np.array(values)[self.owner]
         return spread

@@ -17,11 +17,10 @@ from langgraph_memory.tokens import count_text
 
 CERTAIN = 100
 """Probabilities are stored as percentages."""
-_LASTING = {What.INSTRUCTION: 0.68, What.HEALTH: 0.4, What.IDENTITY: 0.68, What.TASTE: 0.68}
-"""How likely a sentence must be the user's own and lasting to enter the profile. A missed allergy costs the most."""
-_LASTING_ON_SUBJECT = 0.5  # It is about their home, their work or the like, so it is no idle remark.
+_MAY_LAST = 0.4  # how likely a sentence must be the user's own and lasting to get a rank
 _MOST_LASTING = 12  # sentences of one message. More than that is a diary, and the profile has no room for them.
 _DATE_TOKENS = 14  # what a resolved date adds to a line
+_MANY_TERMS = 20
 _RANKS = 5  # Within one of these steps of certainty, the newer statement comes first.
 
 _WRITTEN = ["version", "kind", "rank", "subjects", "sentences", "terms", "dates", "first_day", "last_day"]
@@ -37,7 +36,7 @@ class Stored(NamedTuple):
     """One sentence as it is stored. The fields up to `telling` are those of `labelling.Sentence`.
 
     Attributes:
-        rank: From 1 up if it may enter the profile, and otherwise 0.
+        rank: From 1 up if it may be lasting, and otherwise 0.
         tokens: Its size, with that of the question that it answers.
         terms: How many of the row's terms are its own.
         gist: Equal for sentences that say the same in nearly the same words.
@@ -70,6 +69,27 @@ def unpack_sentences(packed: bytes) -> Array:
 
 def unpack_terms(packed: bytes) -> Array:
     return np.frombuffer(packed, "<i8")
+
+
+def unpack_subjects(stored: Array) -> Array:
+    """Return a row for each stored sentence, with a 1 for each `Subject` that it has."""
+    found: Array = stored["subjects"][:, None] >> np.arange(len(Subject)) & 1
+    return found
+
+
+def to_features(stored: Array) -> Array:
+    """Return a row of numbers for each stored sentence, as the fitted networks take its labels."""
+    return np.column_stack(
+        [
+            stored["what"][:, None] == np.arange(len(What)),
+            stored["flags"][:, None] >> np.arange(len(Flag)) & 1,
+            stored["whose"] == Whose.OWN,
+            stored["lasting"] / CERTAIN,
+            stored["telling"] / CERTAIN,
+            stored["subjects"] > 0,
+            np.log1p(stored["terms"].clip(max=_MANY_TERMS)),
+        ]
+    )
 
 
 class Described(NamedTuple):
@@ -128,9 +148,7 @@ def is_statement(sentence: Sentence | Stored) -> bool:
 
 
 def _is_lasting(sentence: Sentence) -> bool:
-    if sentence.whose != Whose.OWN or sentence.what not in _LASTING:
-        return False
-    return sentence.lasting >= min(_LASTING[sentence.what], _LASTING_ON_SUBJECT if sentence.subjects else 1)
+    return sentence.whose == Whose.OWN and sentence.what <= What.TASTE and sentence.lasting >= _MAY_LAST
 
 
 def _as_marked(sentence: Sentence, marked_lasting: bool | None) -> Sentence:

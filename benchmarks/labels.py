@@ -1,4 +1,4 @@
-"""Print each label's precision and recall on the held-out examples: `python -m labeller.measure`."""
+"""Print each label's precision and recall on the held-out examples in `labeller/examples/`."""
 
 from collections import Counter
 from collections.abc import Iterator
