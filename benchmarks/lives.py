@@ -4,7 +4,7 @@ A *life* is months of one invented person's messy chats, with questions. They ar
 and labelled by a model. Those that are measured here were not fitted on. Each conversation is played with default
 options and no side model, and each question is asked in a new thread.
 
-- A prompt is *enough* if it has every sentence that its question needs.
+- A prompt is *enough* if it has every sentence that its question needs. Questions that need none are not counted.
 - A line is *false* if it gives pasted or invented words as the user's own, or if it is in the profile and has only a
   rule for one task or a passing state.
 - A line is *stale* if a later sentence has ended it, and the prompt has none that does.
@@ -36,6 +36,7 @@ class Verdict(NamedTuple):
     missing: list[str]
     false: list[str]
     stale: list[str]
+    needs_memory: bool
 
 
 def play(life: Life, memory: AgentMemory) -> list[Verdict]:
@@ -67,7 +68,7 @@ def judge(life: Life, question: Example, prompt: str) -> Verdict:
             endings = list(_find_endings(life, sentence))
             if endings and not any(holds(prompt, ending.text) for ending in endings):
                 stale.append(f"{sentence.text} -> {endings[0].text}")
-    return Verdict(question.text, prompt, missing, false, stale)
+    return Verdict(question.text, prompt, missing, false, stale, bool(question.needs))
 
 
 def _is_false(line: str, shown: list[Example], is_in_profile: bool) -> bool:
@@ -90,14 +91,14 @@ def _find_endings(life: Life, sentence: Example) -> Iterator[Example]:
 def print_table(results: list[list[Verdict]]) -> None:
     verdicts = [verdict for life in results for verdict in life]
     shares = [
-        mean(not verdict.missing for verdict in verdicts),
+        mean(not verdict.missing for verdict in verdicts if verdict.needs_memory),
         mean(bool(verdict.false) for verdict in verdicts),
         mean(bool(verdict.stale) for verdict in verdicts),
     ]
     tokens = mean(len(verdict.prompt) / 4 for verdict in verdicts)
     print("| Lives | Prompts | Enough | With a false line | With a stale line | Mean tokens |\n" + "|---" * 6 + "|")
     print(f"| {len(results)} | {len(verdicts)} | {' | '.join(f'{share:.0%}' for share in shares)} | {tokens:.0f} |")
-    print("Enough, by life:", *(sum(not verdict.missing for verdict in life) for life in results))
+    print("Not enough, by life:", *(sum(bool(verdict.missing) for verdict in life) for life in results))
     print("False or stale, by life:", *(sum(bool(v.false or v.stale) for v in life) for life in results))
 
 
@@ -111,7 +112,7 @@ def main() -> None:
     for life in lives:
         with tempfile.TemporaryDirectory() as folder, AgentMemory(folder, embeddings=Cached()) as memory:
             results.append(play(life, memory))
-        for question, prompt, missing, false, stale in results[-1] if options.show else ():
+        for question, prompt, missing, false, stale, _ in results[-1] if options.show else ():
             print(f"{prompt}{question}\nMissing: {missing}\nFalse: {false}\nStale: {stale}\n")
     print_table(results)
 

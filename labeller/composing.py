@@ -49,7 +49,7 @@ def compose_chats(examples: list[Chat]) -> list[Chat]:
             messages = composer.compose("plain", text)
             messages[0].sentences[0].is_borrowed = True
             chats.append(Chat(messages, "composed", 0.7, family=text))
-    for language in requests:  # So are those of someone who only tells one thing after another.
+    for language in requests:  # Statements in a row, with no request, are the user's own too.
         for text in statements[language][::_THINNED]:
             messages = _Composer(random.Random(text), statements[language], []).compose("telling", text)
             chats.append(Chat(messages, "composed", 0.7, family=text))

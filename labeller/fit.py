@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the public sets")
     data = fit(parser.parse_args().data).to_bytes()
     if len(data) > _MOST_BYTES:
-        raise SystemExit(f"The weights take {len(data):,} bytes, and may take {_MOST_BYTES:,}. Lower _KEPT.")
+        raise SystemExit(f"The weights take {len(data):,} bytes, and may take {_MOST_BYTES:,}. Lower sentences._KEPT.")
     Path(model.__file__).with_name(model.WEIGHTS_FILE).write_bytes(data)
     print(f"Wrote {len(data):,} bytes.")
 

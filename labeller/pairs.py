@@ -120,9 +120,9 @@ class _Player:
         self._ask(questions, relevance)
 
     def _tell(self, chat: Chat, thread: int, pairs: Pairs) -> None:
-        def record(new, entry, others, matches, unrelated) -> list:
+        def record(new, entry, others, likeness) -> list:
             ours = self._find_labelled(entry, entry.find_sentence(new.sentence.start))
-            for position, features in zip(*rivals.describe_pairs(new, entry, others, matches, unrelated), strict=True):
+            for position, features in zip(*rivals.describe_pairs(new, entry, others, likeness), strict=True):
                 other, index = others.locate(position)
                 theirs = self._find_labelled(other, index)
                 older, newer = (ours, theirs) if other.order > entry.order else (theirs, ours)

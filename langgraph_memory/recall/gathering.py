@@ -149,7 +149,10 @@ class Gathering:
         entries |= read
         matches = ranker.rank([read[place] for place in places if place in read])
         today = self.session.now.toordinal()
-        profile = choose_profile(for_profile, entries, self.need.profile_tokens, today)
+        # Only these may shape the profile, or it would depend on what the search has found.
+        its_own = {entry.place for entry in for_profile} | find_rival_docs(for_profile)
+        known = {place: entries[place] for place in its_own & entries.keys()}
+        profile = choose_profile(for_profile, known, self.need.profile_tokens, today)
         keys = {scope.id: scope.address.key for source, scope in self.scopes if source is not self.sources.own}
         return Gathered(ranker, profile, entries, keys, contested, matches, today, sought={*places, *rivals})
 

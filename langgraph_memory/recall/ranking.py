@@ -1,7 +1,8 @@
 """Scoring stored sentences against a request, on arrays. Nothing here does I/O.
 
 A score is counted in deviations of the embedder's own spread: 0 is what an unrelated sentence gets, and 3 is rare by
-chance. Keywords add to it, and so does a small network that weighs the labels. `labeller/pairs.py` fits that.
+chance. Keywords add to it, and so does a small network that weighs the labels. `labeller/pairs.py` fits that,
+so a change to what `Ranker.describe` returns, by its constants too, needs a new fit.
 """
 
 import math
@@ -22,9 +23,9 @@ from langgraph_memory.search.spread import Spread
 
 STRONG = 5.5
 """The score that is needed if the request does not depend on the user."""
-_WEAK = 2.9, 1.8  # and if it does, in a short history and in a long one, where an answer ranks lower
-_SHORT_AND_LONG = 80, 240  # messages
-_WEAK_IF_BLIND = 1.0  # and if, besides, meaning adds little to any score
+_WEAK = 2.9, 1.8  # needed if it depends on them: in a short history, and in a long one, where an answer ranks lower
+_SHORT_AND_LONG = 80, 240  # the messages of those two histories
+_WEAK_IF_BLIND = 1.0  # needed if it depends on them, and meaning adds little to any score
 _UNSURE = 0.06, 0.45  # Between these probabilities that it does, the score that is needed falls from one to the other.
 _FOR_SAVED = 4.0  # the most that is needed of an application's facts, which need not be about the user
 _OF_BEST = 0.18
@@ -41,7 +42,7 @@ ODDS_PER_POINT, EVEN_SCORE = 0.7, 8
 _MOST_FOR, _MOST_AGAINST = 8.0, 1.7  # what the network may add to a score, and take from it
 _OF_LIKENESS = 0.8  # what it may add to a sentence that is neither lasting nor on the subject
 _IS_NARROW = [subject != Subject.HOBBY for subject in Subject]  # Two hobbies may have nothing in common.
-_FAR = 10
+_MOST_DEVIATIONS = 10
 _MANY_MESSAGES = 200
 _RUNNERS_UP = 1, 2, 5  # How well the messages in these places match shows whether the answer is already found.
 _TELLS_NOTHING = 10  # percent
@@ -110,6 +111,9 @@ class Ranker:
         """Score entries, best first."""
         if not entries:
             return []
+        # The same question, asked before, matches best of all and is no answer. Later calls must know that too.
+        questions = [entry.scope << 32 | entry.doc for entry in entries if _only_asks(entry)]
+        self._may_answer &= ~np.isin(self._places, questions)
         sentences = Sentences(entries)
         scores = self._weigh(sentences)
         found = []
@@ -175,12 +179,9 @@ class Ranker:
         own = meaning + words
         whole = self._weigh_whole(sentences) if len(matches.doc) else own
         likeness = own + _FROM_MESSAGE * (whole - own)
-        # The same question, asked before, matches best of all and is no answer.
-        questions = [entry.scope << 32 | entry.doc for entry in sentences.entries if _only_asks(entry)]
-        self._may_answer &= ~np.isin(self._places, questions)
         ordered = np.sort(np.append(self._wholes * self._may_answer, np.zeros(_RUNNERS_UP[-1])))
         better = len(ordered) - ordered.searchsorted(whole, "right")  # messages that match better
-        leaders = ordered[[-place for place in _RUNNERS_UP]].clip(max=_FAR)
+        leaders = ordered[[-place for place in _RUNNERS_UP]].clip(max=_MOST_DEVIATIONS)
 
         intent = self._request.intent
         subjects = unpack_subjects(sentences.stored)
@@ -188,7 +189,10 @@ class Ranker:
         request = [max(intent.past, intent.reply), self._spread.trust, max(intent.subject_chances), *leaders]
         request.append(math.log(min(len(ordered), _MANY_MESSAGES)))
         columns = [to_features(sentences.stored), subjects, shared.max(axis=1), shared.sum(axis=1)]
-        columns += [np.column_stack([meaning, words, whole]).clip(-_FAR, _FAR), np.log1p(better)]
+        columns += [
+            np.column_stack([meaning, words, whole]).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
+            np.log1p(better),
+        ]
         return likeness, np.column_stack([*columns, np.tile([*request, *intent.subject_chances], (len(own), 1))])
 
     def _weigh_whole(self, sentences: Sentences) -> Array:

@@ -97,6 +97,11 @@ def test_a_wish_to_stay_off_the_record():
     assert labelling.privacy("Don't forget that I have epilepsy.") == Privacy.NONE
 
 
+def test_a_wish_to_forget_leaves_the_previous_turn_to_the_tool():
+    assert labelling.judge_privacy("Forget that") != Privacy.PREVIOUS_TOO
+    assert labelling.judge_privacy("不要保存这条消息") == Privacy.PREVIOUS_TOO
+
+
 def test_a_name_is_told_from_a_heading_and_from_a_command():
     assert all(map(labelling.is_name, ["Caroline", "Maria do Carmo", "Will"]))
     assert not any(map(labelling.is_name, ["Update", "Dear diary", "Traduce esta frase", "Hinweis"]))

@@ -7,7 +7,7 @@ from langgraph_memory.facts.turns import CONTEXT_MESSAGES, CapturedMessage, as_c
 from langgraph_memory.labelling import Flag, Sentence, is_readable
 
 _MAY_KEEP = 0.02  # A call that finds nothing costs less than a change that is never reviewed.
-_MAY_LAST = 0.3
+_MAY_LAST = 0.3  # the probability that a sentence is the user's own and lasting
 _FRAGMENT = 20  # characters. The labeller cannot tell a bare "warfarin" from chatter.
 
 

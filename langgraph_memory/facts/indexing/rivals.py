@@ -1,7 +1,8 @@
 """Working out, when a statement is stored, which earlier ones it probably ends or changes.
 
 Such a pair are *rivals*. Whichever was said earlier is never shown without the other, and the model decides which
-holds. So a wrong guess costs a line of the prompt, and a missed one leaves the model with something stale.
+holds. A missed pair leaves the model with something stale. A wrong one costs a line of the prompt, or keeps the
+older statement out of the profile.
 
 A small network judges each pair, from their labels and their likeness. `labeller/pairs.py` fits it.
 """
@@ -18,7 +19,7 @@ from langgraph_memory.db import Tx, batches
 from langgraph_memory.db.schema.recall import labels
 from langgraph_memory.db.sql import Str
 from langgraph_memory.facts.storage.analysis import Statement
-from langgraph_memory.facts.storage.entries import Entry, Reader, Rival, Sentences
+from langgraph_memory.facts.storage.entries import LIKELY, Entry, Reader, Rival, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN, to_features, unpack_sentences, unpack_subjects
 from langgraph_memory.facts.storage.spec import IndexSpec
 from langgraph_memory.labelling import Flag, What, Whose
@@ -31,15 +32,19 @@ _TOGETHER = 16  # statements whose searches share their round trips
 _NEAREST, _ON_SUBJECT, _PER_TERM = 16, 8, 64  # wordings that each search considers
 _MOST_RIVALS = 4
 _AT_ONCE = 600 * 1_000_000  # microseconds within which "make that 43" can mean the message before
-_NEEDED = 0.1  # the probability from which a pair is linked
-_NEEDED_IN_PROFILE = 0.07  # If the older statement may enter the profile, a missed change spoils every prompt.
-_OF_BEST = 0.15
-_LIKELY, _MAY_BE_OWN = 20, 10  # percent
-_IF_FLAGGED, _IF_NOT = 0.8, 0.05  # the probability that a stored sentence changes something, which is not kept
-_NEAR, _FAR = 4.5, 10  # deviations
-_IF_PLAIN = 0.3  # the least probability of a pair that is plainly one
-_SLIGHT_SIGN = 0.2  # the probability that a sentence changes something
-_HALF, _BARE = 0.5, 3  # of the older statement's terms; the most terms of a bare correction
+
+# Probabilities that two statements are rivals.
+_NEEDED = 0.1  # to link them
+_NEEDED_IN_PROFILE = 0.07  # If the older one may enter the profile, a missed change spoils every prompt.
+_IF_PLAIN = 0.3  # the least for a pair that `_is_plain_rival` finds
+_OF_BEST = 0.15  # the share of the likeliest rival's probability that another needs
+# Probabilities that a sentence changes something. Of a stored sentence, only the flag is known.
+_IF_FLAGGED, _IF_NOT_FLAGGED, _SLIGHT_SIGN = 0.8, 0.05, 0.2
+
+_NEAR, _MOST_DEVIATIONS = 4.5, 10  # likeness by meaning, in deviations of the embedder's spread
+_SHARED_TERMS = 0.5  # the share of a stored sentence's terms that a rewording of it has
+_BARE_TERMS = 3  # the most that "Make that 43" or the like has
+_MAY_BE_OWN = 10  # percent. A sentence that is this likely to be the user's own and lasting can go stale.
 
 _ROW = labels.c.scope == bindparam("of_scope"), labels.c.doc == bindparam("of_doc")
 _ADD = update(labels).where(*_ROW).values(rivals=labels.c.rivals.concat(bindparam("more", type_=Str)))
@@ -108,19 +113,20 @@ class _Links:
             ranks = others.stored["rank"][others.owner == others.owner[position]]
             if other.order < entry.order and np.flatnonzero(ranks).tolist() == [index]:
                 self.repeated.add(other.doc)
-        for position, chance in _find_rivals(new, entry, others, matches, unrelated):
+        inherited = []
+        for position, chance in _find_rivals(new, entry, others, _describe_likeness(new, others, matches, unrelated)):
             other, index = others.locate(position)
             sentence = other.sentence(index)
             self._link(entry, Rival(new.sentence.start, other.doc, sentence.start, chance))
-            if chance < _LIKELY:
-                continue
             # Wherever that statement is shown as a correction, this one must be shown too.
-            known = [*other.rivals, *self.added[other.doc]]
             earlier = [
-                rival for rival in known if sentence.start <= rival.start < sentence.stop and rival.doc < other.doc
+                rival._replace(start=new.sentence.start, chance=min(chance, rival.chance))
+                for rival in (*other.rivals, *self.added[other.doc])
+                if sentence.start <= rival.start < sentence.stop and rival.doc < other.doc
             ]
-            for rival in earlier[-_MOST_RIVALS:]:
-                self._link(entry, rival._replace(start=new.sentence.start))
+            inherited += earlier[-_MOST_RIVALS:] if chance >= LIKELY else []
+        for rival in inherited:
+            self._link(entry, rival)
 
     def _link(self, entry: Entry, rival: Rival) -> None:
         known = [link._replace(chance=rival.chance) for link in (*entry.rivals, *self.added[entry.doc])]
@@ -134,13 +140,11 @@ class _Links:
         tx.run(_DEMOTE, *({"of_scope": self._scope, "of_doc": doc} for doc in self.repeated))
 
 
-def _find_rivals(
-    new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float
-) -> list[tuple[int, int]]:
+def _find_rivals(new: Statement, entry: Entry, others: Sentences, likeness: Array) -> list[tuple[int, int]]:
     """Return the sentences that a new statement seems to replace, or to be replaced by, with their chances."""
-    positions, features = describe_pairs(new, entry, others, matches, unrelated)
+    positions, features = describe_pairs(new, entry, others, likeness)
     chances = to_probability(load_model().replacing.apply(features)[:, 0])
-    is_plain = _is_plain_rival(new, others, _describe_likeness(new, others, matches, unrelated))
+    is_plain = _is_plain_rival(new, others, likeness)
     chances = chances.clip(_IF_PLAIN * is_plain[positions])
     needed = np.where(others.stored["rank"][positions] > 0, _NEEDED_IN_PROFILE, _NEEDED)
     found = np.flatnonzero(chances >= needed.clip(_OF_BEST * chances.max(initial=0)))
@@ -148,9 +152,7 @@ def _find_rivals(
     return [(int(positions[row]), round(CERTAIN * float(chances[row]))) for row in best_first]
 
 
-def describe_pairs(
-    new: Statement, entry: Entry, others: Sentences, matches: Matches, unrelated: float
-) -> tuple[Array, Array]:
+def describe_pairs(new: Statement, entry: Entry, others: Sentences, likeness: Array) -> tuple[Array, Array]:
     """Return the positions of the sentences that could be rivals of a statement, and a row of features for each."""
     stored = others.stored
     is_possible = ((stored["whose"] == Whose.OWN) | (stored["lasting"] > _MAY_BE_OWN)) & (stored["gist"] != new.gist)
@@ -162,12 +164,11 @@ def describe_pairs(
     ours = to_features(unpack_sentences(entry.packed_sentences))[entry.find_sentence(new.sentence.start)]
     older = np.where(is_later[:, None], ours, theirs)
     newer = np.where(is_later[:, None], theirs, ours)
-    they_change = np.where(stored["flags"] & Flag.CHANGES.value, _IF_FLAGGED, _IF_NOT)
+    they_change = np.where(stored["flags"] & Flag.CHANGES.value, _IF_FLAGGED, _IF_NOT_FLAGGED)
     changing = np.where(is_later, they_change, new.sentence.changing)
 
     shared = unpack_subjects(stored) * new.sentence.subject_chances
     is_previous = others.of_entries([_is_just_before(other, entry) for other in others.entries])
-    likeness = _describe_likeness(new, others, matches, unrelated)
     behind_best = likeness - likeness[is_possible].max(axis=0, initial=0)
     signs = np.column_stack([shared.max(axis=1), is_previous, likeness])
     columns = [older, newer, changing, np.log(changing + 0.01), shared, signs, signs * changing[:, None], behind_best]
@@ -178,9 +179,9 @@ def _is_plain_rival(new: Statement, others: Sentences, likeness: Array) -> Array
     """Find what the network must not pass over: nearly the same statement, or the number that "Make that 43" means."""
     stored = others.stored
     meaning, of_new, of_rarest, _, of_theirs, trust = likeness.T
-    is_near = (meaning >= _NEAR * trust) & (of_theirs >= _HALF) & (of_new > 0)
+    is_near = (meaning >= _NEAR * trust) & (of_theirs >= _SHARED_TERMS) & (of_new > 0)
     found: Array = is_near & (stored["what"] < What.STATE) & (new.sentence.what < What.STATE)
-    if Flag.NUMBER in new.sentence.flags and new.sentence.changing > _SLIGHT_SIGN and len(new.terms) <= _BARE:
+    if Flag.NUMBER in new.sentence.flags and new.sentence.changing > _SLIGHT_SIGN and len(new.terms) <= _BARE_TERMS:
         has_number = (stored["flags"] & Flag.NUMBER.value > 0) & (stored["gist"] != new.gist)
         nearness = meaning + of_rarest
         found |= has_number & (nearness >= nearness[has_number].max(initial=_NEAR / 2))
@@ -189,7 +190,7 @@ def _is_plain_rival(new: Statement, others: Sentences, likeness: Array) -> Array
 
 def _describe_likeness(new: Statement, others: Sentences, matches: Matches, unrelated: float) -> Array:
     spread = Spread.of(matches.parts.cosine[matches.parts.doc != new.doc], unrelated, is_english=new.is_english)
-    meaning = spread.standardise(others.find_cosines(matches.parts)).clip(-_FAR, _FAR)
+    meaning = spread.standardise(others.find_cosines(matches.parts)).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     rarity = matches.postings.rarity
     rarest = max(rarity.values(), default=0) or 1
     shared = others.weigh_terms(rarity)

@@ -9,7 +9,7 @@ from langgraph_memory.dates.clock import read_local_time
 from langgraph_memory.facts.indexing.backfill import label_some
 from langgraph_memory.facts.search.by_time import find_near_plans
 from langgraph_memory.facts.services import Services
-from langgraph_memory.facts.storage.entries import Entry, Reader, Rival, Sentences
+from langgraph_memory.facts.storage.entries import LIKELY, Entry, Reader, Rival, Sentences
 from langgraph_memory.facts.storage.labels import CERTAIN
 from langgraph_memory.facts.storage.pins import LABEL_TOKENS
 from langgraph_memory.facts.storage.transaction import ScopeKey, ScopeTx, WordingAddress
@@ -27,11 +27,10 @@ _WORTH = {What.INSTRUCTION: 3.0, What.HEALTH: 3.5, What.IDENTITY: 1.6, What.TAST
 _FOR_SUBJECT = 1.5  # Home, work and diet bear on more requests than other things that the user has said of themselves.
 _FOR_CERTAINTY = 4  # an exponent. A sure taste is worth more than what may be a standing instruction.
 _CROWDING = 0.88  # Each line of a kind lowers the worth of the next, so that no kind takes all the room.
-_OF_LIKELIEST = 0.15  # A rival with less of the best one's chance than this is taken for a mistake.
+_OF_LIKELIEST = 0.7  # A doubtful rival is shown beside a likelier one only if it has this share of its chance.
 _IF_REPLACED = 0.3
-_LIKELY_REPLACED = 20  # percent
 _MOST_TRIED = 48
-_MOST_CORRECTIONS = 4  # of one line, beyond which corrections bring none of their own
+_MOST_CORRECTIONS = 4  # Once a line has this many, its corrections are not followed further.
 
 
 class ChosenSentences(NamedTuple):
@@ -58,7 +57,8 @@ class Lines:
         wanted = [ChosenSentences(entry, frozenset(indexes), why)]
         for line in wanted:  # It grows, since a correction may have been corrected in turn.
             for index in sorted(line.indexes):
-                for later, its_index in find_corrections(line.entry, index, self.entries):
+                least = 0 if line is wanted[0] else LIKELY
+                for later, its_index in find_corrections(line.entry, index, self.entries, least):
                     correction = ChosenSentences(later, frozenset(later.with_context(its_index)), "correction")
                     if correction not in wanted and (line is wanted[0] or len(wanted) <= _MOST_CORRECTIONS):
                         wanted.append(correction)
@@ -79,13 +79,19 @@ class Lines:
         return sorted(self.chosen.values(), key=lambda line: line.entry.order)
 
 
-def find_corrections(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> list[tuple[Entry, int]]:
+def find_corrections(
+    entry: Entry, index: int, entries: Mapping[WordingAddress, Entry], least: int = 0
+) -> list[tuple[Entry, int]]:
     """Return the later rivals of a sentence that are still usable, oldest first: the two likeliest, and the latest."""
-    rivals = _find_later_rivals(entry, index, entries)
+    rivals = [rival for rival in _find_later_rivals(entry, index, entries) if rival.chance >= least]
     likeliest = sorted(rivals, key=lambda rival: -rival.chance)[:2]
-    rivals = [rival for rival in rivals if rival.chance >= _OF_LIKELIEST * likeliest[0].chance]
+    rivals = [rival for rival in rivals if rival == likeliest[0] or _is_second_guess(rival, likeliest[0])]
     chosen = [(entries[entry.scope, rival.doc], rival) for rival in rivals if rival in (*likeliest, rivals[-1])]
     return [(later, later.find_sentence(rival.other_start)) for later, rival in chosen]
+
+
+def _is_second_guess(rival: Rival, best: Rival) -> bool:
+    return rival.chance >= min(LIKELY, _OF_LIKELIEST * best.chance)
 
 
 def _find_later_rivals(entry: Entry, index: int, entries: Mapping[WordingAddress, Entry]) -> list[Rival]:
@@ -168,7 +174,7 @@ def _discount_for_rivals(entry: Entry, index: int, entries: Mapping[WordingAddre
     if entry.sentence(index).what <= What.HEALTH:  # A new dose does not say what the medicine is for.
         return max(1 - best.chance / CERTAIN, _IF_REPLACED)
     # Beside a doubtful correction, both lines would be of little use. It is left for recall to find when it matters.
-    return _IF_REPLACED if best.chance >= _LIKELY_REPLACED else 0
+    return _IF_REPLACED if best.chance >= LIKELY else 0
 
 
 def _is_surely_lasting(stored: Array) -> Array:

@@ -22,6 +22,8 @@ from langgraph_memory.labelling import Flag, Subject, What, Whose
 
 _PER_KIND = {What.INSTRUCTION: 16, What.HEALTH: 24, What.IDENTITY: 24, What.TASTE: 24}  # more than a profile holds
 _MOST_AHEAD = 48
+LIKELY = 20
+"""The `Rival.chance` from which a pair is more than a doubt."""
 
 
 class Rival(NamedTuple):
